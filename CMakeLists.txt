@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.22)
+project(fusile VERSION 0.1.0 DESCRIPTION "An operator-fusion tensor compiler" LANGUAGES C)
+
+option(FUSILE_TESTS "Build the C tests, with warnings as errors" OFF)
+option(FUSILE_SANITIZE "Build under AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_FLAGS_RELEASE -O2)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# No multiply-add is contracted unless the source asks for it: see docs/numerics.md.
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
+                    -Wvla -ffp-contract=off)
+add_compile_definitions(_GNU_SOURCE FUS_VERSION="${PROJECT_VERSION}")
+if(FUSILE_TESTS)
+  add_compile_options(-Werror)
+endif()
+if(FUSILE_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g1)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(Threads REQUIRED)
+
+# All of the compiler and runtime. The library, the command and the Python module each link it.
+add_library(fusile_core STATIC)
+target_include_directories(fusile_core PUBLIC include src)
+target_link_libraries(fusile_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
+add_subdirectory(src)
+
+if(FUSILE_TESTS)
+  enable_testing()
+  add_subdirectory(tests/c)
+endif()

@@ -1,0 +1,174 @@
+/* Fusile: an operator-fusion tensor compiler.
+ *
+ * Load or build a model, make one context for each thread that will run it, and call fus_run.
+ * The library never prints, aborts or exits. A function that can fail returns a status, describes
+ * the failure in `error` (which may be NULL), and hands out its results only on success.
+ */
+#ifndef FUSILE_FUSILE_H
+#define FUSILE_FUSILE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FUS_API __attribute__((visibility("default")))
+
+FUS_API const char *fus_version(void);
+
+/* Errors */
+
+typedef enum {
+    FUS_OK = 0,
+    FUS_INVALID = 1,     /* A model, input or option is wrong, or a run met a bad value. */
+    FUS_UNSUPPORTED = 2, /* Valid, but beyond what Fusile does. */
+    FUS_NO_MEMORY = 3,
+    FUS_SYSTEM = 4,   /* A file, a thread or the C compiler failed. */
+    FUS_INTERNAL = 5, /* A bug in Fusile. */
+} fus_status;
+
+typedef struct {
+    fus_status status;
+    char message[4096];
+} fus_error;
+
+/* Tensors */
+
+/* The numbers are those of ONNX's TensorProto.DataType. A bool is one byte, true unless zero. */
+typedef enum {
+    FUS_NO_DTYPE = 0,
+    FUS_F32 = 1,
+    FUS_U8 = 2,
+    FUS_I8 = 3,
+    FUS_U16 = 4,
+    FUS_I16 = 5,
+    FUS_I32 = 6,
+    FUS_I64 = 7,
+    FUS_BOOL = 9,
+    FUS_F16 = 10,
+    FUS_F64 = 11,
+    FUS_U32 = 12,
+    FUS_U64 = 13,
+    FUS_BF16 = 16,
+} fus_dtype;
+
+/* NumPy's name for the dtype, such as "float32"; NULL if the number names none. */
+FUS_API const char *fus_dtype_name(fus_dtype dtype);
+/* Bytes in one element; 0 if the number names no dtype. */
+FUS_API size_t fus_dtype_size(fus_dtype dtype);
+
+#define FUS_MAX_RANK 12
+#define FUS_UNKNOWN (-1) /* A rank or dimension that the model leaves open. */
+
+typedef struct {
+    void *data; /* The first element, aligned to the dtype. May be NULL if the tensor is empty. */
+    fus_dtype dtype;
+    int rank;
+    int64_t shape[FUS_MAX_RANK];
+    const int64_t *strides; /* In elements, one for each axis. NULL means dense and row-major. */
+} fus_tensor;
+
+/* Options */
+
+typedef struct fus_options fus_options;
+
+FUS_API fus_status fus_options_new(fus_options **options, fus_error *error);
+/* Sets "threads", "fast", "strict", "target", "isa", "cc" or "cache_dir". An option that is not
+ * set takes its value from the environment, or else its default. */
+FUS_API fus_status fus_options_set(fus_options *options, const char *name, const char *value,
+                                   fus_error *error);
+FUS_API void fus_options_free(fus_options *options);
+
+/* Models. Threads may share one. `options` may be NULL, and need not outlive the call. */
+
+typedef struct fus_model fus_model;
+
+FUS_API fus_status fus_model_load(const char *path, const fus_options *options, fus_model **model,
+                                  fus_error *error);
+/* The bytes are copied. */
+FUS_API fus_status fus_model_load_bytes(const void *bytes, size_t size, const fus_options *options,
+                                        fus_model **model, fus_error *error);
+/* Free the model's contexts first. */
+FUS_API void fus_model_free(fus_model *model);
+
+/* What a model declares of one of its inputs or outputs. */
+typedef struct {
+    const char *name;
+    fus_dtype dtype;                     /* FUS_NO_DTYPE if an output's is not declared. */
+    int rank;                            /* May be FUS_UNKNOWN. */
+    int64_t shape[FUS_MAX_RANK];         /* Entries may be FUS_UNKNOWN. */
+    const char *dim_names[FUS_MAX_RANK]; /* The names of unknown dimensions; else NULL. */
+    int is_optional;                     /* An input that has a default value. */
+} fus_port;
+
+FUS_API size_t fus_model_input_count(const fus_model *model);
+FUS_API size_t fus_model_output_count(const fus_model *model);
+/* The result lives as long as the model. It is NULL if the index is out of range. */
+FUS_API const fus_port *fus_model_input(const fus_model *model, size_t index);
+FUS_API const fus_port *fus_model_output(const fus_model *model, size_t index);
+
+/* Why the model has had to run on the slow interpreter, or NULL if it has not. */
+FUS_API const char *fus_model_warning(const fus_model *model);
+
+/* Building a model from ONNX's operators. Values are known by name. The first mistake is
+ * remembered, later calls do nothing, and fus_builder_finish reports it. All data is copied. */
+
+typedef struct fus_builder fus_builder;
+
+/* `opset` is the version of ONNX's operator set that the nodes follow. */
+FUS_API fus_status fus_builder_new(int opset, fus_builder **builder, fus_error *error);
+FUS_API void fus_builder_input(fus_builder *builder, const fus_port *port);
+FUS_API void fus_builder_constant(fus_builder *builder, const char *name, const fus_tensor *value);
+/* `inputs` and `outputs` each end with NULL. "" leaves an optional slot empty. */
+FUS_API void fus_builder_node(fus_builder *builder, const char *op, const char *const *inputs,
+                              const char *const *outputs);
+/* These give an attribute to the latest node. A single number is a list of one. */
+FUS_API void fus_builder_ints(fus_builder *builder, const char *name, const int64_t *values,
+                              size_t count);
+FUS_API void fus_builder_floats(fus_builder *builder, const char *name, const float *values,
+                                size_t count);
+FUS_API void fus_builder_string(fus_builder *builder, const char *name, const char *value);
+FUS_API void fus_builder_tensor(fus_builder *builder, const char *name, const fus_tensor *value);
+FUS_API void fus_builder_output(fus_builder *builder, const char *name);
+/* Frees the builder, whether or not it succeeds. */
+FUS_API fus_status fus_builder_finish(fus_builder *builder, const fus_options *options,
+                                      fus_model **model, fus_error *error);
+
+/* Running. A context holds the working memory of one run at a time.
+ *
+ * `inputs` and `outputs` have one entry for each of the model's, in its order. An optional input
+ * is left out by giving it FUS_NO_DTYPE. */
+
+typedef struct fus_context fus_context;
+
+FUS_API fus_status fus_context_new(fus_model *model, fus_context **context, fus_error *error);
+FUS_API void fus_context_free(fus_context *context);
+
+/* Compiles for these inputs if need be, and describes the outputs, leaving their data NULL. */
+FUS_API fus_status fus_prepare(fus_context *context, const fus_tensor *inputs, fus_tensor *outputs,
+                               fus_error *error);
+/* Runs the model. An output whose data is NULL is allocated, for fus_tensor_free to release. Any
+ * other is written in place: it must be as fus_prepare describes it, and overlap nothing else. */
+FUS_API fus_status fus_run(fus_context *context, const fus_tensor *inputs, fus_tensor *outputs,
+                           fus_error *error);
+/* Releases data that fus_run allocated, and sets the pointer to NULL. */
+FUS_API void fus_tensor_free(fus_tensor *tensor);
+
+/* Totals for the whole process. */
+
+typedef enum {
+    FUS_STAT_KERNELS_COMPILED = 0, /* Functions given to the C compiler. */
+    FUS_STAT_KERNELS_RUN = 1,
+    FUS_STAT_INTERPRETED_OPS = 2, /* Primitives that a run left to the interpreter. */
+    FUS_STAT_PLANS_BUILT = 3,
+} fus_stat;
+
+FUS_API uint64_t fus_stat_total(fus_stat stat);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,115 @@
+#include "base/arena.h"
+
+#include "base/integer.h"
+
+#include <sanitizer/asan_interface.h>
+#include <setjmp.h>
+#include <stdalign.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { BLOCK_BYTES = 32 * 1024, ALIGNMENT = alignof(max_align_t) };
+
+struct fus_arena_block {
+    fus_arena_block *previous;
+    alignas(ALIGNMENT) char bytes[];
+};
+
+static _Thread_local jmp_buf *innermost_guard;
+
+fus_status fus_guarded(fus_status (*work)(void *job, fus_error *error), void *job, fus_error *error)
+{
+    jmp_buf *outer = innermost_guard;
+    jmp_buf guard;
+    if (setjmp(guard)) {
+        innermost_guard = outer;
+        return fus_fail(error, FUS_NO_MEMORY, "out of memory");
+    }
+    innermost_guard = &guard;
+    fus_status status = work(job, error);
+    innermost_guard = outer;
+    return status;
+}
+
+static _Noreturn void run_out_of_memory(void)
+{
+    longjmp(*innermost_guard, 1);
+}
+
+static char *add_block(fus_arena *arena, size_t bytes)
+{
+    fus_arena_block *block = calloc(1, sizeof *block + bytes);
+    if (!block)
+        run_out_of_memory();
+    block->previous = arena->blocks;
+    arena->blocks = block;
+    return block->bytes;
+}
+
+void *fus_alloc(fus_arena *arena, size_t count, size_t size)
+{
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2)
+        run_out_of_memory();
+    if (bytes > BLOCK_BYTES / 4)
+        return add_block(arena, bytes);
+
+    /* The spare byte gives AddressSanitizer a gap to watch after every allocation. */
+    ptrdiff_t span = fus_round_up((int64_t)bytes + 1, ALIGNMENT);
+    if (!arena->next || arena->end - arena->next < span) {
+        arena->next = add_block(arena, BLOCK_BYTES);
+        arena->end = arena->next + BLOCK_BYTES;
+        ASAN_POISON_MEMORY_REGION(arena->next, BLOCK_BYTES);
+    }
+    char *memory = arena->next;
+    arena->next += span;
+    ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
+    return memory;
+}
+
+void *fus_copy(fus_arena *arena, const void *items, size_t count, size_t size)
+{
+    void *copy = fus_alloc(arena, count, size);
+    if (count > 0)
+        memcpy(copy, items, count * size);
+    return copy;
+}
+
+char *fus_format(fus_arena *arena, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, args) + 1;
+    va_end(args);
+
+    char *text = fus_alloc(arena, size, 1);
+    va_start(args, format);
+    (void)vsnprintf(text, size, format, args);
+    va_end(args);
+    return text;
+}
+
+void *fus_reserve(fus_arena *arena, void *items, uint32_t count, uint32_t *capacity, size_t size)
+{
+    if (count < *capacity)
+        return items;
+    if (count > UINT32_MAX / 2)
+        run_out_of_memory();
+    uint32_t larger = count ? 2 * count : 4;
+    void *moved = fus_alloc(arena, larger, size);
+    if (count > 0)
+        memcpy(moved, items, count * size);
+    *capacity = larger;
+    return moved;
+}
+
+void fus_arena_release(fus_arena *arena)
+{
+    while (arena->blocks) {
+        fus_arena_block *block = arena->blocks;
+        arena->blocks = block->previous;
+        free(block);
+    }
+    *arena = (fus_arena){0};
+}

@@ -1,0 +1,16 @@
+/* The process's worker threads. They spin briefly between jobs, then sleep. */
+#pragma once
+
+#include <stdint.h>
+
+/* `worker` is below the `threads` of the call, and no two tasks with the same one run at once. */
+typedef void fus_task(void *job, int64_t task, int worker);
+
+/* Runs tasks 0 to count - 1 on up to `threads` threads, of which the caller is one, and returns
+ * when all are done. Each thread starts on its own consecutive share, so that data stays with one
+ * core from job to job, and then helps the others. If the pool is busy or cannot start a thread,
+ * fewer threads do the work. */
+void fus_parallel(fus_task *run, void *job, int64_t count, int threads);
+
+/* The cores that this process may use, given its affinity and its cgroup's quota. */
+int fus_usable_cores(void);

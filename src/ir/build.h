@@ -1,0 +1,95 @@
+/* Building a graph. Equal nodes are shared, and rewrites that hold for every value are applied, as
+ * the nodes are made.
+ *
+ * A builder checks its operands. The first failure is kept in graph->error, with what was found and
+ * what was expected; from then on every builder returns FUS_NO_REF. So a lowering is straight-line
+ * code that is checked once, at its end.
+ *
+ * A result with no elements is a const, so no other node has an empty operand.
+ */
+#pragma once
+
+#include "ir/graph.h"
+
+static inline bool fus_failed(const fus_graph *graph)
+{
+    return graph->error->status != FUS_OK;
+}
+
+/* Records a failure, unless there is one already, and returns FUS_NO_REF. */
+fus_ref fus_reject(fus_graph *graph, fus_status status, const char *format, ...) FUS_PRINTF(3, 4);
+
+/* Leaves */
+
+/* The model's input number `index`, with the dtype, shape and strides of `layout`. A strided tensor
+ * becomes a view of a flat input. */
+fus_ref fus_input(fus_graph *graph, uint32_t index, const fus_tensor *layout);
+/* The data is copied, and known by its content. */
+fus_ref fus_const(fus_graph *graph, fus_dtype dtype, const fus_shape *shape, const void *data);
+/* The data is borrowed from the model, and known by its address. */
+fus_ref fus_weight(fus_graph *graph, fus_dtype dtype, const fus_shape *shape, const void *data);
+/* Scalars of any dtype, converted as fus_cast would. */
+fus_ref fus_float(fus_graph *graph, fus_dtype dtype, double value);
+fus_ref fus_int(fus_graph *graph, fus_dtype dtype, int64_t value);
+/* The i64 vector 0, 1, ..., count - 1. */
+fus_ref fus_iota(fus_graph *graph, int64_t count);
+
+/* Scalar primitives, as ir/op.h defines them, but on any dtype of the right kind, and with
+ * operands broadcast as in NumPy. Operands have one dtype. */
+
+fus_ref fus_unary(fus_graph *graph, fus_op op, fus_ref x);
+fus_ref fus_binary(fus_graph *graph, fus_op op, fus_ref a, fus_ref b);
+fus_ref fus_ternary(fus_graph *graph, fus_op op, fus_ref a, fus_ref b, fus_ref c);
+/* Between any two dtypes, rounding once. To bool it is x != 0. */
+fus_ref fus_cast(fus_graph *graph, fus_ref x, fus_dtype dtype);
+fus_ref fus_bitcast(fus_graph *graph, fus_ref x, fus_dtype dtype);
+
+/* Movement. Axes are not negative. */
+
+/* See ir/view.h. `fill` is a scalar that stands wherever the view leaves its source. It may be
+ * FUS_NO_REF if the view never does, and the node then has no second operand. */
+fus_ref fus_view_of(fus_graph *graph, fus_ref x, const fus_shape *shape, const fus_view *view,
+                    fus_ref fill);
+fus_ref fus_reshape(fus_graph *graph, fus_ref x, const fus_shape *shape);
+/* Axis i of the result is axis permutation[i] of x. */
+fus_ref fus_transpose(fus_graph *graph, fus_ref x, const int *permutation);
+fus_ref fus_broadcast(fus_graph *graph, fus_ref x, const fus_shape *shape);
+/* Elements start, start + step, ... of one axis; all `count` of them must exist. */
+fus_ref fus_slice(fus_graph *graph, fus_ref x, int axis, int64_t start, int64_t step,
+                  int64_t count);
+/* A negative amount crops. */
+fus_ref fus_pad(fus_graph *graph, fus_ref x, const int64_t *before, const int64_t *after,
+                fus_ref fill);
+fus_ref fus_concat(fus_graph *graph, const fus_ref *parts, uint32_t count, int axis);
+/* Widens *shape to what it and `other` broadcast to. Records a failure if there is no such shape.
+ */
+bool fus_broadcast_shape(fus_graph *graph, fus_shape *shape, const fus_shape *other);
+
+/* result[.., j, ..] = x[.., index[.., j, ..], ..]. `index` is i64, and has the shape of x except
+ * along `axis`. It is clamped to that axis, which must not be empty; see fus_require. */
+fus_ref fus_gather(fus_graph *graph, fus_ref x, fus_ref index, int axis);
+/* A copy of `base` in which, for each j in order, [.., index[.., j, ..], ..] is combined with
+ * updates[.., j, ..], or replaced by it if `combiner` is FUS_OP_NONE. `index` is i64; it and
+ * `updates` have the shape of `base` except along `axis`. An index out of range is skipped. */
+fus_ref fus_scatter(fus_graph *graph, fus_ref base, fus_ref index, fus_ref updates, int axis,
+                    fus_op combiner);
+
+/* Reductions. A narrow dtype is accumulated in its carrier and narrowed once. */
+
+/* Reduced axes keep size 1. Over no elements, the result is the combiner's identity. */
+fus_ref fus_reduce(fus_graph *graph, fus_op combiner, fus_ref x, fus_axes axes);
+/* Inclusive, in order. */
+fus_ref fus_scan(fus_graph *graph, fus_op combiner, fus_ref x, int axis);
+/* The i64 positions that sort the last axis upward. Stable; NaN is largest; -0 ties with +0. */
+fus_ref fus_argsort(fus_graph *graph, fus_ref x);
+/* [B, M, K] times [B, K, N] gives [B, M, N], in the operands' carrier type: the caller narrows. */
+fus_ref fus_contract(fus_graph *graph, fus_ref a, fus_ref b);
+
+/* Roots */
+
+void fus_output(fus_graph *graph, fus_ref x);
+/* Makes a run fail unless `holds` is true everywhere. The message names the current origin, then
+ * gives `before`, an element of the integer tensor `values` where it is false (unless that is
+ * FUS_NO_REF), and `after`. The texts must live as long as the graph. */
+void fus_require(fus_graph *graph, fus_ref holds, fus_ref values, const char *before,
+                 const char *after);

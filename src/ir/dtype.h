@@ -1,0 +1,49 @@
+/* Element types.
+ *
+ * Arithmetic exists only on the carriers: bool and the 32-bit and 64-bit types. A narrower type is
+ * storage: it can be moved, selected, and cast to and from its carrier. The graph builder spells
+ * narrow arithmetic as widen, compute, narrow, so each operator rounds or wraps to its own type
+ * and no back end has to know.
+ */
+#pragma once
+
+#include <fusile/fusile.h>
+#include <stdbool.h>
+
+/* Bits, so that a set of kinds is a mask. */
+typedef enum {
+    FUS_BOOLEAN = 1,
+    FUS_SIGNED = 2,
+    FUS_UNSIGNED = 4,
+    FUS_FLOAT = 8,
+    FUS_INTEGER = FUS_SIGNED | FUS_UNSIGNED,
+    FUS_NUMBER = FUS_INTEGER | FUS_FLOAT,
+    FUS_ANY_KIND = FUS_NUMBER | FUS_BOOLEAN,
+} fus_kind;
+
+/* clang-format off */
+#define FUS_DTYPES(X) /* id, tag in dumps and kernels, name, kind, bytes, carrier */ \
+    X(BOOL, bool, "bool",     FUS_BOOLEAN,  1, BOOL) \
+    X(I8,   i8,   "int8",     FUS_SIGNED,   1, I32)  \
+    X(I16,  i16,  "int16",    FUS_SIGNED,   2, I32)  \
+    X(I32,  i32,  "int32",    FUS_SIGNED,   4, I32)  \
+    X(I64,  i64,  "int64",    FUS_SIGNED,   8, I64)  \
+    X(U8,   u8,   "uint8",    FUS_UNSIGNED, 1, U32)  \
+    X(U16,  u16,  "uint16",   FUS_UNSIGNED, 2, U32)  \
+    X(U32,  u32,  "uint32",   FUS_UNSIGNED, 4, U32)  \
+    X(U64,  u64,  "uint64",   FUS_UNSIGNED, 8, U64)  \
+    X(F16,  f16,  "float16",  FUS_FLOAT,    2, F32)  \
+    X(BF16, bf16, "bfloat16", FUS_FLOAT,    2, F32)  \
+    X(F32,  f32,  "float32",  FUS_FLOAT,    4, F32)  \
+    X(F64,  f64,  "float64",  FUS_FLOAT,    8, F64)
+/* clang-format on */
+
+/* These take a dtype for which fus_dtype_name is not NULL. */
+const char *fus_dtype_tag(fus_dtype dtype);
+fus_kind fus_dtype_kind(fus_dtype dtype);
+fus_dtype fus_carrier(fus_dtype dtype);
+
+static inline bool fus_is(fus_dtype dtype, unsigned kinds)
+{
+    return fus_dtype_kind(dtype) & kinds;
+}

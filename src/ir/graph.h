@@ -1,0 +1,86 @@
+/* The graph: primitives on concrete shapes. ir/build.h makes one; this is what passes read. */
+#pragma once
+
+#include "base/store.h"
+#include "base/writer.h"
+#include "ir/op.h"
+#include "ir/view.h"
+
+#define FUS_MAX_NODES 4000000
+
+/* A struct, so that a count cannot be passed by mistake. Index 0 is no node. */
+typedef struct {
+    uint32_t index;
+} fus_ref;
+
+#define FUS_NO_REF ((fus_ref){0})
+
+/* The operator of the model for which a node was first built. */
+typedef struct {
+    const char *op, *name;
+} fus_origin;
+
+typedef struct {
+    fus_op op;
+    fus_dtype dtype;
+    fus_shape shape;
+    const fus_ref *args;
+    uint32_t arg_count;
+
+    uint32_t input;       /* input: which of the model's. */
+    int64_t offset;       /* input: of its lowest element from the caller's pointer; at most 0. */
+    const void *data;     /* const: the elements, aligned to the dtype. */
+    const fus_view *view; /* view. */
+    fus_op combiner;      /* reduce, scan, scatter. */
+    fus_axes axes;        /* reduce. */
+    int axis;             /* concat, gather, scatter, scan. */
+
+    bool is_constant; /* Depends on no input. */
+    fus_hash hash;    /* Of all that decides its value. Equal in every graph of one model. */
+    const fus_origin *origin;
+} fus_node;
+
+/* A condition on data. If `failed` comes out true, the run fails with FUS_INVALID and the message
+ * `before`, the value of `culprit`, `after`. */
+typedef struct {
+    fus_ref failed;  /* One bool. */
+    fus_ref culprit; /* One i64, or no node. */
+    const char *before, *after;
+} fus_requirement;
+
+typedef struct {
+    fus_arena *arena;
+    fus_leases *leases;       /* Keep folded constants alive. */
+    FUS_LIST(fus_node) nodes; /* Operands precede their users. Passes keep side arrays. */
+    FUS_LIST(fus_ref) outputs;
+    FUS_LIST(fus_requirement) requirements;
+
+    /* The inputs whose values, not only shapes, the graph was built from. It is right for those
+     * values alone. */
+    FUS_LIST(uint32_t) pinned_inputs;
+
+    /* While it is built: */
+    fus_table by_hash;
+    const fus_origin *origin; /* Given to new nodes. */
+    fus_error *error;         /* The first failure; its status is FUS_OK until then. */
+} fus_graph;
+
+/* `error` is not NULL. */
+void fus_graph_init(fus_graph *graph, fus_arena *arena, fus_leases *leases, fus_error *error);
+
+/* The pointer is good until the next node is built. No node reads as an f32 scalar. */
+static inline const fus_node *fus_at(const fus_graph *graph, fus_ref ref)
+{
+    return &graph->nodes.items[ref.index];
+}
+
+static inline int64_t fus_node_bytes(const fus_node *node)
+{
+    return fus_elements(&node->shape) * (int64_t)fus_dtype_size(node->dtype);
+}
+
+/* For each node, whether some output or requirement depends on it. */
+bool *fus_live_nodes(const fus_graph *graph, fus_arena *arena);
+
+/* The live nodes as text that is stable from run to run. */
+void fus_dump_graph(const fus_graph *graph, fus_writer *writer);

@@ -1,0 +1,108 @@
+/* The primitives. One table: the enum, the dump, the builder's checks and the emitter expand it. */
+#pragma once
+
+#include "ir/dtype.h"
+
+typedef enum {
+    FUS_COMMUTES = 1,
+    FUS_REDUCES = 2,        /* May be the combiner of a reduce, scan or scatter. */
+    FUS_COMPARES = 4,       /* The result is bool. */
+    FUS_TRANSCENDENTAL = 8, /* Within 4 ULP, where the others are exact. */
+    FUS_RARE = 16,          /* Kernels call the library for it instead of inlining it. */
+    FUS_LIBM = FUS_TRANSCENDENTAL | FUS_RARE,
+} fus_trait;
+
+/* Scalar primitives apply elementwise to operands of one shape and one carrier type. All are total:
+ *
+ * - Integers wrap. x / 0 and x % 0 have all bits set; the minimum over -1 is the minimum, with
+ *   remainder 0. div truncates, and rem has the sign of the dividend (fmod for floats).
+ * - A shift count is read as unsigned; from the width up, every bit is shifted out. shr copies the
+ *   sign bit of signed types.
+ * - max and min return NaN if either operand is NaN, and put -0 below +0.
+ * - select(condition, a, b) takes a bool, and a and b of any one dtype, whose bits it preserves.
+ * - cast goes between a narrow type and its carrier, or between numeric carriers. Floats round to
+ *   nearest even and integers wrap. From float to integer it truncates, clamps to the range of i64
+ *   (u64 for a u64 result), then wraps; NaN gives 0.
+ * - bitcast goes between numeric types of one width.
+ */
+/* clang-format off */
+#define FUS_SCALAR_OPS(X) /* id, name, arity, operand kinds, traits */ \
+    X(NEG,     neg,     1, FUS_NUMBER,                0) \
+    X(ABS,     abs,     1, FUS_SIGNED | FUS_FLOAT,    0) \
+    X(NOT,     not,     1, FUS_INTEGER | FUS_BOOLEAN, 0) \
+    X(SQRT,    sqrt,    1, FUS_FLOAT,                 0) \
+    X(FLOOR,   floor,   1, FUS_FLOAT,                 0) \
+    X(CEIL,    ceil,    1, FUS_FLOAT,                 0) \
+    X(TRUNC,   trunc,   1, FUS_FLOAT,                 0) \
+    X(RINT,    rint,    1, FUS_FLOAT,                 0) \
+    X(EXP,     exp,     1, FUS_FLOAT,                 FUS_TRANSCENDENTAL) \
+    X(LOG,     log,     1, FUS_FLOAT,                 FUS_TRANSCENDENTAL) \
+    X(TANH,    tanh,    1, FUS_FLOAT,                 FUS_TRANSCENDENTAL) \
+    X(ERF,     erf,     1, FUS_FLOAT,                 FUS_TRANSCENDENTAL) \
+    X(SIGMOID, sigmoid, 1, FUS_FLOAT,                 FUS_TRANSCENDENTAL) \
+    X(SIN,     sin,     1, FUS_FLOAT,                 FUS_LIBM) \
+    X(COS,     cos,     1, FUS_FLOAT,                 FUS_LIBM) \
+    X(CAST,    cast,    1, FUS_NUMBER,                0) \
+    X(BITCAST, bitcast, 1, FUS_NUMBER,                0) \
+    X(ADD,     add,     2, FUS_NUMBER,                FUS_COMMUTES | FUS_REDUCES) \
+    X(SUB,     sub,     2, FUS_NUMBER,                0) \
+    X(MUL,     mul,     2, FUS_NUMBER,                FUS_COMMUTES | FUS_REDUCES) \
+    X(DIV,     div,     2, FUS_NUMBER,                0) \
+    X(REM,     rem,     2, FUS_NUMBER,                FUS_RARE) \
+    X(POW,     pow,     2, FUS_FLOAT,                 FUS_LIBM) \
+    X(MAX,     max,     2, FUS_NUMBER,                FUS_COMMUTES | FUS_REDUCES) \
+    X(MIN,     min,     2, FUS_NUMBER,                FUS_COMMUTES | FUS_REDUCES) \
+    X(AND,     and,     2, FUS_INTEGER | FUS_BOOLEAN, FUS_COMMUTES | FUS_REDUCES) \
+    X(OR,      or,      2, FUS_INTEGER | FUS_BOOLEAN, FUS_COMMUTES | FUS_REDUCES) \
+    X(XOR,     xor,     2, FUS_INTEGER | FUS_BOOLEAN, FUS_COMMUTES | FUS_REDUCES) \
+    X(SHL,     shl,     2, FUS_INTEGER,               0) \
+    X(SHR,     shr,     2, FUS_INTEGER,               0) \
+    X(EQ,      eq,      2, FUS_NUMBER,                FUS_COMMUTES | FUS_COMPARES) \
+    X(LT,      lt,      2, FUS_NUMBER,                FUS_COMPARES) \
+    X(LE,      le,      2, FUS_NUMBER,                FUS_COMPARES) \
+    X(FMA,     fma,     3, FUS_FLOAT,                 0) \
+    X(SELECT,  select,  3, FUS_ANY_KIND,              0)
+
+/* The others are described with their builders, in ir/build.h. */
+#define FUS_TENSOR_OPS(X) /* id, name */ \
+    X(INPUT,    input)   \
+    X(CONST,    const)   \
+    X(IOTA,     iota)    \
+    X(VIEW,     view)    \
+    X(CONCAT,   concat)  \
+    X(GATHER,   gather)  \
+    X(SCATTER,  scatter) \
+    X(REDUCE,   reduce)  \
+    X(SCAN,     scan)    \
+    X(ARGSORT,  argsort) \
+    X(CONTRACT, contract)
+/* clang-format on */
+
+#define FUS_AS_OP(id, ...) FUS_OP_##id,
+typedef enum {
+    FUS_OP_NONE,
+    FUS_SCALAR_OPS(FUS_AS_OP) FUS_TENSOR_OPS(FUS_AS_OP) FUS_OP_COUNT
+} fus_op;
+#undef FUS_AS_OP
+
+typedef struct {
+    const char *name;
+    int arity; /* 0 unless the primitive is scalar. */
+    unsigned kinds, traits;
+} fus_op_row;
+
+const fus_op_row *fus_op_info(fus_op op);
+
+static inline bool fus_is_scalar_op(fus_op op)
+{
+    return fus_op_info(op)->arity > 0;
+}
+
+static inline bool fus_has_trait(fus_op op, fus_trait trait)
+{
+    return fus_op_info(op)->traits & trait;
+}
+
+/* The bits of the value that leaves any other unchanged under a FUS_REDUCES primitive, in the low
+ * bytes of the result. `dtype` is a carrier. A float sum starts from +0, as NumPy's does. */
+uint64_t fus_identity_bits(fus_op combiner, fus_dtype dtype);

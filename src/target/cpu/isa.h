@@ -1,0 +1,46 @@
+/* An instruction set: how to compile for it, and the routines that the library holds for it. */
+#pragma once
+
+#include "base/status.h"
+#include "ir/op.h"
+#include "target/cpu/kernels/tile.h"
+
+/* A matrix product, C (+)= A B, of `rows` x `depth` by `depth` x `columns`. Operands are A, B, C.
+ *
+ * - A(m, k) is at origin + m * row + k * column.
+ * - B is read in panels of `panel` columns. B(k, p * panel + j) is at
+ *   origin + k * row + p * panel * column + j. So a row-major matrix has column = 1, and a packed
+ *   one of K rows has row = panel and column = K.
+ * - C is row-major. Rows of B and of C may be read, and those of C written, up to the next
+ *   multiple of FUS_LANES columns.
+ *
+ * Each element is summed in runs of `run` terms, k rising, and each run is then added to C. So the
+ * bits do not depend on tiling, so long as depth is cut at multiples of `run`.
+ */
+typedef struct {
+    fus_step_function *multiply;
+    int block_rows, panel; /* The register block. */
+    int run;
+} fus_contraction;
+
+typedef struct {
+    const char *name;
+    int lanes;                /* FUS_LANES: elements in a vector of any dtype. */
+    const char *const *flags; /* For the C compiler; ends with NULL. */
+    const fus_math *math;
+
+    /* operands[1](r, 0) = the reduction of row r of operands[0], whose column stride is 1. The
+     * order of a sum depends on `columns` alone. */
+    fus_step_function *(*reduce_rows)(fus_op combiner, fus_dtype carrier);
+    /* Copies operands[0], whose row stride is 1, to operands[1], whose column stride is 1. It
+     * touches no other element. */
+    fus_step_function *(*transpose)(size_t element_bytes);
+    const fus_contraction *(*contraction)(fus_dtype carrier);
+} fus_isa;
+
+/* The instruction set of that name, or the host's best if `name` is NULL. Fails if the host cannot
+ * execute it. */
+fus_status fus_find_isa(const char *name, const fus_isa **isa, fus_error *error);
+
+/* The text of kernels/, which goes before generated functions. */
+const char *fus_kernel_prelude(void);

@@ -1,0 +1,17 @@
+find_package(cmocka REQUIRED)
+
+file(GLOB support CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support})
+target_include_directories(test_support PUBLIC .)
+target_compile_definitions(test_support PUBLIC FUS_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
+target_link_libraries(test_support PUBLIC fusile_core cmocka)
+
+file(GLOB tests CONFIGURE_DEPENDS test_*.c)
+foreach(source IN LISTS tests)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES
+                       ENVIRONMENT FUSILE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+endforeach()
