@@ -1,0 +1,102 @@
+/* A program: operators on tensors whose shapes may be open. Every front end builds one, and
+ * fus_lower turns it into a graph of primitives once the inputs are known.
+ *
+ * A front end adds values and nodes in any order, under a guard, and then calls
+ * fus_program_finish, which makes every check that needs no shapes. All that it hands over (names,
+ * slots, attributes, data) is borrowed, and must live in the program's arena.
+ */
+#pragma once
+
+#include "ir/graph.h"
+
+#define FUS_MAX_PROGRAM_NODES 1000000
+
+typedef struct fus_program fus_program;
+typedef struct fus_operator fus_operator; /* A row of the table in ops/operator.h. */
+
+/* Index 0 is no value: it fills an empty slot. */
+typedef struct {
+    uint32_t index;
+} fus_value_id;
+
+/* A dense tensor. The data is aligned to the dtype, and is not NULL even if there is none. */
+typedef struct {
+    fus_dtype dtype;
+    fus_shape shape;
+    const void *data;
+} fus_literal;
+
+typedef struct {
+    const char *name;
+    fus_dtype dtype;            /* Of a node's result, once the program is finished. */
+    const fus_literal *literal; /* Of a constant, or an input's default; else NULL. */
+    bool is_input;
+} fus_value;
+
+typedef enum { FUS_INTS, FUS_FLOATS, FUS_TEXT, FUS_LITERAL } fus_attribute_kind;
+
+typedef struct {
+    const char *name;
+    fus_attribute_kind kind;
+    size_t count; /* Of numbers. A single number is a list of one. */
+    union {
+        const int64_t *ints;
+        const double *floats;
+        const char *text;
+        const fus_literal *literal;
+    };
+} fus_attribute;
+
+/* One use of an operator. */
+typedef struct {
+    const char *op;
+    const char *domain; /* "" for ONNX's own operators. */
+    int64_t opset;      /* The version of that domain. */
+    const char *name;   /* For reports; may be "". */
+    const char *place;  /* For messages, such as file:line:column. NULL means name, or position. */
+    FUS_LIST(fus_value_id) inputs, outputs; /* By slot. */
+    FUS_LIST(fus_attribute) attributes;
+
+    /* Once the program is finished: */
+    const fus_operator *row;
+    fus_origin origin;
+} fus_call;
+
+struct fus_program {
+    fus_arena arena;
+    FUS_LIST(fus_port) inputs, outputs;
+    FUS_LIST(fus_value_id) input_values, output_values; /* One for each port. */
+    FUS_LIST(fus_value) values;
+    FUS_LIST(fus_call) nodes; /* Once finished, each follows the nodes that it reads from. */
+
+    /* While it is built: */
+    fus_table by_name;
+    FUS_LIST(const char *) lacks;
+    fus_table lacks_seen;
+};
+
+/* Needs no guard. */
+fus_status fus_program_new(fus_program **program, fus_error *error);
+void fus_program_free(fus_program *program);
+
+/* The value with this name, which is made at its first mention. "" is no value. */
+fus_value_id fus_value_named(fus_program *program, const char *name);
+/* A name may be both an input and a constant: the input is then optional. */
+fus_status fus_add_input(fus_program *program, const fus_port *port, fus_error *error);
+fus_status fus_add_constant(fus_program *program, const char *name, const fus_literal *literal,
+                            fus_error *error);
+fus_status fus_add_output(fus_program *program, const fus_port *port, fus_error *error);
+/* The result is good until the next node is added. */
+fus_call *fus_add_node(fus_program *program, const fus_call *node);
+/* Notes something valid that Fusile does not do, such as "dtype complex64", so that one message
+ * can list them all. A value that it leaves without a dtype has FUS_NO_DTYPE. */
+void fus_lacks(fus_program *program, const char *format, ...) FUS_PRINTF(2, 3);
+
+/* Finds each node's operator, orders the nodes, and infers every dtype, the outputs' included. */
+fus_status fus_program_finish(fus_program *program, fus_error *error);
+
+/* Builds the graph of a finished program, under a guard. `inputs` has an entry for each port, and
+ * has been checked against it; one with FUS_NO_DTYPE takes its default. Data is read only where a
+ * shape depends on it. A failure is described in graph->error. The graph borrows from the program.
+ */
+fus_status fus_lower(const fus_program *program, const fus_tensor *inputs, fus_graph *graph);
