@@ -1,0 +1,44 @@
+#include "base/text.h"
+
+#include "base/writer.h"
+
+#include <string.h>
+
+uint32_t fus_next_character(const char **text)
+{
+    static const uint32_t smallest_of_length[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *bytes = (const unsigned char *)(*text)++;
+    int length = __builtin_clz(~((uint32_t)bytes[0] << 24));
+    if (length == 0)
+        return bytes[0];
+    if (length == 1 || length > 4)
+        return FUS_REPLACEMENT_CHARACTER;
+
+    uint32_t character = bytes[0] & 0x7fU >> length;
+    for (int i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return FUS_REPLACEMENT_CHARACTER;
+        character = character << 6 | (bytes[i] & 0x3f);
+    }
+    bool is_surrogate = character >= 0xd800 && character < 0xe000;
+    if (character < smallest_of_length[length] || character > 0x10ffff || is_surrogate)
+        return FUS_REPLACEMENT_CHARACTER;
+    *text += length - 1;
+    return character;
+}
+
+const char *fus_printable(fus_arena *arena, const char *text, const char *kept)
+{
+    fus_writer writer = {.arena = arena};
+    while (*text) {
+        const char *start = text;
+        uint32_t character = fus_next_character(&text);
+        bool is_shown = !fus_is_control(character) && character != FUS_REPLACEMENT_CHARACTER;
+        if (is_shown || strchr(kept, *start))
+            fus_write(&writer, "%.*s", (int)(text - start), start);
+        else
+            for (; start < text; start++)
+                fus_write(&writer, "\\x%02x", (unsigned char)*start);
+    }
+    return fus_text(&writer);
+}
