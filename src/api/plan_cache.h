@@ -1,0 +1,36 @@
+/* The plans of one model, found by their inputs. The least recently used is dropped first, and
+ * lives on for as long as a context holds it. Thread-safe. */
+#pragma once
+
+#include "api/layout.h"
+#include "base/lock.h"
+#include "runtime/plan.h"
+
+#define FUS_MAX_PLANS 64
+
+/* A plan, and the inputs for which it is right. All of it lives in the plan's arena. */
+typedef struct {
+    fus_plan *plan;
+    size_t input_count, output_count;
+    fus_layout *inputs, *outputs;
+    fus_hash pinned_values;
+    int holders; /* The cache and contexts. */
+} fus_cached_plan;
+
+/* Starts as {0}. */
+typedef struct {
+    fus_lock lock;     /* Held briefly, for the entries and their holders. */
+    fus_lock planning; /* Held while a plan is made, so that no two threads make the same one. */
+    fus_cached_plan *entries[FUS_MAX_PLANS]; /* The most recently used first. */
+    int count;
+} fus_plan_cache;
+
+/* Whether the plan is right for the inputs. If it is, they are valid. Takes no lock. */
+bool fus_plan_serves(const fus_cached_plan *cached, const fus_tensor *inputs);
+
+/* Finds or makes the plan for inputs that are valid. */
+fus_status fus_hold_plan(fus_model *model, const fus_tensor *inputs, fus_cached_plan **cached,
+                         fus_error *error);
+/* `cached` may be NULL. */
+void fus_drop_plan(fus_plan_cache *cache, fus_cached_plan *cached);
+void fus_drop_all_plans(fus_plan_cache *cache);

@@ -1,0 +1,38 @@
+#include "base/lock.h"
+
+/* Whoever holds a lock reads this, and fork writes it. Readers are preferred, so a thread may take
+ * a second lock while a fork waits for its first. */
+static pthread_rwlock_t fork_gate = PTHREAD_RWLOCK_INITIALIZER;
+
+static void close_gate(void)
+{
+    pthread_rwlock_wrlock(&fork_gate);
+}
+
+static void open_gate(void)
+{
+    pthread_rwlock_unlock(&fork_gate);
+}
+
+/* The child's copy counts waiting threads that the child does not have. */
+static void renew_gate(void)
+{
+    pthread_rwlock_init(&fork_gate, NULL);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(close_gate, open_gate, renew_gate);
+}
+
+void fus_acquire(fus_lock *lock)
+{
+    pthread_rwlock_rdlock(&fork_gate);
+    pthread_mutex_lock(&lock->mutex);
+}
+
+void fus_release(fus_lock *lock)
+{
+    pthread_mutex_unlock(&lock->mutex);
+    pthread_rwlock_unlock(&fork_gate);
+}

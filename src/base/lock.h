@@ -1,0 +1,12 @@
+/* A mutex that a forked child never finds taken: fork waits until no thread holds one. */
+#pragma once
+
+#include <pthread.h>
+
+/* Starts as {0}, and needs no release. */
+typedef struct {
+    pthread_mutex_t mutex;
+} fus_lock;
+
+void fus_acquire(fus_lock *lock);
+void fus_release(fus_lock *lock);

@@ -1,0 +1,19 @@
+/* Options. A field that is zero is not set; fus_resolve_options fills it in. */
+#pragma once
+
+#include "target/cpu/isa.h"
+
+#include <limits.h>
+#include <stdbool.h>
+
+struct fus_options {
+    int threads;
+    bool fast, strict;
+    const fus_isa *isa;
+    char cc[PATH_MAX];
+    char cache_dir[PATH_MAX]; /* Stays empty if the user has no home directory. */
+    int compile_seconds;      /* After which a C compiler is taken to hang. */
+};
+
+/* Takes what is not set from the environment, or else the defaults. */
+fus_status fus_resolve_options(fus_options *options, fus_error *error);
