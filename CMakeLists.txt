@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(fusile VERSION 0.1.0 DESCRIPTION "An operator-fusion tensor compiler" LANGUAGES C)
 
 option(FUSILE_TESTS "Build the C tests, with warnings as errors" OFF)
+option(FUSILE_PYTHON "Build the Python package, in python/ of the build directory" OFF)
 option(FUSILE_SANITIZE "Build under AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -33,6 +34,10 @@ add_library(fusile_core STATIC)
 target_include_directories(fusile_core PUBLIC include src)
 target_link_libraries(fusile_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
 add_subdirectory(src)
+
+if(FUSILE_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(FUSILE_TESTS)
   enable_testing()

@@ -42,3 +42,14 @@ fus_dtype fus_carrier(fus_dtype dtype)
 {
     return row_of(dtype)->carrier;
 }
+
+fus_dtype fus_dtype_of(fus_kind kind, size_t bytes)
+{
+#define AS_ID(id, ...) FUS_##id,
+    static const fus_dtype dtypes[] = {FUS_DTYPES(AS_ID)};
+#undef AS_ID
+    for (int i = 0; i < FUS_COUNT(dtypes); i++)
+        if (fus_dtype_kind(dtypes[i]) == kind && fus_dtype_size(dtypes[i]) == bytes)
+            return dtypes[i];
+    return FUS_NO_DTYPE;
+}

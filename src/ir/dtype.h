@@ -38,6 +38,9 @@ typedef enum {
     X(F64,  f64,  "float64",  FUS_FLOAT,    8, F64)
 /* clang-format on */
 
+/* The first dtype above of this kind and width, or FUS_NO_DTYPE. */
+fus_dtype fus_dtype_of(fus_kind kind, size_t bytes);
+
 /* These take a dtype for which fus_dtype_name is not NULL. */
 const char *fus_dtype_tag(fus_dtype dtype);
 fus_kind fus_dtype_kind(fus_dtype dtype);

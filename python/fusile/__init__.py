@@ -1,0 +1,17 @@
+"""Fusile: an operator-fusion tensor compiler.
+
+model = fusile.load("model.onnx")
+outputs = model.run({"x": x})
+"""
+
+from fusile import _native
+from fusile._errors import Error, UnsupportedError
+from fusile._model import Model, Port, load
+
+__all__ = ["Error", "Model", "Port", "UnsupportedError", "load", "stats"]
+__version__ = _native.version
+
+
+def stats() -> dict[str, int]:
+    """Totals for this process: kernels_compiled, kernels_run, interpreted_ops and plans_built."""
+    return _native.stats()

@@ -1,0 +1,57 @@
+"""The uncommon ways in which an array arrives. The native module reads the common ones itself."""
+
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16")
+import numpy as np
+from numpy.typing import NDArray
+
+from fusile._errors import Error, UnsupportedError
+
+_DLPACK_CPU = 1
+
+_numbers: dict[np.dtype[Any], int] = {}
+_max_rank = 0
+
+
+def register(names: dict[int, str], max_rank: int) -> tuple[np.dtype[Any] | None, ...]:
+    """Learns the library's dtypes and limit, and returns NumPy's dtypes indexed by its numbers."""
+    global _max_rank
+    _max_rank = max_rank
+    _numbers.update({np.dtype(name): number for number, name in names.items()})
+    return tuple(np.dtype(names[n]) if n in names else None for n in range(max(names) + 1))
+
+
+def export_dlpack(name: str, array: Any) -> object:
+    """Returns a capsule for an array in host memory."""
+    if not hasattr(array, "__dlpack__"):
+        raise Error(f"input {name!r} is a {type(array).__name__}; expected an array")
+    try:
+        if array.__dlpack_device__()[0] == _DLPACK_CPU:
+            return array.__dlpack__()
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise Error(f"input {name!r}: {error}") from error
+    raise UnsupportedError(f"input {name!r} is on another device; expected host memory")
+
+
+def normalize(name: str, array: Any) -> tuple[NDArray[Any], int]:
+    """Returns the array's bits as aligned, native unsigned integers, and the number of its dtype.
+
+    It copies only if the array is misaligned or has a foreign byte order.
+    """
+    try:
+        values = np.asarray(array)
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise UnsupportedError(f"input {name!r}: {error}") from error
+    dtype = values.dtype if values.dtype.isnative else values.dtype.newbyteorder("=")
+    if dtype not in _numbers:
+        raise UnsupportedError(f"input {name!r} has dtype {dtype}, which is not supported")
+    if values.ndim > _max_rank:
+        raise UnsupportedError(f"input {name!r} has rank {values.ndim}; the limit is {_max_rank}")
+    bits = np.dtype(f"u{dtype.itemsize}")
+    values = values.view(bits if values.dtype.isnative else bits.newbyteorder())
+    if values.dtype != bits or any(
+        n % bits.itemsize for n in (values.ctypes.data, *values.strides)
+    ):
+        values = values.astype(bits, order="C")
+    return values, _numbers[dtype]

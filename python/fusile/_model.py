@@ -1,0 +1,86 @@
+"""Loading a model, and what it declares."""
+
+import os
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fusile import _native
+from fusile._errors import Error
+
+_Path = str | os.PathLike[str]
+_Shape = tuple[int | str | None, ...]
+
+
+class Port(NamedTuple):
+    """An input or output as the model declares it. None stands for what it leaves open."""
+
+    name: str
+    dtype: np.dtype[Any] | None
+    shape: _Shape | None
+    """For each axis its extent, or the name of a dimension that varies."""
+    optional: bool
+    """Whether the input has a default value."""
+
+
+def _port(name: str, dtype: str | None, shape: _Shape | None, optional: bool) -> Port:
+    return Port(name, np.dtype(dtype) if dtype else None, shape, optional)
+
+
+class Model(_native.Model):
+    """A model, made by `load`. It compiles as it meets new shapes, and threads may share it."""
+
+    __module__ = "fusile"
+
+    @cached_property
+    def inputs(self) -> tuple[Port, ...]:
+        """The inputs, in the model's order."""
+        return tuple(_port(*fields) for fields in self._input_ports())
+
+    @cached_property
+    def outputs(self) -> tuple[Port, ...]:
+        """The outputs, in the model's order."""
+        return tuple(_port(*fields) for fields in self._output_ports())
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(port.name for port in self.inputs)
+        outputs = ", ".join(port.name for port in self.outputs)
+        return f"<fusile.Model ({inputs}) -> ({outputs})>"
+
+
+def _encode(what: str, value: int | _Path) -> bytes:
+    text = os.fsencode(str(int(value)) if isinstance(value, int) else value)
+    if b"\0" in text:
+        raise Error(f"{what} contains a null character")
+    return text
+
+
+def load(
+    path_or_bytes: _Path | bytes | bytearray | memoryview,
+    *,
+    threads: int | None = None,
+    fast: bool | None = None,
+    strict: bool | None = None,
+    target: str | None = None,
+    isa: str | None = None,
+    cc: _Path | None = None,
+    cache_dir: _Path | None = None,
+) -> Model:
+    """Loads an ONNX model from a file, or from the bytes of one.
+
+    An option left as None takes its value from the environment, or else its default.
+    """
+    options = {
+        "threads": threads,
+        "fast": fast,
+        "strict": strict,
+        "target": target,
+        "isa": isa,
+        "cc": cc,
+        "cache_dir": cache_dir,
+    }
+    settings = {name.encode(): _encode(name, v) for name, v in options.items() if v is not None}
+    if isinstance(path_or_bytes, str | os.PathLike):
+        return Model(_encode("the path", path_or_bytes), True, settings)
+    return Model(path_or_bytes, False, settings)

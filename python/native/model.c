@@ -1,0 +1,324 @@
+#include "model.h"
+
+#include "api/names.h"
+#include "arrays.h"
+
+/* All that one call needs. A call takes an idle runner or makes one, so threads share a model and
+ * a steady caller allocates nothing. The GIL guards the list. */
+typedef struct runner {
+    struct runner *next;
+    fus_context *context;
+    fus_tensor *inputs, *outputs;
+    array_loan *loans;
+} runner;
+
+typedef struct {
+    PyObject base;
+    fus_model *model;
+    size_t input_count, output_count;
+    PyObject *input_names, *output_names; /* Tuples of str. */
+    runner *idle;
+    bool has_warned;
+} model_object;
+
+/* Runners */
+
+static void free_runner(runner *self)
+{
+    if (self->context)
+        fus_context_free(self->context);
+    PyMem_Free(self->inputs);
+    PyMem_Free(self->outputs);
+    PyMem_Free(self->loans);
+    PyMem_Free(self);
+}
+
+static runner *new_runner(const model_object *owner)
+{
+    runner *self = PyMem_Calloc(1, sizeof *self);
+    if (!self)
+        return (runner *)PyErr_NoMemory();
+    self->inputs = PyMem_Calloc(owner->input_count, sizeof *self->inputs);
+    self->loans = PyMem_Calloc(owner->input_count, sizeof *self->loans);
+    self->outputs = PyMem_Calloc(owner->output_count, sizeof *self->outputs);
+    fus_error error;
+    if (!self->inputs || !self->loans || !self->outputs)
+        PyErr_NoMemory();
+    else if (fus_context_new(owner->model, &self->context, &error) != FUS_OK)
+        raise_error(&error);
+    else
+        return self;
+    free_runner(self);
+    return NULL;
+}
+
+static runner *take_runner(model_object *self)
+{
+    runner *taken = self->idle;
+    if (!taken)
+        return new_runner(self);
+    self->idle = taken->next;
+    return taken;
+}
+
+static void return_runner(model_object *self, runner *taken)
+{
+    for (size_t i = 0; i < self->input_count; i++)
+        end_loan(&taken->loans[i]);
+    taken->next = self->idle;
+    self->idle = taken;
+}
+
+/* Inputs */
+
+static void reject_stray_key(const model_object *self, PyObject *feed)
+{
+    fus_error error;
+    fus_describe(&error, FUS_INVALID, "input names must be str");
+    PyObject *key = NULL;
+    for (Py_ssize_t position = 0; PyDict_Next(feed, &position, &key, NULL);) {
+        PyObject *name =
+            PyUnicode_Check(key) ? PyUnicode_AsEncodedString(key, "utf-8", "replace") : NULL;
+        size_t index = 0;
+        if (name && PySequence_Contains(self->input_names, key) == 0)
+            (void)fus_find_input(self->model, PyBytes_AsString(name), &index, &error);
+        Py_XDECREF(name);
+    }
+    raise_error(&error);
+}
+
+static bool borrow_from_dict(const model_object *self, PyObject *feed, runner *call)
+{
+    Py_ssize_t found = 0;
+    for (size_t i = 0; i < self->input_count; i++) {
+        PyObject *name = PyTuple_GetItem(self->input_names, (Py_ssize_t)i);
+        PyObject *array = Py_XNewRef(PyDict_GetItem(feed, name));
+        call->inputs[i].dtype = FUS_NO_DTYPE;
+        if (!array)
+            continue;
+        bool is_lent = borrow_array(array, name, &call->inputs[i], &call->loans[i]);
+        Py_DECREF(array);
+        if (!is_lent)
+            return false;
+        found++;
+    }
+    fus_error error;
+    if (found < PyDict_Size(feed))
+        reject_stray_key(self, feed);
+    else if (fus_require_inputs(self->model, call->inputs, &error) != FUS_OK)
+        raise_error(&error);
+    else
+        return true;
+    return false;
+}
+
+static bool borrow_inputs(const model_object *self, PyObject *feed, runner *call)
+{
+    if (PyDict_Check(feed))
+        return borrow_from_dict(self, feed, call);
+    if (!PyObject_HasAttrString(feed, "keys")) {
+        PyErr_Format(PyExc_TypeError, "inputs must map the names %R to arrays, but is a %R",
+                     self->input_names, (PyObject *)Py_TYPE(feed));
+        return false;
+    }
+    PyObject *dict = PyObject_CallFunctionObjArgs((PyObject *)&PyDict_Type, feed, NULL);
+    bool is_lent = dict && borrow_from_dict(self, dict, call);
+    Py_XDECREF(dict);
+    return is_lent;
+}
+
+/* Methods */
+
+static PyObject *adopt_outputs(const model_object *self, fus_tensor *outputs)
+{
+    PyObject *results = PyDict_New();
+    for (size_t i = 0; i < self->output_count; i++) {
+        PyObject *name = PyTuple_GetItem(self->output_names, (Py_ssize_t)i);
+        PyObject *array = results ? adopt_tensor(&outputs[i]) : NULL;
+        if (!array || PyDict_SetItem(results, name, array) != 0) {
+            Py_CLEAR(results);
+            fus_tensor_free(&outputs[i]);
+        }
+        Py_XDECREF(array);
+    }
+    return results;
+}
+
+static bool warn_once(model_object *self)
+{
+    const char *warning = self->has_warned ? NULL : fus_model_warning(self->model);
+    if (!warning)
+        return true;
+    self->has_warned = true;
+    return PyErr_WarnFormat(PyExc_RuntimeWarning, 1, "%s", warning) == 0;
+}
+
+static PyObject *run(PyObject *object, PyObject *feed)
+{
+    model_object *self = (model_object *)object;
+    runner *call = take_runner(self);
+    if (!call)
+        return NULL;
+    PyObject *results = NULL;
+    if (borrow_inputs(self, feed, call)) {
+        fus_error error;
+        PyThreadState *thread = PyEval_SaveThread();
+        fus_status status = fus_run(call->context, call->inputs, call->outputs, &error);
+        PyEval_RestoreThread(thread);
+        results = status == FUS_OK ? adopt_outputs(self, call->outputs) : raise_error(&error);
+    }
+    return_runner(self, call);
+    if (results && !warn_once(self))
+        Py_CLEAR(results);
+    return results;
+}
+
+static PyObject *declared_shape(const fus_port *port)
+{
+    if (port->rank == FUS_UNKNOWN)
+        return Py_NewRef(Py_None);
+    PyObject *shape = PyTuple_New(port->rank);
+    for (int i = 0; shape && i < port->rank; i++) {
+        PyObject *dim = port->shape[i] != FUS_UNKNOWN ? PyLong_FromLongLong(port->shape[i])
+                        : port->dim_names[i]          ? name_to_python(port->dim_names[i])
+                                                      : Py_NewRef(Py_None);
+        if (!dim || PyTuple_SetItem(shape, i, dim) != 0)
+            Py_CLEAR(shape);
+    }
+    return shape;
+}
+
+static PyObject *port_name(const fus_port *port)
+{
+    return name_to_python(port->name);
+}
+
+static PyObject *port_fields(const fus_port *port)
+{
+    return Py_BuildValue("(NzNN)", port_name(port), fus_dtype_name(port->dtype),
+                         declared_shape(port), PyBool_FromLong(port->is_optional));
+}
+
+static PyObject *map_ports(const fus_model *model, size_t count,
+                           const fus_port *(*port_at)(const fus_model *, size_t),
+                           PyObject *(*convert)(const fus_port *))
+{
+    PyObject *tuple = PyTuple_New((Py_ssize_t)count);
+    for (size_t i = 0; tuple && i < count; i++) {
+        PyObject *item = convert(port_at(model, i));
+        if (!item || PyTuple_SetItem(tuple, (Py_ssize_t)i, item) != 0)
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+static PyObject *input_ports(PyObject *object, PyObject *Py_UNUSED(arguments))
+{
+    const model_object *self = (model_object *)object;
+    return map_ports(self->model, self->input_count, fus_model_input, port_fields);
+}
+
+static PyObject *output_ports(PyObject *object, PyObject *Py_UNUSED(arguments))
+{
+    const model_object *self = (model_object *)object;
+    return map_ports(self->model, self->output_count, fus_model_output, port_fields);
+}
+
+/* Life cycle */
+
+/* `settings` is a dict from bytes to bytes. */
+static fus_status apply_settings(PyObject *settings, fus_options *options, fus_error *error)
+{
+    PyObject *name = NULL;
+    PyObject *value = NULL;
+    for (Py_ssize_t position = 0; PyDict_Next(settings, &position, &name, &value);) {
+        if (!PyBytes_Check(name) || !PyBytes_Check(value))
+            return fus_fail(error, FUS_INVALID, "use fusile.load to make a model");
+        FUS_TRY(fus_options_set(options, PyBytes_AsString(name), PyBytes_AsString(value), error));
+    }
+    return FUS_OK;
+}
+
+static bool load(model_object *self, PyObject *arguments)
+{
+    Py_buffer source;
+    int is_path = 0;
+    PyObject *settings = NULL;
+    if (!PyArg_ParseTuple(arguments, "y*pO!", &source, &is_path, &PyDict_Type, &settings))
+        return false;
+    const char *path = is_path ? PyBytes_AsString(source.obj) : NULL;
+    fus_error error;
+    fus_options *options = NULL;
+    fus_status status = fus_options_new(&options, &error);
+    if (status == FUS_OK)
+        status = apply_settings(settings, options, &error);
+    if (status == FUS_OK) {
+        PyThreadState *thread = PyEval_SaveThread();
+        status = path ? fus_model_load(path, options, &self->model, &error)
+                      : fus_model_load_bytes(source.buf, (size_t)source.len, options, &self->model,
+                                             &error);
+        PyEval_RestoreThread(thread);
+    }
+    fus_options_free(options);
+    PyBuffer_Release(&source);
+    if (status != FUS_OK)
+        raise_error(&error);
+    return status == FUS_OK;
+}
+
+static bool list_names(model_object *self)
+{
+    self->input_count = fus_model_input_count(self->model);
+    self->output_count = fus_model_output_count(self->model);
+    self->input_names = map_ports(self->model, self->input_count, fus_model_input, port_name);
+    if (self->input_names)
+        self->output_names =
+            map_ports(self->model, self->output_count, fus_model_output, port_name);
+    return self->output_names;
+}
+
+static PyObject *new_model(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords))
+{
+    PyObject *object = PyType_GenericAlloc(type, 0);
+    if (object && !(load((model_object *)object, arguments) && list_names((model_object *)object)))
+        Py_CLEAR(object);
+    return object;
+}
+
+static void free_model(PyObject *object)
+{
+    model_object *self = (model_object *)object;
+    while (self->idle)
+        free_runner(take_runner(self));
+    if (self->model)
+        fus_model_free(self->model);
+    Py_XDECREF(self->input_names);
+    Py_XDECREF(self->output_names);
+    PyTypeObject *type = Py_TYPE(object);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
+    Py_DECREF((PyObject *)type);
+}
+
+bool add_model_type(PyObject *module)
+{
+    static PyMethodDef methods[] = {
+        {"run", run, METH_O,
+         "run($self, inputs, /)\n--\n\n"
+         "Runs the model on {name: array}, and returns {name: ndarray} in the model's order."},
+        {"_input_ports", input_ports, METH_NOARGS, NULL},
+        {"_output_ports", output_ports, METH_NOARGS, NULL},
+        {0},
+    };
+    static PyType_Slot slots[] = {{Py_tp_new, (void *)new_model},
+                                  {Py_tp_dealloc, (void *)free_model},
+                                  {Py_tp_methods, methods},
+                                  {0}};
+    static PyType_Spec spec = {.name = "fusile._native.Model",
+                               .basicsize = sizeof(model_object),
+                               .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+                               .slots = slots};
+    PyObject *type = PyType_FromSpec(&spec);
+    bool is_added = type && PyModule_AddObjectRef(module, "Model", type) == 0;
+    Py_XDECREF(type);
+    return is_added;
+}

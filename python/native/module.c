@@ -1,0 +1,59 @@
+#include "module.h"
+
+#include "arrays.h"
+#include "model.h"
+
+static PyObject *error_type, *unsupported_type;
+
+PyObject *raise_error(const fus_error *error)
+{
+    PyObject *message =
+        PyUnicode_DecodeUTF8(error->message, (Py_ssize_t)strlen(error->message), "replace");
+    if (message)
+        PyErr_SetObject(error->status == FUS_UNSUPPORTED ? unsupported_type : error_type, message);
+    Py_XDECREF(message);
+    return NULL;
+}
+
+PyObject *name_to_python(const char *name)
+{
+    return PyUnicode_DecodeUTF8(name, (Py_ssize_t)strlen(name), "surrogateescape");
+}
+
+PyObject *import_from(const char *module, const char *name)
+{
+    PyObject *imported = PyImport_ImportModule(module);
+    PyObject *attribute = imported ? PyObject_GetAttrString(imported, name) : NULL;
+    Py_XDECREF(imported);
+    return attribute;
+}
+
+static PyObject *stats(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments))
+{
+#define STAT(name, id) name, (unsigned long long)fus_stat_total(FUS_STAT_##id)
+    return Py_BuildValue("{sKsKsKsK}", STAT("kernels_compiled", KERNELS_COMPILED),
+                         STAT("kernels_run", KERNELS_RUN), STAT("interpreted_ops", INTERPRETED_OPS),
+                         STAT("plans_built", PLANS_BUILT));
+#undef STAT
+}
+
+static bool fill_module(PyObject *module)
+{
+    error_type = import_from("fusile._errors", "Error");
+    unsupported_type = error_type ? import_from("fusile._errors", "UnsupportedError") : NULL;
+    return unsupported_type && start_arrays() && add_model_type(module) &&
+           PyModule_AddStringConstant(module, "version", fus_version()) == 0;
+}
+
+PyMODINIT_FUNC PyInit__native(void);
+
+PyMODINIT_FUNC PyInit__native(void)
+{
+    static PyMethodDef functions[] = {{"stats", stats, METH_NOARGS, NULL}, {0}};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "fusile._native",
+                                     .m_size = -1, .m_methods = functions};
+    PyObject *module = PyModule_Create(&definition);
+    if (module && !fill_module(module))
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,22 @@
+/* fusile._native: the part of the Python package that every call of a model passes through.
+ *
+ * As everywhere in Python's C API, a function that fails sets an exception and returns NULL or
+ * false. */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "base/status.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+/* Raises fusile.Error or fusile.UnsupportedError, and returns NULL. */
+PyObject *raise_error(const fus_error *error);
+
+/* Names round-trip even if they are not UTF-8, as file names do. */
+PyObject *name_to_python(const char *name);
+
+/* A new reference to an attribute of a module. */
+PyObject *import_from(const char *module, const char *name);

@@ -1,0 +1,65 @@
+"""Fixtures for all Python tests. They test whichever fusile `import` finds, and its command."""
+
+import os
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+import fusile
+
+# Where an in-tree build keeps its programs; see python/CMakeLists.txt.
+BUILT_PROGRAMS = Path(fusile.__file__).parents[2] / "bin"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cli", type=Path, help="the fusile command, if not the package's own")
+    parser.addoption("--c-example", type=Path, help="the program built from examples/embed.c")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kernel_cache(tmp_path_factory):
+    """Keeps tests out of the user's cache, unless FUSILE_CACHE_DIR names one to reuse."""
+    if "FUSILE_CACHE_DIR" not in os.environ:
+        os.environ["FUSILE_CACHE_DIR"] = str(tmp_path_factory.mktemp("kernels"))
+
+
+@pytest.fixture(scope="session")
+def cli_path(request):
+    built = BUILT_PROGRAMS / "fusile"
+    installed = Path(sysconfig.get_path("scripts")) / "fusile"
+    return (request.config.getoption("--cli") or (built if built.exists() else installed)).resolve()
+
+
+@pytest.fixture(scope="session")
+def cli(cli_path):
+    """cli("run", path, status=2, env={...}) runs the command and checks its exit status."""
+
+    def run(*arguments, status=0, env=None, **options):
+        result = subprocess.run(
+            [cli_path, *map(str, arguments)],
+            env=os.environ | (env or {}),
+            capture_output=True,
+            text=True,
+            **options,
+        )
+        assert result.returncode == status, result.stdout + result.stderr
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def c_example(request):
+    path = request.config.getoption("--c-example") or BUILT_PROGRAMS / "embed"
+    if not path.exists():
+        pytest.skip("needs --c-example, the program built from examples/embed.c")
+    return path.resolve()
+
+
+@pytest.fixture(scope="session")
+def minilm_path():
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
