@@ -28,7 +28,7 @@ typedef struct {
 /* Whether the plan is right for the inputs. If it is, they are valid. Takes no lock. */
 bool fus_plan_serves(const fus_cached_plan *cached, const fus_tensor *inputs);
 
-/* Finds or makes the plan for inputs that are valid. */
+/* Finds the plan for the inputs, or checks them and makes one. */
 fus_status fus_hold_plan(fus_model *model, const fus_tensor *inputs, fus_cached_plan **cached,
                          fus_error *error);
 /* `cached` may be NULL. */

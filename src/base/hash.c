@@ -1,5 +1,7 @@
 #include "base/hash.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #define XXH_INLINE_ALL
@@ -20,6 +22,14 @@ fus_hash fus_hash_extend(fus_hash prefix, const void *bytes, size_t size)
 {
     const fus_hash pair[] = {prefix, fus_hash_bytes(bytes, size)};
     return fus_hash_bytes(pair, sizeof pair);
+}
+
+fus_digits fus_hash_digits(fus_hash hash)
+{
+    fus_digits digits;
+    (void)snprintf(digits.text, sizeof digits.text, "%016" PRIx64 "%016" PRIx64, hash.high,
+                   hash.low);
+    return digits;
 }
 
 struct fus_table_slot {

@@ -19,6 +19,15 @@ static inline bool fus_hash_equal(fus_hash a, fus_hash b)
     return a.low == b.low && a.high == b.high;
 }
 
+#define FUS_HASH_DIGITS 32
+
+typedef struct {
+    char text[FUS_HASH_DIGITS + 1];
+} fus_digits;
+
+/* In lower-case hexadecimal. */
+fus_digits fus_hash_digits(fus_hash hash);
+
 /* Maps hashes to indices. Starts as {0}. */
 typedef struct {
     struct fus_table_slot *slots;

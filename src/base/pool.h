@@ -1,7 +1,9 @@
 /* The process's worker threads. They spin briefly between jobs, then sleep. */
 #pragma once
 
-#include <stdint.h>
+#include "base/quota.h"
+
+#define FUS_MAX_THREADS 1024
 
 /* `worker` is below the `threads` of the call, and no two tasks with the same one run at once. */
 typedef void fus_task(void *job, int64_t task, int worker);
@@ -11,6 +13,3 @@ typedef void fus_task(void *job, int64_t task, int worker);
  * core from job to job, and then helps the others. If the pool is busy or cannot start a thread,
  * fewer threads do the work. */
 void fus_parallel(fus_task *run, void *job, int64_t count, int threads);
-
-/* The cores that this process may use, given its affinity and its cgroup's quota. */
-int fus_usable_cores(void);

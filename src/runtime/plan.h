@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "base/lock.h"
 #include "runtime/options.h"
 #include "target/cpu/executable.h"
 
@@ -23,6 +24,7 @@ typedef struct {
     const fus_options *options;
     fus_executable *executable;
 
+    fus_lock building;
     atomic_bool is_built;
     bool is_interpreted; /* Once built: there is no C compiler, and a function is not cached. */
 } fus_plan;

@@ -1,0 +1,96 @@
+#include "api/model.h"
+
+#include "frontend/load.h"
+#include "runtime/buffer.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+const char *fus_version(void)
+{
+    return FUS_VERSION;
+}
+
+static fus_status configure(fus_model *model, const fus_options *options, fus_error *error)
+{
+    if (options)
+        model->options = *options;
+    FUS_TRY(fus_resolve_options(&model->options, error));
+    (void)snprintf(model->warning, sizeof model->warning,
+                   "the C compiler '%s' was not found and the kernels are not in the cache, so the "
+                   "model runs on the slow interpreter; install gcc or clang, or set FUSILE_CC",
+                   model->options.cc);
+    return fus_store_new(&model->store, error);
+}
+
+fus_status fus_model_adopt(fus_program *program, const fus_options *options, fus_model **model,
+                           fus_error *error)
+{
+    fus_model *made = calloc(1, sizeof *made);
+    fus_status status =
+        made ? configure(made, options, error) : fus_fail(error, FUS_NO_MEMORY, "out of memory");
+    if (status != FUS_OK) {
+        fus_program_free(program);
+        free(made);
+        return status;
+    }
+    made->program = program;
+    *model = made;
+    return FUS_OK;
+}
+
+fus_status fus_model_load(const char *path, const fus_options *options, fus_model **model,
+                          fus_error *error)
+{
+    if (!path)
+        return fus_fail(error, FUS_INVALID, "the model's path is NULL");
+    fus_program *program;
+    FUS_TRY(fus_read_file(path, &program, error));
+    return fus_model_adopt(program, options, model, error);
+}
+
+fus_status fus_model_load_bytes(const void *bytes, size_t size, const fus_options *options,
+                                fus_model **model, fus_error *error)
+{
+    if (!bytes && size > 0)
+        return fus_fail(error, FUS_INVALID, "the model's bytes are NULL");
+    fus_program *program;
+    FUS_TRY(fus_read_bytes(bytes, size, &program, error));
+    return fus_model_adopt(program, options, model, error);
+}
+
+void fus_model_free(fus_model *model)
+{
+    if (!model)
+        return;
+    fus_drop_all_plans(&model->plans);
+    fus_store_free(model->store);
+    fus_program_free(model->program);
+    free(model);
+    fus_release_spare_buffers();
+}
+
+size_t fus_model_input_count(const fus_model *model)
+{
+    return model->program->inputs.count;
+}
+
+size_t fus_model_output_count(const fus_model *model)
+{
+    return model->program->outputs.count;
+}
+
+const fus_port *fus_model_input(const fus_model *model, size_t index)
+{
+    return index < fus_model_input_count(model) ? &model->program->inputs.items[index] : NULL;
+}
+
+const fus_port *fus_model_output(const fus_model *model, size_t index)
+{
+    return index < fus_model_output_count(model) ? &model->program->outputs.items[index] : NULL;
+}
+
+const char *fus_model_warning(const fus_model *model)
+{
+    return model->has_warning ? model->warning : NULL;
+}

@@ -1,0 +1,144 @@
+#include "api/plan_cache.h"
+
+#include "api/model.h"
+#include "api/validate.h"
+
+static fus_hash hash_pinned_values(const fus_cached_plan *cached, const fus_tensor *inputs)
+{
+    const fus_graph *graph = &cached->plan->graph;
+    fus_hash hash = {0};
+    for (uint32_t i = 0; i < graph->pinned_inputs.count; i++) {
+        uint32_t input = graph->pinned_inputs.items[i];
+        hash = fus_hash_elements(hash, inputs[input].data, &cached->inputs[input]);
+    }
+    return hash;
+}
+
+bool fus_plan_serves(const fus_cached_plan *cached, const fus_tensor *inputs)
+{
+    for (size_t i = 0; i < cached->input_count; i++)
+        if (!fus_has_layout(&inputs[i], &cached->inputs[i]) ||
+            !fus_is_address_for(inputs[i].data, &cached->inputs[i]))
+            return false;
+    return fus_hash_equal(hash_pinned_values(cached, inputs), cached->pinned_values);
+}
+
+typedef struct {
+    const fus_program *program;
+    const fus_tensor *inputs;
+    fus_plan *plan;
+    fus_cached_plan *cached;
+} planning;
+
+static fus_cached_plan *describe_plan(fus_plan *plan, const fus_tensor *inputs, size_t input_count)
+{
+    const fus_graph *graph = &plan->graph;
+    fus_cached_plan *cached = FUS_NEW(&plan->arena, fus_cached_plan, 1);
+    *cached = (fus_cached_plan){.plan = plan,
+                                .input_count = input_count,
+                                .output_count = graph->outputs.count,
+                                .inputs = FUS_NEW(&plan->arena, fus_layout, input_count),
+                                .outputs = FUS_NEW(&plan->arena, fus_layout, graph->outputs.count)};
+    for (size_t i = 0; i < input_count; i++)
+        cached->inputs[i] = fus_layout_of(&inputs[i]);
+    for (size_t i = 0; i < cached->output_count; i++) {
+        const fus_node *output = fus_at(graph, graph->outputs.items[i]);
+        cached->outputs[i] = fus_dense_layout(output->dtype, &output->shape);
+    }
+    cached->pinned_values = hash_pinned_values(cached, inputs);
+    return cached;
+}
+
+static fus_status lower_and_compile(void *job, fus_error *error)
+{
+    planning *p = job;
+    (void)fus_lower(p->program, p->inputs, &p->plan->graph); /* The graph keeps its failure. */
+    FUS_TRY(fus_plan_compile(p->plan, error));
+    p->cached = describe_plan(p->plan, p->inputs, p->program->inputs.count);
+    return FUS_OK;
+}
+
+static void let_go(fus_cached_plan *cached)
+{
+    if (--cached->holders == 0)
+        fus_plan_free(cached->plan);
+}
+
+/* Puts an entry first, by moving those before `gap` down into it. */
+static void put_first(fus_plan_cache *cache, fus_cached_plan *cached, int gap)
+{
+    for (int i = gap; i > 0; i--)
+        cache->entries[i] = cache->entries[i - 1];
+    cache->entries[0] = cached;
+}
+
+static fus_cached_plan *hold_existing(fus_plan_cache *cache, const fus_tensor *inputs)
+{
+    fus_cached_plan *found = NULL;
+    fus_acquire(&cache->lock);
+    for (int i = 0; !found && i < cache->count; i++) {
+        if (fus_plan_serves(cache->entries[i], inputs)) {
+            found = cache->entries[i];
+            found->holders++;
+            put_first(cache, found, i);
+        }
+    }
+    fus_release(&cache->lock);
+    return found;
+}
+
+/* The new plan has its leases before the oldest returns its own, so packed weights stay. */
+static void hold_new(fus_plan_cache *cache, fus_cached_plan *cached)
+{
+    cached->holders = 2;
+    fus_acquire(&cache->lock);
+    if (cache->count == FUS_MAX_PLANS)
+        let_go(cache->entries[--cache->count]);
+    put_first(cache, cached, cache->count++);
+    fus_release(&cache->lock);
+}
+
+static fus_status make_plan(fus_model *model, const fus_tensor *inputs, fus_cached_plan **cached,
+                            fus_error *error)
+{
+    planning job = {.program = model->program, .inputs = inputs};
+    FUS_TRY(fus_validate_inputs(model->program, inputs, error));
+    FUS_TRY(fus_plan_new(model->store, &model->options, &job.plan, error));
+    fus_status status = fus_guarded(lower_and_compile, &job, error);
+    if (status != FUS_OK) {
+        fus_plan_free(job.plan);
+        return status;
+    }
+    hold_new(&model->plans, job.cached);
+    *cached = job.cached;
+    return FUS_OK;
+}
+
+fus_status fus_hold_plan(fus_model *model, const fus_tensor *inputs, fus_cached_plan **cached,
+                         fus_error *error)
+{
+    fus_plan_cache *cache = &model->plans;
+    if ((*cached = hold_existing(cache, inputs)))
+        return FUS_OK;
+
+    fus_acquire(&cache->planning);
+    *cached = hold_existing(cache, inputs); /* Another thread may have made it meanwhile. */
+    fus_status status = *cached ? FUS_OK : make_plan(model, inputs, cached, error);
+    fus_release(&cache->planning);
+    return status;
+}
+
+void fus_drop_plan(fus_plan_cache *cache, fus_cached_plan *cached)
+{
+    if (!cached)
+        return;
+    fus_acquire(&cache->lock);
+    let_go(cached);
+    fus_release(&cache->lock);
+}
+
+void fus_drop_all_plans(fus_plan_cache *cache)
+{
+    while (cache->count > 0)
+        fus_drop_plan(cache, cache->entries[--cache->count]);
+}

@@ -1,0 +1,242 @@
+#include "api/validate.h"
+
+#include "base/writer.h"
+
+#include <inttypes.h>
+
+/* Where a named dimension first got its size. */
+typedef struct {
+    const fus_port *port;
+    int axis;
+    int64_t size;
+} binding;
+
+typedef struct {
+    const fus_program *program;
+    const fus_tensor *inputs;
+    fus_arena arena;
+    fus_table by_name;
+    FUS_LIST(binding) bindings;
+} input_check;
+
+static const char *declared_shape(fus_arena *arena, const fus_port *port)
+{
+    fus_writer text = {.arena = arena};
+    fus_write(&text, "[");
+    for (int axis = 0; axis < port->rank; axis++) {
+        const char *separator = axis ? ", " : "";
+        if (port->shape[axis] != FUS_UNKNOWN)
+            fus_write(&text, "%s%" PRId64, separator, port->shape[axis]);
+        else
+            fus_write(&text, "%s%s", separator,
+                      port->dim_names[axis] ? port->dim_names[axis] : "?");
+    }
+    fus_write(&text, "]");
+    return fus_text(&text);
+}
+
+static fus_status check_dtype(const fus_tensor *tensor, fus_dtype expected, fus_error *error)
+{
+    if (tensor->dtype == expected)
+        return FUS_OK;
+    if (!fus_dtype_name(tensor->dtype))
+        return fus_fail(error, FUS_INVALID, "found dtype number %d; expected %s", tensor->dtype,
+                        fus_dtype_name(expected));
+    return fus_fail(error, FUS_INVALID, "found dtype %s; expected %s",
+                    fus_dtype_name(tensor->dtype), fus_dtype_name(expected));
+}
+
+static fus_status check_shape_is_valid(fus_arena *arena, const fus_tensor *tensor, fus_error *error)
+{
+    if (tensor->rank < 0 || tensor->rank > FUS_MAX_RANK)
+        return fus_fail(error, FUS_INVALID, "found rank %d; expected 0 to %d", tensor->rank,
+                        FUS_MAX_RANK);
+    fus_shape shape = fus_tensor_shape(tensor);
+    if (!fus_shape_is_valid(&shape))
+        return fus_fail(error, FUS_INVALID,
+                        "found shape %s; expected no negative size, and at most %" PRId64
+                        " elements",
+                        fus_shape_text(arena, &shape), FUS_MAX_ELEMENTS);
+    return FUS_OK;
+}
+
+static fus_status check_strides(const fus_tensor *tensor, const fus_shape *shape, fus_error *error)
+{
+    if (!tensor->strides || fus_elements(shape) == 0)
+        return FUS_OK;
+    int64_t room = FUS_MAX_ELEMENTS - 1;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int64_t steps = shape->dims[axis] - 1, stride = tensor->strides[axis];
+        if (steps == 0)
+            continue;
+        if (stride > room / steps || stride < -room / steps)
+            return fus_fail(error, FUS_INVALID,
+                            "found stride %" PRId64 " on axis %d; expected strides that span at "
+                            "most %" PRId64 " elements",
+                            stride, axis, FUS_MAX_ELEMENTS);
+        room -= steps * imaxabs(stride);
+    }
+    return FUS_OK;
+}
+
+static fus_status check_address(const void *data, const fus_layout *layout, fus_error *error)
+{
+    if (fus_is_address_for(data, layout))
+        return FUS_OK;
+    if (!data)
+        return fus_fail(error, FUS_INVALID, "found NULL data; expected %" PRId64 " elements",
+                        fus_elements(&layout->shape));
+    return fus_fail(error, FUS_INVALID, "found data at %p; expected it aligned to %zu bytes", data,
+                    layout->element_bytes);
+}
+
+static fus_status bind_dimension(input_check *check, binding found, fus_error *error)
+{
+    const char *name = found.port->dim_names[found.axis];
+    fus_hash key = fus_hash_text(name);
+    uint32_t index = fus_table_get(&check->by_name, key);
+    if (index == FUS_ABSENT) {
+        fus_table_set(&check->arena, &check->by_name, key, check->bindings.count);
+        FUS_PUSH(&check->arena, check->bindings, found);
+        return FUS_OK;
+    }
+    binding first = check->bindings.items[index];
+    if (found.size == first.size)
+        return FUS_OK;
+    return fus_fail(error, FUS_INVALID,
+                    "found size %" PRId64 " for dimension '%s' on axis %d; expected %" PRId64
+                    ", as on axis %d of input '%s'",
+                    found.size, name, found.axis, first.size, first.axis, first.port->name);
+}
+
+static fus_status check_declared_shape(input_check *check, const fus_port *port,
+                                       const fus_shape *shape, fus_error *error)
+{
+    fus_arena *arena = &check->arena;
+    if (port->rank != FUS_UNKNOWN && shape->rank != port->rank)
+        return fus_fail(error, FUS_INVALID, "found rank %d, shape %s; expected rank %d, shape %s",
+                        shape->rank, fus_shape_text(arena, shape), port->rank,
+                        declared_shape(arena, port));
+    for (int axis = 0; axis < port->rank; axis++) {
+        int64_t size = shape->dims[axis];
+        if (port->shape[axis] != FUS_UNKNOWN && size != port->shape[axis])
+            return fus_fail(error, FUS_INVALID, "found shape %s; expected %s",
+                            fus_shape_text(arena, shape), declared_shape(arena, port));
+        if (port->shape[axis] == FUS_UNKNOWN && port->dim_names[axis])
+            FUS_TRY(bind_dimension(check, (binding){port, axis, size}, error));
+    }
+    return FUS_OK;
+}
+
+static fus_status check_input(input_check *check, const fus_port *port, const fus_tensor *tensor,
+                              fus_error *error)
+{
+    if (tensor->dtype == FUS_NO_DTYPE && port->is_optional)
+        return FUS_OK;
+    if (tensor->dtype == FUS_NO_DTYPE)
+        return fus_fail(error, FUS_INVALID, "missing; expected a tensor of %s",
+                        fus_dtype_name(port->dtype));
+    FUS_TRY(check_dtype(tensor, port->dtype, error));
+    FUS_TRY(check_shape_is_valid(&check->arena, tensor, error));
+    fus_shape shape = fus_tensor_shape(tensor);
+    FUS_TRY(check_declared_shape(check, port, &shape, error));
+    FUS_TRY(check_strides(tensor, &shape, error));
+    fus_layout layout = fus_layout_of(tensor);
+    return check_address(tensor->data, &layout, error);
+}
+
+static fus_status check_inputs(void *job, fus_error *error)
+{
+    input_check *check = job;
+    for (uint32_t i = 0; i < check->program->inputs.count; i++) {
+        const fus_port *port = &check->program->inputs.items[i];
+        fus_status status = check_input(check, port, &check->inputs[i], error);
+        if (status != FUS_OK) {
+            fus_locate(error, "input '%s'", port->name);
+            return status;
+        }
+    }
+    return FUS_OK;
+}
+
+fus_status fus_validate_inputs(const fus_program *program, const fus_tensor *inputs,
+                               fus_error *error)
+{
+    input_check check = {.program = program, .inputs = inputs};
+    fus_status status = fus_guarded(check_inputs, &check, error);
+    fus_arena_release(&check.arena);
+    return status;
+}
+
+typedef struct {
+    const fus_tensor *tensor;
+    const fus_layout *expected;
+    fus_arena arena;
+} mismatch;
+
+static fus_status describe_mismatch(void *job, fus_error *error)
+{
+    mismatch *m = job;
+    FUS_TRY(check_dtype(m->tensor, m->expected->dtype, error));
+    FUS_TRY(check_shape_is_valid(&m->arena, m->tensor, error));
+    fus_shape shape = fus_tensor_shape(m->tensor);
+    if (fus_shape_equal(&shape, &m->expected->shape))
+        return fus_fail(error, FUS_INVALID, "found strides; expected a dense, row-major tensor");
+    return fus_fail(error, FUS_INVALID, "found shape %s; expected %s",
+                    fus_shape_text(&m->arena, &shape),
+                    fus_shape_text(&m->arena, &m->expected->shape));
+}
+
+/* The first of the tensors that shares bytes with a dense output, or `count`. */
+static size_t find_overlap(const void *data, int64_t bytes, const fus_tensor *tensors,
+                           const fus_layout *layouts, size_t count)
+{
+    for (size_t i = 0; bytes > 0 && i < count; i++) {
+        int64_t distance = (int64_t)((uintptr_t)data - (uintptr_t)tensors[i].data);
+        if (tensors[i].data && layouts[i].high > 0 && distance < layouts[i].high &&
+            distance > layouts[i].low - bytes)
+            return i;
+    }
+    return count;
+}
+
+static fus_status check_output(const fus_program *program, const fus_cached_plan *cached,
+                               const fus_tensor *inputs, const fus_tensor *outputs, size_t index,
+                               fus_error *error)
+{
+    const fus_tensor *output = &outputs[index];
+    const fus_layout *layout = &cached->outputs[index];
+    if (!fus_has_layout(output, layout)) {
+        mismatch job = {.tensor = output, .expected = layout};
+        fus_status status = fus_guarded(describe_mismatch, &job, error);
+        fus_arena_release(&job.arena);
+        return status;
+    }
+    FUS_TRY(check_address(output->data, layout, error));
+
+    size_t at =
+        find_overlap(output->data, layout->high, inputs, cached->inputs, cached->input_count);
+    if (at < cached->input_count)
+        return fus_fail(error, FUS_INVALID, "overlaps input '%s'", program->inputs.items[at].name);
+    at = find_overlap(output->data, layout->high, outputs, cached->outputs, index);
+    if (at < index)
+        return fus_fail(error, FUS_INVALID, "overlaps output '%s'",
+                        program->outputs.items[at].name);
+    return FUS_OK;
+}
+
+fus_status fus_validate_outputs(const fus_program *program, const fus_cached_plan *cached,
+                                const fus_tensor *inputs, const fus_tensor *outputs,
+                                fus_error *error)
+{
+    for (size_t i = 0; i < cached->output_count; i++) {
+        if (!outputs[i].data)
+            continue;
+        fus_status status = check_output(program, cached, inputs, outputs, i, error);
+        if (status != FUS_OK) {
+            fus_locate(error, "output '%s'", program->outputs.items[i].name);
+            return status;
+        }
+    }
+    return FUS_OK;
+}

@@ -1,0 +1,13 @@
+/* Checks on the caller's tensors. A message names the port, what was found and what was expected.
+ * These need no guard. */
+#pragma once
+
+#include "api/plan_cache.h"
+#include "ops/program.h"
+
+fus_status fus_validate_inputs(const fus_program *program, const fus_tensor *inputs,
+                               fus_error *error);
+/* Those whose memory the caller supplies must be as the plan gives them, and overlap nothing. */
+fus_status fus_validate_outputs(const fus_program *program, const fus_cached_plan *cached,
+                                const fus_tensor *inputs, const fus_tensor *outputs,
+                                fus_error *error);

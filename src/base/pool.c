@@ -1,0 +1,221 @@
+/* Each worker has a mailbox on a cache line of its own, and one word in it says who may act:
+ *
+ *     IDLE -> ASLEEP                the worker, after spinning in vain
+ *     IDLE or ASLEEP -> OFFERED     the caller, who has put a job there
+ *     OFFERED -> IDLE               the caller, who has run out of tasks and takes the offer back
+ *     OFFERED -> WORKING            the worker
+ *     WORKING -> AWAITED            the caller, after spinning in vain
+ *     WORKING or AWAITED -> IDLE    the worker, who has run out of tasks
+ *
+ * So a worker that is slow to wake, or has lost its core, costs the caller nothing.
+ */
+#include "base/pool.h"
+
+#include "base/integer.h"
+
+#include <fenv.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { IDLE, ASLEEP, OFFERED, WORKING, AWAITED };
+
+enum {
+    LINE_BYTES = 128, /* Cores fetch cache lines in pairs. */
+    SPIN_NANOSECONDS = 500 * 1000,
+    PAUSES_PER_YIELD = 512,
+};
+
+typedef struct {
+    fus_task *run;
+    void *job;
+    int threads;
+} offer;
+
+typedef struct {
+    alignas(LINE_BYTES) atomic_int state;
+    offer offer;
+    atomic_int core; /* Where the worker last ran. */
+    int shunned_core;
+    pthread_t thread;
+} mailbox;
+
+typedef struct {
+    alignas(LINE_BYTES) _Atomic int64_t next;
+    int64_t end;
+} share;
+
+/* The caller is worker 0, and needs no mailbox. */
+static struct {
+    atomic_bool is_taken;
+    int started;
+    mailbox mailboxes[FUS_MAX_THREADS];
+    share shares[FUS_MAX_THREADS];
+} pool;
+
+static void forget_workers(void)
+{
+    pool.started = 0;
+    pool.is_taken = false;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_workers);
+}
+
+static int64_t nanoseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+static void pause_briefly(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+static bool changes_soon(const atomic_int *state, int from)
+{
+    for (int i = 0; i < PAUSES_PER_YIELD; i++) {
+        if (*state != from)
+            return true;
+        pause_briefly();
+    }
+    return false;
+}
+
+static bool change(atomic_int *state, int from, int to)
+{
+    return atomic_compare_exchange_strong(state, &from, to);
+}
+
+/* Returns once the state has left `awake`, which it replaces by `asleep` if that takes long. */
+static void await_change(atomic_int *state, int awake, int asleep)
+{
+    for (int64_t deadline = 0; !changes_soon(state, awake);) {
+        int64_t now = nanoseconds();
+        if (deadline == 0)
+            deadline = now + SPIN_NANOSECONDS;
+        if (now < deadline)
+            sched_yield();
+        else if (change(state, awake, asleep))
+            while (*state == asleep)
+                syscall(SYS_futex, state, FUTEX_WAIT_PRIVATE, asleep, NULL);
+    }
+}
+
+static void announce(atomic_int *state, int news, int asleep)
+{
+    if (atomic_exchange(state, news) == asleep)
+        syscall(SYS_futex, state, FUTEX_WAKE_PRIVATE, 1);
+}
+
+static void run_tasks(offer work, int worker)
+{
+    for (int i = 0; i < work.threads; i++) {
+        share *tasks = &pool.shares[(worker + i) % work.threads];
+        for (int64_t task; tasks->next < tasks->end && (task = tasks->next++) < tasks->end;)
+            work.run(work.job, task, worker);
+    }
+}
+
+static void *serve(void *argument)
+{
+    mailbox *box = argument;
+    pthread_setname_np(pthread_self(), "fusile");
+    fesetmode(FE_DFL_MODE);
+    for (;;) {
+        atomic_store_explicit(&box->core, sched_getcpu(), memory_order_relaxed);
+        await_change(&box->state, IDLE, ASLEEP);
+        if (change(&box->state, OFFERED, WORKING)) {
+            run_tasks(box->offer, (int)(box - pool.mailboxes));
+            announce(&box->state, IDLE, AWAITED);
+        }
+    }
+    return NULL;
+}
+
+/* A worker inherits a full signal mask, so the program's handlers run on its own threads. */
+static bool start_worker(mailbox *box)
+{
+    *box = (mailbox){.state = IDLE, .core = -1, .shunned_core = -1};
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    bool has_started = pthread_create(&box->thread, NULL, serve, box) == 0;
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    if (has_started)
+        pthread_detach(box->thread);
+    return has_started;
+}
+
+/* Linux likes to wake a thread on its waker's core, and may leave the two there for milliseconds
+ * while another core idles. So a worker is allowed every core of the caller's but its present one.
+ */
+static void keep_away(mailbox *box, int callers_core)
+{
+    if (box->shunned_core == callers_core)
+        return;
+    bool is_settled = box->state != ASLEEP && box->core >= 0 && box->core != callers_core;
+    cpu_set_t allowed;
+    if (is_settled || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return;
+    if (CPU_COUNT(&allowed) > 1)
+        CPU_CLR(callers_core, &allowed);
+    pthread_setaffinity_np(box->thread, sizeof allowed, &allowed);
+    box->shunned_core = callers_core;
+}
+
+static void deal_shares(int64_t count, int threads)
+{
+    int64_t next = 0;
+    for (int i = 0; i < threads; i++) {
+        atomic_store_explicit(&pool.shares[i].next, next, memory_order_relaxed);
+        next += count / threads + (i < count % threads);
+        pool.shares[i].end = next;
+    }
+}
+
+static void run_on_pool(offer work, int64_t count)
+{
+    while (pool.started + 1 < work.threads && start_worker(&pool.mailboxes[pool.started + 1]))
+        pool.started++;
+    work.threads = (int)fus_min(work.threads, pool.started + 1);
+    deal_shares(count, work.threads);
+
+    int core = sched_getcpu();
+    for (int i = 1; i < work.threads; i++) {
+        mailbox *box = &pool.mailboxes[i];
+        keep_away(box, core);
+        box->offer = work;
+        announce(&box->state, OFFERED, ASLEEP);
+    }
+    run_tasks(work, 0);
+    for (int i = 1; i < work.threads; i++)
+        if (!change(&pool.mailboxes[i].state, OFFERED, IDLE))
+            await_change(&pool.mailboxes[i].state, WORKING, AWAITED);
+}
+
+void fus_parallel(fus_task *run, void *job, int64_t count, int threads)
+{
+    offer work = {run, job, (int)fus_min(fus_min(threads, count), FUS_MAX_THREADS)};
+    if (work.threads > 1 && !atomic_exchange(&pool.is_taken, true)) {
+        run_on_pool(work, count);
+        atomic_store_explicit(&pool.is_taken, false, memory_order_release);
+        return;
+    }
+    for (int64_t task = 0; task < count; task++)
+        run(job, task, 0);
+}

@@ -1,0 +1,18 @@
+/* How much of the machine this process may use. */
+#pragma once
+
+#include <stdint.h>
+
+/* The cores that this process may use, given its affinity and its cgroup's quota. */
+int fus_usable_cores(void);
+/* Bytes of memory and swap, or the cgroup's limit if that is less. */
+int64_t fus_usable_memory(void);
+
+/* INT64_MAX stands for no limit. */
+typedef struct {
+    int64_t cores, bytes;
+} fus_cgroup_limits;
+
+/* The tightest limits on a process's cgroups, of version 1 or 2, and on their ancestors.
+ * `membership` is a file like /proc/self/cgroup, and `mount` a directory like /sys/fs/cgroup. */
+fus_cgroup_limits fus_read_cgroup_limits(const char *membership, const char *mount);

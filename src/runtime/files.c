@@ -1,0 +1,55 @@
+#include "runtime/files.h"
+
+#include "base/integer.h"
+
+#include <ftw.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+const char *fus_read_up_to(fus_arena *arena, const char *path, size_t limit, size_t *size)
+{
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return NULL;
+    size_t capacity = (size_t)fus_min(status.st_size, (int64_t)limit);
+    char *bytes = fus_alloc(arena, capacity + 1, 1);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return NULL;
+    *size = fread(bytes, 1, capacity, file);
+    (void)fclose(file);
+    return bytes;
+}
+
+bool fus_write_text(const char *path, const char *text)
+{
+    FILE *file = fopen(path, "we");
+    if (!file)
+        return false;
+    bool is_written = fputs(text, file) >= 0;
+    return fclose(file) == 0 && is_written;
+}
+
+void fus_make_directories(fus_arena *arena, const char *path)
+{
+    char *prefix = fus_format(arena, "%s/", path);
+    for (char *slash = prefix; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(prefix, S_IRWXU);
+        *slash = '/';
+    }
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status, (void)type, (void)walk;
+    (void)remove(path);
+    return 0;
+}
+
+void fus_remove_directory(const char *path)
+{
+    enum { OPEN_DIRECTORIES = 4 };
+    nftw(path, remove_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}

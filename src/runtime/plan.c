@@ -1,0 +1,151 @@
+#include "runtime/plan.h"
+
+#include "base/integer.h"
+#include "base/lock.h"
+#include "base/quota.h"
+#include "reference/reference.h"
+#include "runtime/buffer.h"
+#include "runtime/functions.h"
+#include "runtime/stats.h"
+
+#include <stdlib.h>
+
+static fus_status start_graph(void *job, fus_error *error)
+{
+    (void)error;
+    fus_plan *plan = job;
+    fus_graph_init(&plan->graph, &plan->arena, &plan->leases, &plan->graph_error);
+    return FUS_OK;
+}
+
+fus_status fus_plan_new(fus_store *store, const fus_options *options, fus_plan **plan,
+                        fus_error *error)
+{
+    fus_plan *made = calloc(1, sizeof *made);
+    if (!made)
+        return fus_fail(error, FUS_NO_MEMORY, "out of memory");
+    made->leases = (fus_leases){.store = store, .arena = &made->arena};
+    made->options = options;
+    fus_status status = fus_guarded(start_graph, made, error);
+    if (status == FUS_OK)
+        *plan = made;
+    else
+        fus_plan_free(made);
+    return status;
+}
+
+static fus_status compile(void *job, fus_error *error)
+{
+    fus_plan *plan = job;
+    const fus_options *options = plan->options;
+    const fus_cpu_options cpu = {.isa = options->isa,
+                                 .threads = options->threads,
+                                 .cache_dir = *options->cache_dir ? options->cache_dir : NULL};
+    FUS_TRY(fus_fold_constants(&plan->graph, error));
+    fus_status status = fus_cpu_compile(&plan->graph, &cpu, &plan->executable, error);
+    return status == FUS_UNSUPPORTED ? FUS_OK : status; /* TEMPORARY: no back end yet. */
+}
+
+fus_status fus_plan_compile(fus_plan *plan, fus_error *error)
+{
+    if (plan->graph_error.status != FUS_OK)
+        return fus_fail(error, plan->graph_error.status, "%s", plan->graph_error.message);
+    FUS_TRY(fus_guarded(compile, plan, error));
+    fus_stat_add(FUS_STAT_PLANS_BUILT, 1);
+    return FUS_OK;
+}
+
+/* Linux grants more memory than it has, and then kills the process that uses it. */
+static fus_status check_fit(const char *what, double bytes, fus_error *error)
+{
+    double usable = (double)fus_usable_memory();
+    if (bytes <= usable)
+        return FUS_OK;
+    return fus_fail(error, FUS_NO_MEMORY, "%s would take %.3f GB; this process may use %.3f GB",
+                    what, bytes / 1e9, usable / 1e9);
+}
+
+static double run_bytes(const fus_plan *plan)
+{
+    double bytes = (double)fus_cpu_workspace_bytes(plan->executable);
+    for (uint32_t i = 0; i < plan->graph.outputs.count; i++)
+        bytes += (double)fus_node_bytes(fus_at(&plan->graph, plan->graph.outputs.items[i]));
+    return bytes;
+}
+
+/* The interpreter stores every node, also those that a kernel would only pass through. */
+static fus_status check_interpreter_fit(void *job, fus_error *error)
+{
+    const fus_graph *graph = job;
+    const bool *is_live = fus_live_nodes(graph, graph->arena);
+    int64_t largest = 0;
+    for (uint32_t i = 0; i < graph->nodes.count; i++)
+        if (is_live[i] && graph->nodes.items[i].op != FUS_OP_INPUT)
+            largest = fus_max(largest, fus_node_bytes(&graph->nodes.items[i]));
+    return check_fit("the interpreter's largest tensor", (double)largest, error);
+}
+
+static fus_status build(fus_plan *plan, fus_error *error)
+{
+    FUS_TRY(check_fit("the outputs and working memory", run_bytes(plan), error));
+    uint32_t count;
+    fus_function *functions = fus_cpu_functions(plan->executable, &count);
+    FUS_TRY(fus_find_functions(functions, count, plan->options, error));
+
+    plan->is_interpreted = !plan->executable; /* TEMPORARY: false once there is a back end. */
+    for (uint32_t i = 0; i < count; i++)
+        plan->is_interpreted |= !functions[i].code;
+    if (plan->is_interpreted)
+        FUS_TRY(fus_guarded(check_interpreter_fit, &plan->graph, error));
+    plan->is_built = true;
+    return FUS_OK;
+}
+
+fus_status fus_plan_build(fus_plan *plan, fus_error *error)
+{
+    if (plan->is_built)
+        return FUS_OK;
+    fus_acquire(&plan->building);
+    fus_status status = plan->is_built ? FUS_OK : build(plan, error);
+    fus_release(&plan->building);
+    return status;
+}
+
+static fus_status reserve(fus_workspace *workspace, size_t size, fus_error *error)
+{
+    if (workspace->bytes && size <= workspace->size)
+        return FUS_OK;
+    fus_workspace_release(workspace);
+    FUS_TRY(fus_buffer_new(size, &workspace->bytes, error));
+    workspace->size = size;
+    return FUS_OK;
+}
+
+fus_status fus_plan_run(const fus_plan *plan, const void *const *inputs, void *const *outputs,
+                        fus_workspace *workspace, fus_error *error)
+{
+    if (plan->is_interpreted) {
+        uint64_t op_count = 0;
+        fus_status status = fus_interpret(&plan->graph, inputs, outputs, &op_count, error);
+        fus_stat_add(FUS_STAT_INTERPRETED_OPS, op_count);
+        return status;
+    }
+    FUS_TRY(reserve(workspace, fus_cpu_workspace_bytes(plan->executable), error));
+    fus_stat_add(FUS_STAT_KERNELS_RUN, fus_cpu_kernel_count(plan->executable));
+    return fus_cpu_run(plan->executable, inputs, outputs, workspace->bytes, error);
+}
+
+void fus_plan_free(fus_plan *plan)
+{
+    if (!plan)
+        return;
+    fus_return_leases(&plan->leases);
+    fus_arena_release(&plan->arena);
+    free(plan);
+}
+
+void fus_workspace_release(fus_workspace *workspace)
+{
+    fus_buffer_free(workspace->bytes);
+    *workspace = (fus_workspace){0};
+}
