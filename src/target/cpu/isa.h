@@ -19,10 +19,14 @@
  */
 typedef struct {
     fus_step_function *multiply;
-    int block_rows, panel; /* The register block. */
+    /* Copies operands[0], of `rows` x `columns` with any strides, to operands[1], which is laid out
+     * as B. The last panel is filled up with zeros. */
+    fus_step_function *pack;
+    int block_rows, panel; /* The register block. A panel is a whole number of vectors. */
     int run;
 } fus_contraction;
 
+/* The three lookups give NULL for what the graph cannot ask for, such as an xor of floats. */
 typedef struct {
     const char *name;
     int lanes;                /* FUS_LANES: elements in a vector of any dtype. */
@@ -41,6 +45,12 @@ typedef struct {
 /* The instruction set of that name, or the host's best if `name` is NULL. Fails if the host cannot
  * execute it. */
 fus_status fus_find_isa(const char *name, const fus_isa **isa, fus_error *error);
+
+enum { FUS_MAX_ISAS = 4 };
+
+/* Lists those that the host can execute, best first, and returns their number. A build with tests
+ * ends the list with "avx512-emulated" on a host with AVX2. */
+int fus_list_isas(const fus_isa *isas[FUS_MAX_ISAS]);
 
 /* The text of kernels/, which goes before generated functions. */
 const char *fus_kernel_prelude(void);

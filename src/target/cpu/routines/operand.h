@@ -1,0 +1,18 @@
+/* What all routines share: addressing, and the way that one body serves many cases. */
+#pragma once
+
+#include "target/cpu/kernels/tile.h"
+
+#include <stddef.h>
+
+/* A function that is written once and called with constants, such as a dtype or the size of a
+ * block. Each caller gets a copy in which they are folded. */
+#define FUS_TEMPLATE static inline __attribute__((always_inline))
+/* Goes before a loop over registers. */
+#define FUS_UNROLLED _Pragma("GCC unroll 16")
+
+FUS_TEMPLATE void *fus_element(const fus_operand *operand, fus_index r, fus_index c, size_t bytes)
+{
+    fus_index offset = operand->origin + r * operand->row + c * operand->column;
+    return (char *)operand->data + offset * (fus_index)bytes;
+}

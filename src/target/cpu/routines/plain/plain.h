@@ -1,0 +1,23 @@
+/* Routines in plain C, compiled once. A lookup gives NULL for what the graph cannot ask for. */
+#pragma once
+
+#include "target/cpu/isa.h"
+
+/* Sets every element of operands[0], which has any strides, to the low bits of its `limit`. */
+fus_step_function *fus_fill_step(size_t element_bytes);
+
+/* For each r, then each c: takes the i64 index operands[0](r, c), and skips it unless it is in
+ * [0, operands[2].limit). Else the element `index * operands[2].stride` beyond operands[2](r, c) is
+ * combined with operands[1](r, c), or replaced by it if the combiner is FUS_OP_NONE. Operands have
+ * any strides. Only replacement takes a dtype that is not a carrier. */
+fus_step_function *fus_scatter_step(fus_op combiner, fus_dtype dtype);
+
+/* Writes to each row of operands[1] the i64 positions that sort that row of operands[0], smallest
+ * first. Both have column stride 1. Ties keep their order; NaNs are largest, and -0 ties with +0.
+ * operands[2] is scratch for `columns` i64s. */
+fus_step_function *fus_argsort_step(fus_dtype carrier);
+
+/* What an instruction set uses for the cases that it has no vector code for: see fus_isa. */
+fus_step_function *fus_plain_reduce_rows(fus_op combiner, fus_dtype carrier);
+fus_step_function *fus_plain_transpose(size_t element_bytes);
+const fus_contraction *fus_plain_contraction(fus_dtype carrier);

@@ -1,0 +1,49 @@
+#include "target/cpu/routines/plain/plain.h"
+#include "target/cpu/routines/plain/scalar.h"
+
+FUS_TEMPLATE void scatter(const fus_tile *tile, fus_op op, fus_dtype carrier, size_t bytes)
+{
+    const fus_operand indices = tile->operands[0], updates = tile->operands[1];
+    const fus_operand result = tile->operands[2];
+    for (fus_index r = 0; r < tile->rows; r++) {
+        for (fus_index c = 0; c < tile->columns; c++) {
+            int64_t index = *(const int64_t *)fus_element(&indices, r, c, sizeof index);
+            if (index < 0 || index >= result.limit)
+                continue;
+            fus_operand slice = result;
+            slice.origin += index * result.stride;
+            void *target = fus_element(&slice, r, c, bytes);
+            const void *update = fus_element(&updates, r, c, bytes);
+            if (op == FUS_OP_NONE)
+                memcpy(target, update, bytes);
+            else
+                fus_write_scalar(carrier, target,
+                                 fus_combine(op, carrier, fus_read_scalar(carrier, target),
+                                             fus_read_scalar(carrier, update)));
+        }
+    }
+}
+
+#define AS_REPLACING_STEP(bytes)                         \
+    static void replace_##bytes(const fus_tile *tile)    \
+    {                                                    \
+        scatter(tile, FUS_OP_NONE, FUS_NO_DTYPE, bytes); \
+    }
+FUS_ELEMENT_SIZES(AS_REPLACING_STEP)
+
+#define AS_COMBINING_STEP(op, carrier)                                               \
+    static void scatter_##op##_##carrier(const fus_tile *tile)                       \
+    {                                                                                \
+        scatter(tile, FUS_OP_##op, FUS_##carrier, fus_carrier_bytes(FUS_##carrier)); \
+    }
+FUS_COMBINERS(AS_COMBINING_STEP)
+
+fus_step_function *fus_scatter_step(fus_op combiner, fus_dtype dtype)
+{
+#define AS_REPLACING_ROW(bytes) [bytes] = replace_##bytes,
+#define AS_COMBINING_ROW(op, carrier) {FUS_OP_##op, FUS_##carrier, scatter_##op##_##carrier},
+    static fus_step_function *const replacing[] = {FUS_ELEMENT_SIZES(AS_REPLACING_ROW)};
+    static const fus_combiner_step combining[] = {FUS_COMBINERS(AS_COMBINING_ROW){0}};
+    return combiner == FUS_OP_NONE ? replacing[fus_dtype_size(dtype)]
+                                   : fus_find_combiner_step(combining, combiner, dtype);
+}
