@@ -35,9 +35,11 @@ typedef struct {
     fus_axes axes;        /* reduce. */
     int axis;             /* concat, gather, scatter, scan. */
 
+    bool is_weight;   /* A const that the model states, so the same for every input shape. */
     bool is_constant; /* Depends on no input. */
     fus_hash hash;    /* Of all that decides its value. Equal in every graph of one model. */
     const fus_origin *origin;
+    const void *evaluated; /* The elements, once a lowering has had them worked out. */
 } fus_node;
 
 /* A condition on data. If `failed` comes out true, the run fails with FUS_INVALID and the message
@@ -78,6 +80,13 @@ static inline int64_t fus_node_bytes(const fus_node *node)
 {
     return fus_elements(&node->shape) * (int64_t)fus_dtype_size(node->dtype);
 }
+
+/* Describes a broken requirement, given its culprit's value if it has one. Returns FUS_INVALID. */
+fus_status fus_fail_requirement(const fus_requirement *requirement, int64_t culprit,
+                                fus_error *error);
+
+/* "Add 'name'", for messages. */
+const char *fus_origin_text(fus_arena *arena, const fus_origin *origin);
 
 /* For each node, whether some output or requirement depends on it. */
 bool *fus_live_nodes(const fus_graph *graph, fus_arena *arena);

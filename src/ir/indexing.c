@@ -1,0 +1,100 @@
+/* Movement along one axis that no view can express. */
+#include "ir/intern.h"
+
+static bool check_shapes_match_off_axis(fus_graph *graph, const char *op, fus_ref a, fus_ref b,
+                                        int axis)
+{
+    const fus_shape *first = &fus_at(graph, a)->shape, *second = &fus_at(graph, b)->shape;
+    fus_shape aligned = *second;
+    aligned.dims[axis] = first->dims[axis];
+    if (!fus_shape_equal(first, &aligned))
+        fus_reject(graph, FUS_INVALID, "%s: shapes %s and %s may differ only along axis %d", op,
+                   fus_shape_text(graph->arena, first), fus_shape_text(graph->arena, second), axis);
+    return !fus_failed(graph);
+}
+
+fus_ref fus_concat(fus_graph *graph, const fus_ref *parts, uint32_t count, int axis)
+{
+    if (count == 0)
+        return fus_reject(graph, FUS_INVALID, "concat: expected at least one tensor");
+    if (!fus_check_axis(graph, "concat", parts[0], axis))
+        return FUS_NO_REF;
+
+    fus_ref *kept = FUS_NEW(graph->arena, fus_ref, count);
+    const fus_node *first = fus_at(graph, parts[0]);
+    fus_node node = {.op = FUS_OP_CONCAT,
+                     .dtype = first->dtype,
+                     .shape = first->shape,
+                     .args = kept,
+                     .axis = axis};
+    node.shape.dims[axis] = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        if (!fus_check_dtype(graph, "concat", parts[i], node.dtype) ||
+            !check_shapes_match_off_axis(graph, "concat", parts[0], parts[i], axis))
+            return FUS_NO_REF;
+        int64_t extent = fus_at(graph, parts[i])->shape.dims[axis];
+        node.shape.dims[axis] += extent;
+        if (!fus_check_shape(graph, &node.shape))
+            return FUS_NO_REF;
+        if (extent > 0)
+            kept[node.arg_count++] = parts[i];
+    }
+    return node.arg_count == 1 ? kept[0] : fus_add_node(graph, node);
+}
+
+static bool check_index(fus_graph *graph, const char *op, fus_ref x, fus_ref index, int axis)
+{
+    return fus_check_axis(graph, op, x, axis) && fus_check_dtype(graph, op, index, FUS_I64) &&
+           check_shapes_match_off_axis(graph, op, x, index, axis);
+}
+
+fus_ref fus_gather(fus_graph *graph, fus_ref x, fus_ref index, int axis)
+{
+    if (!check_index(graph, "gather", x, index, axis))
+        return FUS_NO_REF;
+    const fus_node *source = fus_at(graph, x);
+    const fus_shape *shape = &fus_at(graph, index)->shape;
+    if (source->shape.dims[axis] == 0 && fus_elements(shape) > 0)
+        return fus_reject(graph, FUS_INVALID, "gather: axis %d of %s has no element to take", axis,
+                          fus_shape_text(graph->arena, &source->shape));
+    const fus_ref args[] = {x, index};
+    return fus_add_node(graph, (fus_node){.op = FUS_OP_GATHER,
+                                          .dtype = source->dtype,
+                                          .shape = *shape,
+                                          .args = args,
+                                          .arg_count = 2,
+                                          .axis = axis});
+}
+
+fus_ref fus_scatter(fus_graph *graph, fus_ref base, fus_ref index, fus_ref updates, int axis,
+                    fus_op combiner)
+{
+    fus_dtype dtype = fus_at(graph, base)->dtype;
+    if (combiner != FUS_OP_NONE)
+        combiner = fus_combiner_for(graph, combiner, dtype);
+    if (!check_index(graph, "scatter", base, index, axis) ||
+        !fus_check_dtype(graph, "scatter", updates, dtype))
+        return FUS_NO_REF;
+    const fus_shape *shape = &fus_at(graph, updates)->shape;
+    if (!fus_shape_equal(shape, &fus_at(graph, index)->shape))
+        return fus_reject(graph, FUS_INVALID, "scatter: the updates are %s and the indices %s",
+                          fus_shape_text(graph->arena, shape),
+                          fus_shape_text(graph->arena, &fus_at(graph, index)->shape));
+    if (fus_elements(shape) == 0)
+        return base;
+
+    if (combiner != FUS_OP_NONE) {
+        base = fus_widen(graph, base);
+        updates = fus_widen(graph, updates);
+    }
+    const fus_ref args[] = {base, index, updates};
+    const fus_node *start = fus_at(graph, base);
+    fus_node node = {.op = FUS_OP_SCATTER,
+                     .dtype = start->dtype,
+                     .shape = start->shape,
+                     .args = args,
+                     .arg_count = 3,
+                     .combiner = combiner,
+                     .axis = axis};
+    return fus_cast(graph, fus_add_node(graph, node), dtype);
+}
