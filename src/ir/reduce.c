@@ -3,6 +3,8 @@
 #include "base/integer.h"
 #include "ir/intern.h"
 
+enum { CHUNK = 4096, FEW_RESULTS = 256 };
+
 bool fus_is_row_reduction(const fus_graph *graph, const fus_node *reduce)
 {
     const fus_shape *shape = &fus_at(graph, reduce->args[0])->shape;
@@ -22,28 +24,93 @@ static fus_ref identity(fus_graph *graph, fus_op combiner, fus_dtype dtype)
     return fus_cast(graph, fus_scalar_bits(graph, wide, fus_identity_bits(combiner, wide)), dtype);
 }
 
+static fus_ref add_reduce(fus_graph *graph, fus_op combiner, fus_ref x, fus_axes axes)
+{
+    const fus_node *source = fus_at(graph, x);
+    fus_node node = {FUS_OP_REDUCE,        source->dtype, source->shape, &x, 1,
+                     .combiner = combiner, .axes = axes};
+    FUS_EACH_BIT (axis, axes)
+        node.shape.dims[axis] = 1;
+    return fus_add_node(graph, node);
+}
+
+/* Reduces each chunk of `axis`, together with the later axes `inner`. The last chunk is filled up
+ * with the identity. */
+static fus_ref reduce_chunks(fus_graph *graph, fus_op combiner, fus_ref x, int axis, fus_axes inner)
+{
+    const fus_node source = *fus_at(graph, x);
+    fus_view view = fus_identity_view(&source.shape);
+    fus_shape chunks = source.shape, totals = source.shape;
+    for (int a = chunks.rank++; a > axis; a--) {
+        chunks.dims[a] = chunks.dims[a - 1];
+        view.moves[a] = view.moves[a - 1];
+    }
+    totals.dims[axis] = chunks.dims[axis] = fus_ceil_div(source.shape.dims[axis], CHUNK);
+    chunks.dims[axis + 1] = CHUNK;
+    view.moves[axis].step = CHUNK;
+    FUS_EACH_BIT (a, inner)
+        totals.dims[a] = 1;
+    x = fus_view_of(graph, x, &chunks, &view, identity(graph, combiner, source.dtype));
+    return fus_reshape(graph, add_reduce(graph, combiner, x, (inner | fus_bit(axis)) << 1),
+                       &totals);
+}
+
+/* Takes the first step of a reduction. What is too long for one row, or has too few results to
+ * share among threads, is reduced only in part. */
+static fus_ref reduce_in_part(fus_graph *graph, fus_op combiner, fus_ref x, fus_axes axes)
+{
+    const fus_shape shape = fus_at(graph, x)->shape;
+    bool can_chunk = shape.rank < FUS_MAX_RANK;
+    fus_axes row = 0;
+    int64_t length = 1;
+    for (int a = shape.rank; a-- > 0 && (fus_has_bit(axes, a) || shape.dims[a] == 1);) {
+        if (shape.dims[a] > FUS_LONGEST_ROW / length) {
+            if (length < FUS_SHORTEST_ROW && can_chunk)
+                return reduce_chunks(graph, combiner, x, a, row);
+            break;
+        }
+        row |= axes & fus_bit(a);
+        length *= shape.dims[a];
+    }
+    if (length >= FUS_SHORTEST_ROW)
+        return add_reduce(graph, combiner, x, row);
+
+    int64_t results = fus_elements(&shape);
+    FUS_EACH_BIT (a, axes)
+        results /= shape.dims[a];
+    FUS_EACH_BIT (a, axes)
+        if (results < FEW_RESULTS && shape.dims[a] >= 4 * (int64_t)CHUNK && can_chunk)
+            return reduce_chunks(graph, combiner, x, a, 0);
+    return add_reduce(graph, combiner, x, axes);
+}
+
+static fus_axes without_unit_axes(const fus_graph *graph, fus_ref x, fus_axes axes)
+{
+    FUS_EACH_BIT (a, axes)
+        if (fus_at(graph, x)->shape.dims[a] == 1)
+            axes &= ~fus_bit(a);
+    return axes;
+}
+
 fus_ref fus_reduce(fus_graph *graph, fus_op combiner, fus_ref x, fus_axes axes)
 {
     const fus_node source = *fus_at(graph, x);
-    fus_node node = {.op = FUS_OP_REDUCE,
-                     .dtype = fus_carrier(source.dtype),
-                     .shape = source.shape,
-                     .args = &x,
-                     .arg_count = 1,
-                     .combiner = fus_combiner_for(graph, combiner, source.dtype)};
+    fus_shape shape = source.shape;
+    combiner = fus_combiner_for(graph, combiner, source.dtype);
     FUS_EACH_BIT (axis, axes) {
         if (!fus_check_axis(graph, "reduce", x, axis))
             return FUS_NO_REF;
-        if (source.shape.dims[axis] != 1)
-            node.axes |= fus_bit(axis);
-        node.shape.dims[axis] = 1;
+        shape.dims[axis] = 1;
     }
     if (fus_failed(graph))
         return FUS_NO_REF;
-    if (node.axes == 0)
+    if (!without_unit_axes(graph, x, axes))
         return x;
     if (fus_elements(&source.shape) == 0)
-        return fus_broadcast(graph, identity(graph, node.combiner, source.dtype), &node.shape);
+        return fus_broadcast(graph, identity(graph, combiner, source.dtype), &shape);
+
     x = fus_widen(graph, x);
-    return fus_cast(graph, fus_add_node(graph, node), source.dtype);
+    while (!fus_failed(graph) && (axes = without_unit_axes(graph, x, axes)))
+        x = reduce_in_part(graph, combiner, x, axes);
+    return fus_cast(graph, x, source.dtype);
 }

@@ -42,8 +42,7 @@ static fus_status compile(void *job, fus_error *error)
                                  .threads = options->threads,
                                  .cache_dir = *options->cache_dir ? options->cache_dir : NULL};
     FUS_TRY(fus_fold_constants(&plan->graph, error));
-    fus_status status = fus_cpu_compile(&plan->graph, &cpu, &plan->executable, error);
-    return status == FUS_UNSUPPORTED ? FUS_OK : status; /* TEMPORARY: no back end yet. */
+    return fus_cpu_compile(&plan->graph, &cpu, &plan->executable, error);
 }
 
 fus_status fus_plan_compile(fus_plan *plan, fus_error *error)
@@ -92,7 +91,7 @@ static fus_status build(fus_plan *plan, fus_error *error)
     fus_function *functions = fus_cpu_functions(plan->executable, &count);
     FUS_TRY(fus_find_functions(functions, count, plan->options, error));
 
-    plan->is_interpreted = !plan->executable; /* TEMPORARY: false once there is a back end. */
+    plan->is_interpreted = false;
     for (uint32_t i = 0; i < count; i++)
         plan->is_interpreted |= !functions[i].code;
     if (plan->is_interpreted)

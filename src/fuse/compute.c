@@ -1,0 +1,268 @@
+/* How each primitive is computed at a site: what its operands are needed at. */
+#include "base/integer.h"
+#include "fuse/group.h"
+#include "ir/reduce.h"
+
+static fus_site *demand_for(fus_groups *groups, const fus_site *user, fus_ref node,
+                            const fus_view *map)
+{
+    return fus_demand(groups, user->group, user, node, map);
+}
+
+/* A view of `size` elements in a row, at the positions that `affine` gives. */
+static fus_view flat_view(const fus_affine *affine, int64_t size)
+{
+    fus_view view = {.source = {1, {size}}, .origin = {affine->origin}};
+    for (int a = 0; a < FUS_MAX_RANK; a++)
+        view.moves[a].step = affine->strides[a];
+    return view;
+}
+
+/* The guard that holds where `outer` does and `map` is inside its source. */
+static fus_site *guard_inside(fus_groups *groups, fus_group *group, fus_site *outer,
+                              const fus_view *map, fus_axes dims)
+{
+    FUS_EACH_BIT (d, dims & fus_padded_dims(map, &group->space)) {
+        fus_affine coordinate = fus_view_coordinate(map, d);
+        fus_view line = flat_view(&coordinate, map->source.dims[d]);
+        fus_site *guard = fus_new_site(groups, group, &line);
+        guard->action = FUS_GUARD;
+        guard->dtype = FUS_BOOL;
+        guard->limit = map->source.dims[d];
+        guard->args[FUS_GUARD_ARG] = outer;
+        outer = guard;
+    }
+    return outer;
+}
+
+/* The value of `node` wherever `map` stays inside it along `dims`, and else `otherwise`. */
+static fus_site *demand_inside(fus_groups *groups, const fus_site *user, fus_ref node,
+                               const fus_view *map, fus_axes dims, fus_site *otherwise)
+{
+    fus_site *outer = user->args[FUS_GUARD_ARG];
+    fus_site *guard = guard_inside(groups, user->group, outer, map, dims);
+    fus_site *value = demand_for(groups, user, node, map);
+    value->args[FUS_GUARD_ARG] = guard;
+    if (guard == outer || !otherwise)
+        return value;
+
+    fus_site *choice = fus_new_site(groups, user->group, map);
+    choice->action = FUS_CHOOSE;
+    choice->dtype = value->dtype;
+    choice->args[0] = value;
+    choice->args[1] = otherwise;
+    choice->args[FUS_GUARD_ARG] = guard;
+    return choice;
+}
+
+static fus_reason compute_view(fus_groups *groups, fus_site *site, const fus_node *node)
+{
+    if (fus_view_is_reshape(node->view, &node->shape)) {
+        site->same = demand_for(groups, site, node->args[0], &site->map);
+        return FUS_FUSED;
+    }
+    if (!fus_reshape_site(site, &node->shape))
+        return FUS_OTHER_SHAPE;
+    fus_view map = fus_compose_views(&site->map, node->view);
+    fus_axes padded = fus_padded_dims(node->view, &node->shape);
+    fus_site *fill =
+        padded ? fus_demand(groups, site->group, NULL, node->args[1], &(fus_view){0}) : NULL;
+    if (fill)
+        fill->in_prologue = site->in_prologue;
+    site->same = demand_inside(groups, site, node->args[0], &map, padded, fill);
+    return FUS_FUSED;
+}
+
+static fus_reason compute_concat(fus_groups *groups, fus_site *site, const fus_node *node)
+{
+    if (!fus_reshape_site(site, &node->shape))
+        return FUS_OTHER_SHAPE;
+    fus_view map = site->map;
+    for (uint32_t p = 0; p < node->arg_count; p++) {
+        map.source = fus_at(groups->graph, node->args[p])->shape;
+        site->same =
+            demand_inside(groups, site, node->args[p], &map, fus_bit(node->axis), site->same);
+        map.origin[node->axis] -= map.source.dims[node->axis];
+    }
+    return FUS_FUSED;
+}
+
+/* The site itself becomes the read, and waits on the list of the tensor that it reads from. */
+static fus_reason compute_gather(fus_groups *groups, fus_site *site, const fus_node *node)
+{
+    if (!fus_reshape_site(site, &node->shape))
+        return FUS_OTHER_SHAPE;
+    fus_ref tensor = node->args[0];
+    const fus_node *source = fus_at(groups->graph, tensor);
+    fus_view layout = fus_identity_view(&source->shape);
+    if (source->op == FUS_OP_VIEW && source->arg_count == 1) {
+        layout = *source->view;
+        tensor = source->args[0];
+    }
+    int64_t stride = fus_view_position(&layout).strides[node->axis];
+    layout.moves[node->axis].step = 0;
+    fus_view map = fus_compose_views(&site->map, &layout);
+
+    fus_site *read = demand_for(groups, site, tensor, &map);
+    read->limit = source->shape.dims[node->axis];
+    read->stride = stride;
+    read->args[0] = demand_for(groups, site, node->args[1], &site->map);
+    site->same = read;
+    return FUS_FUSED;
+}
+
+/* Gives a group that has only parallel axes a serial one, along which no site moves yet. */
+static bool add_serial_axis(fus_group *group, int64_t extent)
+{
+    if (group->space.rank == FUS_MAX_RANK)
+        return false;
+    if (extent > 1) {
+        group->roles.serial = fus_bit(group->space.rank);
+        group->space.dims[group->space.rank++] = extent;
+    }
+    return true;
+}
+
+/* A site that counts through `axes` in row-major order. */
+static fus_site *count_through(fus_groups *groups, fus_group *group, fus_axes axes)
+{
+    fus_affine position = {0};
+    FUS_EACH_BIT (a, axes)
+        position.strides[a] = fus_points(&group->space, axes & ~(fus_bit(a + 1) - 1));
+    fus_view map = flat_view(&position, fus_points(&group->space, axes));
+    return fus_new_site(groups, group, &map);
+}
+
+/* A reduction's terms run along the axes on which its result is idle. If there are none, it brings
+ * its own. That one rule makes reduce, broadcast, reduce a single kernel. */
+static fus_reason compute_reduce(fus_groups *groups, fus_site *site, const fus_node *node)
+{
+    fus_group *group = site->group;
+    fus_form form =
+        fus_is_row_reduction(groups->graph, node) ? FUS_REDUCES_ROWS : FUS_REDUCES_COLUMNS;
+    const fus_shape *operand = &fus_at(groups->graph, node->args[0])->shape;
+    fus_shape terms = *operand;
+    FUS_EACH_BIT (d, fus_all_axes(operand) & ~node->axes)
+        terms.dims[d] = 1;
+
+    fus_axes idle = fus_idle_axes(site);
+    if (!fus_covers(site) || (group->form != FUS_MAPS && group->form != form) ||
+        (group->roles.serial && group->roles.serial != idle) ||
+        (idle && fus_points(&group->space, idle) != fus_elements(&terms)))
+        return FUS_OTHER_LOOPS;
+    if (!fus_reshape_site(site, &node->shape))
+        return FUS_OTHER_SHAPE;
+
+    const fus_roles before = group->roles;
+    if (!idle && !add_serial_axis(group, fus_elements(&terms)))
+        return FUS_OTHER_SHAPE;
+    fus_site *term = count_through(groups, group, fus_idle_axes(site));
+    if (!fus_reshape_site(term, &terms)) {
+        if (!idle) {
+            group->space.rank -= __builtin_popcount(group->roles.serial);
+            group->roles = before;
+        }
+        return FUS_OTHER_SHAPE;
+    }
+    group->roles.serial = fus_idle_axes(site);
+    group->form = form;
+
+    fus_view map = site->map;
+    map.source = *operand;
+    FUS_EACH_BIT (a, group->roles.serial)
+        map.moves[a] = term->map.moves[a];
+    site->action = FUS_REDUCE;
+    site->op = node->combiner;
+    site->args[0] = demand_for(groups, site, node->args[0], &map);
+    return FUS_FUSED;
+}
+
+static fus_axes axes_on_dim(const fus_site *site, int dim)
+{
+    fus_affine coordinate = fus_view_coordinate(&site->map, dim);
+    return fus_strided_axes(&coordinate);
+}
+
+/* [B, M, K] and [B, K, N] are indexed as the result is, but for the dimension that is K. */
+static fus_site *demand_factor(fus_groups *groups, const fus_site *site, fus_ref factor, int k_dim)
+{
+    fus_view map = site->map;
+    map.source = fus_at(groups->graph, factor)->shape;
+    map.origin[k_dim] = 0;
+    FUS_EACH_BIT (a, axes_on_dim(site, k_dim))
+        map.moves[a] = (fus_move){0};
+    FUS_EACH_BIT (a, site->group->roles.serial)
+        map.moves[a] = (fus_move){k_dim, 1};
+    fus_site *demand = demand_for(groups, site, factor, &map);
+    demand->in_prologue = true;
+    return demand;
+}
+
+static fus_reason compute_contract(fus_groups *groups, fus_site *site, const fus_node *node)
+{
+    fus_group *group = site->group;
+    if (group->form != FUS_MAPS || group->roles.serial || fus_idle_axes(site) || !fus_covers(site))
+        return FUS_OTHER_LOOPS;
+    int64_t depth = fus_at(groups->graph, node->args[0])->shape.dims[2];
+    if (!fus_reshape_site(site, &node->shape) || !add_serial_axis(group, depth))
+        return FUS_OTHER_SHAPE;
+    group->form = FUS_CONTRACTS;
+    group->roles.left = axes_on_dim(site, 1);
+    group->roles.right = axes_on_dim(site, 2);
+    site->action = FUS_CONTRACT;
+    site->args[0] = demand_factor(groups, site, node->args[0], 2);
+    site->args[1] = demand_factor(groups, site, node->args[1], 1);
+    return FUS_FUSED;
+}
+
+static fus_reason compute_ordered(fus_groups *groups, fus_site *site, const fus_node *node)
+{
+    fus_group *group = site->group;
+    if (group->root.index != site->node.index || !fus_reshape_site(site, &node->shape))
+        return FUS_IS_ORDERED;
+    bool scans = node->op == FUS_OP_SCAN;
+    group->form = scans ? FUS_SCANS : FUS_SORTS;
+    group->roles.serial = axes_on_dim(site, scans ? node->axis : node->shape.rank - 1);
+    site->action = scans ? FUS_SCAN : FUS_ARGSORT;
+    site->op = node->combiner;
+    site->args[0] = demand_for(groups, site, node->args[0], &site->map);
+    return FUS_FUSED;
+}
+
+static fus_reason compute(fus_groups *groups, fus_site *site, const fus_node *node)
+{
+    switch (node->op) {
+    case FUS_OP_IOTA:
+        site->action = FUS_POSITION;
+        return FUS_FUSED;
+    case FUS_OP_VIEW:
+        return compute_view(groups, site, node);
+    case FUS_OP_CONCAT:
+        return compute_concat(groups, site, node);
+    case FUS_OP_GATHER:
+        return compute_gather(groups, site, node);
+    case FUS_OP_REDUCE:
+        return compute_reduce(groups, site, node);
+    case FUS_OP_CONTRACT:
+        return compute_contract(groups, site, node);
+    case FUS_OP_SCAN:
+    case FUS_OP_ARGSORT:
+        return compute_ordered(groups, site, node);
+    case FUS_OP_SCATTER:
+        return FUS_IS_ORDERED;
+    default:
+        site->action = FUS_COMPUTE;
+        site->op = node->op;
+        for (uint32_t a = 0; a < node->arg_count; a++)
+            site->args[a] = demand_for(groups, site, node->args[a], &site->map);
+        return FUS_FUSED;
+    }
+}
+
+fus_reason fus_compute_site(fus_groups *groups, fus_site *site)
+{
+    fus_reason obstacle = compute(groups, site, fus_at(groups->graph, site->node));
+    if (obstacle == FUS_FUSED)
+        FUS_PUSH(groups->arena, site->group->computed, site->node);
+    return obstacle;
+}

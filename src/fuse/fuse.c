@@ -1,0 +1,346 @@
+/* Nodes are placed one by one, from the outputs back, so each is placed knowing all its readers.
+ * It is computed inside them if the rules allow. Otherwise it is stored, by the first of these that
+ * works: its earliest reader, a sibling, or a new group. A new group runs before all older ones,
+ * and a node is never stored later than it is read, so there can be no cycle. */
+#include "fuse/fuse.h"
+
+#include "base/integer.h"
+#include "fuse/rules.h"
+
+#include <string.h>
+
+enum { SIBLINGS_TRIED = 4 };
+
+typedef struct {
+    fus_groups groups;
+    const fus_graph *graph;
+    const fus_lineage *lineages;
+    fus_arena *arena; /* Of the result. */
+    fus_fusion fusion;
+    uint32_t *buffer_of;
+} fuser;
+
+const char *fus_reason_text(fus_reason reason)
+{
+#define AS_TEXT(id, text) text,
+    static const char *const texts[] = {FUS_REASONS(AS_TEXT)};
+#undef AS_TEXT
+    return texts[reason];
+}
+
+static bool is_in_memory(const fus_node *node)
+{
+    return node->op == FUS_OP_INPUT || node->op == FUS_OP_CONST;
+}
+
+static uint32_t add_buffer(fuser *f, fus_buffer buffer)
+{
+    FUS_PUSH(f->arena, f->fusion.buffers, buffer);
+    return f->fusion.buffers.count - 1;
+}
+
+static uint32_t buffer_for(fuser *f, fus_ref ref, fus_reason reason)
+{
+    if (f->buffer_of[ref.index] == FUS_ABSENT) {
+        fus_op op = fus_at(f->graph, ref)->op;
+        fus_storage storage = op == FUS_OP_INPUT   ? FUS_IN_INPUT
+                              : op == FUS_OP_CONST ? FUS_IN_CONSTANT
+                                                   : FUS_IN_WORKSPACE;
+        f->buffer_of[ref.index] =
+            add_buffer(f, (fus_buffer){.node = ref, .storage = storage, .reason = reason});
+    }
+    return f->buffer_of[ref.index];
+}
+
+static fus_site *add_store(fuser *f, fus_site *value, uint32_t buffer, const fus_view *target)
+{
+    fus_site *store = fus_new_site(&f->groups, value->group, target);
+    store->action = FUS_STORE;
+    store->dtype = value->dtype;
+    store->args[0] = value;
+    store->buffer = buffer;
+    return store;
+}
+
+/* A site that visits all of `ref` in the order of the group's space. Being for a node that has had
+ * its turn, it is on no list. */
+static fus_site *whole_site(fuser *f, fus_group *group, fus_ref ref, const fus_view *map)
+{
+    fus_site *site = fus_new_site(&f->groups, group, map);
+    site->node = ref;
+    site->dtype = fus_at(f->graph, ref)->dtype;
+    return site;
+}
+
+/* A new group that writes `part` into a buffer of shape `whole`, starting at `offset` on `axis`. */
+static fus_site *store_part(fuser *f, fus_ref part, uint32_t buffer, const fus_shape *whole,
+                            int axis, int64_t offset)
+{
+    const fus_shape *shape = &fus_at(f->graph, part)->shape;
+    fus_group *group = fus_new_group(&f->groups, FUS_NO_REF, shape);
+    fus_view map = fus_identity_view(&group->space);
+    fus_site *value = fus_demand(&f->groups, group, NULL, part, &map);
+    fus_reshape_site(value, shape);
+    fus_view target = value->map;
+    target.source = *whole;
+    target.origin[axis] += offset;
+    return add_store(f, value, buffer, &target);
+}
+
+static void store_concat(fuser *f, fus_ref ref, uint32_t buffer)
+{
+    const fus_node *node = fus_at(f->graph, ref);
+    int64_t offset = node->shape.dims[node->axis];
+    for (uint32_t p = node->arg_count; p-- > 0;) {
+        offset -= fus_at(f->graph, node->args[p])->shape.dims[node->axis];
+        fus_site *store = store_part(f, node->args[p], buffer, &node->shape, node->axis, offset);
+        FUS_PUSH(f->groups.arena, store->group->computed, ref);
+    }
+}
+
+/* Two groups: the updates, and before them a copy of the base. */
+static void store_scatter(fuser *f, fus_ref ref, uint32_t buffer)
+{
+    const fus_node *node = fus_at(f->graph, ref);
+    fus_site *scatter = store_part(f, node->args[2], buffer, &node->shape, 0, 0);
+    fus_group *group = scatter->group;
+    fus_view whole = fus_identity_view(&node->shape);
+    scatter->action = FUS_SCATTER;
+    scatter->op = node->combiner;
+    scatter->limit = node->shape.dims[node->axis];
+    scatter->stride = fus_view_position(&whole).strides[node->axis];
+    scatter->args[1] = fus_demand(&f->groups, group, NULL, node->args[1], &scatter->args[0]->map);
+
+    fus_affine along = fus_view_coordinate(&scatter->map, node->axis);
+    group->form = FUS_SCATTERS;
+    group->roles.serial = fus_strided_axes(&along);
+    FUS_EACH_BIT (a, group->roles.serial)
+        scatter->map.moves[a] = (fus_move){0};
+    FUS_PUSH(f->groups.arena, group->computed, ref);
+    store_part(f, node->args[0], buffer, &node->shape, 0, 0);
+}
+
+static void store_in_new_group(fuser *f, fus_ref ref, uint32_t buffer)
+{
+    const fus_node *node = fus_at(f->graph, ref);
+    if (node->op == FUS_OP_CONCAT) {
+        store_concat(f, ref, buffer);
+    } else if (node->op == FUS_OP_SCATTER) {
+        store_scatter(f, ref, buffer);
+    } else {
+        fus_group *group = fus_new_group(&f->groups, ref, &node->shape);
+        fus_view map = fus_identity_view(&group->space);
+        fus_site *site = whole_site(f, group, ref, &map);
+        add_store(f, site, buffer, &map);
+        fus_compute_site(&f->groups, site); /* Its own space cannot be an obstacle. */
+    }
+}
+
+/* Computes the node at a site of an older group, and stores it from there. */
+static bool store_from(fuser *f, fus_site *site, uint32_t buffer)
+{
+    const fus_lineage *lineage = &f->lineages[site->node.index];
+    fus_group *group = site->group;
+    fus_axes idle = fus_idle_axes(site);
+    /* Each element must have one writer, so the axes that repeat it have to be serial. */
+    bool claims_serial =
+        !group->roles.serial && lineage->reduction.index && group->form == FUS_MAPS;
+    if (site->in_prologue || !fus_covers(site) || group->form >= FUS_SCANS ||
+        (idle && idle != group->roles.serial && !claims_serial) ||
+        fus_objection(f->graph, lineage, site) != FUS_FUSED ||
+        fus_compute_site(&f->groups, site) != FUS_FUSED)
+        return false;
+    if (idle)
+        group->roles.serial = fus_idle_axes(site);
+    add_store(f, site, buffer, &site->map);
+    return true;
+}
+
+/* The open site whose group runs first, and whether it is that group's only one. */
+static fus_site *earliest_site(fus_site *sites, bool *is_alone)
+{
+    fus_site *earliest = NULL;
+    for (fus_site *site = sites; site; site = site->next_of_node) {
+        if (!fus_is_open(site) || (earliest && site->group->number < earliest->group->number))
+            continue;
+        *is_alone = !earliest || site->group != earliest->group;
+        earliest = site;
+    }
+    return earliest;
+}
+
+/* A site at which a group would compute all of a node in step with its own work, or NULL. */
+static fus_site *sibling_site(fuser *f, fus_group *group, fus_ref ref)
+{
+    int64_t elements = fus_elements(&fus_at(f->graph, ref)->shape);
+    fus_axes parallel = fus_all_axes(&group->space) & ~group->roles.serial;
+    fus_shape space = group->space;
+    if (elements == fus_points(&space, parallel)) {
+        FUS_EACH_BIT (a, group->roles.serial)
+            space.dims[a] = 1;
+    } else if (group->form == FUS_REDUCES_COLUMNS) {
+        return NULL; /* Its axes are not in the order of its data. */
+    }
+    fus_view map = fus_identity_view(&space);
+    if (elements == fus_elements(&space))
+        return whole_site(f, group, ref, &map);
+
+    const fus_node *reduce = fus_at(f->graph, f->lineages[ref.index].reduction);
+    if (reduce->op != FUS_OP_REDUCE)
+        return NULL;
+    const fus_shape *terms = &fus_at(f->graph, reduce->args[0])->shape;
+    if (fus_elements(terms) != fus_elements(&space))
+        return NULL;
+    fus_site *site = whole_site(f, group, ref, &map);
+    if (!fus_reshape_site(site, terms))
+        return NULL;
+    site->map.source = reduce->shape;
+    FUS_EACH_BIT (a, fus_moving_axes(&site->map))
+        if (fus_has_bit(reduce->axes, site->map.moves[a].dim))
+            site->map.moves[a] = (fus_move){0};
+    return site;
+}
+
+/* Tries the groups that run soonest, as far as they run before `reader`. */
+static bool store_beside_sibling(fuser *f, fus_ref ref, const fus_site *reader, uint32_t buffer)
+{
+    const int64_t count = f->groups.groups.count;
+    int64_t first = fus_max(count - SIBLINGS_TRIED, reader ? reader->group->number + 1 : 0);
+    for (int64_t g = count; g-- > first;) {
+        fus_group *group = f->groups.groups.items[g];
+        if (group->form == FUS_CONTRACTS ||
+            f->lineages[group->root.index].source.index != f->lineages[ref.index].source.index)
+            continue;
+        fus_site *site = sibling_site(f, group, ref);
+        if (site && store_from(f, site, buffer))
+            return true;
+    }
+    return false;
+}
+
+static void store(fuser *f, fus_ref ref, fus_site *sites, uint32_t buffer)
+{
+    bool is_alone = false;
+    fus_site *reader = earliest_site(sites, &is_alone);
+    if (reader && is_alone && store_from(f, reader, buffer))
+        return;
+    if (!store_beside_sibling(f, ref, reader, buffer))
+        store_in_new_group(f, ref, buffer);
+}
+
+/* Takes the node's open sites, having pointed each repeated demand at the first like it. */
+static fus_site *distinct_sites(fuser *f, fus_ref ref)
+{
+    fus_site *sites = f->groups.open[ref.index];
+    if (!sites || !sites->next_of_node)
+        return sites;
+    fus_table seen = {0};
+    FUS_LIST(fus_site *) distinct = {0};
+    for (fus_site **link = &sites; *link;) {
+        fus_site *site = *link;
+        const void *context[] = {site->group, site->args[FUS_GUARD_ARG], site->args[0],
+                                 site->in_prologue ? f : NULL};
+        fus_affine position = fus_view_position(&site->map);
+        fus_hash key =
+            fus_hash_extend(fus_hash_bytes(context, sizeof context), &position, sizeof position);
+        uint32_t first = fus_table_get(&seen, key);
+        if (first == FUS_ABSENT) {
+            fus_table_set(f->groups.arena, &seen, key, distinct.count);
+            FUS_PUSH(f->groups.arena, distinct, site);
+            link = &site->next_of_node;
+        } else {
+            site->same = distinct.items[first];
+            *link = site->next_of_node;
+        }
+    }
+    return sites;
+}
+
+/* Computes the node at its sites, or at those that it can, and says why not at all. */
+static fus_reason compute_at_sites(fuser *f, fus_ref ref, fus_site *sites)
+{
+    const fus_lineage *lineage = &f->lineages[ref.index];
+    fus_reason reason = FUS_FUSED;
+    for (const fus_site *site = sites; site && reason == FUS_FUSED; site = site->next_of_node)
+        reason = fus_objection(f->graph, lineage, site);
+    if (reason == FUS_FUSED && !fus_may_recompute(f->graph, lineage, sites))
+        reason = FUS_IS_SHARED;
+    for (fus_site *site = sites; site && reason == FUS_FUSED; site = site->next_of_node)
+        reason = fus_compute_site(&f->groups, site);
+    return reason;
+}
+
+static void place(fuser *f, fus_ref ref)
+{
+    fus_site *sites = distinct_sites(f, ref);
+    bool is_wanted = f->buffer_of[ref.index] != FUS_ABSENT;
+    if (!sites && !is_wanted)
+        return;
+    fus_reason reason = FUS_FUSED;
+    if (!is_in_memory(fus_at(f->graph, ref))) {
+        if (!is_wanted && (reason = compute_at_sites(f, ref, sites)) == FUS_FUSED)
+            return;
+        store(f, ref, sites, buffer_for(f, ref, reason));
+    }
+    for (fus_site *site = sites; site; site = site->next_of_node) {
+        if (fus_is_open(site)) {
+            site->action = site->args[0] ? FUS_GATHER : FUS_LOAD;
+            site->buffer = buffer_for(f, ref, reason);
+        }
+    }
+}
+
+/* An output is written where it is computed. Only one that is in memory already takes a copy. */
+static void want_output(fuser *f, uint32_t output)
+{
+    fus_ref ref = f->graph->outputs.items[output];
+    while (fus_is_reshape(fus_at(f->graph, ref)))
+        ref = fus_at(f->graph, ref)->args[0];
+    const fus_node *node = fus_at(f->graph, ref);
+    if (fus_elements(&node->shape) == 0)
+        return;
+    uint32_t buffer = add_buffer(f, (fus_buffer){ref, FUS_IN_OUTPUT, output, FUS_IS_RESULT});
+    if (is_in_memory(node) || f->buffer_of[ref.index] != FUS_ABSENT)
+        store_part(f, ref, buffer, &node->shape, 0, 0);
+    else
+        f->buffer_of[ref.index] = buffer;
+}
+
+static fus_status fuse(void *job, fus_error *error)
+{
+    (void)error;
+    fuser *f = job;
+    const fus_graph *graph = f->graph;
+    f->lineages = fus_trace_lineage(graph, f->groups.arena);
+    f->groups.open = FUS_NEW(f->groups.arena, fus_site *, graph->nodes.count);
+    f->fusion.buffer_of = f->buffer_of = FUS_NEW(f->arena, uint32_t, graph->nodes.count);
+    memset(f->buffer_of, 0xFF, graph->nodes.count * sizeof *f->buffer_of);
+
+    for (uint32_t o = 0; o < graph->outputs.count; o++)
+        want_output(f, o);
+    for (uint32_t r = 0; r < graph->requirements.count; r++) {
+        const fus_requirement *requirement = &graph->requirements.items[r];
+        buffer_for(f, requirement->failed, FUS_IS_CHECKED);
+        if (requirement->culprit.index)
+            buffer_for(f, requirement->culprit, FUS_IS_CHECKED);
+    }
+    for (uint32_t n = graph->nodes.count; n-- > 1;)
+        place(f, (fus_ref){n});
+    for (uint32_t g = f->groups.groups.count; g-- > 0;)
+        FUS_PUSH(f->arena, f->fusion.kernels,
+                 fus_finish_group(&f->groups, f->groups.groups.items[g], f->arena));
+    return FUS_OK;
+}
+
+fus_status fus_fuse(const fus_graph *graph, fus_arena *arena, fus_fusion *fusion, fus_error *error)
+{
+    fus_arena scratch = {0};
+    fuser f = {.groups = {.graph = graph, .arena = &scratch},
+               .graph = graph,
+               .arena = arena,
+               .fusion = {.graph = graph}};
+    fus_status status = fus_guarded(fuse, &f, error);
+    fus_arena_release(&scratch);
+    *fusion = f.fusion;
+    return status;
+}

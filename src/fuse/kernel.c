@@ -1,0 +1,178 @@
+#include "fuse/kernel.h"
+
+#include "base/integer.h"
+
+#include <inttypes.h>
+
+int64_t fus_points(const fus_shape *space, fus_axes axes)
+{
+    int64_t points = 1;
+    FUS_EACH_BIT (a, axes)
+        points *= space->dims[a];
+    return points;
+}
+
+fus_axes fus_strided_axes(const fus_affine *affine)
+{
+    fus_axes strided = 0;
+    for (int a = 0; a < FUS_MAX_RANK; a++)
+        if (affine->strides[a] != 0)
+            strided |= fus_bit(a);
+    return strided;
+}
+
+uint32_t fus_append(fus_arena *arena, fus_body *body, fus_statement statement)
+{
+    if (body->count == 0)
+        FUS_PUSH(arena, *body, (fus_statement){.action = FUS_NOTHING});
+    FUS_PUSH(arena, *body, statement);
+    return body->count - 1;
+}
+
+static fus_axes without_axis(fus_axes axes, int axis)
+{
+    fus_axes before = fus_bit(axis) - 1;
+    return (axes & before) | (axes >> 1 & ~before);
+}
+
+static void close_gap(int64_t values[FUS_MAX_RANK], int gap)
+{
+    for (int a = gap; a + 1 < FUS_MAX_RANK; a++)
+        values[a] = values[a + 1];
+    values[FUS_MAX_RANK - 1] = 0;
+}
+
+static void remove_axis(fus_kernel *kernel, int axis)
+{
+    close_gap(kernel->space.dims, axis);
+    kernel->space.rank--;
+    fus_roles *roles = &kernel->roles;
+    *roles = (fus_roles){without_axis(roles->serial, axis), without_axis(roles->left, axis),
+                         without_axis(roles->right, axis)};
+    for (uint32_t s = 0; s < kernel->body.count; s++)
+        close_gap(kernel->body.items[s].access.at.strides, axis);
+}
+
+static bool merges_with_next(const fus_kernel *kernel, int axis)
+{
+    const fus_axes roles[] = {kernel->roles.serial, kernel->roles.left, kernel->roles.right};
+    for (int r = 0; r < FUS_COUNT(roles); r++)
+        if (fus_has_bit(roles[r], axis) != fus_has_bit(roles[r], axis + 1))
+            return false;
+    for (uint32_t s = 0; s < kernel->body.count; s++) {
+        const int64_t *strides = kernel->body.items[s].access.at.strides;
+        if (strides[axis] != strides[axis + 1] * kernel->space.dims[axis + 1])
+            return false;
+    }
+    return true;
+}
+
+void fus_merge_axes(fus_kernel *kernel)
+{
+    fus_shape *space = &kernel->space;
+    for (int a = space->rank; a-- > 0;) {
+        if (space->dims[a] == 1) {
+            remove_axis(kernel, a);
+        } else if (a + 1 < space->rank && merges_with_next(kernel, a)) {
+            space->dims[a + 1] *= space->dims[a];
+            remove_axis(kernel, a);
+        }
+    }
+}
+
+static bool broadcasts(const fus_kernel *kernel)
+{
+    for (uint32_t s = 0; s < kernel->body.count; s++) {
+        const fus_statement *statement = &kernel->body.items[s];
+        fus_axes strided = fus_strided_axes(&statement->access.at);
+        if (fus_reads_memory(statement) && strided && strided != fus_all_axes(&kernel->space))
+            return true;
+    }
+    return false;
+}
+
+static bool computes(const fus_kernel *kernel)
+{
+    for (uint32_t s = 0; s < kernel->body.count; s++)
+        if (kernel->body.items[s].action == FUS_COMPUTE)
+            return true;
+    return false;
+}
+
+static bool reduces_last_axis(const fus_kernel *kernel)
+{
+    /* The last axis of the data is the one with unit stride, wherever the space puts it. */
+    for (uint32_t s = 0; s < kernel->body.count; s++)
+        FUS_EACH_BIT (a, kernel->roles.serial)
+            if (kernel->body.items[s].access.at.strides[a] == 1)
+                return true;
+    return false;
+}
+
+const char *fus_kernel_kind(const fus_kernel *kernel)
+{
+    switch (kernel->form) {
+    case FUS_MAPS:
+        return broadcasts(kernel) ? "ANY_PB" : "PURE_ELEMWISE";
+    case FUS_REDUCES_ROWS:
+        return "LAST_AXIS_PBR";
+    case FUS_REDUCES_COLUMNS:
+        return reduces_last_axis(kernel) ? "LAST_AXIS_PBR" : "ANY_PBR";
+    case FUS_CONTRACTS:
+        return computes(kernel) ? "MIX_CV" : "SINGLE_CUBE";
+    default:
+        return "UNKNOWN";
+    }
+}
+
+static void dump_access(const fus_statement *statement, fus_writer *writer)
+{
+    const fus_access *access = &statement->access;
+    fus_write(writer, " ");
+    if (fus_reads_memory(statement) || fus_writes_memory(statement))
+        fus_write(writer, "b%" PRIu32, access->buffer);
+    fus_write(writer, "[%" PRId64, access->at.origin);
+    FUS_EACH_BIT (a, fus_strided_axes(&access->at))
+        fus_write(writer, " + %" PRId64 " i%d", access->at.strides[a], a);
+    fus_write(writer, "]");
+    if (access->limit)
+        fus_write(writer, " below %" PRId64, access->limit);
+}
+
+static void dump_statement(const fus_body *body, uint32_t index, fus_writer *writer)
+{
+    static const struct {
+        const char *name;
+        bool has_access;
+    } actions[] = {
+        [FUS_LOAD] = {" load", true},         [FUS_GATHER] = {" gather", true},
+        [FUS_POSITION] = {" position", true}, [FUS_GUARD] = {" guard", true},
+        [FUS_CHOOSE] = {" choose", false},    [FUS_COMPUTE] = {"", false},
+        [FUS_REDUCE] = {" reduce", false},    [FUS_SCAN] = {" scan", false},
+        [FUS_ARGSORT] = {" argsort", false},  [FUS_CONTRACT] = {" contract", false},
+        [FUS_STORE] = {" store", true},       [FUS_SCATTER] = {" scatter", true},
+    };
+    const fus_statement *statement = &body->items[index];
+    fus_write(writer, "v%" PRIu32 ": %s =%s", index, fus_dtype_tag(statement->dtype),
+              actions[statement->action].name);
+    if (statement->op != FUS_OP_NONE)
+        fus_write(writer, " %s", fus_op_info(statement->op)->name);
+    if (actions[statement->action].has_access)
+        dump_access(statement, writer);
+    for (int a = 0; a < FUS_ARGS; a++)
+        if (statement->args[a])
+            fus_write(writer, "%s v%" PRIu32, a == FUS_GUARD_ARG ? " if" : "", statement->args[a]);
+    fus_end_line(writer);
+}
+
+void fus_dump_kernel(const fus_kernel *kernel, fus_writer *writer)
+{
+    fus_write(writer, "%s", fus_kernel_kind(kernel));
+    for (int a = 0; a < kernel->space.rank; a++)
+        fus_write(writer, ", %si%d < %" PRId64,
+                  fus_has_bit(kernel->roles.serial, a) ? "serial " : "", a, kernel->space.dims[a]);
+    fus_open(writer, ":");
+    for (uint32_t s = 1; s < kernel->body.count; s++)
+        dump_statement(&kernel->body, s, writer);
+    fus_close(writer);
+}

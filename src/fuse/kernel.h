@@ -1,0 +1,100 @@
+/* A kernel is a space of axes and a body that says what happens at each point of it. It names no
+ * target, no loop order and no tile: those are a schedule's. */
+#pragma once
+
+#include "ir/graph.h"
+
+typedef enum {
+    FUS_NOTHING,  /* Statement 0, which stands for an absent argument. */
+    FUS_LOAD,     /* The element at the access. */
+    FUS_GATHER,   /* The same, moved by stride times args[0], which is clamped to [0, limit). */
+    FUS_POSITION, /* The access's position itself, as an i64. */
+    FUS_GUARD,    /* Whether the access's position is in [0, limit). */
+    FUS_CHOOSE,   /* args[0] where the statement's guard holds, else args[1]. */
+    FUS_COMPUTE,  /* A scalar primitive. */
+    FUS_REDUCE,   /* args[0], combined over the serial axes. */
+    FUS_SCAN,     /* args[0], combined over the serial axes up to this point. */
+    FUS_ARGSORT,  /* Along the serial axes, the position of this rank of args[0]. */
+    FUS_CONTRACT, /* args[0] times args[1], summed over the serial axes. */
+    FUS_STORE,    /* Writes args[0] to the access. */
+    FUS_SCATTER,  /* Combines args[0] into the access, moved by stride times args[1]. */
+} fus_action;
+
+typedef struct {
+    uint32_t buffer;
+    fus_affine at; /* In elements. */
+    int64_t limit, stride;
+} fus_access;
+
+/* The last argument of any statement is its guard. Where a guard fails, a load or gather touches no
+ * memory and gives zero, and a guard fails too. */
+enum { FUS_GUARD_ARG = 3, FUS_ARGS = 4 };
+
+typedef struct {
+    fus_action action;
+    fus_op op; /* The primitive, or the combiner. */
+    fus_dtype dtype;
+    uint32_t args[FUS_ARGS]; /* Earlier statements. */
+    fus_access access;
+} fus_statement;
+
+typedef FUS_LIST(fus_statement) fus_body;
+
+/* What a kernel does along its serial axes. It does one such thing, any number of times, except
+ * that it has at most one contraction, scan, sort or scatter. */
+typedef enum {
+    FUS_MAPS,
+    FUS_REDUCES_ROWS, /* The two forms of ir/reduce.h. */
+    FUS_REDUCES_COLUMNS,
+    FUS_CONTRACTS,
+    FUS_SCANS,
+    FUS_SORTS,
+    FUS_SCATTERS,
+} fus_form;
+
+/* The roles of a kernel's axes. An axis that is not serial is parallel: its points are independent.
+ * Those of a contraction belong to its left operand, its right one, or else to both, as a batch. */
+typedef struct {
+    fus_axes serial; /* Visited in row-major order. */
+    fus_axes left, right;
+} fus_roles;
+
+typedef struct {
+    fus_shape space; /* No extent is below 2. */
+    fus_roles roles;
+    fus_form form;
+    fus_body body;
+    FUS_LIST(const fus_origin *) origins; /* The model's operators that it computes. */
+} fus_kernel;
+
+static inline fus_axes fus_all_axes(const fus_shape *space)
+{
+    return (UINT32_C(1) << space->rank) - 1;
+}
+
+/* The product of the extents of some axes. */
+int64_t fus_points(const fus_shape *space, fus_axes axes);
+fus_axes fus_strided_axes(const fus_affine *affine);
+
+static inline bool fus_reads_memory(const fus_statement *statement)
+{
+    return statement->action == FUS_LOAD || statement->action == FUS_GATHER;
+}
+
+static inline bool fus_writes_memory(const fus_statement *statement)
+{
+    return statement->action == FUS_STORE || statement->action == FUS_SCATTER;
+}
+
+/* Appends a statement, after statement 0 if the body is empty, and returns its index. */
+uint32_t fus_append(fus_arena *arena, fus_body *body, fus_statement statement);
+
+/* Drops axes of extent 1, and merges neighbours of one role that every access steps through as
+ * one. Points keep their row-major order. */
+void fus_merge_axes(fus_kernel *kernel);
+
+/* The mnemonic of the kernel's FusionKind, as HFusion names them. */
+const char *fus_kernel_kind(const fus_kernel *kernel);
+
+/* Writes the kernel as text that is stable from run to run. */
+void fus_dump_kernel(const fus_kernel *kernel, fus_writer *writer);

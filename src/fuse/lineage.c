@@ -1,0 +1,103 @@
+#include "fuse/lineage.h"
+
+enum { TRIVIAL_OPS = 4 };
+
+/* What it takes to compute a node from memory. Counts stop growing once it is not trivial. */
+typedef struct {
+    int ops, tensors;
+} effort;
+
+bool fus_is_reshape(const fus_node *node)
+{
+    return node->op == FUS_OP_VIEW && fus_view_is_reshape(node->view, &node->shape);
+}
+
+bool fus_is_free(const fus_graph *graph, const fus_node *node)
+{
+    if (node->op == FUS_OP_CAST)
+        return fus_carrier(fus_at(graph, node->args[0])->dtype) == node->dtype;
+    return node->op == FUS_OP_VIEW || node->op == FUS_OP_IOTA;
+}
+
+bool fus_is_cheap(const fus_node *node)
+{
+    return fus_is_scalar_op(node->op) && !fus_has_trait(node->op, FUS_LIBM) &&
+           node->op != FUS_OP_DIV && node->op != FUS_OP_SQRT;
+}
+
+static bool is_trivial(effort spent)
+{
+    return spent.ops <= TRIVIAL_OPS && spent.tensors <= 1;
+}
+
+static effort effort_of(const fus_graph *graph, const fus_node *node, const effort *efforts)
+{
+    const effort too_much = {.ops = TRIVIAL_OPS + 1};
+    if (node->op == FUS_OP_INPUT || node->op == FUS_OP_CONST)
+        return (effort){.tensors = fus_elements(&node->shape) > 1};
+    bool is_free = fus_is_free(graph, node);
+    if (!is_free && !fus_is_cheap(node))
+        return too_much;
+
+    effort total = {.ops = !is_free};
+    for (uint32_t a = 0; a < node->arg_count; a++) {
+        total.ops += efforts[node->args[a].index].ops;
+        total.tensors += efforts[node->args[a].index].tensors;
+    }
+    bool broadcasts = node->op == FUS_OP_VIEW &&
+                      2 * fus_elements(&node->view->source) <= fus_elements(&node->shape);
+    if (broadcasts)
+        total.tensors = 0;
+    return is_trivial(total) ? total : too_much;
+}
+
+static uint32_t *count_users(const fus_graph *graph, fus_arena *arena)
+{
+    const bool *is_live = fus_live_nodes(graph, arena);
+    uint32_t *users = FUS_NEW(arena, uint32_t, graph->nodes.count);
+    for (uint32_t n = 0; n < graph->nodes.count; n++)
+        for (uint32_t a = 0; is_live[n] && a < graph->nodes.items[n].arg_count; a++)
+            users[graph->nodes.items[n].args[a].index]++;
+    return users;
+}
+
+static fus_lineage inherit(const fus_graph *graph, fus_ref ref, const fus_lineage *lineages,
+                           const uint32_t *users)
+{
+    const fus_node *node = fus_at(graph, ref);
+    fus_lineage lineage = {.is_epilogue = node->op == FUS_OP_CONTRACT, .source = ref};
+    if (node->op == FUS_OP_REDUCE)
+        lineage.reduction = ref;
+    bool is_elementwise = fus_is_scalar_op(node->op) || fus_is_reshape(node);
+    if (!is_elementwise && node->op != FUS_OP_VIEW && node->op != FUS_OP_REDUCE)
+        return lineage;
+
+    int64_t largest = -1;
+    for (uint32_t a = 0; a < node->arg_count; a++) {
+        const fus_lineage *operand = &lineages[node->args[a].index];
+        int64_t size = fus_elements(&fus_at(graph, operand->source)->shape);
+        if (size > largest) {
+            largest = size;
+            lineage.source = operand->source;
+        }
+        if (is_elementwise) {
+            lineage.is_epilogue |= operand->is_epilogue && users[node->args[a].index] == 1;
+            if (operand->reduction.index > lineage.reduction.index)
+                lineage.reduction = operand->reduction;
+        }
+    }
+    return lineage;
+}
+
+const fus_lineage *fus_trace_lineage(const fus_graph *graph, fus_arena *arena)
+{
+    const uint32_t *users = count_users(graph, arena);
+    effort *efforts = FUS_NEW(arena, effort, graph->nodes.count);
+    fus_lineage *lineages = FUS_NEW(arena, fus_lineage, graph->nodes.count);
+    for (uint32_t n = 1; n < graph->nodes.count; n++) {
+        efforts[n] = effort_of(graph, &graph->nodes.items[n], efforts);
+        lineages[n] = inherit(graph, (fus_ref){n}, lineages, users);
+        lineages[n].is_trivial = is_trivial(efforts[n]);
+    }
+    return lineages;
+}

@@ -1,0 +1,61 @@
+#include "fuse/rules.h"
+
+#include "base/integer.h"
+
+enum {
+    MOST_NODES = 160, /* In one kernel: bounds compile time and register pressure. */
+    MOST_SITES = 4,   /* Of one costly node: recomputation cannot compound beyond this factor. */
+    MOST_PARTS = 4,   /* Of a concat that is tested for in a loop. */
+};
+
+/* How often a loop nest would compute the site's value. */
+static int64_t evaluations(const fus_lineage *lineage, const fus_site *site)
+{
+    fus_axes moving = fus_moving_axes(&site->map);
+    /* A prologue, or work on a reduction's result, gets loops of its own. Anything else is hoisted
+     * only out of the innermost ones. */
+    bool has_own_loops = site->in_prologue || lineage->reduction.index;
+    if (moving && !has_own_loops)
+        moving = UINT32_MAX >> __builtin_clz(moving);
+    return fus_points(&site->group->space, moving);
+}
+
+fus_reason fus_objection(const fus_graph *graph, const fus_lineage *lineage, const fus_site *site)
+{
+    const fus_node *node = fus_at(graph, site->node);
+    const fus_group *group = site->group;
+    if (site->args[0])
+        return FUS_IS_INDEXED;
+    /* Storing a free node is the worst way to end a kernel, so those get a second allowance. */
+    bool is_free = fus_is_free(graph, node);
+    if (group->computed.count >= (is_free ? 2 : 1) * MOST_NODES)
+        return FUS_READER_FULL;
+    if (is_free)
+        return FUS_FUSED;
+    if (node->op == FUS_OP_CONCAT && node->arg_count > MOST_PARTS)
+        return FUS_HAS_PARTS;
+    if (site->in_prologue && !lineage->is_trivial)
+        return FUS_IS_OPERAND;
+    if (lineage->is_epilogue && group->form != FUS_MAPS && group->form != FUS_CONTRACTS)
+        return FUS_IS_EPILOGUE;
+    /* A guard keeps a site to its part of the space, which the count of its loops overstates. */
+    int64_t allowance = site->args[FUS_GUARD_ARG] && fus_is_cheap(node) ? MOST_PARTS : 1;
+    if (evaluations(lineage, site) > allowance * fus_elements(&node->shape))
+        return FUS_IS_REPEATED;
+    return FUS_FUSED;
+}
+
+bool fus_may_recompute(const fus_graph *graph, const fus_lineage *lineage, const fus_site *sites)
+{
+    const fus_node *node = fus_at(graph, sites->node);
+    if (!sites->next_of_node || lineage->is_trivial || fus_is_free(graph, node))
+        return true;
+    int count = 0;
+    int64_t total = 0;
+    for (const fus_site *site = sites; site; site = site->next_of_node) {
+        if (++count > MOST_SITES || site->group != sites->group)
+            return false;
+        total += evaluations(lineage, site);
+    }
+    return fus_is_cheap(node) || total <= fus_elements(&node->shape);
+}

@@ -1,0 +1,26 @@
+/* One kernel, ready to run: its tiling, and the code for each of its steps. */
+#pragma once
+
+#include "target/cpu/executable.h"
+#include "tile/choose.h"
+
+typedef struct {
+    fus_tiling tiling;
+    fus_cost cost;
+    const fus_function *const *functions; /* For each step, pass after pass. */
+    uint32_t operand_count;               /* Of all steps together. */
+    const void *panels;                   /* The packed constant, if the tiling has one. */
+    const fus_math *math;
+} fus_call;
+
+/* The memory of one run. */
+typedef struct {
+    void *const *buffers; /* By number, as in the fusion. */
+    char *private;        /* `private_bytes` for each thread, aligned to 64. */
+    size_t private_bytes;
+} fus_memory;
+
+/* What each thread needs to itself for this call; a multiple of 64. */
+size_t fus_private_bytes(const fus_call *call);
+
+void fus_run_call(const fus_call *call, const fus_memory *memory);

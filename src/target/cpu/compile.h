@@ -1,0 +1,25 @@
+/* The inside of an executable, for what runs, explains or measures it. */
+#pragma once
+
+#include "fuse/workspace.h"
+#include "target/cpu/call.h"
+
+struct fus_executable {
+    fus_cpu_options options;
+    fus_machine machine;
+    fus_fusion fusion;
+    fus_placement placement;
+    fus_call *calls; /* One for each kernel of the fusion. */
+
+    fus_function *generated; /* With room for every step, so that calls can point into it. */
+    uint32_t generated_count;
+    int threads; /* The most that any call uses. */
+    size_t private_bytes;
+};
+
+/* What a kernel of the executable is tiled for. */
+fus_tile_target fus_cpu_target(const fus_executable *executable, const fus_kernel *kernel);
+
+/* Lays out a run's memory in its workspace. */
+fus_memory fus_cpu_memory(const fus_executable *executable, const void *const *inputs,
+                          void *const *outputs, void *workspace);

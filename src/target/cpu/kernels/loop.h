@@ -1,0 +1,63 @@
+/* What generated loops need beside loads, stores and arithmetic. */
+#ifndef FUS_KERNELS_LOOP_H
+#define FUS_KERNELS_LOOP_H
+
+#ifndef FUS_EMBEDDED
+#include "arithmetic.h"
+#include "memory.h"
+#endif
+
+/* How many of the columns from c to `end` fit in one vector. */
+FUS_INLINE int fus_lanes_left(fus_index c, fus_index end)
+{
+    return end - c < FUS_LANES ? (int)(end - c) : FUS_LANES;
+}
+
+/* Whether `position` is in [0, limit). */
+FUS_INLINE int fus_is_within(fus_index position, fus_index limit)
+{
+    return position >= 0 && position < limit;
+}
+
+/* The same, for a position that moves by `step` with each column from c on. Lowers *end to the
+ * column at which the answer changes. */
+FUS_INLINE int fus_stays_within(fus_index position, fus_index step, fus_index limit, fus_index c,
+                                fus_index *end)
+{
+    if (step < 0) {
+        position = limit - 1 - position;
+        step = -step;
+    }
+    if (position >= limit)
+        return 0;
+    fus_index distance = position < 0 ? -position : limit - position;
+    fus_index change = c + (step == 1 ? distance : (distance + step - 1) / step);
+    *end = change < *end ? change : *end;
+    return position >= 0;
+}
+
+/* If `element`, at column c, is not aligned for streaming, lowers *end to the first that is. That
+ * leaves less than a vector, and only whole vectors are streamed. */
+FUS_INLINE void fus_align_stream(const void *element, fus_index size, fus_index c, fus_index *end)
+{
+    fus_index head = (fus_index)(-(__UINTPTR_TYPE__)element / (__UINTPTR_TYPE__)size % FUS_LANES);
+    if (head > 0 && c + head < *end)
+        *end = c + head;
+}
+
+/* How far a gather moves for an index that is the same in all lanes. */
+FUS_INLINE fus_index fus_gather_offset(const fus_operand *source, fus_i64v indices)
+{
+    fus_index index = fus_first_lane(indices);
+    return (index < 0 ? 0 : index < source->limit ? index : source->limit - 1) * source->stride;
+}
+
+/* Where each lane of a gather reads, counting from the first lane's unmoved position. */
+FUS_INLINE fus_i64v fus_gather_offsets(const fus_operand *source, fus_i64v indices)
+{
+    indices = fus_min_i64(fus_max_i64(indices, fus_splat_i64(0)), fus_splat_i64(source->limit - 1));
+    return fus_add_i64(fus_mul_i64(indices, fus_splat_i64(source->stride)),
+                       fus_positions(0, source->column));
+}
+
+#endif

@@ -1,0 +1,363 @@
+/* From a kernel's statements to passes of steps.
+ *
+ * A statement's level is the number of reductions that must finish, one after another, before it.
+ * Each level has two stages. Its summary works on what does not change along the serial axes, such
+ * as a row's mean. Its sweep then goes along them, and feeds the reductions of the next level.
+ */
+#include "base/integer.h"
+#include "tile/stage.h"
+
+/* Up to this many f32 terms in a chain stay within the bound on sums. */
+enum { LONGEST_F32_CHAIN = 12 };
+
+typedef struct {
+    fus_stager stager;
+    int levels;
+    fus_stage *sweeps;
+    fus_stage factors[2]; /* A contraction's, in place of the first sweep. */
+} arranger;
+
+static bool is_long_chain(const fus_kernel *kernel, const fus_statement *statement)
+{
+    bool is_chain = statement->action == FUS_SCAN ||
+                    (statement->action == FUS_REDUCE && kernel->form == FUS_REDUCES_COLUMNS);
+    return is_chain && statement->op == FUS_OP_ADD && statement->dtype == FUS_F32 &&
+           fus_points(&kernel->space, kernel->roles.serial) > LONGEST_F32_CHAIN;
+}
+
+static uint32_t append_cast(fus_arena *arena, fus_body *body, uint32_t value, fus_dtype dtype)
+{
+    return fus_append(arena, body,
+                      (fus_statement){FUS_COMPUTE, FUS_OP_CAST, dtype, .args = {value}});
+}
+
+/* The kernel's body, with sums that take their terms one by one carried in f64. Unlike summing in
+ * blocks, that leaves the result independent of where tiles end. */
+static fus_body widen_long_chains(const fus_kernel *kernel, fus_arena *arena)
+{
+    fus_body body = {0};
+    uint32_t *moved = FUS_NEW(arena, uint32_t, kernel->body.count);
+    for (uint32_t s = 1; s < kernel->body.count; s++) {
+        fus_statement statement = kernel->body.items[s];
+        for (int a = 0; a < FUS_ARGS; a++)
+            statement.args[a] = moved[statement.args[a]];
+        if (is_long_chain(kernel, &statement)) {
+            statement.args[0] = append_cast(arena, &body, statement.args[0], FUS_F64);
+            statement.dtype = FUS_F64;
+            moved[s] = append_cast(arena, &body, fus_append(arena, &body, statement), FUS_F32);
+        } else {
+            moved[s] = fus_append(arena, &body, statement);
+        }
+    }
+    return body;
+}
+
+/* Gives each value its level, and returns how many levels there are. */
+static int classify_values(fus_stager *stager)
+{
+    fus_axes serial = stager->tiling->kernel->roles.serial;
+    int levels = 1;
+    for (uint32_t s = 1; s < stager->body.count; s++) {
+        const fus_statement *statement = &stager->body.items[s];
+        fus_value_state *state = &stager->values[s];
+        state->is_term = fus_strided_axes(&statement->access.at) & serial;
+        for (int a = 0; a < FUS_ARGS; a++) {
+            state->level = (int)fus_max(state->level, stager->values[statement->args[a]].level);
+            state->is_term |= stager->values[statement->args[a]].is_term;
+        }
+        fus_action action = statement->action;
+        if (action == FUS_REDUCE || action == FUS_CONTRACT || action == FUS_ARGSORT) {
+            state->level++;
+            state->is_term = false;
+        }
+        state->is_term |= action == FUS_SCAN || action == FUS_ARGSORT;
+        levels = (int)fus_max(levels, state->level + 1);
+    }
+    return levels;
+}
+
+static fus_axes axis_set(int axis)
+{
+    return axis == FUS_NO_AXIS ? 0 : fus_bit(axis);
+}
+
+/* The axes of a contraction's register block. Lanes run along the columns. */
+static fus_layout product_layout(const fus_tiling *tiling)
+{
+    const fus_roles *roles = &tiling->kernel->roles;
+    bool is_swapped = axis_set(tiling->schedule.vector_axis) & roles->left;
+    return (fus_layout){fus_parallel_axes(tiling->kernel), is_swapped ? roles->right : roles->left,
+                        is_swapped ? roles->left : roles->right};
+}
+
+static void open_stages(arranger *a)
+{
+    const fus_tiling *tiling = a->stager.tiling;
+    const fus_kernel *kernel = tiling->kernel;
+    fus_axes vector = axis_set(tiling->schedule.vector_axis), parallel = fus_parallel_axes(kernel);
+    fus_layout sweep = {.span = fus_all_axes(&kernel->space), .inner = vector};
+    fus_layout summary = {.span = parallel, .inner = vector & parallel};
+    if (kernel->form == FUS_REDUCES_ROWS || kernel->form == FUS_SORTS) {
+        sweep.inner = kernel->roles.serial;
+        summary.inner = parallel;
+    } else if (kernel->form == FUS_CONTRACTS) {
+        summary = product_layout(tiling);
+    }
+    a->stager.summaries = FUS_NEW(a->stager.arena, fus_stage, a->levels);
+    a->sweeps = FUS_NEW(a->stager.arena, fus_stage, a->levels);
+    for (int level = 0; level < a->levels; level++) {
+        fus_open_stage(&a->stager, &a->stager.summaries[level], 2 * level, summary);
+        fus_open_stage(&a->stager, &a->sweeps[level], 2 * level + 1, sweep);
+    }
+}
+
+static bool is_plain_load(const fus_statement *statement)
+{
+    return statement->action == FUS_LOAD && !statement->args[FUS_GUARD_ARG];
+}
+
+/* Whether a routine can read a value where it is, contiguous along `columns`. */
+static bool is_contiguous(const fus_stager *stager, uint32_t value, fus_axes columns)
+{
+    const fus_statement *load = &stager->body.items[value];
+    return is_plain_load(load) && fus_stride_along(&load->access.at, columns) == 1 &&
+           fus_walks_as_one(&stager->tiling->kernel->space, &load->access.at, columns);
+}
+
+/* Where a routine finds the value, as rows of the stage's inner axes. */
+static fus_slot rows_of(fus_stager *stager, fus_stage *stage, uint32_t value)
+{
+    return is_contiguous(stager, value, stage->layout.inner)
+               ? fus_buffer_slot(&stager->body.items[value])
+               : fus_stage_value(stager, stage, value);
+}
+
+static fus_slot give_home(fus_stager *stager, uint32_t value, fus_stage *stage)
+{
+    fus_value_state *state = &stager->values[value];
+    state->maker = stage;
+    state->home = fus_scratch_slot(stager->tiling, stager->body.items[value].dtype, stage->layout);
+    return state->home;
+}
+
+static void add_row_reduction(arranger *a, uint32_t s)
+{
+    fus_stager *stager = &a->stager;
+    const fus_statement *reduce = &stager->body.items[s];
+    int level = stager->values[s].level;
+    fus_stage *sweep = &a->sweeps[level - 1];
+    fus_slot terms = rows_of(stager, sweep, reduce->args[0]);
+    fus_slot result = give_home(stager, s, &stager->summaries[level]);
+    fus_step *step = fus_add_routine(stager, &sweep->after, FUS_STEP_REDUCE_ROWS,
+                                     sweep->layout.span, (fus_slot[]){terms, result, {0}});
+    step->op = reduce->op;
+    step->columns = sweep->layout.inner;
+}
+
+/* A column reduction or a scan. Its totals wait in scratch, one for each parallel point. */
+static void add_accumulation(arranger *a, uint32_t s)
+{
+    fus_stager *stager = &a->stager;
+    const fus_statement *statement = &stager->body.items[s];
+    int level = stager->values[statement->args[0]].level;
+    fus_stage *summary = &stager->summaries[level];
+    fus_slot total = statement->action == FUS_REDUCE
+                         ? give_home(stager, s, summary + 1)
+                         : fus_scratch_slot(stager->tiling, statement->dtype, summary->layout);
+    fus_slot start = total;
+    start.access.limit = (int64_t)fus_identity_bits(statement->op, statement->dtype);
+    fus_step *fill = fus_add_routine(stager, &summary->after, FUS_STEP_FILL, summary->layout.span,
+                                     (fus_slot[]){start, {0}});
+    fill->columns = summary->layout.inner;
+    fus_stage_accumulation(stager, &a->sweeps[level], s, total);
+}
+
+static void add_sort(arranger *a, uint32_t s)
+{
+    fus_stager *stager = &a->stager;
+    fus_stage *sweep = &a->sweeps[0];
+    fus_axes row = sweep->layout.inner;
+    fus_slot keys = rows_of(stager, sweep, stager->body.items[s].args[0]);
+    fus_slot order = give_home(stager, s, sweep);
+    fus_slot spare = fus_scratch_slot(stager->tiling, FUS_I64, (fus_layout){row, 0, row});
+    fus_add_routine(stager, &sweep->after, FUS_STEP_SORT, sweep->layout.span,
+                    (fus_slot[]){keys, order, spare, {0}})
+        ->columns = row;
+}
+
+static void add_scatter(arranger *a, uint32_t s)
+{
+    fus_stager *stager = &a->stager;
+    const fus_statement *scatter = &stager->body.items[s];
+    fus_stage *sweep = &a->sweeps[0];
+    fus_slot index = rows_of(stager, sweep, scatter->args[1]);
+    fus_slot updates = rows_of(stager, sweep, scatter->args[0]);
+    fus_step *step = fus_add_routine(stager, &sweep->after, FUS_STEP_SCATTER, sweep->layout.span,
+                                     (fus_slot[]){index, updates, fus_buffer_slot(scatter), {0}});
+    step->op = scatter->op;
+    step->dtype = scatter->dtype;
+    step->columns = sweep->layout.inner;
+}
+
+/* The factor whose elements are broadcast. The micro-kernel reads it with any strides. */
+static fus_slot row_factor(fus_stager *stager, fus_stage *stage, uint32_t value)
+{
+    const fus_statement *load = &stager->body.items[value];
+    const fus_shape *space = &stager->tiling->kernel->space;
+    if (is_plain_load(load) && fus_walks_as_one(space, &load->access.at, stage->layout.middle) &&
+        fus_walks_as_one(space, &load->access.at, stage->layout.inner))
+        return fus_buffer_slot(load);
+    return fus_stage_value(stager, stage, value);
+}
+
+/* Whether every tile starts at a multiple of `multiple`, counting through `axes` as one. */
+static bool tiles_start_at_multiples(const fus_tiling *tiling, fus_axes axes, int64_t multiple)
+{
+    const fus_shape *space = &tiling->kernel->space;
+    FUS_EACH_BIT (a, axes) {
+        int64_t inside = fus_points(space, axes & ~(fus_bit(a + 1) - 1));
+        int64_t tile = tiling->schedule.tile[a];
+        if (tile < space->dims[a] && tile * inside % multiple != 0)
+            return false;
+    }
+    return true;
+}
+
+static void count_densely(const fus_shape *space, fus_axes axes, int64_t stride, fus_affine *at)
+{
+    FUS_EACH_BIT (a, axes)
+        at->strides[a] = stride * fus_points(space, axes & ~(fus_bit(a + 1) - 1));
+}
+
+/* The factor that fills the lanes: packed once if it is a constant, else copied tile by tile unless
+ * too few rows would use the copy. */
+static fus_slot column_factor(fus_stager *stager, fus_stage *stage, uint32_t value, fus_axes rows)
+{
+    fus_tiling *tiling = stager->tiling;
+    const fus_shape *space = &tiling->kernel->space;
+    const fus_statement *load = &stager->body.items[value];
+    const fus_affine *at = &load->access.at;
+    fus_axes depth = stage->layout.middle, columns = stage->layout.inner;
+    if (!is_plain_load(load) || !fus_walks_as_one(space, at, depth) ||
+        !fus_walks_as_one(space, at, columns))
+        return fus_stage_value(stager, stage, value);
+
+    if (tiling->fusion->buffers.items[load->access.buffer].storage == FUS_IN_CONSTANT &&
+        (fus_strided_axes(at) & ~(depth | columns)) == 0 &&
+        tiles_start_at_multiples(tiling, columns, tiling->unit.panel)) {
+        tiling->packing = (fus_packing){load->access.buffer,        at->origin,
+                                        fus_points(space, depth),   fus_stride_along(at, depth),
+                                        fus_points(space, columns), fus_stride_along(at, columns)};
+        fus_slot panels = {FUS_AT_PANELS, load->dtype, .access = {.buffer = load->access.buffer}};
+        count_densely(space, depth, tiling->unit.panel, &panels.access.at);
+        count_densely(space, columns, tiling->packing.depth, &panels.access.at);
+        return panels;
+    }
+    bool is_read_in_place = is_contiguous(stager, value, columns) &&
+                            fus_tile_points(tiling, rows) <= 2 * (int64_t)tiling->unit.block_rows &&
+                            fus_points(space, columns) % tiling->unit.lanes == 0 &&
+                            tiles_start_at_multiples(tiling, columns, tiling->unit.lanes);
+    return is_read_in_place ? fus_buffer_slot(load) : fus_stage_value(stager, stage, value);
+}
+
+static void add_contraction(arranger *a, uint32_t s)
+{
+    fus_stager *stager = &a->stager;
+    const fus_kernel *kernel = stager->tiling->kernel;
+    const uint32_t *factors = stager->body.items[s].args;
+    fus_layout product = product_layout(stager->tiling);
+    fus_axes all = fus_all_axes(&kernel->space), depth = kernel->roles.serial;
+    fus_axes rows = product.middle, columns = product.inner;
+    bool is_swapped = columns != kernel->roles.right;
+
+    fus_open_stage(stager, &a->factors[0], 1, (fus_layout){all & ~columns, rows, depth});
+    fus_open_stage(stager, &a->factors[1], 1, (fus_layout){all & ~rows, depth, columns});
+    fus_slot left = row_factor(stager, &a->factors[0], factors[is_swapped]);
+    fus_slot right = column_factor(stager, &a->factors[1], factors[!is_swapped], rows);
+    fus_slot sums = give_home(stager, s, &stager->summaries[1]);
+    fus_step *step = fus_add_routine(stager, &a->sweeps[0].after, FUS_STEP_MULTIPLY, all,
+                                     (fus_slot[]){left, right, sums, {0}});
+    step->rows = rows;
+    step->columns = columns;
+    step->depth = depth;
+}
+
+static void add_statement(arranger *a, uint32_t s)
+{
+    fus_stager *stager = &a->stager;
+    const fus_kernel *kernel = stager->tiling->kernel;
+    const fus_value_state *state = &stager->values[s];
+    switch (stager->body.items[s].action) {
+    case FUS_REDUCE:
+        (kernel->form == FUS_REDUCES_ROWS ? add_row_reduction : add_accumulation)(a, s);
+        break;
+    case FUS_SCAN:
+        add_accumulation(a, s);
+        break;
+    case FUS_ARGSORT:
+        add_sort(a, s);
+        break;
+    case FUS_CONTRACT:
+        add_contraction(a, s);
+        break;
+    case FUS_SCATTER:
+        add_scatter(a, s);
+        break;
+    case FUS_STORE:
+        fus_stage_store(stager, &(state->is_term ? a->sweeps : stager->summaries)[state->level], s);
+        break;
+    default:
+        break; /* A stage takes it when it is asked for it. */
+    }
+}
+
+static uint32_t largest_store(const fus_stager *stager)
+{
+    uint32_t largest = 0;
+    int64_t most = 0;
+    for (uint32_t s = 1; s < stager->body.count; s++) {
+        const fus_statement *store = &stager->body.items[s];
+        int64_t bytes =
+            (int64_t)fus_dtype_size(store->dtype) *
+            fus_points(&stager->tiling->kernel->space, fus_strided_axes(&store->access.at));
+        if (store->action == FUS_STORE && bytes > most) {
+            most = bytes;
+            largest = s;
+        }
+    }
+    return largest;
+}
+
+static void add_pass(fus_stager *stager, fus_pass pass)
+{
+    if (pass.steps.count > 0)
+        FUS_PUSH(stager->arena, stager->tiling->passes, pass);
+}
+
+void fus_arrange_steps(fus_tiling *tiling, fus_arena *arena)
+{
+    arranger a = {.stager = {tiling, arena, .body = widen_long_chains(tiling->kernel, arena)}};
+    fus_stager *stager = &a.stager;
+    stager->values = FUS_NEW(arena, fus_value_state, stager->body.count);
+    stager->streamed = tiling->schedule.streams ? largest_store(stager) : 0;
+    a.levels = classify_values(stager);
+    open_stages(&a);
+
+    /* Level by level, so that the first stage to compute a value is also the first to run. */
+    for (int level = 0; level < a.levels; level++) {
+        for (uint32_t s = 1; s < stager->body.count; s++) {
+            const uint32_t *args = stager->body.items[s].args;
+            if (fus_max(stager->values[args[0]].level, stager->values[args[1]].level) == level)
+                add_statement(&a, s);
+        }
+    }
+    for (int level = 0; level < a.levels; level++) {
+        fus_pass summary = {0}, sweep = {.is_serial = true};
+        fus_close_stage(stager, &stager->summaries[level], &summary);
+        add_pass(stager, summary);
+        for (int f = 0; level == 0 && f < FUS_COUNT(a.factors); f++)
+            fus_close_stage(stager, &a.factors[f], &sweep);
+        fus_close_stage(stager, &a.sweeps[level], &sweep);
+        add_pass(stager, sweep);
+    }
+}

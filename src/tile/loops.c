@@ -1,0 +1,182 @@
+#include "tile/loops.h"
+
+#include "base/integer.h"
+
+enum {
+    LINE_BYTES = 64,
+    ALIASING_BYTES = 512, /* Rows a multiple of this apart crowd into few sets of the cache. */
+    MOST_UNROLLED = 48,   /* Statements; beyond that the compiler spills, and takes long. */
+};
+
+static int64_t lay_out(const fus_tiling *tiling, fus_axes axes, int64_t stride, fus_affine *at)
+{
+    for (int a = FUS_MAX_RANK; a-- > 0;) {
+        if (fus_has_bit(axes, a)) {
+            at->strides[a] = stride;
+            stride *= tiling->schedule.tile[a];
+        }
+    }
+    return stride;
+}
+
+fus_slot fus_scratch_slot(fus_tiling *tiling, fus_dtype dtype, fus_layout layout)
+{
+    fus_slot slot = {FUS_AT_SCRATCH, dtype, .scratch_offset = tiling->scratch_bytes};
+    fus_affine *at = &slot.access.at;
+    int64_t size = (int64_t)fus_dtype_size(dtype);
+    int64_t run = fus_round_up(lay_out(tiling, layout.inner, 1, at), tiling->unit.lanes);
+    int64_t run_bytes = fus_round_up(run * size, LINE_BYTES);
+    if (run_bytes % ALIASING_BYTES == 0)
+        run_bytes += LINE_BYTES;
+    int64_t plane = lay_out(tiling, layout.middle, run_bytes / size, at);
+    fus_axes outer = layout.span & ~(layout.inner | layout.middle);
+    tiling->scratch_bytes += lay_out(tiling, outer, plane, at) * size;
+    return slot;
+}
+
+bool fus_walks_as_one(const fus_shape *space, const fus_affine *at, fus_axes axes)
+{
+    int64_t expected = fus_stride_along(at, axes);
+    for (int a = space->rank; a-- > 0;) {
+        if (!fus_has_bit(axes, a))
+            continue;
+        if (at->strides[a] != expected)
+            return false;
+        expected *= space->dims[a];
+    }
+    return true;
+}
+
+int64_t fus_stride_along(const fus_affine *at, fus_axes axes)
+{
+    return axes ? at->strides[fus_last_axis(axes)] : 0;
+}
+
+int fus_crosswise_axis(const fus_statement *statement, int vector_axis)
+{
+    const int64_t *strides = statement->access.at.strides;
+    bool is_plain = statement->action == FUS_STORE ||
+                    (statement->action == FUS_LOAD && !statement->args[FUS_GUARD_ARG]);
+    if (!is_plain || vector_axis == FUS_NO_AXIS || strides[vector_axis] == 0 ||
+        strides[vector_axis] == 1)
+        return FUS_NO_AXIS;
+    for (int a = FUS_MAX_RANK; a-- > 0;)
+        if (strides[a] == 1)
+            return a;
+    return FUS_NO_AXIS;
+}
+
+/* Widens a loop outward by those of `spare` that every slot walks in step with it. */
+static fus_axes widen_loop(const fus_tiling *tiling, const fus_step *step, fus_axes loop,
+                           fus_axes spare)
+{
+    const fus_kernel *kernel = tiling->kernel;
+    spare &= loop & kernel->roles.serial ? kernel->roles.serial : ~kernel->roles.serial;
+    while (loop && fus_tile_count(tiling, loop) == 1) {
+        int next = fus_last_axis(spare & (fus_bit(__builtin_ctz(loop)) - 1));
+        if (next == FUS_NO_AXIS)
+            break;
+        for (uint32_t s = 0; s < step->slots.count; s++)
+            if (!fus_walks_as_one(&kernel->space, &step->slots.items[s].access.at,
+                                  loop | fus_bit(next)))
+                return loop;
+        loop |= fus_bit(next);
+    }
+    return loop;
+}
+
+/* The longest loop that keeps serial axes in their order. */
+static fus_axes choose_rows(const fus_tiling *tiling, const fus_step *step, fus_axes spare)
+{
+    fus_axes serial = spare & tiling->kernel->roles.serial;
+    fus_axes best = 0;
+    FUS_EACH_BIT (a, spare) {
+        if (fus_has_bit(serial, a) && a != fus_last_axis(serial))
+            continue;
+        fus_axes loop = widen_loop(tiling, step, fus_bit(a), spare);
+        if (fus_tile_points(tiling, loop) >= fus_tile_points(tiling, best))
+            best = loop;
+    }
+    return best;
+}
+
+static fus_lanes lanes_of(const fus_tiling *tiling, const fus_step *step, const fus_slot *slot)
+{
+    if (slot->place == FUS_AT_BUFFER && !slot->is_written) {
+        fus_ref node = tiling->fusion->buffers.items[slot->access.buffer].node;
+        if (fus_elements(&fus_at(tiling->fusion->graph, node)->shape) == 1 &&
+            !fus_strided_axes(&slot->access.at))
+            return FUS_SCALAR;
+    }
+    if (slot->column == 1 || !step->columns)
+        return FUS_CONTIGUOUS;
+    return slot->column == 0 && !slot->is_written ? FUS_BROADCAST : FUS_STRIDED;
+}
+
+static fus_scope scope_of(const fus_step *step, const fus_statement *statement,
+                          const fus_scope *scopes)
+{
+    fus_scope scope = FUS_ONCE;
+    if (statement->action == FUS_GUARD)
+        return FUS_EACH_ROW;
+    if (statement->action != FUS_COMPUTE && statement->action != FUS_CHOOSE) {
+        fus_lanes lanes = step->slots.items[statement->access.buffer].lanes;
+        scope = lanes == FUS_SCALAR      ? FUS_ONCE
+                : lanes == FUS_BROADCAST ? FUS_EACH_ROW
+                                         : FUS_EACH_VECTOR;
+    }
+    for (int a = 0; a < FUS_ARGS; a++)
+        if (scopes[statement->args[a]] > scope)
+            scope = scopes[statement->args[a]];
+    return scope;
+}
+
+static void settle_body(fus_step *step, fus_arena *arena)
+{
+    fus_scope *scopes = FUS_NEW(arena, fus_scope, step->body.count);
+    int per_vector = 0;
+    bool has_long_chain = false;
+    for (uint32_t s = 1; s < step->body.count; s++) {
+        const fus_statement *statement = &step->body.items[s];
+        scopes[s] = scope_of(step, statement, scopes);
+        if (scopes[s] == FUS_EACH_VECTOR) {
+            per_vector++;
+            has_long_chain |= fus_has_trait(statement->op, FUS_TRANSCENDENTAL) &&
+                              !fus_has_trait(statement->op, FUS_RARE);
+        }
+        if (statement->action == FUS_GUARD)
+            step->has_segments |= step->slots.items[statement->access.buffer].column != 0;
+        if (statement->action == FUS_STORE)
+            step->has_segments |= step->slots.items[statement->access.buffer].streams;
+    }
+    step->scopes = scopes;
+    step->unroll = has_long_chain && per_vector <= MOST_UNROLLED ? 2 : 1;
+}
+
+void fus_settle_loops(const fus_tiling *tiling, fus_step *step, fus_axes span, fus_arena *arena)
+{
+    fus_axes spare = 0;
+    FUS_EACH_BIT (a, span & ~(step->rows | step->columns | step->depth))
+        if (tiling->schedule.tile[a] > 1)
+            spare |= fus_bit(a);
+    if (step->kind == FUS_STEP_MAP || step->kind == FUS_STEP_TRANSPOSE)
+        step->columns = widen_loop(tiling, step, step->columns, spare);
+    if (!step->rows && step->kind != FUS_STEP_MULTIPLY)
+        step->rows = choose_rows(tiling, step, spare & ~step->columns);
+    step->outer = span & ~(step->rows | step->columns | step->depth);
+
+    for (uint32_t s = 0; s < step->slots.count; s++) {
+        fus_slot *slot = &step->slots.items[s];
+        slot->row = fus_stride_along(&slot->access.at, step->rows);
+        slot->column = fus_stride_along(&slot->access.at, step->columns);
+        slot->lanes = lanes_of(tiling, step, slot);
+        slot->streams &= slot->lanes == FUS_CONTIGUOUS;
+    }
+    if (step->kind == FUS_STEP_MULTIPLY) {
+        fus_slot *a = &step->slots.items[0], *b = &step->slots.items[1];
+        a->column = fus_stride_along(&a->access.at, step->depth);
+        b->row = fus_stride_along(&b->access.at, step->depth);
+    }
+    if (step->kind == FUS_STEP_MAP)
+        settle_body(step, arena);
+}
