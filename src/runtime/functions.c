@@ -127,23 +127,26 @@ static fus_batch *write_batches(search *s, int count)
     return batches;
 }
 
-/* A cache that cannot be written costs only time. */
-static fus_status load_batch(search *s, int batch, const char *built, fus_error *error)
+static fus_status load_batch(search *s, int batch, const char *library, fus_error *error)
 {
-    const char *cached = s->cache ? fus_cache_adopt(&s->arena, s->cache, built) : NULL;
-    for (uint32_t i = 0; i < s->missing.count; i++) {
-        const request *wanted = &s->missing.items[i];
-        if (wanted->batch != batch)
-            continue;
-        if (!load(s, wanted, cached ? cached : built))
+    for (uint32_t i = 0; i < s->missing.count; i++)
+        if (s->missing.items[i].batch == batch && !load(s, &s->missing.items[i], library))
             return fus_fail(error, FUS_SYSTEM, "cannot load what the C compiler '%s' built: %s",
                             s->options->cc, dlerror());
-        if (cached) {
+    return FUS_OK;
+}
+
+/* A cache that cannot be written costs only time. */
+static void cache_batch(search *s, int batch, const char *library)
+{
+    const char *cached = s->cache ? fus_cache_adopt(&s->arena, s->cache, library) : NULL;
+    for (uint32_t i = 0; cached && i < s->missing.count; i++) {
+        const request *wanted = &s->missing.items[i];
+        if (wanted->batch == batch) {
             fus_cache_link(&s->arena, s->cache, own_compilers_key(s, wanted->key), cached);
             fus_cache_link(&s->arena, s->cache, wanted->key, cached);
         }
     }
-    return FUS_OK;
 }
 
 static fus_status compile_missing(search *s, fus_error *error)
@@ -155,8 +158,10 @@ static fus_status compile_missing(search *s, fus_error *error)
     FUS_TRY(fus_make_scratch(&s->arena, s->cache, &s->scratch, error));
     fus_stat_add(FUS_STAT_KERNELS_COMPILED, s->missing.count);
     FUS_TRY(fus_compile_batches(&s->arena, &s->compiler, s->scratch, batches, count, error));
-    for (int b = 0; b < count; b++)
+    for (int b = 0; b < count; b++) {
         FUS_TRY(load_batch(s, b, batches[b].library, error));
+        cache_batch(s, b, batches[b].library);
+    }
     return FUS_OK;
 }
 
