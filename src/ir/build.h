@@ -43,6 +43,8 @@ fus_ref fus_ternary(fus_graph *graph, fus_op op, fus_ref a, fus_ref b, fus_ref c
 /* Between any two dtypes, rounding once. To bool it is x != 0. */
 fus_ref fus_cast(fus_graph *graph, fus_ref x, fus_dtype dtype);
 fus_ref fus_bitcast(fus_graph *graph, fus_ref x, fus_dtype dtype);
+/* x in its carrier type. */
+fus_ref fus_widen(fus_graph *graph, fus_ref x);
 
 /* Movement. Axes are not negative. */
 

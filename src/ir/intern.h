@@ -14,9 +14,6 @@ fus_ref fus_scalar_bits(fus_graph *graph, fus_dtype dtype, uint64_t bits);
 /* A scalar primitive that ir/op.h allows as it stands, on operands that are yet to be broadcast. */
 fus_ref fus_add_scalar_op(fus_graph *graph, fus_op op, fus_dtype dtype, const fus_ref *args);
 
-/* x in its carrier type. */
-fus_ref fus_widen(fus_graph *graph, fus_ref x);
-
 /* x with its axes aligned to the last of `shape`. An axis is repeated where its extent is 1, and
  * cut to its first element where that of `shape` is. */
 fus_ref fus_stretch(fus_graph *graph, fus_ref x, const fus_shape *shape);

@@ -33,7 +33,13 @@ typedef struct {
     bool is_input;
 } fus_value;
 
-typedef enum { FUS_INTS, FUS_FLOATS, FUS_TEXT, FUS_LITERAL } fus_attribute_kind;
+typedef enum {
+    FUS_HOLDS_INTS,
+    FUS_HOLDS_FLOATS,
+    FUS_HOLDS_TEXT,
+    FUS_HOLDS_LITERAL,
+    FUS_HOLDS_OTHER, /* Something that no operator here takes, such as a nested program. */
+} fus_attribute_kind;
 
 typedef struct {
     const char *name;
@@ -57,7 +63,8 @@ typedef struct {
     FUS_LIST(fus_value_id) inputs, outputs; /* By slot. */
     FUS_LIST(fus_attribute) attributes;
 
-    /* Once the program is finished: */
+    /* Filled in by the program: */
+    uint32_t position; /* Among the nodes as they were added. */
     const fus_operator *row;
     fus_origin origin;
 } fus_call;
@@ -79,6 +86,13 @@ struct fus_program {
 fus_status fus_program_new(fus_program **program, fus_error *error);
 void fus_program_free(fus_program *program);
 
+/* Memory for weights. If there are many, they start on a cache line. */
+void *fus_alloc_weights(fus_arena *arena, size_t bytes);
+
+/* Refuses a shape with a negative dimension, too many axes or too many elements. */
+fus_status fus_make_shape(fus_arena *arena, const int64_t *dims, size_t rank, fus_shape *shape,
+                          fus_error *error);
+
 /* The value with this name, which is made at its first mention. "" is no value. */
 fus_value_id fus_value_named(fus_program *program, const char *name);
 /* A name may be both an input and a constant: the input is then optional. */
@@ -87,12 +101,25 @@ fus_status fus_add_constant(fus_program *program, const char *name, const fus_li
                             fus_error *error);
 fus_status fus_add_output(fus_program *program, const fus_port *port, fus_error *error);
 /* The result is good until the next node is added. */
-fus_call *fus_add_node(fus_program *program, const fus_call *node);
+fus_call *fus_add_call(fus_program *program, const fus_call *node);
 /* Notes something valid that Fusile does not do, such as "dtype complex64", so that one message
  * can list them all. A value that it leaves without a dtype has FUS_NO_DTYPE. */
 void fus_lacks(fus_program *program, const char *format, ...) FUS_PRINTF(2, 3);
+/* The dtype with this ONNX number. If Fusile lacks it, notes that and returns FUS_NO_DTYPE. */
+fus_dtype fus_dtype_numbered(fus_program *program, int64_t number);
 
-/* Finds each node's operator, orders the nodes, and infers every dtype, the outputs' included. */
+/* Attributes that hold copies of these numbers. */
+fus_attribute fus_ints_named(fus_arena *arena, const char *name, const int64_t *values,
+                             size_t count);
+fus_attribute fus_floats_named(fus_arena *arena, const char *name, const float *values,
+                               size_t count);
+/* NULL if the node has no such attribute. */
+const fus_attribute *fus_find_attribute(const fus_call *node, const char *name);
+/* Puts the node's place in front of a failure that is already described. */
+void fus_locate_call(fus_error *error, const fus_call *node);
+
+/* Finds each node's operator, orders the nodes, and infers every dtype, the outputs' included. If
+ * anything is lacking, the failure is FUS_UNSUPPORTED and lists it all. */
 fus_status fus_program_finish(fus_program *program, fus_error *error);
 
 /* Builds the graph of a finished program, under a guard. `inputs` has an entry for each port, and

@@ -1,0 +1,183 @@
+#include "ops/composite.h"
+
+#include <inttypes.h>
+
+fus_ref fus_reciprocal(fus_graph *graph, fus_ref x)
+{
+    return fus_div(graph, fus_like(graph, x, 1), x);
+}
+
+fus_ref fus_magnitude(fus_graph *graph, fus_ref x)
+{
+    return fus_is(fus_type_of(graph, x), FUS_UNSIGNED) ? x : fus_unary(graph, FUS_OP_ABS, x);
+}
+
+fus_ref fus_is_nan(fus_graph *graph, fus_ref x)
+{
+    return fus_not(graph, fus_equal(graph, x, x));
+}
+
+fus_ref fus_floor_mod(fus_graph *graph, fus_ref dividend, fus_ref divisor)
+{
+    fus_ref remainder = fus_binary(graph, FUS_OP_REM, dividend, divisor);
+    if (fus_is(fus_type_of(graph, remainder), FUS_UNSIGNED))
+        return remainder;
+    fus_ref is_negative = fus_with(graph, remainder, FUS_OP_LT, 0);
+    fus_ref signs_differ =
+        fus_binary(graph, FUS_OP_XOR, is_negative, fus_with(graph, divisor, FUS_OP_LT, 0));
+    fus_ref is_inexact = fus_not(graph, fus_with(graph, remainder, FUS_OP_EQ, 0));
+    fus_ref shifted = fus_add(graph, remainder, divisor);
+    return fus_select(graph, fus_and(graph, signs_differ, is_inexact), shifted, remainder);
+}
+
+fus_ref fus_sum(fus_graph *graph, fus_ref x, fus_axes axes)
+{
+    return fus_reduce(graph, FUS_OP_ADD, x, axes);
+}
+
+fus_ref fus_mean(fus_graph *graph, fus_ref x, fus_axes axes)
+{
+    int64_t count = fus_volume(&fus_at(graph, x)->shape, axes);
+    return fus_with_int(graph, fus_sum(graph, x, axes), FUS_OP_DIV, count);
+}
+
+fus_ref fus_arg_extreme(fus_graph *graph, fus_op extreme, fus_ref x, int axis, bool takes_last)
+{
+    int64_t extent = fus_extent_of(graph, x, axis);
+    if (extent == 0)
+        return fus_reject(graph, FUS_INVALID, "axis %d is empty, so no element can be picked",
+                          axis);
+    fus_ref is_extreme = fus_equal(graph, x, fus_reduce(graph, extreme, x, fus_bit(axis)));
+    if (fus_is(fus_type_of(graph, x), FUS_FLOAT))
+        is_extreme = fus_or(graph, is_extreme, fus_is_nan(graph, x));
+
+    /* A vector holds twice as many 32-bit positions. */
+    fus_dtype dtype = extent <= INT32_MAX ? FUS_I32 : FUS_I64;
+    fus_ref positions =
+        fus_cast(graph, fus_positions(graph, extent, axis, fus_rank_of(graph, x)), dtype);
+    fus_ref loser = fus_int(graph, dtype, takes_last ? 0 : extent);
+    fus_ref candidates = fus_select(graph, is_extreme, positions, loser);
+    fus_op pick = takes_last ? FUS_OP_MAX : FUS_OP_MIN;
+    return fus_cast(graph, fus_reduce(graph, pick, candidates, fus_bit(axis)), FUS_I64);
+}
+
+/* Shifted so that its exponential cannot overflow. */
+static fus_ref minus_maximum(fus_graph *graph, fus_ref x, fus_axes axes)
+{
+    return fus_sub(graph, x, fus_reduce(graph, FUS_OP_MAX, x, axes));
+}
+
+fus_ref fus_softmax(fus_graph *graph, fus_ref x, fus_axes axes)
+{
+    fus_ref powers = fus_unary(graph, FUS_OP_EXP, minus_maximum(graph, x, axes));
+    return fus_mul(graph, powers, fus_reciprocal(graph, fus_sum(graph, powers, axes)));
+}
+
+fus_ref fus_log_softmax(fus_graph *graph, fus_ref x, fus_axes axes)
+{
+    fus_ref shifted = minus_maximum(graph, x, axes);
+    fus_ref total = fus_sum(graph, fus_unary(graph, FUS_OP_EXP, shifted), axes);
+    return fus_sub(graph, shifted, fus_unary(graph, FUS_OP_LOG, total));
+}
+
+fus_ref fus_checked_index(fus_graph *graph, fus_ref indices, int64_t extent)
+{
+    fus_ref given = fus_cast(graph, indices, FUS_I64);
+    fus_ref is_negative = fus_with_int(graph, given, FUS_OP_LT, 0);
+    fus_ref from_end = fus_with_int(graph, given, FUS_OP_ADD, extent);
+    fus_ref index = fus_select(graph, is_negative, from_end, given);
+
+    /* Read as unsigned, an index that is still negative is too large. */
+    fus_ref is_inside = fus_with_int(graph, fus_bitcast(graph, index, FUS_U64), FUS_OP_LT, extent);
+    const char *range = " is out of range: the axis is empty";
+    if (extent > 0)
+        range = fus_format(graph->arena, " is out of range: expected %" PRId64 " to %" PRId64,
+                           -extent, extent - 1);
+    fus_require(graph, is_inside, given, "index ", range);
+    return index;
+}
+
+fus_ref fus_take_along(fus_graph *graph, fus_ref x, fus_ref index, int axis)
+{
+    if (fus_extent_of(graph, x, axis) > 0)
+        return fus_gather(graph, x, index, axis);
+    fus_shape shape = fus_shape_of(graph, index);
+    return fus_filled(graph, fus_type_of(graph, x), &shape, 0);
+}
+
+fus_ref fus_take(fus_graph *graph, fus_ref x, fus_ref indices, int axis)
+{
+    fus_shape shape = fus_shape_of(graph, x);
+    fus_shape picks = fus_shape_of(graph, indices);
+    fus_shape result = {0};
+    fus_append_dims(graph, &result, &shape, 0, axis);
+    fus_append_dims(graph, &result, &picks, 0, picks.rank);
+    fus_append_dims(graph, &result, &shape, axis + 1, shape.rank);
+
+    shape.dims[axis] = fus_elements(&picks);
+    fus_ref list = fus_reshape(graph, indices, &(fus_shape){1, {shape.dims[axis]}});
+    fus_ref spread = fus_broadcast(graph, fus_align(graph, list, axis, shape.rank), &shape);
+    return fus_reshape(graph, fus_take_along(graph, x, spread, axis), &result);
+}
+
+/* x, broadcast to `batch` followed by its own last two axes, as a stack of matrices. */
+static fus_ref as_stack(fus_graph *graph, fus_ref x, const fus_shape *batch)
+{
+    fus_shape shape = fus_shape_of(graph, x);
+    fus_shape full = *batch;
+    fus_append_dims(graph, &full, &shape, shape.rank - 2, shape.rank);
+    fus_shape stack = {3,
+                       {fus_volume(batch, fus_axis_range(0, batch->rank)),
+                        shape.dims[shape.rank - 2], shape.dims[shape.rank - 1]}};
+    return fus_reshape(graph, fus_broadcast(graph, x, &full), &stack);
+}
+
+static fus_ref multiply_matrices(fus_graph *graph, fus_ref a, fus_ref b)
+{
+    fus_shape left = fus_shape_of(graph, a);
+    fus_shape right = fus_shape_of(graph, b);
+    int64_t depth = left.dims[left.rank - 1];
+    int64_t columns = right.dims[right.rank - 1];
+
+    fus_shape batch = left;
+    batch.rank -= 2;
+    right.rank -= 2;
+    if (!fus_broadcast_shape(graph, &batch, &right))
+        return FUS_NO_REF;
+    fus_shape result = batch;
+    result.dims[result.rank++] = left.dims[left.rank - 2];
+    result.dims[result.rank++] = columns;
+
+    if (fus_elements(&right) == 1) { /* One matrix on the right: all rows make one product. */
+        int64_t rows = fus_volume(&left, fus_axis_range(0, left.rank - 1));
+        a = fus_reshape(graph, a, &(fus_shape){3, {1, rows, depth}});
+        b = fus_reshape(graph, b, &(fus_shape){3, {1, depth, columns}});
+    } else {
+        a = as_stack(graph, a, &batch);
+        b = as_stack(graph, b, &batch);
+    }
+    return fus_reshape(graph, fus_contract(graph, a, b), &result);
+}
+
+fus_ref fus_matmul(fus_graph *graph, fus_ref a, fus_ref b)
+{
+    fus_shape left = fus_shape_of(graph, a);
+    fus_shape right = fus_shape_of(graph, b);
+    if (left.rank == 0 || right.rank == 0 ||
+        left.dims[left.rank - 1] != right.dims[fus_max(right.rank - 2, 0)])
+        return fus_reject(graph, FUS_INVALID,
+                          "found shapes %s and %s, expected as many columns in the first as there "
+                          "are rows in the second",
+                          fus_shape_text(graph->arena, &left),
+                          fus_shape_text(graph->arena, &right));
+
+    fus_ref rows = left.rank == 1 ? fus_align(graph, a, 1, 2) : a;
+    fus_ref columns = right.rank == 1 ? fus_align(graph, b, 0, 2) : b;
+    fus_ref product = fus_failed(graph) ? FUS_NO_REF : multiply_matrices(graph, rows, columns);
+    if (fus_failed(graph))
+        return FUS_NO_REF;
+    int rank = fus_rank_of(graph, product);
+    fus_axes added =
+        (left.rank == 1 ? fus_bit(rank - 2) : 0) | (right.rank == 1 ? fus_bit(rank - 1) : 0);
+    return fus_squeeze(graph, product, added);
+}

@@ -1,0 +1,38 @@
+/* Formulas that several operators share, each written once from primitives. Those on floats take
+ * and return a carrier type: the operator narrows its result, once. */
+#pragma once
+
+#include "ops/formula.h"
+
+/* Elementwise */
+
+fus_ref fus_reciprocal(fus_graph *graph, fus_ref x);
+/* Of any number; the most negative integer stays as it is. */
+fus_ref fus_magnitude(fus_graph *graph, fus_ref x);
+fus_ref fus_is_nan(fus_graph *graph, fus_ref x);
+/* The remainder that has the sign of the divisor, as Python's has. */
+fus_ref fus_floor_mod(fus_graph *graph, fus_ref dividend, fus_ref divisor);
+
+/* Reductions. Reduced axes keep size 1. */
+
+fus_ref fus_sum(fus_graph *graph, fus_ref x, fus_axes axes);
+fus_ref fus_mean(fus_graph *graph, fus_ref x, fus_axes axes);
+/* The i64 position of the first, or last, element that FUS_OP_MAX or FUS_OP_MIN picks. A NaN beats
+ * any number. */
+fus_ref fus_arg_extreme(fus_graph *graph, fus_op extreme, fus_ref x, int axis, bool takes_last);
+
+fus_ref fus_softmax(fus_graph *graph, fus_ref x, fus_axes axes);
+fus_ref fus_log_softmax(fus_graph *graph, fus_ref x, fus_axes axes);
+
+/* Indexing */
+
+/* The indices as i64, with negative ones counted from the end. The run fails on one that is outside
+ * an axis of this extent. */
+fus_ref fus_checked_index(fus_graph *graph, fus_ref indices, int64_t extent);
+/* As fus_gather, but the axis may be empty if a requirement then stops the run. */
+fus_ref fus_take_along(fus_graph *graph, fus_ref x, fus_ref index, int axis);
+/* NumPy's take: the axes of `indices`, which are i64 and in range, replace one axis of x. */
+fus_ref fus_take(fus_graph *graph, fus_ref x, fus_ref indices, int axis);
+
+/* NumPy's matmul, on operands of rank 1 or more. The result has their carrier type. */
+fus_ref fus_matmul(fus_graph *graph, fus_ref a, fus_ref b);

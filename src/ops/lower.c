@@ -1,0 +1,47 @@
+/* Lowering a program: each node in turn, through its row of the operator table. */
+#include "ops/lowering.h"
+
+static fus_status lower_inputs(fus_lowering *state, const fus_tensor *inputs)
+{
+    const fus_program *program = state->program;
+    const void **data = FUS_NEW(state->graph->arena, const void *, program->inputs.count);
+    state->data = data;
+    for (uint32_t i = 0; i < program->inputs.count; i++) {
+        uint32_t index = program->input_values.items[i].index;
+        data[i] = inputs[i].data;
+        if (inputs[i].dtype != FUS_NO_DTYPE)
+            state->refs[index] = fus_input(state->graph, i, &inputs[i]);
+        else if (!program->values.items[index].literal)
+            fus_reject(state->graph, FUS_INVALID, "it is missing");
+        if (fus_failed(state->graph)) {
+            fus_locate(state->graph->error, "input \"%s\"", program->inputs.items[i].name);
+            break;
+        }
+    }
+    return state->graph->error->status;
+}
+
+fus_status fus_lower(const fus_program *program, const fus_tensor *inputs, fus_graph *graph)
+{
+    fus_ref *refs = FUS_NEW(graph->arena, fus_ref, program->values.count);
+    fus_lowering state = {.graph = graph, .program = program, .refs = refs};
+    FUS_TRY(lower_inputs(&state, inputs));
+
+    for (uint32_t n = 0; n < program->nodes.count; n++) {
+        state.call = &program->nodes.items[n];
+        graph->origin = &state.call->origin;
+        fus_set_result(&state, 0, state.call->row->lower(graph, &state));
+        if (fus_failed(graph)) {
+            fus_locate_call(graph->error, state.call);
+            return graph->error->status;
+        }
+    }
+
+    graph->origin = NULL;
+    for (uint32_t i = 0; i < program->outputs.count; i++) {
+        uint32_t index = program->output_values.items[i].index;
+        const fus_literal *literal = program->values.items[index].literal;
+        fus_output(graph, refs[index].index ? refs[index] : fus_literal_ref(graph, literal));
+    }
+    return graph->error->status;
+}

@@ -1,0 +1,94 @@
+/* What a lowering sees of its node.
+ *
+ * Like the graph's builders, these record the first failure in the graph and return something
+ * harmless, so a lowering is straight-line code. It tests fus_failed only before it computes in C
+ * with what it has read. A message says what was found and what was expected; the node's place is
+ * put in front of it later.
+ */
+#pragma once
+
+#include "ops/formula.h"
+#include "ops/operator.h"
+
+struct fus_lowering {
+    const fus_call *call;
+
+    /* The same for all nodes: */
+    fus_graph *graph;
+    const fus_program *program;
+    fus_ref *refs;           /* For each of the program's values. */
+    const void *const *data; /* For each of its inputs. */
+};
+
+/* Operands and results */
+
+bool fus_has_operand(const fus_lowering *node, uint32_t slot);
+/* FUS_NO_REF if the slot is empty. */
+fus_ref fus_operand(fus_lowering *node, uint32_t slot);
+/* The operand, widened to its carrier. */
+fus_ref fus_wide_operand(fus_lowering *node, uint32_t slot);
+/* An operand that must have one element, as a scalar. */
+fus_ref fus_scalar_operand(fus_lowering *node, uint32_t slot);
+/* The first two operands. Before opset 7, an attribute may say how they line up. */
+void fus_operand_pair(fus_lowering *node, fus_ref *a, fus_ref *b);
+/* Fails unless the operand's rank is in this range. */
+bool fus_expect_rank(fus_lowering *node, uint32_t slot, int lowest, int highest);
+bool fus_expect_shape(fus_lowering *node, uint32_t slot, const fus_shape *expected);
+
+/* Gives an output its value, cast to its dtype. Does nothing if the slot is empty. */
+void fus_set_result(fus_lowering *node, uint32_t slot, fus_ref value);
+
+fus_ref fus_literal_ref(fus_graph *graph, const fus_literal *literal);
+
+/* Attributes. `fallback` stands for an absent one. */
+
+int64_t fus_int_attribute(fus_lowering *node, const char *name, int64_t fallback);
+double fus_float_attribute(fus_lowering *node, const char *name, double fallback);
+/* 0 or 1. */
+bool fus_flag(fus_lowering *node, const char *name, bool fallback);
+/* The position of the attribute's text among `words`, of which the first is the fallback. */
+int fus_choice(fus_lowering *node, const char *name, const char *words);
+/* NULL if it is absent, or fails by being of another kind. */
+const fus_attribute *fus_attribute_of(fus_lowering *node, const char *name,
+                                      fus_attribute_kind kind);
+
+/* Known values. An operand is evaluated now; if it depends on inputs, the graph is tied to them. */
+
+typedef struct {
+    const int64_t *items;
+    int count;
+    bool is_given;
+} fus_ints;
+
+/* The attribute or the operand with this name: ONNX has turned many of the one into the other. */
+fus_ints fus_known_ints(fus_lowering *node, const char *name);
+int64_t fus_known_int(fus_lowering *node, const char *name, int64_t fallback);
+double fus_known_float(fus_lowering *node, uint32_t slot);
+/* Fails if a list is given and does not have `count` items. */
+bool fus_expect_count(fus_lowering *node, const char *name, fus_ints list, int count);
+
+/* Axes. A negative one counts from the end. */
+
+int fus_axis(fus_graph *graph, int64_t axis, int rank);
+/* The attribute "axis", as an axis of x. */
+int fus_axis_attribute(fus_lowering *node, fus_ref x, int64_t fallback);
+/* Refuses an axis that is listed twice. */
+fus_axes fus_axis_set(fus_graph *graph, fus_ints list, int rank);
+/* Writes the list named "axes" in its order, and returns its length. If there is none, it is the
+ * first `fallback` axes. */
+int fus_axis_list(fus_lowering *node, int rank, int fallback, int axes[FUS_MAX_RANK]);
+
+/* The shape with these dimensions, which are checked. */
+fus_shape fus_shape_from(fus_graph *graph, const int64_t *dims, int rank);
+
+/* Lowerings that serve several families. Each applies the row's primitive. */
+
+fus_ref fus_lower_unary(fus_graph *graph, fus_lowering *node);
+fus_ref fus_lower_binary(fus_graph *graph, fus_lowering *node);
+
+/* The rows of a binary operator that took attributes for broadcasting until opset 7. */
+#define FUS_BROADCASTING_ROWS(name, since, dtypes, ...)                               \
+    {name, since, dtypes, fus_slots_ab, .attributes = "axis broadcast", __VA_ARGS__}, \
+    {                                                                                 \
+        name, 7, dtypes, fus_slots_ab, __VA_ARGS__                                    \
+    }

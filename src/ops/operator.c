@@ -1,0 +1,92 @@
+#include "ops/operator.h"
+
+#include <string.h>
+
+/* clang-format off */
+#define FAMILIES(X) /* file in ops/families, title */ \
+    X(arithmetic, "Arithmetic")              \
+    X(logic,      "Comparison and logic")    \
+    X(activation, "Activations")             \
+    X(source,     "Constants and casts")     \
+    X(shape,      "Shapes")                  \
+    X(layout,     "Slicing, joining and padding") \
+    X(index,      "Indexing")                \
+    X(reduce,     "Reductions")              \
+    X(order,      "Scans and ranking")       \
+    X(normalize,  "Softmax and normalisation") \
+    X(matmul,     "Matrix products")         \
+    X(einsum,     "Einstein summation")      \
+    X(loss,       "Losses")
+/* clang-format on */
+
+#define AS_DECLARATION(file, title) extern const fus_operator fus_##file##_operators[];
+#define AS_FAMILY(file, title) {title, fus_##file##_operators},
+FAMILIES(AS_DECLARATION)
+const fus_family fus_families[] = {FAMILIES(AS_FAMILY){0}};
+
+const fus_slot fus_slots_x[] = {{"X", FUS_T}, {0}};
+const fus_slot fus_slots_ab[] = {{"A", FUS_T}, {"B", FUS_T}, {0}};
+
+const fus_operator *fus_find_operator(const char *domain, const char *name, int64_t opset)
+{
+    /* An operator's rows stand in the order of their opsets. */
+    const fus_operator *found = NULL;
+    for (const fus_family *family = fus_families; family->title && !found; family++)
+        for (const fus_operator *row = family->rows; row->name; row++)
+            if (strcmp(row->name, name) == 0 &&
+                strcmp(row->domain ? row->domain : "", domain) == 0 &&
+                (!found || row->since <= opset))
+                found = row;
+    return found;
+}
+
+const fus_slot *fus_slot_at(const fus_slot *slots, uint32_t index)
+{
+    for (uint32_t i = 0; slots[i].name; i++)
+        if (i == index || (slots[i].form & FUS_VARIADIC))
+            return &slots[i];
+    return NULL;
+}
+
+const fus_slot *fus_output_slots(const fus_operator *row)
+{
+    static const fus_slot usual[] = {{"Y", FUS_T}, {0}};
+    return row->outputs ? row->outputs : usual;
+}
+
+const char *fus_dtypes_text(fus_arena *arena, fus_dtypes dtypes)
+{
+#define AS_DTYPE(id, ...) FUS_##id,
+    static const fus_dtype all[] = {FUS_DTYPES(AS_DTYPE)};
+#undef AS_DTYPE
+    fus_writer writer = {.arena = arena};
+    fus_dtypes left = dtypes & ~(FUS_T | FUS_OPTIONAL | FUS_VARIADIC);
+    for (const fus_dtype *dtype = all; left; dtype++) {
+        if (!(left >> *dtype & 1))
+            continue;
+        left ^= UINT64_C(1) << *dtype;
+        const char *separator = left ? ", " : " or ";
+        fus_write(&writer, "%s%s", writer.length ? separator : "", fus_dtype_name(*dtype));
+    }
+    return fus_text(&writer);
+}
+
+int fus_word_position(const char *words, const char *word)
+{
+    size_t wanted = strlen(word);
+    for (int position = 0; words && *words; position++) {
+        size_t length = strcspn(words, " ");
+        if (length == wanted && memcmp(words, word, length) == 0)
+            return position;
+        words += length + (words[length] == ' ');
+    }
+    return -1;
+}
+
+int64_t fus_dtype_attribute(const fus_call *node, const char *name, int64_t fallback)
+{
+    const fus_attribute *attribute = fus_find_attribute(node, name);
+    if (!attribute)
+        return fallback;
+    return attribute->kind == FUS_HOLDS_INTS && attribute->count == 1 ? attribute->ints[0] : 0;
+}

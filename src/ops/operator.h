@@ -1,0 +1,86 @@
+/* The operator table. Each file in ops/families holds some rows and their lowerings, and adding an
+ * operator touches nothing else. Where an opset changed an operator's slots or dropped an
+ * attribute, the operator has one row for each form.
+ */
+#pragma once
+
+#include "ops/program.h"
+
+#define FUS_NEWEST_OPSET 27
+
+/* A set of dtypes: bit i stands for the dtype with number i. */
+typedef uint64_t fus_dtypes;
+
+#define FUS_ONLY(id) (UINT64_C(1) << FUS_##id)
+#define FUS_FLOATS (FUS_ONLY(F16) | FUS_ONLY(BF16) | FUS_ONLY(F32) | FUS_ONLY(F64))
+#define FUS_INDICES (FUS_ONLY(I32) | FUS_ONLY(I64))
+#define FUS_SIGNED_INTS (FUS_ONLY(I8) | FUS_ONLY(I16) | FUS_INDICES)
+#define FUS_UNSIGNED_INTS (FUS_ONLY(U8) | FUS_ONLY(U16) | FUS_ONLY(U32) | FUS_ONLY(U64))
+#define FUS_INTS (FUS_SIGNED_INTS | FUS_UNSIGNED_INTS)
+#define FUS_NUMBERS (FUS_INTS | FUS_FLOATS)
+#define FUS_ALL_DTYPES (FUS_NUMBERS | FUS_ONLY(BOOL))
+
+/* A slot's form is FUS_T or a set of dtypes, and may have one of the other two marks. */
+#define FUS_T (UINT64_C(1) << 61)        /* All such slots share one of the row's dtypes. */
+#define FUS_OPTIONAL (UINT64_C(1) << 62) /* May be empty. */
+#define FUS_VARIADIC (UINT64_C(1) << 63) /* The last slot; stands for one or more. */
+
+typedef struct {
+    const char *name;
+    uint64_t form;
+} fus_slot;
+
+/* A list of slots ends with one that has no name. */
+#define FUS_SLOTS(...) ((const fus_slot[]){__VA_ARGS__, {0}})
+
+extern const fus_slot fus_slots_x[];  /* X, of dtype T. */
+extern const fus_slot fus_slots_ab[]; /* A and B, of dtype T. */
+
+typedef struct fus_lowering fus_lowering; /* See ops/lowering.h. */
+
+struct fus_operator {
+    const char *name;
+    int since;         /* The first opset of the row, which lasts until the operator's next row. */
+    fus_dtypes dtypes; /* What T may be. */
+    const fus_slot *inputs;
+    const fus_slot *outputs; /* Each is FUS_T or one dtype. NULL means one output, of dtype T. */
+
+    /* Names, with spaces between. The node must have the first, and may have the second. */
+    const char *required, *attributes;
+
+    /* For outputs whose dtype depends on attributes: given ONNX's number for the dtype that the
+     * slot declares, returns the true one. It sees no shapes and no data. May be NULL. */
+    int64_t (*infer_dtype)(const fus_call *node, uint32_t slot, int64_t declared);
+
+    /* Builds the first output. It is then cast to its slot's dtype, so a lowering that computes in
+     * a wider type rounds exactly once. */
+    fus_ref (*lower)(fus_graph *graph, fus_lowering *node);
+    fus_op primitive; /* Tells apart the rows that share a lowering. */
+
+    const char *domain; /* NULL for ONNX's own. */
+};
+
+typedef struct {
+    const char *title;
+    const fus_operator *rows; /* The last has no name. */
+} fus_family;
+
+/* The last has no title. */
+extern const fus_family fus_families[];
+
+/* The row in force at `opset`. If the operator starts later, its first row; if it has none, NULL.
+ */
+const fus_operator *fus_find_operator(const char *domain, const char *name, int64_t opset);
+
+/* The slot that takes a node's input or output number `index`; NULL if there are not so many. */
+const fus_slot *fus_slot_at(const fus_slot *slots, uint32_t index);
+const fus_slot *fus_output_slots(const fus_operator *row);
+
+/* "int32 or int64". */
+const char *fus_dtypes_text(fus_arena *arena, fus_dtypes dtypes);
+
+/* The position of `word` among `words`, which have spaces between and may be NULL; else -1. */
+int fus_word_position(const char *words, const char *word);
+
+/* For infer_dtype: the attribute's value, or `fallback`. One of the wrong kind gives 0. */
+int64_t fus_dtype_attribute(const fus_call *node, const char *name, int64_t fallback);

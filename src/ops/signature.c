@@ -1,0 +1,127 @@
+#include "ops/signature.h"
+
+#include "ops/operator.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+void fus_bind_operator(fus_program *program, fus_call *node)
+{
+    const char *dot = *node->domain ? "." : "";
+    const fus_operator *row = fus_find_operator(node->domain, node->op, node->opset);
+    if (!row) {
+        fus_lacks(program, "operator %s%s%s", node->domain, dot, node->op);
+        return;
+    }
+    if (node->opset < row->since) {
+        fus_lacks(program, "operator %s%s%s at opset %" PRId64 " (it needs %d or later)",
+                  node->domain, dot, node->op, node->opset, row->since);
+        return;
+    }
+    if (!*node->domain && node->opset > FUS_NEWEST_OPSET)
+        fus_lacks(program, "opset %" PRId64 " (the newest is %d)", node->opset, FUS_NEWEST_OPSET);
+
+    node->row = row;
+    for (uint32_t i = 0; i < node->attributes.count; i++) {
+        const char *name = node->attributes.items[i].name;
+        if (fus_word_position(row->required, name) < 0 &&
+            fus_word_position(row->attributes, name) < 0) {
+            fus_lacks(program, "attribute \"%s\" of %s", name, node->op);
+            node->row = NULL;
+        }
+    }
+}
+
+static fus_status check_attributes(fus_arena *arena, const fus_call *node, fus_error *error)
+{
+    for (uint32_t i = 0; i < node->attributes.count; i++) {
+        const fus_attribute *attribute = &node->attributes.items[i];
+        if (fus_find_attribute(node, attribute->name) != attribute)
+            return fus_fail(error, FUS_INVALID, "attribute \"%s\" is given twice", attribute->name);
+    }
+    if (!node->row->required)
+        return FUS_OK;
+    char *rest = fus_format(arena, "%s", node->row->required);
+    while (rest) {
+        const char *name = strsep(&rest, " ");
+        if (!fus_find_attribute(node, name))
+            return fus_fail(error, FUS_INVALID, "attribute \"%s\" is missing", name);
+    }
+    return FUS_OK;
+}
+
+static fus_status check_slots(const char *side, const fus_slot *slots, const fus_value_id *values,
+                              uint32_t count, fus_error *error)
+{
+    for (uint32_t i = 0; i < count || fus_slot_at(slots, i); i++) {
+        const fus_slot *slot = fus_slot_at(slots, i);
+        if (!slot)
+            return fus_fail(error, FUS_INVALID, "found %" PRIu32 " %ss, expected at most %" PRIu32,
+                            count, side, i);
+        if (i >= count && slot - slots < i)
+            break; /* Past the end of a variadic slot. */
+        if (!(slot->form & FUS_OPTIONAL) && (i >= count || !values[i].index))
+            return fus_fail(error, FUS_INVALID, "%s %" PRIu32 " (%s) is missing", side, i,
+                            slot->name);
+    }
+    return FUS_OK;
+}
+
+/* Finds T, which stays FUS_NO_DTYPE if no operand of that form has a dtype. */
+static fus_status check_dtypes(fus_program *program, const fus_call *node, fus_dtype *shared,
+                               fus_error *error)
+{
+    const fus_value *first = NULL;
+    for (uint32_t i = 0; i < node->inputs.count; i++) {
+        const fus_value *value = &program->values.items[node->inputs.items[i].index];
+        const fus_slot *slot = fus_slot_at(node->row->inputs, i);
+        if (value->dtype == FUS_NO_DTYPE)
+            continue;
+        fus_dtypes allowed = slot->form & FUS_T ? node->row->dtypes : slot->form;
+        if (!(allowed >> value->dtype & 1))
+            return fus_fail(error, FUS_INVALID, "input %s (\"%s\"): found %s, expected %s",
+                            slot->name, value->name, fus_dtype_name(value->dtype),
+                            fus_dtypes_text(&program->arena, allowed));
+        if (!(slot->form & FUS_T))
+            continue;
+        first = first ? first : value;
+        if (value->dtype != first->dtype)
+            return fus_fail(error, FUS_INVALID,
+                            "input %s (\"%s\"): found %s, expected %s to match \"%s\"", slot->name,
+                            value->name, fus_dtype_name(value->dtype), fus_dtype_name(first->dtype),
+                            first->name);
+    }
+    *shared = first ? first->dtype : FUS_NO_DTYPE;
+    return FUS_OK;
+}
+
+static fus_status infer_dtypes(fus_program *program, const fus_call *node, fus_dtype shared,
+                               fus_error *error)
+{
+    for (uint32_t i = 0; i < node->outputs.count; i++) {
+        uint32_t index = node->outputs.items[i].index;
+        if (!index)
+            continue;
+        const fus_slot *slot = fus_slot_at(fus_output_slots(node->row), i);
+        int64_t number = slot->form & FUS_T ? (int64_t)shared : __builtin_ctzll(slot->form);
+        if (node->row->infer_dtype)
+            number = node->row->infer_dtype(node, i, number);
+        if (number <= 0)
+            return fus_fail(error, FUS_INVALID, "its attributes give output %s no dtype",
+                            slot->name);
+        program->values.items[index].dtype = fus_dtype_numbered(program, number);
+    }
+    return FUS_OK;
+}
+
+fus_status fus_check_signature(fus_program *program, const fus_call *node, fus_error *error)
+{
+    const fus_operator *row = node->row;
+    FUS_TRY(check_attributes(&program->arena, node, error));
+    FUS_TRY(check_slots("input", row->inputs, node->inputs.items, node->inputs.count, error));
+    FUS_TRY(check_slots("output", fus_output_slots(row), node->outputs.items, node->outputs.count,
+                        error));
+    fus_dtype shared;
+    FUS_TRY(check_dtypes(program, node, &shared, error));
+    return infer_dtypes(program, node, shared, error);
+}
