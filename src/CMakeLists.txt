@@ -1,3 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS
-     api/*.c base/*.c fuse/*.c ir/*.c ops/*.c reference/*.c runtime/*.c target/cpu/*.c tile/*.c)
+     api/*.c base/*.c fuse/*.c ir/*.c ops/*.c ops/families/*.c
+     reference/*.c runtime/*.c target/cpu/*.c tile/*.c)
 target_sources(fusile_core PRIVATE ${sources})
+
+add_subdirectory(frontend)

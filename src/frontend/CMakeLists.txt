@@ -1,0 +1,20 @@
+find_program(PROTOC_C protoc-c REQUIRED)
+find_library(PROTOBUF_C protobuf-c REQUIRED)
+find_path(PROTOBUF_C_INCLUDE protobuf-c/protobuf-c.h REQUIRED)
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+add_custom_command(
+  OUTPUT ${generated}/onnx/schema.pb-c.c ${generated}/onnx/schema.pb-c.h
+  COMMAND ${PROTOC_C} --c_out=${generated} onnx/schema.proto
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+  DEPENDS onnx/schema.proto
+  VERBATIM)
+add_library(fusile_onnx_schema OBJECT ${generated}/onnx/schema.pb-c.c)
+target_include_directories(fusile_onnx_schema SYSTEM PUBLIC ${generated} ${PROTOBUF_C_INCLUDE})
+
+file(GLOB sources CONFIGURE_DEPENDS *.c onnx/*.c)
+target_sources(fusile_core PRIVATE ${sources} $<TARGET_OBJECTS:fusile_onnx_schema>)
+target_include_directories(fusile_core SYSTEM PRIVATE ${generated} ${PROTOBUF_C_INCLUDE})
+target_link_libraries(fusile_core PUBLIC ${PROTOBUF_C})
+add_dependencies(fusile_core fusile_onnx_schema)

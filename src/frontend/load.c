@@ -1,0 +1,73 @@
+#include "frontend/load.h"
+
+#include "frontend/onnx/onnx.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct {
+    const fus_source *source;
+    fus_program *program;
+} reading;
+
+static fus_status read_guarded(void *job, fus_error *error)
+{
+    const reading *task = job;
+    FUS_TRY(fus_read_onnx(task->source, task->program, error));
+    return fus_program_finish(task->program, error);
+}
+
+static fus_status read_source(const fus_source *source, fus_program **program, fus_error *error)
+{
+    if (source->size == 0)
+        return fus_fail(error, FUS_INVALID, "not a model: it is empty");
+    reading task = {.source = source};
+    FUS_TRY(fus_program_new(&task.program, error));
+    fus_status status = fus_guarded(read_guarded, &task, error);
+    if (status == FUS_OK)
+        *program = task.program;
+    else
+        fus_program_free(task.program);
+    return status;
+}
+
+static fus_status read_descriptor(int file, const char *path, fus_program **program,
+                                  fus_error *error)
+{
+    struct stat facts;
+    if (fstat(file, &facts) != 0)
+        return fus_fail(error, FUS_SYSTEM, "%s", strerror(errno));
+    if (!S_ISREG(facts.st_mode))
+        return fus_fail(error, FUS_INVALID, "not a model: it is %s",
+                        S_ISDIR(facts.st_mode) ? "a directory" : "not a regular file");
+    size_t size = (size_t)facts.st_size;
+    void *bytes = size > 0 ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0) : NULL;
+    if (bytes == MAP_FAILED)
+        return fus_fail(error, errno == ENOMEM ? FUS_NO_MEMORY : FUS_SYSTEM, "%s", strerror(errno));
+    fus_status status = read_source(&(fus_source){bytes, size, path}, program, error);
+    if (size > 0)
+        munmap(bytes, size);
+    return status;
+}
+
+fus_status fus_read_file(const char *path, fus_program **program, fus_error *error)
+{
+    /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return fus_fail(error, FUS_SYSTEM, "%s: %s", path, strerror(errno));
+    fus_status status = read_descriptor(file, path, program, error);
+    close(file);
+    if (status != FUS_OK)
+        fus_locate(error, "%s", path);
+    return status;
+}
+
+fus_status fus_read_bytes(const void *bytes, size_t size, fus_program **program, fus_error *error)
+{
+    return read_source(&(fus_source){bytes, size, NULL}, program, error);
+}

@@ -1,0 +1,9 @@
+/* The ONNX reader. */
+#pragma once
+
+#include "frontend/source.h"
+#include "ops/program.h"
+
+/* Adds the model to an empty program, under a guard, and leaves it to be finished. Weights are
+ * copied once, into the program's arena. */
+fus_status fus_read_onnx(const fus_source *source, fus_program *program, fus_error *error);
