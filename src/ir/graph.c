@@ -24,7 +24,7 @@ const char *fus_origin_text(fus_arena *arena, const fus_origin *origin)
         return "the graph";
     if (!origin->name || !*origin->name)
         return origin->op;
-    return fus_format(arena, "%s '%s'", origin->op, origin->name);
+    return fus_format(arena, "node \"%s\" (%s)", origin->name, origin->op);
 }
 
 bool *fus_live_nodes(const fus_graph *graph, fus_arena *arena)

@@ -85,7 +85,7 @@ static inline int64_t fus_node_bytes(const fus_node *node)
 fus_status fus_fail_requirement(const fus_requirement *requirement, int64_t culprit,
                                 fus_error *error);
 
-/* "Add 'name'", for messages. */
+/* How a message names the place: node "sum" (Add). `origin` may be NULL. */
 const char *fus_origin_text(fus_arena *arena, const fus_origin *origin);
 
 /* For each node, whether some output or requirement depends on it. */

@@ -1,0 +1,20 @@
+/* `fusile check`: does the compiled code keep the numerical contract on these inputs?
+ *
+ * A probe, the same graph with every computing node as an output, shows each primitive's operands
+ * and result for the reference to judge. The ordinary fused kernels must then give the probe's
+ * bits, since no result depends on fusion.
+ *
+ * A difference is not a failure: it is counted in the report. A run that rightly fails, such as on
+ * an index out of range, is one, and so is having no C compiler.
+ */
+#pragma once
+
+#include "reference/judge.h"
+#include "runtime/plan.h"
+
+fus_status fus_check(fus_context *context, const fus_tensor *inputs, fus_check_report *report,
+                     fus_error *error);
+
+/* The same for a plan that is built. inputs[i] is the caller's pointer. */
+fus_status fus_check_plan(const fus_plan *plan, const void *const *inputs, fus_check_report *report,
+                          fus_error *error);

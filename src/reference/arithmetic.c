@@ -1,0 +1,222 @@
+#include "reference/arithmetic.h"
+
+#include "base/integer.h"
+
+#include <math.h>
+
+typedef union {
+    uint64_t bits;
+    float single;
+    double wide;
+} element;
+
+static int width_of(fus_dtype dtype)
+{
+    return 8 * (int)fus_dtype_size(dtype);
+}
+
+/* A 16-bit float: a sign, a biased exponent and a fraction. */
+typedef struct {
+    int fraction_bits, lowest_exponent;
+    int64_t infinity;
+} narrow_format;
+
+enum { NARROW_SIGN = 0x8000 };
+
+static narrow_format format_of(fus_dtype dtype)
+{
+    return dtype == FUS_F16 ? (narrow_format){10, -14, 0x7c00} : (narrow_format){7, -126, 0x7f80};
+}
+
+static double decode_narrow(narrow_format format, uint64_t bits)
+{
+    int64_t magnitude = (int64_t)(bits % NARROW_SIGN);
+    int64_t binade = fus_max((magnitude >> format.fraction_bits) - 1, 0);
+    int64_t units = magnitude - (binade << format.fraction_bits);
+    double value =
+        ldexp((double)units, (int)binade + format.lowest_exponent - format.fraction_bits);
+    if (magnitude >= format.infinity)
+        value = magnitude == format.infinity ? INFINITY : NAN;
+    return bits & NARROW_SIGN ? -value : value;
+}
+
+static uint64_t encode_narrow(narrow_format format, double value)
+{
+    int64_t magnitude = format.infinity;
+    if (isnan(value)) {
+        magnitude |= 1 << (format.fraction_bits - 1);
+    } else if (isfinite(value)) {
+        /* Count units in the last place. One that rounds up to the next binade carries into it. */
+        int exponent = (int)fus_max(ilogb(value), format.lowest_exponent);
+        int64_t units = llrint(ldexp(fabs(value), format.fraction_bits - exponent));
+        int64_t binade = exponent - format.lowest_exponent;
+        magnitude = fus_min((binade << format.fraction_bits) + units, format.infinity);
+    }
+    return (uint64_t)magnitude | (signbit(value) ? NARROW_SIGN : 0);
+}
+
+double fus_decode_float(fus_dtype dtype, uint64_t bits)
+{
+    if (dtype == FUS_F32)
+        return (element){bits}.single;
+    return dtype == FUS_F64 ? (element){bits}.wide : decode_narrow(format_of(dtype), bits);
+}
+
+uint64_t fus_encode_float(fus_dtype dtype, double value)
+{
+    if (dtype == FUS_F32)
+        return (uint32_t)(element){.single = (float)value}.bits;
+    return dtype == FUS_F64 ? (element){.wide = value}.bits
+                            : encode_narrow(format_of(dtype), value);
+}
+
+static uint64_t sign_bit(fus_dtype dtype)
+{
+    return UINT64_C(1) << (width_of(dtype) - 1);
+}
+
+uint64_t fus_extend_integer(fus_dtype dtype, uint64_t bits)
+{
+    return fus_is(dtype, FUS_SIGNED) ? (bits ^ sign_bit(dtype)) - sign_bit(dtype) : bits;
+}
+
+uint64_t fus_wrap_integer(fus_dtype dtype, uint64_t value)
+{
+    return value & (dtype == FUS_BOOL ? 1 : UINT64_MAX >> (64 - width_of(dtype)));
+}
+
+static uint64_t truncate_float(double value, fus_dtype to)
+{
+    if (isnan(value))
+        return 0;
+    if (to == FUS_U64)
+        return value <= 0 ? 0 : value >= 0x1p64 ? UINT64_MAX : (uint64_t)value;
+    return (uint64_t)(value <= -0x1p63 ? INT64_MIN : value >= 0x1p63 ? INT64_MAX : (int64_t)value);
+}
+
+static uint64_t cast(fus_dtype from, fus_dtype to, uint64_t bits)
+{
+    if (fus_is(from, FUS_FLOAT)) {
+        double value = fus_decode_float(from, bits);
+        return fus_is(to, FUS_FLOAT) ? fus_encode_float(to, value)
+                                     : fus_wrap_integer(to, truncate_float(value, to));
+    }
+    uint64_t value = fus_extend_integer(from, bits);
+    bool is_signed = fus_is(from, FUS_SIGNED);
+    if (to == FUS_F32) /* Directly: by way of double it would round twice. */
+        return fus_encode_float(to, is_signed ? (float)(int64_t)value : (float)value);
+    if (to == FUS_F64)
+        return fus_encode_float(to, is_signed ? (double)(int64_t)value : (double)value);
+    return fus_wrap_integer(to, value);
+}
+
+/* A double has more than twice the digits of an f32, so its sum, product, quotient or root rounds
+ * to the right f32. */
+static double apply_to_reals(fus_op op, double a, double b)
+{
+    /* clang-format off */
+    switch (op) {
+    case FUS_OP_SQRT:    return sqrt(a);
+    case FUS_OP_FLOOR:   return floor(a);
+    case FUS_OP_CEIL:    return ceil(a);
+    case FUS_OP_TRUNC:   return trunc(a);
+    case FUS_OP_RINT:    return rint(a);
+    case FUS_OP_EXP:     return exp(a);
+    case FUS_OP_LOG:     return log(a);
+    case FUS_OP_TANH:    return tanh(a);
+    case FUS_OP_ERF:     return erf(a);
+    case FUS_OP_SIGMOID: return (double)(1 / (1 + expl(-a)));
+    case FUS_OP_SIN:     return sin(a);
+    case FUS_OP_COS:     return cos(a);
+    case FUS_OP_ADD:     return a + b;
+    case FUS_OP_SUB:     return a - b;
+    case FUS_OP_MUL:     return a * b;
+    case FUS_OP_DIV:     return a / b;
+    case FUS_OP_REM:     return fmod(a, b);
+    case FUS_OP_POW:     return pow(a, b);
+    case FUS_OP_MAX:     return isnan(a) || a > b || (a == b && signbit(b)) ? a : b;
+    case FUS_OP_MIN:     return isnan(a) || a < b || (a == b && signbit(a)) ? a : b;
+    default:             return NAN;
+    }
+    /* clang-format on */
+}
+
+static uint64_t apply_to_floats(fus_op op, fus_dtype dtype, const uint64_t operands[3])
+{
+    double a = fus_decode_float(dtype, operands[0]), b = fus_decode_float(dtype, operands[1]);
+    switch (op) {
+    case FUS_OP_NEG:
+        return operands[0] ^ sign_bit(dtype);
+    case FUS_OP_ABS:
+        return operands[0] & ~sign_bit(dtype);
+    case FUS_OP_EQ:
+        return a == b;
+    case FUS_OP_LT:
+        return a < b;
+    case FUS_OP_LE:
+        return a <= b;
+    case FUS_OP_FMA: {
+        double c = fus_decode_float(dtype, operands[2]);
+        return fus_encode_float(dtype, dtype == FUS_F32 ? fmaf((float)a, (float)b, (float)c)
+                                                        : fma(a, b, c));
+    }
+    default:
+        return fus_encode_float(dtype, apply_to_reals(op, a, b));
+    }
+}
+
+static uint64_t divide(fus_op op, bool is_signed, uint64_t a, uint64_t b)
+{
+    if (b == 0)
+        return UINT64_MAX;
+    if (!is_signed)
+        return op == FUS_OP_DIV ? a / b : a % b;
+    if ((int64_t)b == -1)
+        return op == FUS_OP_DIV ? -a : 0;
+    return (uint64_t)(op == FUS_OP_DIV ? (int64_t)a / (int64_t)b : (int64_t)a % (int64_t)b);
+}
+
+/* The operands are extended to 64 bits, so a count from their own width up shifts all of them out.
+ * The caller wraps the result. */
+static uint64_t apply_to_integers(fus_op op, bool is_signed, uint64_t a, uint64_t b)
+{
+    bool is_less = is_signed ? (int64_t)a < (int64_t)b : a < b;
+    uint64_t signs = is_signed && (int64_t)a < 0 ? UINT64_MAX : 0;
+    /* clang-format off */
+    switch (op) {
+    case FUS_OP_NEG: return -a;
+    case FUS_OP_ABS: return signs ? -a : a;
+    case FUS_OP_NOT: return ~a;
+    case FUS_OP_ADD: return a + b;
+    case FUS_OP_SUB: return a - b;
+    case FUS_OP_MUL: return a * b;
+    case FUS_OP_DIV:
+    case FUS_OP_REM: return divide(op, is_signed, a, b);
+    case FUS_OP_MAX: return is_less ? b : a;
+    case FUS_OP_MIN: return is_less ? a : b;
+    case FUS_OP_AND: return a & b;
+    case FUS_OP_OR:  return a | b;
+    case FUS_OP_XOR: return a ^ b;
+    case FUS_OP_SHL: return b < 64 ? a << b : 0;
+    case FUS_OP_SHR: return b < 64 ? ((a ^ signs) >> b) ^ signs : signs;
+    case FUS_OP_EQ:  return a == b;
+    case FUS_OP_LT:  return is_less;
+    case FUS_OP_LE:  return is_less || a == b;
+    default:         return 0;
+    }
+    /* clang-format on */
+}
+
+uint64_t fus_apply(fus_op op, fus_dtype from, fus_dtype to, const uint64_t operands[3])
+{
+    if (op == FUS_OP_SELECT)
+        return operands[0] ? operands[1] : operands[2];
+    if (op == FUS_OP_BITCAST)
+        return operands[0];
+    if (op == FUS_OP_CAST)
+        return cast(from, to, operands[0]);
+    if (fus_is(from, FUS_FLOAT))
+        return apply_to_floats(op, from, operands);
+    uint64_t a = fus_extend_integer(from, operands[0]), b = fus_extend_integer(from, operands[1]);
+    return fus_wrap_integer(to, apply_to_integers(op, fus_is(from, FUS_SIGNED), a, b));
+}

@@ -1,0 +1,123 @@
+/* Running a whole graph, and looking at one value while a graph is built. */
+#include "ir/build.h"
+#include "reference/evaluation.h"
+#include "reference/reference.h"
+
+typedef struct {
+    fus_evaluation evaluation;
+    void *const *outputs;
+} interpretation;
+
+static fus_status get_scalar(fus_evaluation *evaluation, fus_ref x, uint64_t *bits,
+                             fus_error *error)
+{
+    const fus_array *array;
+    FUS_TRY(fus_get(evaluation, x, &array, error));
+    *bits = fus_get_element(array, 0);
+    return FUS_OK;
+}
+
+static fus_status check_requirement(fus_evaluation *evaluation, const fus_requirement *requirement,
+                                    fus_error *error)
+{
+    uint64_t failed, culprit = 0;
+    FUS_TRY(get_scalar(evaluation, requirement->failed, &failed, error));
+    if (requirement->culprit.index)
+        FUS_TRY(get_scalar(evaluation, requirement->culprit, &culprit, error));
+    return failed ? fus_fail_requirement(requirement, (int64_t)culprit, error) : FUS_OK;
+}
+
+static fus_status interpret(void *job, fus_error *error)
+{
+    interpretation *run = job;
+    fus_evaluation *evaluation = &run->evaluation;
+    const fus_graph *graph = evaluation->graph;
+    for (uint32_t i = 0; i < graph->requirements.count; i++) {
+        fus_want(evaluation, graph->requirements.items[i].failed);
+        if (graph->requirements.items[i].culprit.index)
+            fus_want(evaluation, graph->requirements.items[i].culprit);
+    }
+    for (uint32_t i = 0; i < graph->outputs.count; i++)
+        fus_want(evaluation, graph->outputs.items[i]);
+
+    for (uint32_t i = 0; i < graph->requirements.count; i++)
+        FUS_TRY(check_requirement(evaluation, &graph->requirements.items[i], error));
+    for (uint32_t i = 0; i < graph->outputs.count; i++) {
+        const fus_array *array;
+        FUS_TRY(fus_get(evaluation, graph->outputs.items[i], &array, error));
+        fus_write_dense(array, run->outputs[i]);
+        fus_drop(evaluation, graph->outputs.items[i]);
+    }
+    return FUS_OK;
+}
+
+fus_status fus_interpret(const fus_graph *graph, const void *const *inputs, void *const *outputs,
+                         uint64_t *op_count, fus_error *error)
+{
+    interpretation run = {{.graph = graph, .inputs = inputs}, outputs};
+    fus_status status = fus_guarded(interpret, &run, error);
+    *op_count += run.evaluation.computed_count;
+    fus_release_evaluation(&run.evaluation);
+    return status;
+}
+
+typedef struct {
+    fus_evaluation evaluation;
+    fus_graph *graph;
+    fus_ref x;
+} inquiry;
+
+static void pin_input(fus_graph *graph, uint32_t input)
+{
+    for (uint32_t i = 0; i < graph->pinned_inputs.count; i++)
+        if (graph->pinned_inputs.items[i] == input)
+            return;
+    FUS_PUSH(graph->arena, graph->pinned_inputs, input);
+}
+
+static void remember(fus_graph *graph, fus_ref x, const fus_array *array)
+{
+    fus_node *node = &graph->nodes.items[x.index];
+    if (node->evaluated)
+        return;
+    void *data = fus_alloc(graph->arena, (size_t)fus_node_bytes(node), 1);
+    fus_write_dense(array, data);
+    node->evaluated = data;
+}
+
+/* Small results on the way are remembered too, so that a chain of inquiries takes linear time. */
+static fus_status inquire(void *job, fus_error *error)
+{
+    inquiry *asked = job;
+    const fus_array *array;
+    fus_want(&asked->evaluation, asked->x);
+    FUS_TRY(fus_get(&asked->evaluation, asked->x, &array, error));
+    remember(asked->graph, asked->x, array);
+
+    for (uint32_t i = 0; i < asked->evaluation.cells.count; i++) {
+        const fus_cell *cell = asked->evaluation.cells.items[i];
+        const fus_node *node = fus_at(asked->graph, cell->ref);
+        if (node->op == FUS_OP_INPUT)
+            pin_input(asked->graph, node->input);
+        if (!fus_is_lazy(node) && fus_node_bytes(node) <= FUS_SMALL_RESULT_BYTES)
+            remember(asked->graph, cell->ref, &cell->array);
+    }
+    return FUS_OK;
+}
+
+const void *fus_evaluate(fus_graph *graph, fus_ref x, const void *const *inputs)
+{
+    if (!x.index)
+        fus_reject(graph, FUS_INTERNAL, "there is no value to evaluate");
+    if (fus_failed(graph))
+        return NULL;
+    const fus_node *node = fus_at(graph, x);
+    if (node->op == FUS_OP_CONST)
+        return node->data;
+    if (!node->evaluated) {
+        inquiry asked = {{.graph = graph, .inputs = inputs}, graph, x};
+        (void)fus_guarded(inquire, &asked, graph->error);
+        fus_release_evaluation(&asked.evaluation);
+    }
+    return fus_failed(graph) ? NULL : node->evaluated;
+}
