@@ -70,6 +70,11 @@ uint64_t fus_encode_float(fus_dtype dtype, double value)
                             : encode_narrow(format_of(dtype), value);
 }
 
+bool fus_is_nan(fus_dtype dtype, uint64_t bits)
+{
+    return fus_is(dtype, FUS_FLOAT) && isnan(fus_decode_float(dtype, bits));
+}
+
 static uint64_t sign_bit(fus_dtype dtype)
 {
     return UINT64_C(1) << (width_of(dtype) - 1);

@@ -4,6 +4,9 @@
 
 #include "ir/graph.h"
 
+/* Reading through views recurses, so a longer chain of them is written out. */
+enum { FUS_MOST_NESTED_VIEWS = 8 };
+
 typedef struct fus_array {
     const fus_node *node;
     const void *data; /* Dense; NULL for a view or an iota. */
@@ -15,7 +18,7 @@ typedef struct fus_array {
     fus_axes padded_dims;
     int depth; /* Views between this array and memory, itself included. */
 
-    /* If not NULL, what sums and products read in place of each float: see reference/judge.c. */
+    /* If not NULL, what sums and products read in place of each float: see reference/bounds.c. */
     double (*distort)(double);
 } fus_array;
 

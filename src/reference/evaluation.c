@@ -6,9 +6,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* Reading through views recurses, so a longer chain of them is written out. */
-enum { MOST_NESTED_VIEWS = 8 };
-
 static fus_cell *find_cell(const fus_evaluation *evaluation, fus_ref x)
 {
     uint32_t at = fus_table_get(&evaluation->cell_by_hash, fus_at(evaluation->graph, x)->hash);
@@ -98,7 +95,7 @@ static fus_status make_ready(fus_evaluation *evaluation, fus_cell *cell, fus_err
     for (uint32_t a = 0; a < node->arg_count; a++)
         operands[a] = &find_cell(evaluation, node->args[a])->array;
 
-    bool is_too_deep = node->op == FUS_OP_VIEW && operands[0]->depth == MOST_NESTED_VIEWS;
+    bool is_too_deep = node->op == FUS_OP_VIEW && operands[0]->depth == FUS_MOST_NESTED_VIEWS;
     if (!fus_is_lazy(node) || is_too_deep)
         return compute(evaluation, cell, operands, error);
     cell->array = fus_lazy_array(node, operands, evaluation->inputs);

@@ -1,0 +1,118 @@
+#include "api/check.h"
+
+#include "api/context.h"
+
+typedef struct {
+    const fus_plan *plan;
+    const void *const *inputs;
+    fus_check_report *report;
+
+    fus_plan *probe;
+    fus_workspace workspace;
+} checking;
+
+/* The probe borrows all that the graph's nodes point to. It has no requirements, so it runs to its
+ * end on any data. */
+static void build_probe(const fus_graph *graph, fus_graph *probe)
+{
+    probe->nodes.items =
+        fus_copy(probe->arena, graph->nodes.items, graph->nodes.count, sizeof(fus_node));
+    probe->nodes.count = probe->nodes.capacity = graph->nodes.count;
+    const bool *is_live = fus_live_nodes(graph, probe->arena);
+    for (uint32_t i = 0; i < graph->nodes.count; i++)
+        if (is_live[i] && fus_needs_judging(&graph->nodes.items[i]))
+            FUS_PUSH(probe->arena, probe->outputs, (fus_ref){i});
+}
+
+static void **allocate_outputs(const fus_graph *graph, fus_arena *arena)
+{
+    void **outputs = FUS_NEW(arena, void *, graph->outputs.count);
+    for (uint32_t i = 0; i < graph->outputs.count; i++)
+        outputs[i] =
+            fus_alloc(arena, (size_t)fus_node_bytes(fus_at(graph, graph->outputs.items[i])), 1);
+    return outputs;
+}
+
+/* Gives the elements of each node that needs judging. */
+static fus_status run_probe(checking *check, const void **values, fus_error *error)
+{
+    fus_plan *probe = check->probe;
+    build_probe(&check->plan->graph, &probe->graph);
+    FUS_TRY(fus_plan_compile(probe, error));
+    FUS_TRY(fus_plan_build(probe, error));
+    if (probe->is_interpreted || check->plan->is_interpreted)
+        return fus_fail(error, FUS_SYSTEM,
+                        "there are no kernels to check: the C compiler \"%s\" was not found",
+                        probe->options->cc);
+
+    void **outputs = allocate_outputs(&probe->graph, &probe->arena);
+    FUS_TRY(fus_plan_run(probe, check->inputs, outputs, &check->workspace, error));
+    for (uint32_t i = 0; i < probe->graph.outputs.count; i++)
+        values[probe->graph.outputs.items[i].index] = outputs[i];
+    return FUS_OK;
+}
+
+static fus_status run_and_judge(void *job, fus_error *error)
+{
+    checking *check = job;
+    const fus_graph *graph = &check->plan->graph;
+    const void **values = FUS_NEW(&check->probe->arena, const void *, graph->nodes.count);
+    FUS_TRY(run_probe(check, values, error));
+
+    void **outputs = allocate_outputs(graph, &check->probe->arena);
+    fus_status outcome =
+        fus_plan_run(check->plan, check->inputs, outputs, &check->workspace, error);
+    if (outcome != FUS_OK && outcome != FUS_INVALID)
+        return outcome;
+
+    fus_check_report report = {0};
+    const fus_evidence evidence = {check->inputs, values,
+                                   outcome == FUS_OK ? (const void *const *)outputs : NULL};
+    FUS_TRY(fus_judge(graph, &evidence, &report, error));
+    if (outcome != FUS_OK && report.difference_count == 0)
+        return outcome;
+    *check->report = report;
+    return FUS_OK;
+}
+
+fus_status fus_check_plan(const fus_plan *plan, const void *const *inputs, fus_check_report *report,
+                          fus_error *error)
+{
+    checking check = {.plan = plan, .inputs = inputs, .report = report};
+    FUS_TRY(fus_plan_new(plan->leases.store, plan->options, &check.probe, error));
+    fus_status status = fus_guarded(run_and_judge, &check, error);
+    fus_workspace_release(&check.workspace);
+    fus_plan_free(check.probe);
+    return status;
+}
+
+typedef struct {
+    fus_context *context;
+    const fus_tensor *inputs;
+    fus_check_report *report;
+    fus_arena arena;
+} context_checking;
+
+static fus_status check_context(void *job, fus_error *error)
+{
+    context_checking *check = job;
+    const fus_model *model = fus_context_model(check->context);
+    fus_tensor *outputs = FUS_NEW(&check->arena, fus_tensor, fus_model_output_count(model));
+    const fus_plan *plan;
+    FUS_TRY(fus_prepare(check->context, check->inputs, outputs, error));
+    FUS_TRY(fus_context_plan(check->context, check->inputs, &plan, error));
+
+    const void **pointers = FUS_NEW(&check->arena, const void *, fus_model_input_count(model));
+    for (size_t i = 0; i < fus_model_input_count(model); i++)
+        pointers[i] = check->inputs[i].data;
+    return fus_check_plan(plan, pointers, check->report, error);
+}
+
+fus_status fus_check(fus_context *context, const fus_tensor *inputs, fus_check_report *report,
+                     fus_error *error)
+{
+    context_checking check = {.context = context, .inputs = inputs, .report = report};
+    fus_status status = fus_guarded(check_context, &check, error);
+    fus_arena_release(&check.arena);
+    return status;
+}
