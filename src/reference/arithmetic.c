@@ -70,7 +70,7 @@ uint64_t fus_encode_float(fus_dtype dtype, double value)
                             : encode_narrow(format_of(dtype), value);
 }
 
-bool fus_is_nan(fus_dtype dtype, uint64_t bits)
+bool fus_encodes_nan(fus_dtype dtype, uint64_t bits)
 {
     return fus_is(dtype, FUS_FLOAT) && isnan(fus_decode_float(dtype, bits));
 }

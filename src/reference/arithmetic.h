@@ -8,7 +8,7 @@ double fus_decode_float(fus_dtype dtype, uint64_t bits);
 /* The nearest float of that width, ties to even. */
 uint64_t fus_encode_float(fus_dtype dtype, double value);
 /* False for any dtype that is not a float. */
-bool fus_is_nan(fus_dtype dtype, uint64_t bits);
+bool fus_encodes_nan(fus_dtype dtype, uint64_t bits);
 /* An integer, extended to 64 bits as its signedness asks. */
 uint64_t fus_extend_integer(fus_dtype dtype, uint64_t bits);
 /* The low bits that fit the dtype. */

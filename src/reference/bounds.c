@@ -113,7 +113,7 @@ static double share_of_bound(const fus_bound *bound, int64_t index, double found
 double fus_error_at(const fus_bound *bound, int64_t index, uint64_t found, uint64_t expected)
 {
     fus_dtype dtype = bound->node->dtype;
-    if (found == expected || (fus_is_nan(dtype, found) && fus_is_nan(dtype, expected)))
+    if (found == expected || (fus_encodes_nan(dtype, found) && fus_encodes_nan(dtype, expected)))
         return 0;
     if (fus_is_scalar_op(bound->node->op))
         return ulps_between(bound, index, found, expected);

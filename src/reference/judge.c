@@ -107,7 +107,8 @@ static void compare_exactly(comparison *compared, bool nans_are_equal)
     for (int64_t i = 0; i < count; i++) {
         uint64_t a = fus_get_element(compared->found, i),
                  b = fus_get_element(compared->expected, i);
-        if (a != b && !(nans_are_equal && fus_is_nan(node->dtype, a) && fus_is_nan(node->dtype, b)))
+        if (a != b &&
+            !(nans_are_equal && fus_encodes_nan(node->dtype, a) && fus_encodes_nan(node->dtype, b)))
             count_wrong(compared, i);
     }
 }

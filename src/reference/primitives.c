@@ -191,7 +191,7 @@ static sort_item item_for(fus_dtype dtype, uint64_t bits, int64_t position)
     sort_item item = {.position = position};
     if (fus_is(dtype, FUS_INTEGER))
         item.rank = fus_extend_integer(dtype, bits) + ((uint64_t)fus_is(dtype, FUS_SIGNED) << 63);
-    else if (fus_is_nan(dtype, bits))
+    else if (fus_encodes_nan(dtype, bits))
         item.rank = 1;
     else
         item.real = fus_decode_float(dtype, bits);
