@@ -14,8 +14,9 @@
  * - C is row-major. Rows of B and of C may be read, and those of C written, up to the next
  *   multiple of FUS_LANES columns.
  *
- * Each element is summed in runs of `run` terms, k rising, and each run is then added to C. So the
- * bits do not depend on tiling, so long as depth is cut at multiples of `run`.
+ * Each element is summed in runs of at most `run` terms, k rising, and each run is then added to C.
+ * The bits do not depend on tiling, so long as depth is cut at multiples of `run`. A sum of more
+ * than 65536 equal terms may break the error bound, so the graph has to split it.
  */
 typedef struct {
     fus_step_function *multiply;

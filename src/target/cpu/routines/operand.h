@@ -9,10 +9,22 @@
  * block. Each caller gets a copy in which they are folded. */
 #define FUS_TEMPLATE static inline __attribute__((always_inline))
 /* Goes before a loop over registers. */
+#ifdef __clang__
+#define FUS_UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define FUS_UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 FUS_TEMPLATE void *fus_element(const fus_operand *operand, fus_index r, fus_index c, size_t bytes)
 {
     fus_index offset = operand->origin + r * operand->row + c * operand->column;
     return (char *)operand->data + offset * (fus_index)bytes;
+}
+
+/* The part of an operand that begins at (r, c). */
+FUS_TEMPLATE fus_operand fus_operand_from(const fus_operand *operand, fus_index r, fus_index c)
+{
+    fus_operand part = *operand;
+    part.origin += r * operand->row + c * operand->column;
+    return part;
 }

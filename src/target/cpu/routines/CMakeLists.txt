@@ -1,0 +1,47 @@
+# Compiles the routines for one instruction set. Generated code gets the same flags, and isa.c
+# checks that the host has what they allow.
+function(add_isa name)
+  set(flags ${ARGN} -fno-math-errno)
+  string(MAKE_C_IDENTIFIER ${name} suffix)
+  list(JOIN flags "\",\"" quoted_flags)
+  file(GLOB sources CONFIGURE_DEPENDS *.c)
+  add_library(routines_${suffix} OBJECT ${sources})
+  target_include_directories(routines_${suffix} PRIVATE
+                             $<TARGET_PROPERTY:fusile_core,INCLUDE_DIRECTORIES>)
+  target_compile_options(routines_${suffix} PRIVATE ${flags})
+  target_compile_definitions(routines_${suffix} PRIVATE FUS_ISA_NAME="${name}"
+                             FUS_ISA_SUFFIX=${suffix} FUS_ISA_FLAGS="${quoted_flags}")
+  target_sources(fusile_core PRIVATE $<TARGET_OBJECTS:routines_${suffix}>)
+endfunction()
+
+add_isa(generic)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2 -mavx2 -mfma -mf16c)
+  add_isa(avx2 -DFUS_ISA_AVX2 ${avx2})
+  add_isa(avx512 -DFUS_ISA_AVX512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  if(FUSILE_TESTS)
+    add_isa(avx512-emulated -DFUS_ISA_AVX512 -DFUS_EMULATE ${avx2} -Wno-psabi)
+    target_compile_definitions(fusile_core PRIVATE FUS_WITH_EMULATION)
+  endif()
+endif()
+
+file(GLOB plain_sources CONFIGURE_DEPENDS plain/*.c)
+target_sources(fusile_core PRIVATE ${plain_sources})
+
+find_library(CPUINFO_LIBRARY cpuinfo REQUIRED)
+find_library(SLEEF_LIBRARY sleef REQUIRED)
+target_link_libraries(fusile_core PUBLIC ${CPUINFO_LIBRARY} ${SLEEF_LIBRARY})
+
+# prelude.inc lists the bytes of the headers in kernels/order.txt, for fus_kernel_prelude.
+set(kernels ${CMAKE_CURRENT_SOURCE_DIR}/../kernels)
+file(STRINGS ${kernels}/order.txt headers)
+list(TRANSFORM headers PREPEND ${kernels}/)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernels}/order.txt ${headers})
+string(HEX "#define FUS_EMBEDDED\n" prelude)
+foreach(header IN LISTS headers)
+  file(READ ${header} text HEX)
+  string(APPEND prelude ${text})
+endforeach()
+string(REGEX REPLACE ".." "0x\\0," prelude ${prelude})
+file(CONFIGURE OUTPUT prelude.inc CONTENT "${prelude}\n")
+target_include_directories(fusile_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

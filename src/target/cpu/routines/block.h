@@ -1,0 +1,134 @@
+/* The register block of the f32 contraction: sums for a few rows of A and a few vectors of B. */
+#pragma once
+
+#include "base/integer.h"
+#include "target/cpu/routines/routines.h"
+
+/* A full block takes three quarters of the vector registers. It has only six rows because A is read
+ * in place, and rows that are a multiple of 4 KB apart compete for the ways of one cache set. */
+#if defined(FUS_ISA_AVX512) || defined(__aarch64__)
+#define FUS_PANEL_VECTORS 4
+#else
+#define FUS_PANEL_VECTORS 2
+#endif
+
+enum {
+    FUS_BLOCK_ROWS = 6,
+    FUS_PANEL = FUS_PANEL_VECTORS * FUS_LANES,
+    FUS_LONE_ROW_VECTORS = 8, /* One row needs several panels to hide the latency of its sums. */
+
+    /* Adding a run to C takes the time of about four terms. But equal terms all round the same way,
+     * and a run of n is then off by n / 4 roundings, which only a much longer sum can afford. So
+     * runs start short, and double: 32, 32, 64, 128, 128 and so on. */
+    FUS_SHORTEST_RUN = 32,
+    FUS_LONGEST_RUN = 128,
+};
+
+/* The operands of one block, each at its first element. The column stride of A is 1. */
+typedef struct {
+    const float *a, *b;
+    float *c;
+    fus_index a_row, b_row, b_panel, c_row, depth;
+    bool is_first;
+    /* Rows of a later panel of B. The block prefetches `ahead_rate` of them per shortest run. */
+    const float *ahead;
+    fus_index ahead_rate;
+} fus_block;
+
+typedef fus_f32v fus_block_sums[FUS_BLOCK_ROWS][FUS_LONE_ROW_VECTORS];
+
+/* Where the next term comes from. Addressing modes reach all rows of A from rows 0 and 3. */
+typedef struct {
+    const float *a_upper, *a_lower, *b, *ahead;
+    fus_index a_row, b_row, b_panel;
+} fus_block_cursor;
+
+/* Makes the compiler forget how a pointer came about. It would otherwise keep, and spill, one
+ * variable for each address that derives from it. */
+#define FUS_OPAQUE(pointer) __asm__ volatile("" : "+r"(pointer))
+
+FUS_TEMPLATE void fus_add_term(fus_block_sums sums, fus_block_cursor *at, int rows, int vectors)
+{
+    fus_f32v right[FUS_LONE_ROW_VECTORS];
+    FUS_UNROLLED
+    for (int j = 0; j < vectors; j++) {
+        const float *panel = at->b + j / FUS_PANEL_VECTORS * at->b_panel;
+        right[j] = fus_load_f32(panel + j % FUS_PANEL_VECTORS * FUS_LANES, FUS_LANES);
+    }
+    FUS_UNROLLED
+    for (int i = 0; i < rows; i++) {
+        fus_f32v left = fus_splat_f32((i < 3 ? at->a_upper : at->a_lower)[i % 3 * at->a_row]);
+        FUS_UNROLLED
+        for (int j = 0; j < vectors; j++)
+            sums[i][j] = fus_multiply_add_f32(left, right[j], sums[i][j]);
+    }
+    at->a_upper++;
+    at->a_lower++;
+    at->b += at->b_row;
+    FUS_OPAQUE(at->b);
+}
+
+FUS_TEMPLATE void fus_prefetch_ahead(fus_block_cursor *at, fus_index rows)
+{
+    for (; rows > 0; rows--, at->ahead += at->b_row) {
+        FUS_OPAQUE(at->ahead);
+        FUS_UNROLLED
+        for (int j = 0; j < FUS_PANEL; j += FUS_LINE_FLOATS)
+            __builtin_prefetch(at->ahead + j, 0, 2);
+    }
+}
+
+FUS_TEMPLATE void fus_sum_run(fus_block_sums sums, fus_block_cursor *at, fus_index terms,
+                              fus_index ahead_rate, int rows, int vectors)
+{
+    FUS_UNROLLED
+    for (int i = 0; i < rows * vectors; i++)
+        sums[i / vectors][i % vectors] = fus_splat_f32(0);
+    for (; terms >= FUS_SHORTEST_RUN; terms -= FUS_SHORTEST_RUN) {
+        fus_prefetch_ahead(at, ahead_rate);
+        /* Unrolled by hand, this makes gcc move sums from register to register. */
+#pragma GCC unroll 4
+        for (int k = 0; k < FUS_SHORTEST_RUN; k++)
+            fus_add_term(sums, at, rows, vectors);
+        FUS_OPAQUE(at->a_upper);
+        FUS_OPAQUE(at->a_lower);
+    }
+    for (; terms > 0; terms--)
+        fus_add_term(sums, at, rows, vectors);
+}
+
+FUS_TEMPLATE void fus_store_sums(fus_block_sums sums, const fus_block *block, bool adds, int rows,
+                                 int vectors)
+{
+    float *c = block->c;
+    fus_index c_row = block->c_row;
+    FUS_UNROLLED
+    for (int i = 0; i < rows; i++, c += c_row) {
+        FUS_OPAQUE(c);
+        FUS_UNROLLED
+        for (int j = 0; j < vectors; j++) {
+            float *results = c + j * FUS_LANES;
+            fus_f32v sum = adds ? sums[i][j] + fus_load_f32(results, FUS_LANES) : sums[i][j];
+            fus_store_f32(results, sum, FUS_LANES);
+        }
+    }
+}
+
+FUS_TEMPLATE void fus_multiply_block(const fus_block *block, int rows, int vectors)
+{
+    fus_block_cursor at = {block->a,      block->a + (rows > 3 ? 3 * block->a_row : 0),
+                           block->b,      block->ahead,
+                           block->a_row,  block->b_row,
+                           block->b_panel};
+    fus_index done = block->is_first ? 0 : FUS_LONGEST_RUN, end = done + block->depth;
+    do {
+        fus_index terms = fus_min(fus_clamp(done, FUS_SHORTEST_RUN, FUS_LONGEST_RUN), end - done);
+        fus_block_sums sums;
+        fus_sum_run(sums, &at, terms, block->ahead_rate, rows, vectors);
+        if (done > 0)
+            fus_store_sums(sums, block, true, rows, vectors);
+        else
+            fus_store_sums(sums, block, false, rows, vectors);
+        done += terms;
+    } while (done < end);
+}

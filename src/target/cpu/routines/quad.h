@@ -1,0 +1,58 @@
+/* A vector seen as quads: groups of four lanes, within which shuffles are cheapest. */
+#pragma once
+
+#include "target/cpu/routines/routines.h"
+
+#include <string.h>
+
+enum { FUS_QUADS = FUS_LANES / 4 };
+
+typedef float fus_quad FUS_VECTOR(16);
+
+#define FUS_IN_QUAD(first, i) (first + i % 4 + i / 4 * FUS_LANES)
+#define FUS_QUAD_AT(first, i, j, k, l) \
+    FUS_IN_QUAD(first, i), FUS_IN_QUAD(first, j), FUS_IN_QUAD(first, k), FUS_IN_QUAD(first, l)
+#if FUS_LANES == 16
+#define FUS_EACH_QUAD(...)                                                                 \
+    FUS_QUAD_AT(0, __VA_ARGS__), FUS_QUAD_AT(4, __VA_ARGS__), FUS_QUAD_AT(8, __VA_ARGS__), \
+        FUS_QUAD_AT(12, __VA_ARGS__)
+#elif FUS_LANES == 8
+#define FUS_EACH_QUAD(...) FUS_QUAD_AT(0, __VA_ARGS__), FUS_QUAD_AT(4, __VA_ARGS__)
+#else
+#define FUS_EACH_QUAD(...) FUS_QUAD_AT(0, __VA_ARGS__)
+#endif
+
+/* Each quad of the result picks from the same quad of `a` (lanes 0 to 3) and of `b` (4 to 7). */
+#define FUS_SHUFFLE_QUADS(a, b, ...) __builtin_shufflevector(a, b, FUS_EACH_QUAD(__VA_ARGS__))
+
+FUS_TEMPLATE fus_f32v fus_join_quads(const fus_quad quads[FUS_QUADS])
+{
+#if FUS_LANES == 4
+    return quads[0];
+#elif FUS_LANES == 8
+    return FUS_JOIN(quads[0], quads[1]);
+#else
+    return FUS_JOIN(__builtin_shufflevector(quads[0], quads[1], FUS_LOW_LANES),
+                    __builtin_shufflevector(quads[2], quads[3], FUS_LOW_LANES));
+#endif
+}
+
+FUS_TEMPLATE fus_quad fus_quad_of(fus_f32v whole, int index)
+{
+    fus_quad quad;
+    memcpy(&quad, (const char *)&whole + index * sizeof quad, sizeof quad);
+    return quad;
+}
+
+/* Four vectors hold one 4 x 4 matrix for each quad. This transposes them all. */
+FUS_TEMPLATE void fus_transpose_quads(fus_f32v v[4])
+{
+    fus_f32v low01 = FUS_SHUFFLE_QUADS(v[0], v[1], 0, 4, 1, 5);
+    fus_f32v low23 = FUS_SHUFFLE_QUADS(v[2], v[3], 0, 4, 1, 5);
+    fus_f32v high01 = FUS_SHUFFLE_QUADS(v[0], v[1], 2, 6, 3, 7);
+    fus_f32v high23 = FUS_SHUFFLE_QUADS(v[2], v[3], 2, 6, 3, 7);
+    v[0] = FUS_SHUFFLE_QUADS(low01, low23, 0, 1, 4, 5);
+    v[1] = FUS_SHUFFLE_QUADS(low01, low23, 2, 3, 6, 7);
+    v[2] = FUS_SHUFFLE_QUADS(high01, high23, 0, 1, 4, 5);
+    v[3] = FUS_SHUFFLE_QUADS(high01, high23, 2, 3, 6, 7);
+}

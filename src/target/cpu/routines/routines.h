@@ -1,0 +1,18 @@
+/* The vector routines. The build compiles each file in this folder once for each instruction set,
+ * with FUS_ISA_SUFFIX set to its name. All that they do not cover is in plain/. */
+#pragma once
+
+#include "target/cpu/isa.h"
+#include "target/cpu/kernels/all.h"
+#include "target/cpu/routines/operand.h"
+
+enum { FUS_LINE_FLOATS = 16 }; /* In a cache line. */
+
+#define FUS_JOIN_NAMES(name, suffix) name##_##suffix
+#define FUS_JOIN_EXPANDED(name, suffix) FUS_JOIN_NAMES(name, suffix)
+#define FUS_PER_ISA(name) FUS_JOIN_EXPANDED(name, FUS_ISA_SUFFIX)
+
+fus_step_function *FUS_PER_ISA(fus_reduce_rows)(fus_op combiner, fus_dtype carrier);
+fus_step_function *FUS_PER_ISA(fus_transpose)(size_t element_bytes);
+const fus_contraction *FUS_PER_ISA(fus_contraction)(fus_dtype carrier);
+extern const fus_math FUS_PER_ISA(fus_math);
