@@ -24,6 +24,11 @@ void expect_golden(const char *text, const char *name)
 {
     char path[PATH_MAX];
     (void)snprintf(path, sizeof path, "%s/golden/%s", FUS_TESTS_DIR, name);
+    expect_file(text, path);
+}
+
+void expect_file(const char *text, const char *path)
+{
     if (getenv("FUS_UPDATE_GOLDEN")) {
         FILE *file = fopen(path, "w");
         assert_non_null(file);
