@@ -80,21 +80,30 @@ fus_ref fus_log_softmax(fus_graph *graph, fus_ref x, fus_axes axes)
     return fus_sub(graph, shifted, fus_unary(graph, FUS_OP_LOG, total));
 }
 
+void fus_require_within(fus_graph *graph, const char *noun, fus_ref values, int64_t lowest,
+                        int64_t highest)
+{
+    /* Read as unsigned, a distance below the lowest is too large. */
+    fus_ref distance = fus_bitcast(graph, fus_with_int(graph, values, FUS_OP_SUB, lowest), FUS_U64);
+    fus_ref is_within = fus_with_int(graph, distance, FUS_OP_LT, highest - lowest + 1);
+    const char *range = " is out of range: the axis is empty";
+    if (lowest <= highest)
+        range = fus_format(graph->arena, " is out of range: expected %" PRId64 " to %" PRId64,
+                           lowest, highest);
+    fus_require(graph, is_within, values, fus_format(graph->arena, "%s ", noun), range);
+}
+
+fus_ref fus_wrap_index(fus_graph *graph, fus_ref index, int64_t extent)
+{
+    fus_ref is_negative = fus_with_int(graph, index, FUS_OP_LT, 0);
+    return fus_select(graph, is_negative, fus_with_int(graph, index, FUS_OP_ADD, extent), index);
+}
+
 fus_ref fus_checked_index(fus_graph *graph, fus_ref indices, int64_t extent)
 {
-    fus_ref given = fus_cast(graph, indices, FUS_I64);
-    fus_ref is_negative = fus_with_int(graph, given, FUS_OP_LT, 0);
-    fus_ref from_end = fus_with_int(graph, given, FUS_OP_ADD, extent);
-    fus_ref index = fus_select(graph, is_negative, from_end, given);
-
-    /* Read as unsigned, an index that is still negative is too large. */
-    fus_ref is_inside = fus_with_int(graph, fus_bitcast(graph, index, FUS_U64), FUS_OP_LT, extent);
-    const char *range = " is out of range: the axis is empty";
-    if (extent > 0)
-        range = fus_format(graph->arena, " is out of range: expected %" PRId64 " to %" PRId64,
-                           -extent, extent - 1);
-    fus_require(graph, is_inside, given, "index ", range);
-    return index;
+    fus_ref index = fus_cast(graph, indices, FUS_I64);
+    fus_require_within(graph, "index", index, -extent, extent - 1);
+    return fus_wrap_index(graph, index, extent);
 }
 
 fus_ref fus_take_along(fus_graph *graph, fus_ref x, fus_ref index, int axis)

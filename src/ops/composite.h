@@ -26,8 +26,12 @@ fus_ref fus_log_softmax(fus_graph *graph, fus_ref x, fus_axes axes);
 
 /* Indexing */
 
-/* The indices as i64, with negative ones counted from the end. The run fails on one that is outside
- * an axis of this extent. */
+/* Makes a run fail on an i64 value outside this range, and calls that value a `noun`. */
+void fus_require_within(fus_graph *graph, const char *noun, fus_ref values, int64_t lowest,
+                        int64_t highest);
+/* Counts negative i64 indices from the end of an axis. */
+fus_ref fus_wrap_index(fus_graph *graph, fus_ref index, int64_t extent);
+/* The indices as i64, wrapped. A run fails on one that is outside an axis of this extent. */
 fus_ref fus_checked_index(fus_graph *graph, fus_ref indices, int64_t extent);
 /* As fus_gather, but the axis may be empty if a requirement then stops the run. */
 fus_ref fus_take_along(fus_graph *graph, fus_ref x, fus_ref index, int axis);

@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
-from onnx_models import model_of, run_node, single_node
 
 import fusile
+from onnx_models import model_of, run_node, single_node
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 INTS = X.astype(np.int32)
@@ -245,6 +245,7 @@ WRONG_OPERANDS = [
     ("Reshape", [X, [4, -1]], {}, "cannot reshape [2, 3] (6 elements) to [4, -1]"),
     ("Reshape", [X, [-1, -1]], {}, "cannot reshape"),
     ("Reshape", [X, [[2, 3]]], {}, "input shape: found shape [1, 2], expected rank at most 1"),
+    ("ReverseSequence", [X, [1]], {}, "input sequence_lens: found shape [1], expected [3]"),
     ("ScatterND", [X, [[0]], X], {}, "input updates: found shape [2, 3], expected [1, 3]"),
     ("Slice", [X, [0], [1], [0], [0]], {}, "steps: found 0"),
     ("Slice", [X, [0], [1, 1]], {}, "ends: found 2 values, expected 1"),
@@ -277,10 +278,11 @@ def test_wrong_operands(op, operands, attributes, text):
         ("GatherND", [X, np.array([[0, 3]])], "index 3 is out of range: expected -3 to 2"),
         ("ScatterElements", [X, INTS, X], "is out of range: expected -2 to 1"),
         ("ReverseSequence", [X, np.array([0, 1, 3])], "length 3 is out of range"),
+        ("SoftmaxCrossEntropyLoss", [X, np.array([0, -1])], "label -1 is out of range"),
         ("Div", [INTS, INTS], "integer division by zero"),
         ("Mod", [INTS, INTS], "integer division by zero"),
     ],
 )
 def test_bad_data_fails_the_run(op, operands, text):
-    with pytest.raises(fusile.Error, match=f"{op}.*{re.escape(text)}"):
+    with pytest.raises(fusile.Error, match=rf'^node "it" \({op}\): .*{re.escape(text)}'):
         run_node(op, *operands)

@@ -7,9 +7,9 @@ import pytest
 from numpy import inf, nan
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import TensorProto, helper
-from onnx_models import model_of, run_node, single_node
 
 import fusile
+from onnx_models import model_of, run_node, single_node
 
 
 def floats(*values):

@@ -162,11 +162,8 @@ static fus_ref lower_one_hot(fus_graph *graph, fus_lowering *node)
     fus_ref values = fus_operand(node, 2);
     fus_expect_shape(node, 2, &(fus_shape){1, {2}});
 
-    if (node->call->opset >= 11) {
-        fus_ref is_negative = fus_with_int(graph, index, FUS_OP_LT, 0);
-        index =
-            fus_select(graph, is_negative, fus_with_int(graph, index, FUS_OP_ADD, depth), index);
-    }
+    if (node->call->opset >= 11)
+        index = fus_wrap_index(graph, index, depth);
     int rank = fus_rank_of(graph, index) + 1;
     int axis = fus_axis(graph, fus_int_attribute(node, "axis", -1), rank);
     index = fus_join_axes(graph, index, axis, axis);
@@ -198,15 +195,14 @@ static fus_ref lower_reverse_sequence(fus_graph *graph, fus_lowering *node)
     fus_shape shape = fus_shape_of(graph, x);
     int time = fus_flag(node, "time_axis", false);
     int batch = fus_flag(node, "batch_axis", true);
-    if (!fus_expect_rank(node, 0, 2, FUS_MAX_RANK) || !fus_expect_rank(node, 1, 1, 1))
+    if (!fus_expect_rank(node, 0, 2, FUS_MAX_RANK) ||
+        !fus_expect_shape(node, 1, &(fus_shape){1, {shape.dims[batch]}}))
         return FUS_NO_REF;
     if (time == batch)
         return fus_reject(graph, FUS_INVALID, "time_axis and batch_axis are both %d", time);
 
     int64_t longest = shape.dims[time];
-    fus_ref fits = fus_with_int(graph, fus_bitcast(graph, lengths, FUS_U64), FUS_OP_LE, longest);
-    fus_require(graph, fits, lengths, "length ",
-                fus_format(graph->arena, " is out of range: expected 0 to %" PRId64, longest));
+    fus_require_within(graph, "length", lengths, 0, longest);
 
     fus_ref steps = fus_positions(graph, longest, time, shape.rank);
     fus_ref length = fus_align(graph, lengths, batch, shape.rank);
