@@ -57,6 +57,7 @@ AGAINST_RUNTIME = [
     ("ArgMax", [np.arange(-10, -29, -1, dtype=np.int8)], {}),
     ("Mod", [np.array([-7, 7, -6]), np.array([2, -2, 3])], {}),
     ("Div", [np.array([-7, 7]), np.array([2, -2])], {}),
+    ("LRN", [noise(2, 5, 2, 3)], {"size": 3, "alpha": 2.0}),
     ("GroupNormalization", [noise(2, 4, 3), noise(4), noise(4) + 1], {"num_groups": 2}),
 ]
 

@@ -174,6 +174,38 @@ static fus_ref lower_lp_norm(fus_graph *graph, fus_lowering *node)
     return fus_select(graph, is_zero, norm, fus_div(graph, x, norm));
 }
 
+/* For each channel of [batch, channels, pixels], the sum over a window of channels around it. */
+static fus_ref sum_nearby_channels(fus_graph *graph, fus_ref x, int64_t size)
+{
+    fus_view view = {.source = fus_shape_of(graph, x),
+                     .origin = {0, -((size - 1) / 2), 0},
+                     .moves = {{0, 1}, {1, 1}, {1, 1}, {2, 1}}};
+    const int64_t *dims = view.source.dims;
+    fus_shape space = {4, {dims[0], dims[1], size, dims[2]}};
+    fus_ref windows = fus_view_of(graph, x, &space, &view, fus_like(graph, x, 0));
+    return fus_sum(graph, windows, fus_bit(2));
+}
+
+static fus_ref lower_local_response_norm(fus_graph *graph, fus_lowering *node)
+{
+    int64_t size = fus_int_attribute(node, "size", 1);
+    if (size < 1)
+        return fus_reject(graph, FUS_INVALID,
+                          "attribute \"size\": found %" PRId64 ", expected 1 or more", size);
+    if (!fus_expect_rank(node, 0, 2, FUS_MAX_RANK))
+        return FUS_NO_REF;
+    fus_ref x = fus_wide_operand(node, 0);
+    fus_shape shape = fus_shape_of(graph, x);
+    fus_ref squares = fus_join_axes(graph, fus_mul(graph, x, x), 2, shape.rank);
+    fus_ref energy = fus_reshape(graph, sum_nearby_channels(graph, squares, size), &shape);
+
+    double weight = fus_float_attribute(node, "alpha", 1e-4F) / (double)size;
+    fus_ref base = fus_with(graph, energy, FUS_OP_MUL, weight);
+    base = fus_with(graph, base, FUS_OP_ADD, fus_float_attribute(node, "bias", 1));
+    double exponent = fus_float_attribute(node, "beta", 0.75);
+    return fus_div(graph, x, fus_with(graph, base, FUS_OP_POW, exponent));
+}
+
 static const fus_slot scaled[] = {{"X", FUS_T}, {"scale", FUS_T}, {"bias", FUS_T}, {0}};
 
 /* clang-format off */
@@ -197,6 +229,8 @@ const fus_operator fus_normalize_operators[] = {
     {"MeanVarianceNormalization", 9, FUS_FLOATS, fus_slots_x, .attributes = "axes",
      .lower = lower_mean_variance_norm},
     {"LpNormalization", 1, FUS_FLOATS, fus_slots_x, .attributes = "axis p", .lower = lower_lp_norm},
+    {"LRN", 1, FUS_FLOATS, fus_slots_x, .required = "size", .attributes = "alpha beta bias",
+     .lower = lower_local_response_norm},
     {0},
 };
 /* clang-format on */

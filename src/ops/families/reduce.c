@@ -8,7 +8,7 @@ static fus_axes reduced_axes(fus_lowering *node)
 {
     int rank = fus_rank_of(node->graph, fus_operand(node, 0));
     fus_ints list = fus_known_ints(node, "axes");
-    if (list.count > 0 || fus_flag(node, "noop_with_empty_axes", false))
+    if (fus_flag(node, "noop_with_empty_axes", false) || list.count > 0)
         return fus_axis_set(node->graph, list, rank);
     return fus_axis_range(0, rank);
 }
