@@ -8,11 +8,14 @@
 /* A function that is written once and called with constants, such as a dtype or the size of a
  * block. Each caller gets a copy in which they are folded. */
 #define FUS_TEMPLATE static inline __attribute__((always_inline))
-/* Goes before a loop over registers. */
-#ifdef __clang__
+/* Goes before a loop over registers. Emulated or sanitized, each copy of the body is slow to
+ * compile. */
+#if defined(FUS_EMULATE) || defined(__SANITIZE_ADDRESS__)
+#define FUS_UNROLLED
+#elif defined(__clang__)
 #define FUS_UNROLLED _Pragma("clang loop unroll(full)")
 #else
-#define FUS_UNROLLED _Pragma("GCC unroll 16")
+#define FUS_UNROLLED _Pragma("GCC unroll 32")
 #endif
 
 FUS_TEMPLATE void *fus_element(const fus_operand *operand, fus_index r, fus_index c, size_t bytes)
