@@ -1,0 +1,186 @@
+/* Vectors to and from memory, for every dtype T:
+ *
+ *   fus_load_T(p, n)                   fus_store_T(p, v, n)
+ *   fus_load_strided_T(p, stride, n)   fus_store_strided_T(p, stride, v, n)
+ *   fus_gather_T(p, offsets, n)        fus_stream_T(p, v), with p aligned to the bytes stored
+ *   fus_splat_T(value)
+ *
+ * n counts lanes, from 1 to FUS_LANES. The others load as zero and their memory is not touched.
+ */
+#ifndef FUS_KERNELS_MEMORY_H
+#define FUS_KERNELS_MEMORY_H
+
+#ifndef FUS_EMBEDDED
+#include "portable.h"
+#include "x86.h"
+#endif
+
+/* Fills `to`, of `size` bytes and at most a register, with `bytes` bytes and then zeros. */
+FUS_INLINE void fus_read(void *to, int size, const void *p, int bytes)
+{
+    if (bytes >= size) {
+        __builtin_memcpy(to, p, size);
+    } else {
+        fus_u32v v = fus_read_short(p, bytes);
+        __builtin_memcpy(to, &v, size);
+    }
+}
+
+FUS_INLINE void fus_write(void *p, int bytes, const void *from, int size)
+{
+    if (bytes >= size) {
+        __builtin_memcpy(p, from, size);
+    } else {
+        fus_u32v v = {0};
+        __builtin_memcpy(&v, from, size);
+        fus_write_short(p, v, bytes);
+    }
+}
+
+/* Types that fit one register. `Packed` is their form in memory. */
+#define FUS_CONTIGUOUS(T, Packed, unpacked, repacked)              \
+    FUS_INLINE fus_##T##v fus_load_##T(const fus_##T *p, int n)    \
+    {                                                              \
+        Packed packed;                                             \
+        fus_read(&packed, sizeof packed, p, n *(int)sizeof *p);    \
+        return unpacked;                                           \
+    }                                                              \
+    FUS_INLINE void fus_store_##T(fus_##T *p, fus_##T##v v, int n) \
+    {                                                              \
+        Packed packed = repacked;                                  \
+        fus_write(p, n *(int)sizeof *p, &packed, sizeof packed);   \
+    }
+
+#define FUS_PACK_16(v) __builtin_convertvector(v, fus_u16p)
+#define FUS_PACK_8(v) __builtin_convertvector(FUS_PACK_16(v), fus_u8p)
+
+/* clang-format off */
+FUS_CONTIGUOUS(bool, fus_u8p,  FUS_WIDEN(fus_i32v, "vpmovzxbd", packed) > 0, FUS_PACK_8(v & 1))
+FUS_CONTIGUOUS(i8,   fus_i8p,  FUS_WIDEN(fus_i32v, "vpmovsxbd", packed), (fus_i8p)FUS_PACK_8(v))
+FUS_CONTIGUOUS(u8,   fus_u8p,  FUS_WIDEN(fus_u32v, "vpmovzxbd", packed), FUS_PACK_8(v))
+FUS_CONTIGUOUS(i16,  fus_i16p, FUS_WIDEN(fus_i32v, "vpmovsxwd", packed), (fus_i16p)FUS_PACK_16(v))
+FUS_CONTIGUOUS(u16,  fus_u16p, FUS_WIDEN(fus_u32v, "vpmovzxwd", packed), FUS_PACK_16(v))
+FUS_CONTIGUOUS(f16,  fus_u16p, FUS_WIDEN(fus_u32v, "vpmovzxwd", packed), FUS_PACK_16(v))
+FUS_CONTIGUOUS(bf16, fus_u16p, FUS_WIDEN(fus_u32v, "vpmovzxwd", packed), FUS_PACK_16(v))
+FUS_CONTIGUOUS(i32,  fus_i32v, packed, v)
+FUS_CONTIGUOUS(u32,  fus_u32v, packed, v)
+FUS_CONTIGUOUS(f32,  fus_f32v, packed, v)
+/* clang-format on */
+
+#define FUS_CONTIGUOUS_PAIR(T)                                                            \
+    FUS_INLINE fus_##T##v fus_load_##T(const fus_##T *p, int n)                           \
+    {                                                                                     \
+        fus_##T##h low, high = {0};                                                       \
+        fus_read(&low, sizeof low, p, 8 * n);                                             \
+        if (n > FUS_LANES / 2)                                                            \
+            fus_read(&high, sizeof high, p + FUS_LANES / 2, 8 * n - FUS_REGISTER_BYTES);  \
+        return (fus_##T##v){low, high};                                                   \
+    }                                                                                     \
+    FUS_INLINE void fus_store_##T(fus_##T *p, fus_##T##v v, int n)                        \
+    {                                                                                     \
+        fus_##T##h low = v.low, high = v.high;                                            \
+        fus_write(p, 8 * n, &low, sizeof low);                                            \
+        if (n > FUS_LANES / 2)                                                            \
+            fus_write(p + FUS_LANES / 2, 8 * n - FUS_REGISTER_BYTES, &high, sizeof high); \
+    }
+
+FUS_CONTIGUOUS_PAIR(i64)
+FUS_CONTIGUOUS_PAIR(u64)
+FUS_CONTIGUOUS_PAIR(f64)
+
+/* origin + lane * step */
+FUS_INLINE fus_i64v fus_positions(fus_index origin, fus_index step)
+{
+    fus_u64h low = (fus_u64h){FUS_LOW_LANES} * (fus_u64)step;
+    fus_u64h high = (fus_u64h){FUS_HIGH_LANES} * (fus_u64)step;
+    return (fus_i64v){(fus_i64h)(low + (fus_u64)origin), (fus_i64h)(high + (fus_u64)origin)};
+}
+
+FUS_INLINE fus_index fus_first_lane(fus_i64v v)
+{
+    return v.low[0];
+}
+
+/* Scattered elements pass through an array. Gather instructions are no quicker on most processors.
+ */
+#define FUS_SCATTERED(T)                                                                     \
+    FUS_INLINE fus_##T##v fus_load_strided_##T(const fus_##T *p, fus_index stride, int n)    \
+    {                                                                                        \
+        fus_##T lanes[FUS_LANES] = {0};                                                      \
+        for (int lane = 0; lane < n; lane++)                                                 \
+            lanes[lane] = p[lane * stride];                                                  \
+        return fus_load_##T(lanes, FUS_LANES);                                               \
+    }                                                                                        \
+    FUS_INLINE fus_##T##v fus_gather_##T(const fus_##T *p, fus_i64v offsets, int n)          \
+    {                                                                                        \
+        fus_##T lanes[FUS_LANES] = {0};                                                      \
+        fus_i64 at[FUS_LANES];                                                               \
+        fus_store_i64(at, offsets, FUS_LANES);                                               \
+        for (int lane = 0; lane < n; lane++)                                                 \
+            lanes[lane] = p[at[lane]];                                                       \
+        return fus_load_##T(lanes, FUS_LANES);                                               \
+    }                                                                                        \
+    FUS_INLINE void fus_store_strided_##T(fus_##T *p, fus_index stride, fus_##T##v v, int n) \
+    {                                                                                        \
+        fus_##T lanes[FUS_LANES];                                                            \
+        fus_store_##T(lanes, v, FUS_LANES);                                                  \
+        for (int lane = 0; lane < n; lane++)                                                 \
+            p[lane * stride] = lanes[lane];                                                  \
+    }
+
+FUS_SCATTERED(bool)
+FUS_SCATTERED(i8)
+FUS_SCATTERED(i16)
+FUS_SCATTERED(i32)
+FUS_SCATTERED(i64)
+FUS_SCATTERED(u8)
+FUS_SCATTERED(u16)
+FUS_SCATTERED(u32)
+FUS_SCATTERED(u64)
+FUS_SCATTERED(f16)
+FUS_SCATTERED(bf16)
+FUS_SCATTERED(f32)
+FUS_SCATTERED(f64)
+
+#define FUS_WHOLE(T, splat, stream)                          \
+    FUS_INLINE fus_##T##v fus_splat_##T(fus_##T value)       \
+    {                                                        \
+        return splat;                                        \
+    }                                                        \
+    FUS_INLINE void fus_stream_##T(fus_##T *p, fus_##T##v v) \
+    {                                                        \
+        stream;                                              \
+    }
+
+/* An initialiser, where arithmetic with a vector of zeros would quiet a signalling NaN. */
+#define FUS_TWICE(x) x, x
+#if FUS_LANES == 16
+#define FUS_HALF_OF_LANES(x) FUS_TWICE(x), FUS_TWICE(x), FUS_TWICE(x), FUS_TWICE(x)
+#elif FUS_LANES == 8
+#define FUS_HALF_OF_LANES(x) FUS_TWICE(x), FUS_TWICE(x)
+#else
+#define FUS_HALF_OF_LANES(x) FUS_TWICE(x)
+#endif
+#define FUS_SPLAT(Vector, x) ((Vector){FUS_HALF_OF_LANES(x), FUS_HALF_OF_LANES(x)})
+#define FUS_SPLAT_PAIR(Vector, x) ((Vector){{FUS_HALF_OF_LANES(x)}, {FUS_HALF_OF_LANES(x)}})
+#define FUS_STREAM_PAIR(p, v)                  \
+    fus_stream_register(p, (fus_u32v)(v).low); \
+    fus_stream_register((p) + FUS_LANES / 2, (fus_u32v)(v).high)
+
+/* clang-format off */
+FUS_WHOLE(bool, FUS_SPLAT(fus_i32v, value) > 0,  fus_store_bool(p, v, FUS_LANES))
+FUS_WHOLE(i8,   FUS_SPLAT(fus_i32v, value),      fus_store_i8(p, v, FUS_LANES))
+FUS_WHOLE(u8,   FUS_SPLAT(fus_u32v, value),      fus_store_u8(p, v, FUS_LANES))
+FUS_WHOLE(i16,  FUS_SPLAT(fus_i32v, value),      fus_store_i16(p, v, FUS_LANES))
+FUS_WHOLE(u16,  FUS_SPLAT(fus_u32v, value),      fus_store_u16(p, v, FUS_LANES))
+FUS_WHOLE(f16,  FUS_SPLAT(fus_u32v, value),      fus_store_f16(p, v, FUS_LANES))
+FUS_WHOLE(bf16, FUS_SPLAT(fus_u32v, value),      fus_store_bf16(p, v, FUS_LANES))
+FUS_WHOLE(i32,  FUS_SPLAT(fus_i32v, value),      fus_stream_register(p, (fus_u32v)v))
+FUS_WHOLE(u32,  FUS_SPLAT(fus_u32v, value),      fus_stream_register(p, v))
+FUS_WHOLE(f32,  FUS_SPLAT(fus_f32v, value),      fus_stream_register(p, (fus_u32v)v))
+FUS_WHOLE(i64,  FUS_SPLAT_PAIR(fus_i64v, value), FUS_STREAM_PAIR(p, v))
+FUS_WHOLE(u64,  FUS_SPLAT_PAIR(fus_u64v, value), FUS_STREAM_PAIR(p, v))
+FUS_WHOLE(f64,  FUS_SPLAT_PAIR(fus_f64v, value), FUS_STREAM_PAIR(p, v))
+/* clang-format on */
+
+#endif
