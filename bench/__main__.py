@@ -1,0 +1,72 @@
+"""Times Fusile beside its peers. With no suite named, runs them all."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from bench import encoder, machine, overheads, vector
+from bench.runners import Mismatch
+from bench.timing import FULL, QUICK
+
+SUITES = {"vector": vector, "encoder": encoder, "overheads": overheads}
+
+
+def make_parser() -> argparse.ArgumentParser:
+    common = argparse.ArgumentParser(add_help=False)
+    common.add_argument(
+        "--threads",
+        type=int,
+        choices=range(1, machine.usable_cores() + 1),
+        default=machine.usable_cores(),
+        metavar="N",
+        help="for every runner (default: all usable cores)",
+    )
+    common.add_argument(
+        "--quick",
+        dest="effort",
+        action="store_const",
+        const=QUICK,
+        default=FULL,
+        help="fewer and shorter rounds",
+    )
+    common.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default=machine.CACHE / "results",
+        metavar="DIR",
+        help="where the JSON and plots go (default: %(default)s)",
+    )
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    commands = parser.add_subparsers(dest="suite")
+    for name, suite in SUITES.items():
+        command = commands.add_parser(name, parents=[common], help=suite.__doc__)
+        suite.add_arguments(command)
+    return parser
+
+
+def run_suite(options: argparse.Namespace) -> None:
+    machine.use_cores(options.threads)
+    options.output.mkdir(parents=True, exist_ok=True)
+    print(f"{options.suite}: {machine.cpu_name()}, {options.threads} threads\n")
+    results = SUITES[options.suite].run(options)
+    path = options.output / f"{options.suite}.json"
+    record = machine.describe() | {"command": sys.argv[1:], "results": results}
+    path.write_text(json.dumps(record, indent=1) + "\n")
+    print(f"Wrote {path}\n")
+
+
+def main() -> None:
+    parser = make_parser()
+    options = parser.parse_args()
+    machine.restart_with_warm_heap()
+    try:
+        for chosen in [options] if options.suite else [parser.parse_args([s]) for s in SUITES]:
+            run_suite(chosen)
+    except Mismatch as error:
+        sys.exit(f"wrong result: {error}")
+
+
+if __name__ == "__main__":
+    main()

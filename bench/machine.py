@@ -1,0 +1,84 @@
+"""The machine and the process that the benchmarks run in."""
+
+import hashlib
+import multiprocessing
+import os
+import platform
+import subprocess
+import sys
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from importlib import metadata
+from pathlib import Path
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fusile-bench"
+PEER_PACKAGES = {"torch", "onnxruntime", "jax", "transformers"}
+
+# Every runner's memory comes from glibc's malloc in the end. With these it serves all sizes and
+# threads from one heap of huge pages, and never gives any back: a warm call has no page faults.
+WARM_HEAP = ":".join(
+    f"glibc.malloc.{setting}"
+    for setting in ["mmap_max=0", "arena_max=1", f"trim_threshold={1 << 40}", "hugetlb=1"]
+)
+
+
+def restart_with_warm_heap() -> None:
+    """glibc reads its settings only as a process starts. Child processes get the defaults."""
+    if os.environ.pop("GLIBC_TUNABLES", None) != WARM_HEAP:
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": WARM_HEAP})
+
+
+def in_fresh_process(function: Callable[..., Result], *arguments: Any) -> Result:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def use_cores(count: int) -> None:
+    """Confines the threads started from now on. XLA sizes its pool by this alone."""
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:count])
+
+
+def resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def cpu_name() -> str:
+    """With the family and the widest vectors, as a virtual machine's model name says little."""
+    lines = subprocess.check_output(["lscpu"], text=True, env=os.environ | {"LC_ALL": "C"})
+    pairs = (line.partition(":") for line in lines.splitlines())
+    fields = {key.strip(): value.strip() for key, _, value in pairs}
+    flags = fields.get("Flags", "").split()
+    vectors = next((f for f in ["avx512f", "avx2", "asimd"] if f in flags), platform.machine())
+    family = f"family {fields['CPU family']}, " if "CPU family" in fields else ""
+    return f"{fields['Model name']} ({family}model {fields['Model']}, {vectors})"
+
+
+def describe() -> dict[str, Any]:
+    versions = {d.name: d.version for d in metadata.distributions() if d.name in PEER_PACKAGES}
+    return {"cpu": cpu_name(), "threads": usable_cores(), "versions": versions}
+
+
+def cached_file(name: str, recipe: object, make: Callable[[Path], object]) -> Path:
+    """Has `make` write the file, unless it has already done so for an equal recipe."""
+    path = CACHE / "files" / f"{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}-{name}"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f"{os.getpid()}-{path.name}")
+        make(partial)
+        partial.replace(path)
+    return path
+
+
+def build_native(name: str, *flags: str) -> Path:
+    """Compiles native/NAME.c for this CPU."""
+    source = Path(__file__).parent / "native" / f"{name}.c"
+    command = ["cc", "-O2", "-march=native", str(source), *flags]
+    recipe = (source.read_text(), flags, cpu_name())
+    return cached_file(name, recipe, lambda path: subprocess.check_call([*command, "-o", path]))

@@ -1,0 +1,112 @@
+"""The benchmarks' harness, and their one figure that is a count. Nothing here asserts a time."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import fusile
+from bench import graphs, shapes, timing
+from bench.machine import in_fresh_process
+from bench.report import duration
+from bench.runners import Mismatch, Tolerance
+from bench.vector.workloads import workloads
+
+ONE_SAMPLE = timing.Effort(rounds=3, warm_up_seconds=0, sample_seconds=0)
+
+
+def run_bench(folder, suite, *arguments):
+    environment = {
+        "XDG_CACHE_HOME": str(folder),
+        "PYTHONPATH": str(Path(fusile.__file__).parents[1]),
+    }
+    result = subprocess.run(
+        [sys.executable, "-m", "bench", suite, "--quick", "-o", folder, *arguments],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout, json.loads((folder / f"{suite}.json").read_text())
+
+
+def test_vector_suite_checks_and_reports_every_workload(tmp_path):
+    text, record = run_bench(tmp_path, "vector", "--rows", "3", "--peers", "eager", "ort")
+    results = {result["workload"]: result for result in record["results"]}
+    assert list(results) == [workload.name for workload in workloads(3)]
+    assert all(list(result["runners"]) == ["fusile", "eager", "ort"] for result in results.values())
+    assert results["quantize_rows"]["bytes_moved"] == 3 * (2048 * 4 + 2048 + 4)
+    assert record["cpu"] in text
+    assert "Over the fastest peer" in text
+    assert (tmp_path / "vector.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_planning_suite_grows_every_structure(tmp_path):
+    _, record = run_bench(tmp_path, "overheads", "--only", "planning", "--nodes", "12")
+    planning = record["results"]["planning"]
+    assert list(planning) == list(graphs.STRUCTURES)
+    for few, many in planning.values():
+        assert int(many) == pytest.approx(10 * int(few), rel=0.1)
+
+
+@pytest.mark.parametrize("structure", graphs.STRUCTURES.values())
+def test_synthetic_models_are_valid(structure):
+    onnx.checker.check_model(structure(40), full_check=True)
+
+
+def test_200_shapes_compile_at_most_3_times_the_kernels_of_one():
+    many = [(1, 128), *shapes.different_shapes(200, max_batch=8, max_length=127)]
+    model = graphs.encoder(layers=2).SerializeToString()
+    totals = in_fresh_process(shapes.kernels_compiled, model, shapes.synthetic_inputs, many)
+    assert len(set(many)) > 200
+    assert 0 < totals[-1] <= 3 * totals[0]
+
+
+def test_contenders_take_turns_and_warm_ups_do_not_count():
+    order = []
+
+    def timer(name, samples):
+        pending = iter(samples)
+        return lambda: order.append(name) or next(pending)
+
+    timers = {"a": timer("a", [99, 1, 99, 7, 99, 2]), "b": timer("b", [99, 5, 99, 4, 99, 3])}
+    timings = timing.measure(timers, ONE_SAMPLE)
+    assert "".join(order) == "aabbbbaaaabb"
+    assert (timings["a"].seconds, timings["a"].turns) == (2, [1, 7, 2])
+    assert timings["b"].seconds == 4
+
+
+def test_a_busy_thread_stops_the_timing(monkeypatch):
+    monkeypatch.setattr(timing, "MAX_SPIN_SECONDS", 0)
+    monkeypatch.setattr(timing, "_running_threads", lambda: {threading.get_native_id(), -1})
+    with pytest.raises(RuntimeError, match="keeps spinning"):
+        timing.measure({"a": lambda: 1.0}, ONE_SAMPLE)
+
+
+@pytest.mark.parametrize(
+    ("found", "expected", "message"),
+    [
+        (np.float32([1, 2.001]), np.float32([1, 2]), "differs in 1 of 2 values of output 0"),
+        (np.float32([np.nan, 2]), np.float32([1, 2]), "differs in 1 of 2"),
+        (np.float32([[1, 2]]), np.float32([1, 2]), r"float32\[1, 2\].*expected.*float32\[2\]"),
+        (np.float64([1, 2]), np.float32([1, 2]), "float64"),
+        (np.int8([-128, 0]), np.int8([127, 0]), "differs in 1 of 2"),
+        (np.int8([1, 1, 1]), np.int8([0, 0, 0]), "differs in 3 of 3"),
+    ],
+)
+def test_wrong_outputs_are_refused(found, expected, message):
+    Tolerance().check("peer", [expected], [expected])
+    with pytest.raises(Mismatch, match=message):
+        Tolerance().check("peer", [found], [expected])
+
+
+def test_durations_have_three_digits():
+    texts = [duration(seconds) for seconds in (12.0, 0.9996, 2.5e-4, 1e-6, 4.2e-8)]
+    assert texts == ["12.0 s", "1.00 s", "250 us", "1.00 us", "42.0 ns"]
