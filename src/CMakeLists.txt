@@ -4,3 +4,4 @@ file(GLOB sources CONFIGURE_DEPENDS
 target_sources(fusile_core PRIVATE ${sources})
 
 add_subdirectory(frontend)
+add_subdirectory(target/cpu/routines)

@@ -1,0 +1,82 @@
+#include "target/cpu/isa.h"
+
+#include "base/integer.h"
+
+#include <cpuinfo.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Each is routines/table.c, as the build compiles it for one instruction set. */
+extern const fus_isa fus_isa_avx512, fus_isa_avx2, fus_isa_generic, fus_isa_avx512_emulated;
+
+#ifdef __x86_64__
+/* These ask for all that the flags in routines/CMakeLists.txt let the compiler use. */
+
+static bool host_has_avx2(void)
+{
+    return cpuinfo_initialize() && cpuinfo_has_x86_avx2() && cpuinfo_has_x86_fma3() &&
+           cpuinfo_has_x86_f16c();
+}
+
+static bool host_has_avx512(void)
+{
+    return host_has_avx2() && cpuinfo_has_x86_avx512f() && cpuinfo_has_x86_avx512bw() &&
+           cpuinfo_has_x86_avx512dq() && cpuinfo_has_x86_avx512vl();
+}
+#endif
+
+int fus_list_isas(const fus_isa *isas[FUS_MAX_ISAS])
+{
+    int count = 0;
+#ifdef __x86_64__
+    if (host_has_avx512())
+        isas[count++] = &fus_isa_avx512;
+    if (host_has_avx2())
+        isas[count++] = &fus_isa_avx2;
+#endif
+    isas[count++] = &fus_isa_generic;
+#ifdef FUS_WITH_EMULATION
+    if (host_has_avx2())
+        isas[count++] = &fus_isa_avx512_emulated;
+#endif
+    return count;
+}
+
+static bool names_an_isa(const char *name)
+{
+    static const char *const names[] = {"avx512", "avx2", "neon", "generic"};
+    for (int i = 0; i < FUS_COUNT(names); i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return false;
+}
+
+fus_status fus_find_isa(const char *name, const fus_isa **isa, fus_error *error)
+{
+    const fus_isa *isas[FUS_MAX_ISAS];
+    int count = fus_list_isas(isas);
+    char choices[128];
+    int length = 0;
+    for (int i = 0; i < count; i++) {
+        if (!name || strcmp(name, isas[i]->name) == 0) {
+            *isa = isas[i];
+            return FUS_OK;
+        }
+        length += snprintf(choices + length, sizeof choices - (size_t)length, "%s%s", i ? ", " : "",
+                           isas[i]->name);
+    }
+    if (names_an_isa(name))
+        return fus_fail(error, FUS_UNSUPPORTED,
+                        "instruction set '%s' is not available on this machine, which has: %s",
+                        name, choices);
+    return fus_fail(error, FUS_INVALID, "unknown instruction set '%s'; this machine has: %s", name,
+                    choices);
+}
+
+const char *fus_kernel_prelude(void)
+{
+    static const unsigned char text[] = {
+#include "prelude.inc"
+        0};
+    return (const char *)text;
+}

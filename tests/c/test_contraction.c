@@ -1,0 +1,215 @@
+#include "support/steps.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { A, B, C, PACKED };
+
+typedef struct {
+    const fus_contraction *routines;
+    fus_dtype carrier;
+    int64_t rows, columns, depth;
+    int64_t padded; /* Columns, up to a whole vector. */
+    fus_operand operands[3];
+} product;
+
+/* A and B are row-major and hold exact operands; C holds rubbish. */
+static product new_product(const fus_isa *isa, fus_dtype carrier, int64_t rows, int64_t columns,
+                           int64_t depth)
+{
+    size_t bytes = fus_dtype_size(carrier);
+    int64_t padded = fus_round_up(columns, isa->lanes);
+    int64_t counts[] = {rows * depth, depth * padded, rows * padded};
+    product p = {isa->contraction(carrier), carrier, rows, columns, depth, padded, {{0}}};
+    bool at_start = next_random() % 4 == 0;
+    for (int i = A; i <= C; i++) {
+        void *data = fenced(i, counts[i] * bytes, at_start);
+        p.operands[i] = (fus_operand){data, .row = i == A ? depth : padded, .column = 1};
+        scramble(data, counts[i] * bytes);
+        for (int64_t e = 0; i != C && e < counts[i]; e++)
+            set_number(carrier, data, e, exact_operand(FUS_OP_ADD, carrier));
+    }
+    return p;
+}
+
+static long double element(const product *p, const fus_operand *operand, int64_t r, int64_t c)
+{
+    return get_number(p->carrier, operand->data,
+                      operand->origin + r * operand->row + c * operand->column);
+}
+
+static fus_operand pack(const product *p, fus_operand b)
+{
+    int panel = p->routines->panel;
+    size_t bytes = p->depth * fus_round_up(p->columns, panel) * fus_dtype_size(p->carrier);
+    fus_operand operands[] = {b, {fenced(PACKED, bytes, false), .row = panel, .column = p->depth}};
+    scramble(operands[1].data, bytes);
+    p->routines->pack(&(fus_tile){p->depth, p->columns, .operands = operands});
+    return operands[1];
+}
+
+static void multiply(const product *p, bool is_first)
+{
+    p->routines->multiply(&(fus_tile){p->rows, p->columns, p->depth, is_first, p->operands, NULL});
+}
+
+/* Runs the product twice, to start the sums and to add to them. */
+static void check_product(product p, bool packs_b, bool transposes_a)
+{
+    const fus_operand b = p.operands[B];
+    if (packs_b)
+        p.operands[B] = pack(&p, b);
+    if (transposes_a)
+        p.operands[A] = (fus_operand){p.operands[A].data, .row = 1, .column = p.rows};
+    multiply(&p, true);
+    multiply(&p, false);
+    for (int64_t m = 0; m < p.rows; m++) {
+        for (int64_t n = 0; n < p.columns; n++) {
+            long double sum = 0;
+            for (int64_t k = 0; k < p.depth; k++) {
+                long double term =
+                    combine_numbers(FUS_OP_MUL, p.carrier, element(&p, &p.operands[A], m, k),
+                                    element(&p, &b, k, n));
+                sum = combine_numbers(FUS_OP_ADD, p.carrier, sum, term);
+            }
+            expect_number(element(&p, &p.operands[C], m, n),
+                          combine_numbers(FUS_OP_ADD, p.carrier, sum, sum));
+        }
+    }
+}
+
+static void every_remainder_of_the_block_is_right(void **state)
+{
+    const fus_isa *isa = *state;
+    const fus_contraction *f32 = isa->contraction(FUS_F32);
+    for (int rows = 1; rows <= 2 * f32->block_rows + 3; rows++)
+        for (int columns = 1; columns <= 2 * f32->panel + 1; columns += columns % 4 ? 3 : 1)
+            check_product(new_product(isa, FUS_F32, rows, columns, 1 + (int)(next_random() % 9)),
+                          next_random() & 1, next_random() & 1);
+    for (int rows = 1; rows <= f32->block_rows; rows++)
+        for (int columns = 3 * f32->panel; columns < 10 * f32->panel; columns += f32->panel + 1)
+            check_product(new_product(isa, FUS_F32, rows, columns, 3), columns & 1, rows & 1);
+}
+
+static void every_depth_is_right_on_every_carrier(void **state)
+{
+    const fus_isa *isa = *state;
+    static const fus_dtype carriers[] = {FUS_F32, FUS_F64, FUS_I32, FUS_U32, FUS_I64, FUS_U64};
+    for (int i = 0; i < FUS_COUNT(carriers); i++) {
+        int run = isa->contraction(carriers[i])->run;
+        const int depths[] = {0, 1, 2, 7, 33, run - 1, run, run + 1, 2 * run, 2 * run + 5};
+        for (int d = 0; d < FUS_COUNT(depths); d++)
+            check_product(new_product(isa, carriers[i], 7, 19, depths[d]), d & 1, d & 2);
+    }
+    assert_null(isa->contraction(FUS_BOOL));
+}
+
+static void strides_may_be_zero_or_negative(void **state)
+{
+    product p = new_product(*state, FUS_F32, 9, 21, 13);
+    p.operands[A] = (fus_operand){p.operands[A].data, 9 * 13 - 1, .row = -13, .column = -1};
+    check_product(p, false, false);
+    p.operands[A].row = p.operands[B].row = 0;
+    check_product(p, false, false);
+}
+
+static void packing_takes_any_strides_and_pads_with_zeros(void **state)
+{
+    static const int sizes[] = {1, 3, 16, 37, 64, 130};
+    for (int i = 0; i < 2 * FUS_COUNT(sizes) * FUS_COUNT(sizes); i++) {
+        int depth = sizes[i / 2 % FUS_COUNT(sizes)], columns = sizes[i / 2 / FUS_COUNT(sizes)];
+        product p = new_product(*state, i % 2 ? FUS_F32 : FUS_I64, 2 * columns, columns, depth);
+        void *data = p.operands[A].data;
+        const fus_operand layouts[] = {
+            {data, depth * columns, .row = columns, .column = 1},
+            {data, depth * columns, .row = 1, .column = depth},
+            {data, 2 * depth * columns - 1, .row = -2 * columns, .column = -2}};
+        int panel = p.routines->panel;
+        for (const fus_operand *b = layouts; b < layouts + FUS_COUNT(layouts); b++) {
+            const void *packed = pack(&p, *b).data;
+            for (int k = 0; k < depth; k++)
+                for (int n = 0; n < fus_round_up(columns, panel); n++)
+                    expect_number(
+                        get_number(p.carrier, packed, (n / panel * depth + k) * panel + n % panel),
+                        n < columns ? element(&p, b, k, n) : 0);
+        }
+    }
+}
+
+static void multiply_in_tiles(product p, int64_t rows, int64_t columns, int64_t depth)
+{
+    for (int64_t m = 0; m < p.rows; m += rows) {
+        for (int64_t n = 0; n < p.columns; n += columns) {
+            for (int64_t k = 0; k < p.depth; k += depth) {
+                product tile = p;
+                tile.rows = fus_min(rows, p.rows - m);
+                tile.columns = fus_min(columns, p.columns - n);
+                tile.depth = fus_min(depth, p.depth - k);
+                tile.operands[A].origin = m * p.operands[A].row + k;
+                tile.operands[B].origin = k * p.operands[B].row + n * p.operands[B].column;
+                tile.operands[C].origin = m * p.padded + n;
+                multiply(&tile, k == 0);
+            }
+        }
+    }
+}
+
+static void bits_do_not_depend_on_tiling_or_packing(void **state)
+{
+    enum { ROWS = 20, COLUMNS = 320, DEPTH = 701 };
+    static float whole[ROWS * COLUMNS];
+    product p = new_product(*state, FUS_F32, ROWS, COLUMNS, DEPTH);
+    for (int i = 0; i < ROWS * DEPTH; i++)
+        ((float *)p.operands[A].data)[i] /= 7;
+    multiply(&p, true);
+    memcpy(whole, p.operands[C].data, sizeof whole);
+    p.operands[B] = pack(&p, p.operands[B]);
+    int panel = p.routines->panel, run = p.routines->run;
+    const int tiles[][3] = {{ROWS, COLUMNS, DEPTH},
+                            {1, COLUMNS, 3 * run},
+                            {2, COLUMNS, DEPTH},
+                            {5, panel, run},
+                            {7, 3 * panel, 2 * run}};
+    for (int t = 0; t < FUS_COUNT(tiles); t++) {
+        scramble(p.operands[C].data, sizeof whole);
+        multiply_in_tiles(p, tiles[t][0], tiles[t][1], tiles[t][2]);
+        assert_memory_equal(p.operands[C].data, whole, sizeof whole);
+    }
+}
+
+/* Equal terms all round the same way, so their errors add up instead of cancelling. */
+static void equal_terms_stay_within_the_bound(void **state)
+{
+    enum { VALUES = 512 };
+    static const int depths[] = {9,   31,  32,  64,  100,  128,  200,
+                                 256, 257, 384, 512, 1536, 8192, 32768};
+    product p = new_product(*state, FUS_F32, 1, VALUES, 1);
+    float *factor = p.operands[A].data, *values = p.operands[B].data;
+    p.operands[A].column = p.operands[B].row = 0;
+    for (int d = 0; d < 2 * FUS_COUNT(depths); d++) {
+        p.depth = depths[d / 2];
+        *factor = d % 2 ? 1 : 0.1F;
+        for (int n = 0; n < VALUES; n++)
+            values[n] = 1 + (float)(next_random() % (1 << 23)) * 0x1p-23F;
+        multiply(&p, true);
+        for (int n = 0; n < VALUES; n++) {
+            long double exact = (long double)*factor * values[n] * p.depth;
+            long double error = fabsl(element(&p, &p.operands[C], 0, n) - exact) / exact * 0x1p24L;
+            if (error > allowed_roundings(p.depth))
+                fail_msg("%d terms of %a are off by %Lg units", depths[d / 2], values[n], error);
+        }
+    }
+}
+
+int main(void)
+{
+    struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_remainder_of_the_block_is_right),
+        cmocka_unit_test(every_depth_is_right_on_every_carrier),
+        cmocka_unit_test(strides_may_be_zero_or_negative),
+        cmocka_unit_test(packing_takes_any_strides_and_pads_with_zeros),
+        cmocka_unit_test(bits_do_not_depend_on_tiling_or_packing),
+        cmocka_unit_test(equal_terms_stay_within_the_bound),
+    };
+    return run_on_each_isa(tests, FUS_COUNT(tests));
+}
