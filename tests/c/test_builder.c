@@ -1,0 +1,230 @@
+#include "support/test.h"
+
+#include <string.h>
+
+#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* A model with one input, x: float32 [rows, 3]. */
+static fus_builder *start(void)
+{
+    fus_builder *builder;
+    fus_error error;
+    expect_ok(fus_builder_new(21, &builder, &error), &error);
+    fus_builder_input(builder,
+                      &(fus_port){"x", FUS_F32, 2, {FUS_UNKNOWN, 3}, .dim_names = {"rows"}});
+    return builder;
+}
+
+static fus_model *finish(fus_builder *builder)
+{
+    fus_model *model;
+    fus_error error;
+    fus_builder_output(builder, "y");
+    expect_ok(fus_builder_finish(builder, NULL, &model, &error), &error);
+    return model;
+}
+
+static void expect_refusal(fus_builder *builder, fus_status status, const char *text)
+{
+    fus_model *model = NULL;
+    fus_error error;
+    fus_builder_output(builder, "y");
+    expect_failure(fus_builder_finish(builder, NULL, &model, &error), &error, status, text);
+    assert_null(model);
+}
+
+/* Runs on x = [[1, 2, 3]], and frees the model. */
+static fus_status run(fus_model *model, fus_tensor *output, fus_error *error)
+{
+    fus_context *context;
+    expect_ok(fus_context_new(model, &context, error), error);
+    fus_tensor x = {(float[]){1, 2, 3}, FUS_F32, 2, .shape = {1, 3}};
+    *output = (fus_tensor){0};
+    fus_status status = fus_run(context, &x, output, error);
+    fus_context_free(context);
+    fus_model_free(model);
+    return status;
+}
+
+static void expect_output(fus_builder *builder, const float *expected, int64_t count)
+{
+    fus_tensor y;
+    fus_error error;
+    expect_ok(run(finish(builder), &y, &error), &error);
+    assert_int_equal(y.shape[y.rank - 1], count);
+    assert_memory_equal(y.data, expected, (size_t)count * sizeof *expected);
+    fus_tensor_free(&y);
+}
+
+static void expect_failed_run(fus_builder *builder, const char *text)
+{
+    fus_tensor y;
+    fus_error error;
+    expect_failure(run(finish(builder), &y, &error), &error, FUS_INVALID, text);
+}
+
+static void names_and_strided_constants_are_copied(void **state)
+{
+    (void)state;
+    fus_builder *builder = start();
+    char name[] = "w";
+    float columns[] = {1, 10, 100, 2, 20, 200};
+    fus_builder_constant(builder, name,
+                         &(fus_tensor){columns, FUS_F32, 2, {3, 2}, (const int64_t[]){1, 3}});
+    fus_builder_node(builder, "Gemm", NAMES("x", name), NAMES("y"));
+    fus_builder_floats(builder, "alpha", (const float[]){2}, 1);
+    name[0] = '?';
+    memset(columns, 0, sizeof columns);
+    expect_output(builder, (const float[]){642, 1284}, 2);
+}
+
+static void an_empty_slot_shifts_no_other(void **state)
+{
+    (void)state;
+    fus_builder *builder = start();
+    fus_builder_node(builder, "Clip", NAMES("x", "", "high"), NAMES("y"));
+    fus_builder_node(builder, "Constant", (const char *const[]){NULL}, NAMES("high"));
+    fus_builder_tensor(builder, "value", &(fus_tensor){(float[]){2}, .dtype = FUS_F32});
+    expect_output(builder, (const float[]){1, 2, 2}, 3);
+}
+
+static void ports_report_declared_names_and_inferred_dtypes(void **state)
+{
+    (void)state;
+    fus_builder *builder = start();
+    fus_builder_node(builder, "Cast", NAMES("x"), NAMES("y"));
+    fus_builder_ints(builder, "to", (const int64_t[]){FUS_I8}, 1);
+    fus_model *model = finish(builder);
+    assert_string_equal(fus_model_input(model, 0)->dim_names[0], "rows");
+    assert_int_equal(fus_model_output(model, 0)->dtype, FUS_I8);
+    fus_model_free(model);
+}
+
+static void the_first_mistake_is_reported(void **state)
+{
+    (void)state;
+    fus_builder *builder = start();
+    fus_builder_string(builder, "mode", "edge");
+    fus_builder_node(builder, NULL, NULL, NULL);
+    expect_refusal(builder, FUS_INVALID, "fus_builder_string(\"mode\"): there is no node yet");
+}
+
+static void bad_ports_are_refused(void **state)
+{
+    (void)state;
+    static const struct {
+        fus_port port;
+        const char *text;
+    } cases[] = {
+        {{NULL, .dtype = FUS_F32}, "fus_builder_input: the name is NULL"},
+        {{"", .dtype = FUS_F32}, "input 1 has no name"},
+        {{"x", .dtype = FUS_F32}, "input \"x\" is declared twice"},
+        {{"z", .dtype = (fus_dtype)8}, "the number 8 names no dtype"},
+        {{"z", FUS_F32, .rank = 13}, "found rank 13"},
+        {{"z", FUS_F32, 1, .shape = {-2}}, "axis 0: found -2"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        fus_builder *builder = start();
+        fus_builder_input(builder, &cases[i].port);
+        expect_refusal(builder, FUS_INVALID, cases[i].text);
+    }
+}
+
+static void bad_tensors_are_refused(void **state)
+{
+    (void)state;
+    const struct {
+        const fus_tensor *tensor;
+        const char *text;
+    } cases[] = {
+        {NULL, "fus_builder_constant(\"w\"): the value is NULL"},
+        {&(fus_tensor){.dtype = FUS_F32}, "the data is NULL"},
+        {&(fus_tensor){.dtype = FUS_NO_DTYPE}, "the number 0 names no dtype"},
+        {&(fus_tensor){NULL, FUS_F32, .rank = -1}, "found rank -1"},
+        {&(fus_tensor){NULL, FUS_F32, 2, .shape = {INT64_MAX, 2}}, "at most 2^56 elements"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        fus_builder *builder = start();
+        fus_builder_constant(builder, "w", cases[i].tensor);
+        expect_refusal(builder, FUS_INVALID, cases[i].text);
+    }
+}
+
+static void bad_nodes_are_refused(void **state)
+{
+    (void)state;
+    const struct {
+        const char *op, *const *inputs, *const *outputs, *text;
+    } cases[] = {
+        {"Relu", NULL, NAMES("y"), "a list of names is NULL"},
+        {"Relu", NAMES("z"), NAMES("y"), "node 0 (Relu): input \"z\" is not defined"},
+        {"Relu", NAMES("y"), NAMES("y"), "a cycle"},
+        {"Relu", NAMES("x"), NAMES("x"), "output \"x\" is already defined"},
+        {"Relu", NAMES("x"), NAMES("z"), "output \"y\" is not defined"},
+        {"Relu", NAMES("x", "x"), NAMES("y"), "found 2 inputs, expected at most 1"},
+        {"Relu", NAMES("x"), NAMES("y", "z"), "found 2 outputs, expected at most 1"},
+        {"Add", NAMES("x"), NAMES("y"), "input 1 (B) is missing"},
+        {"Sum", NAMES("x", ""), NAMES("y"), "input 1 (data) is missing"},
+        {"Sum", (const char *const[]){NULL}, NAMES("y"), "input 0 (data) is missing"},
+        {"Concat", NAMES("x"), NAMES("y"), "attribute \"axis\" is missing"},
+        {"Gather", NAMES("x", "x"), NAMES("y"), "found float32, expected int32 or int64"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        fus_builder *builder = start();
+        fus_builder_node(builder, cases[i].op, cases[i].inputs, cases[i].outputs);
+        expect_refusal(builder, FUS_INVALID, cases[i].text);
+    }
+}
+
+static void all_that_is_lacking_is_listed_once(void **state)
+{
+    (void)state;
+    fus_builder *builder = start();
+    fus_builder_node(builder, "Det", NAMES("x"), NAMES("a"));
+    fus_builder_node(builder, "Det", NAMES("a"), NAMES("b"));
+    fus_builder_node(builder, "Relu", NAMES("b"), NAMES("y"));
+    fus_builder_ints(builder, "slope", NULL, 0);
+    expect_refusal(builder, FUS_UNSUPPORTED,
+                   "Fusile does not support operator Det, attribute \"slope\" of Relu");
+}
+
+static void attributes_of_the_wrong_kind_are_refused(void **state)
+{
+    (void)state;
+    fus_builder *builder = start();
+    fus_builder_node(builder, "Softmax", NAMES("x"), NAMES("y"));
+    fus_builder_string(builder, "axis", "last");
+    expect_failed_run(builder,
+                      "node 0 (Softmax): attribute \"axis\": found a string, expected int");
+
+    builder = start();
+    fus_builder_node(builder, "Softmax", NAMES("x"), NAMES("y"));
+    fus_builder_ints(builder, "axis", (const int64_t[]){0, 1}, 2);
+    expect_failed_run(builder, "attribute \"axis\": found 2 values, expected 1");
+}
+
+static void a_failed_start_is_harmless(void **state)
+{
+    (void)state;
+    fus_builder *builder = NULL;
+    fus_error error;
+    expect_failure(fus_builder_new(0, &builder, &error), &error, FUS_INVALID, "found opset 0");
+    expect_refusal(builder, FUS_INVALID, "the builder is NULL");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(names_and_strided_constants_are_copied),
+        cmocka_unit_test(an_empty_slot_shifts_no_other),
+        cmocka_unit_test(ports_report_declared_names_and_inferred_dtypes),
+        cmocka_unit_test(the_first_mistake_is_reported),
+        cmocka_unit_test(bad_ports_are_refused),
+        cmocka_unit_test(bad_tensors_are_refused),
+        cmocka_unit_test(bad_nodes_are_refused),
+        cmocka_unit_test(all_that_is_lacking_is_listed_once),
+        cmocka_unit_test(attributes_of_the_wrong_kind_are_refused),
+        cmocka_unit_test(a_failed_start_is_harmless),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
