@@ -9,6 +9,7 @@
 
 #include "arithmetic.h"
 #include "cast.h"
+#include "elementary.h"
 #include "fma.h"
 #include "memory.h"
 #include "rare.h"

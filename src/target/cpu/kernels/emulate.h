@@ -41,11 +41,13 @@
 #define FUS_X86_BINARY(name, a, b) FUS_X86(__typeof__(a), name " %2, %1, %0", a, b, b)
 #define FUS_X86_FMA(kind, a, b, c) \
     FUS_X86(__typeof__(a), "vmovaps %3, %0; vfmadd231" #kind " %2, %1, %0", a, b, c)
+#define FUS_X86_MASKED(name) fus_emulate_##name
 #define FUS_X86_STREAM(p, v) (*(p) = (v))
 
 typedef char fus_emulated_bytes FUS_VECTOR(64);
 
-FUS_INLINE fus_emulated_bytes fus_emulate_load(const void *p, fus_emulated_bytes v, fus_u64 mask)
+FUS_INLINE fus_emulated_bytes fus_emulate_loaddquqi512_mask(const void *p, fus_emulated_bytes v,
+                                                            fus_u64 mask)
 {
     for (int i = 0; i < 64; i++)
         if (mask >> i & 1)
@@ -53,25 +55,19 @@ FUS_INLINE fus_emulated_bytes fus_emulate_load(const void *p, fus_emulated_bytes
     return v;
 }
 
-FUS_INLINE void fus_emulate_store(void *p, fus_emulated_bytes v, fus_u64 mask)
+FUS_INLINE void fus_emulate_storedquqi512_mask(void *p, fus_emulated_bytes v, fus_u64 mask)
 {
     for (int i = 0; i < 64; i++)
         if (mask >> i & 1)
             ((volatile char *)p)[i] = v[i];
 }
 
-FUS_INLINE unsigned fus_emulate_signs(fus_i32v v)
+FUS_INLINE unsigned fus_emulate_cvtd2mask512(fus_i32v v)
 {
     unsigned signs = 0;
     for (int lane = 0; lane < 16; lane++)
         signs |= (unsigned)(v[lane] < 0) << lane;
     return signs;
 }
-
-/* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp) */
-#define __builtin_ia32_loaddquqi512_mask fus_emulate_load
-#define __builtin_ia32_storedquqi512_mask fus_emulate_store
-#define __builtin_ia32_cvtd2mask512 fus_emulate_signs
-/* NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp) */
 
 #endif

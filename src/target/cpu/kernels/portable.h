@@ -122,13 +122,6 @@ FUS_INLINE fus_f16v fus_cast_f16_f32(fus_f32v a)
     return FUS_BLEND(magnitude < 0x1p16F, finite, special) | ((fus_u32v)a >> 16 & 0x8000);
 }
 
-/* table[index % 8] */
-FUS_INLINE fus_f32v fus_look_up(const float table[8], fus_i32v index)
-{
-    index &= 7;
-    return (fus_f32v){table[index[0]], table[index[1]], table[index[2]], table[index[3]]};
-}
-
 /* An aligned store that need not pass through the caches. Other threads see it after the fence. */
 FUS_INLINE void fus_stream_register(void *p, fus_u32v v)
 {

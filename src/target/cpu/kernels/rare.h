@@ -9,19 +9,19 @@
 #endif
 
 /* clang-format off */
-#define FUS_RARE_FUNCTIONS(UNARY, BINARY) /* name, dtype, C function */ \
-    UNARY(sin,     f32, FUS_SLEEF(sinf, _u10))  \
-    UNARY(cos,     f32, FUS_SLEEF(cosf, _u10))  \
-    BINARY(pow,    f32, FUS_SLEEF(powf, _u10))  \
-    BINARY(rem,    f32, fmodf)   \
-    UNARY(exp,     f64, exp)     \
-    UNARY(log,     f64, log)     \
-    UNARY(tanh,    f64, tanh)    \
-    UNARY(erf,     f64, erf)     \
-    UNARY(sigmoid, f64, sigmoid) \
-    UNARY(sin,     f64, sin)     \
-    UNARY(cos,     f64, cos)     \
-    BINARY(pow,    f64, pow)     \
+#define FUS_RARE_FUNCTIONS(UNARY, BINARY) /* name, dtype, implementation */ \
+    UNARY(sin,     f32, SLEEF(sinf, _u10))  \
+    UNARY(cos,     f32, SLEEF(cosf, _u10))  \
+    BINARY(pow,    f32, SLEEF(powf, _u10))  \
+    BINARY(rem,    f32, remainder_of)       \
+    UNARY(exp,     f64, exp)                \
+    UNARY(log,     f64, log)                \
+    UNARY(tanh,    f64, tanh)               \
+    UNARY(erf,     f64, erf)                \
+    UNARY(sigmoid, f64, sigmoid)            \
+    UNARY(sin,     f64, sin)                \
+    UNARY(cos,     f64, cos)                \
+    BINARY(pow,    f64, pow)                \
     BINARY(rem,    f64, fmod)
 /* clang-format on */
 

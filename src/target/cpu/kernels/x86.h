@@ -34,6 +34,7 @@
         result_;                                                                 \
     })
 
+#define FUS_X86_MASKED(name) __builtin_ia32_##name
 #define FUS_X86_STREAM(p, v) __asm__("vmovntdq %1, %0" : "=m"(*(p)) : "v"(v))
 
 /* A builtin, because only the register allocator can choose among the instruction's three forms. */
@@ -53,17 +54,17 @@ typedef char fus_x86_bytes FUS_VECTOR(64);
 
 FUS_INLINE fus_u32v fus_read_short(const void *p, int bytes)
 {
-    return (fus_u32v)__builtin_ia32_loaddquqi512_mask(p, (fus_x86_bytes){0}, (1ULL << bytes) - 1);
+    return (fus_u32v)FUS_X86_MASKED(loaddquqi512_mask)(p, (fus_x86_bytes){0}, (1ULL << bytes) - 1);
 }
 
 FUS_INLINE void fus_write_short(void *p, fus_u32v v, int bytes)
 {
-    __builtin_ia32_storedquqi512_mask(p, (fus_x86_bytes)v, (1ULL << bytes) - 1);
+    FUS_X86_MASKED(storedquqi512_mask)(p, (fus_x86_bytes)v, (1ULL << bytes) - 1);
 }
 
 FUS_INLINE int fus_any(fus_boolv mask)
 {
-    return __builtin_ia32_cvtd2mask512(mask) != 0;
+    return FUS_X86_MASKED(cvtd2mask512)(mask) != 0;
 }
 
 FUS_INLINE fus_i32v fus_blend(fus_boolv mask, fus_i32v a, fus_i32v b)
@@ -169,14 +170,6 @@ FUS_INLINE fus_f16v fus_cast_f16_f32(fus_f32v a)
 {
     fus_u16p packed = FUS_X86_UNARY(fus_u16p, "vcvtps2ph $0,", a);
     return FUS_WIDEN(fus_f16v, "vpmovzxwd", packed);
-}
-
-FUS_INLINE fus_f32v fus_look_up(const float table[8], fus_i32v index)
-{
-    fus_f32v entries;
-    __builtin_memcpy(&entries, table, 32);
-    __builtin_memcpy((char *)&entries + sizeof entries - 32, table, 32);
-    return (fus_f32v)FUS_X86_BINARY("vpermps", index, entries);
 }
 
 FUS_INLINE void fus_stream_register(void *p, fus_u32v v)

@@ -7,9 +7,7 @@ const fus_isa FUS_PER_ISA(fus_isa) = {
     .name = FUS_ISA_NAME,
     .lanes = FUS_LANES,
     .flags = flags,
-#if __has_include("target/cpu/routines/math.c")
     .math = &FUS_PER_ISA(fus_math),
-#endif
     .reduce_rows = FUS_PER_ISA(fus_reduce_rows),
     .transpose = FUS_PER_ISA(fus_transpose),
     .contraction = FUS_PER_ISA(fus_contraction),
