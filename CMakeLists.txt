@@ -35,8 +35,26 @@ target_include_directories(fusile_core PUBLIC include src)
 target_link_libraries(fusile_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
 add_subdirectory(src)
 
+# libfusile exports what fusile.h marks with FUS_API, and nothing else.
+add_library(fusile SHARED include/fusile/fusile.h)
+target_include_directories(fusile PUBLIC include)
+target_link_libraries(fusile PRIVATE -Wl,--whole-archive fusile_core -Wl,--no-whole-archive)
+set_target_properties(fusile PROPERTIES LINKER_LANGUAGE C VERSION ${PROJECT_VERSION}
+                                        SOVERSION ${PROJECT_VERSION_MAJOR})
+
+add_subdirectory(cli)
+add_subdirectory(examples)
 if(FUSILE_PYTHON)
   add_subdirectory(python)
+endif()
+
+if(SKBUILD)
+  install(TARGETS fusile_python DESTINATION fusile)
+  install(TARGETS fusile_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  include(GNUInstallDirs)
+  install(TARGETS fusile fusile_cli)
+  install(DIRECTORY include/fusile TYPE INCLUDE)
 endif()
 
 if(FUSILE_TESTS)

@@ -13,9 +13,7 @@ target_link_options(fusile_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(fusile_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so
                                                LIBRARY_OUTPUT_DIRECTORY fusile)
 
-if(SKBUILD)
-  install(TARGETS fusile_python DESTINATION fusile)
-else()
+if(NOT SKBUILD)
   # Makes the build directory importable: PYTHONPATH=build/python.
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/fusile)
   file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} fusile/*.py)

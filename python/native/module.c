@@ -2,13 +2,13 @@
 
 #include "arrays.h"
 #include "model.h"
+#include "runtime/stats.h"
 
 static PyObject *error_type, *unsupported_type;
 
 PyObject *raise_error(const fus_error *error)
 {
-    PyObject *message =
-        PyUnicode_DecodeUTF8(error->message, (Py_ssize_t)strlen(error->message), "replace");
+    PyObject *message = text_to_python(error->message);
     if (message)
         PyErr_SetObject(error->status == FUS_UNSUPPORTED ? unsupported_type : error_type, message);
     Py_XDECREF(message);
@@ -18,6 +18,11 @@ PyObject *raise_error(const fus_error *error)
 PyObject *name_to_python(const char *name)
 {
     return PyUnicode_DecodeUTF8(name, (Py_ssize_t)strlen(name), "surrogateescape");
+}
+
+PyObject *text_to_python(const char *text)
+{
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
 }
 
 PyObject *import_from(const char *module, const char *name)
@@ -30,11 +35,11 @@ PyObject *import_from(const char *module, const char *name)
 
 static PyObject *stats(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments))
 {
-#define STAT(name, id) name, (unsigned long long)fus_stat_total(FUS_STAT_##id)
-    return Py_BuildValue("{sKsKsKsK}", STAT("kernels_compiled", KERNELS_COMPILED),
-                         STAT("kernels_run", KERNELS_RUN), STAT("interpreted_ops", INTERPRETED_OPS),
-                         STAT("plans_built", PLANS_BUILT));
-#undef STAT
+#define AS_FORMAT(...) "sK"
+#define AS_ENTRY(id, name) , name, (unsigned long long)fus_stat_total(FUS_STAT_##id)
+    return Py_BuildValue("{" FUS_STATS(AS_FORMAT) "}" FUS_STATS(AS_ENTRY));
+#undef AS_FORMAT
+#undef AS_ENTRY
 }
 
 static bool fill_module(PyObject *module)

@@ -18,5 +18,8 @@ PyObject *raise_error(const fus_error *error);
 /* Names round-trip even if they are not UTF-8, as file names do. */
 PyObject *name_to_python(const char *name);
 
+/* For text that is only to be read. */
+PyObject *text_to_python(const char *text);
+
 /* A new reference to an attribute of a module. */
 PyObject *import_from(const char *module, const char *name);

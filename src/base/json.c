@@ -11,8 +11,7 @@ static bool needs_escape(uint32_t character)
 {
     bool is_markup = character == '<' || character == '>' || character == '&';
     bool ends_script_line = character == 0x2028 || character == 0x2029;
-    return is_markup || ends_script_line || fus_is_control(character) ||
-           character == FUS_REPLACEMENT_CHARACTER;
+    return is_markup || ends_script_line || !fus_is_shown(character);
 }
 
 static void write_string(fus_writer *writer, const char *text)

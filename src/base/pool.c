@@ -11,6 +11,7 @@
  */
 #include "base/pool.h"
 
+#include "base/clock.h"
 #include "base/integer.h"
 
 #include <fenv.h>
@@ -21,7 +22,6 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { IDLE, ASLEEP, OFFERED, WORKING, AWAITED };
@@ -70,13 +70,6 @@ __attribute__((constructor)) static void watch_forks(void)
     pthread_atfork(NULL, NULL, forget_workers);
 }
 
-static int64_t nanoseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
-
 static void pause_briefly(void)
 {
 #if defined(__x86_64__)
@@ -105,7 +98,7 @@ static bool change(atomic_int *state, int from, int to)
 static void await_change(atomic_int *state, int awake, int asleep)
 {
     for (int64_t deadline = 0; !changes_soon(state, awake);) {
-        int64_t now = nanoseconds();
+        int64_t now = fus_nanoseconds();
         if (deadline == 0)
             deadline = now + SPIN_NANOSECONDS;
         if (now < deadline)

@@ -33,8 +33,7 @@ const char *fus_printable(fus_arena *arena, const char *text, const char *kept)
     while (*text) {
         const char *start = text;
         uint32_t character = fus_next_character(&text);
-        bool is_shown = !fus_is_control(character) && character != FUS_REPLACEMENT_CHARACTER;
-        if (is_shown || strchr(kept, *start))
+        if (fus_is_shown(character) || strchr(kept, *start))
             fus_write(&writer, "%.*s", (int)(text - start), start);
         else
             for (; start < text; start++)

@@ -11,10 +11,11 @@
  * starts no well-formed character reads as FUS_REPLACEMENT_CHARACTER. */
 uint32_t fus_next_character(const char **text);
 
-/* Whether a terminal might act on the character instead of showing it. */
-static inline bool fus_is_control(uint32_t character)
+/* False for a control character, on which a terminal might act, and for a stray byte. */
+static inline bool fus_is_shown(uint32_t character)
 {
-    return character < 0x20 || (character >= 0x7f && character < 0xa0);
+    bool is_control = character < 0x20 || (character >= 0x7f && character < 0xa0);
+    return !is_control && character != FUS_REPLACEMENT_CHARACTER;
 }
 
 /* The text with control characters and stray bytes spelt as \xNN, but for those in `kept`. */

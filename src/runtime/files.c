@@ -31,12 +31,12 @@ bool fus_write_text(const char *path, const char *text)
     return fclose(file) == 0 && is_written;
 }
 
-void fus_make_directories(fus_arena *arena, const char *path)
+void fus_make_directories(fus_arena *arena, const char *path, mode_t mode)
 {
     char *prefix = fus_format(arena, "%s/", path);
     for (char *slash = prefix; (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
-        mkdir(prefix, S_IRWXU);
+        mkdir(prefix, mode);
         *slash = '/';
     }
 }

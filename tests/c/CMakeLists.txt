@@ -15,3 +15,6 @@ foreach(source IN LISTS tests)
   set_tests_properties(${name} PROPERTIES
                        ENVIRONMENT FUSILE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endforeach()
+
+add_test(NAME exports COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh
+                              ${PROJECT_SOURCE_DIR}/include/fusile/fusile.h $<TARGET_FILE:fusile>)

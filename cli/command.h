@@ -1,0 +1,36 @@
+/* A command of `fusile`. Each has a file of its own, and runs under a guard. */
+#pragma once
+
+#include "arguments.h"
+#include "base/json.h"
+
+/* All that a command works on. main sets it up beforehand, and releases it afterwards. */
+typedef struct {
+    fus_arena arena;
+    arguments arguments;
+    fus_options *options;
+
+    /* If the command takes a model: */
+    fus_model *model;
+    fus_context *context;
+    fus_tensor *inputs, *outputs;
+    double load_seconds;
+
+    /* The result: */
+    fus_writer report;
+    fus_json *json;     /* Writes to the report; NULL without --json. */
+    char *library_text; /* From malloc. */
+    bool found_difference;
+} invocation;
+
+typedef struct {
+    const char *name, *summary;
+    bool takes_model;
+    uint32_t flags; /* Beyond COMMON_FLAGS and, with a model, MODEL_FLAGS. */
+    fus_status (*perform)(invocation *call, fus_error *error);
+} command;
+
+extern const command run_command, check_command, bench_command, cache_command;
+
+/* Loads the model, and reads or makes up its inputs. */
+fus_status open_model(invocation *call, const char *path, fus_error *error);

@@ -1,0 +1,90 @@
+#include "command.h"
+
+#include "api/names.h"
+#include "api/sample.h"
+#include "base/clock.h"
+#include "npy.h"
+#include "runtime/files.h"
+#include "terminal.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* Both halves of NAME=FILE may hold '=', so the name is the shortest prefix that the model has. */
+static fus_status split_input(invocation *call, const char *word, size_t *index, const char **path,
+                              fus_error *error)
+{
+    const char *first = strchr(word, '=');
+    if (!first)
+        return fus_fail(error, FUS_INVALID, "--input: expected NAME=FILE, but found '%s'", word);
+    for (const char *sign = first; sign; sign = strchr(sign + 1, '=')) {
+        const char *name = fus_format(&call->arena, "%.*s", (int)(sign - word), word);
+        *path = sign + 1;
+        if (fus_find_input(call->model, name, index, sign == first ? error : NULL) == FUS_OK)
+            return FUS_OK;
+    }
+    return FUS_INVALID;
+}
+
+static fus_status read_npy(fus_arena *arena, const char *path, fus_tensor *tensor, fus_error *error)
+{
+    size_t size = 0;
+    errno = 0;
+    const char *bytes = fus_read_up_to(arena, path, INT64_MAX, &size);
+    if (!bytes)
+        return fus_fail(error, FUS_SYSTEM, "%s", errno ? strerror(errno) : "not a regular file");
+    return parse_npy(arena, bytes, size, tensor, error);
+}
+
+static fus_status read_input(invocation *call, const char *word, fus_error *error)
+{
+    size_t index = 0;
+    const char *path = NULL;
+    FUS_TRY(split_input(call, word, &index, &path, error));
+    const char *name = fus_model_input(call->model, index)->name;
+    if (call->inputs[index].dtype != FUS_NO_DTYPE)
+        return fus_fail(error, FUS_INVALID, "input '%s' is given twice", name);
+
+    fus_status status = read_npy(&call->arena, path, &call->inputs[index], error);
+    if (status != FUS_OK)
+        fus_locate(error, "input '%s': %s", name, path);
+    return status;
+}
+
+static fus_status parse_sizes(invocation *call, fus_sizes *sizes, fus_error *error)
+{
+    const word_list *words = &call->arguments.values[FLAG_DIM];
+    for (uint32_t i = 0; i < words->count; i++) {
+        const char *word = words->items[i];
+        const char *sign = strrchr(word, '=');
+        if (!sign)
+            return fus_fail(error, FUS_INVALID, "--dim: expected NAME=N, but found '%s'", word);
+        fus_named_size size = {.name = fus_format(&call->arena, "%.*s", (int)(sign - word), word)};
+        FUS_TRY(parse_count(FLAG_DIM, sign + 1, 0, &size.extent, error));
+        FUS_PUSH(&call->arena, sizes->named, size);
+    }
+    const char *otherwise = flag_value(&call->arguments, FLAG_DEFAULT_DIM);
+    sizes->otherwise = FUS_UNKNOWN;
+    return otherwise ? parse_count(FLAG_DEFAULT_DIM, otherwise, 0, &sizes->otherwise, error)
+                     : FUS_OK;
+}
+
+fus_status open_model(invocation *call, const char *path, fus_error *error)
+{
+    fus_sizes sizes = {0};
+    FUS_TRY(parse_sizes(call, &sizes, error));
+
+    show_progress("Loading the model...");
+    double start = fus_seconds();
+    FUS_TRY(fus_model_load(path, call->options, &call->model, error));
+    FUS_TRY(fus_context_new(call->model, &call->context, error));
+    call->load_seconds = fus_seconds() - start;
+    call->inputs = FUS_NEW(&call->arena, fus_tensor, fus_model_input_count(call->model));
+    call->outputs = FUS_NEW(&call->arena, fus_tensor, fus_model_output_count(call->model));
+
+    show_progress("Preparing the inputs...");
+    const word_list *given = &call->arguments.values[FLAG_INPUT];
+    for (uint32_t i = 0; i < given->count; i++)
+        FUS_TRY(read_input(call, given->items[i], error));
+    return fus_sample_inputs(&call->arena, call->context, &sizes, call->inputs, error);
+}

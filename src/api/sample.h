@@ -1,0 +1,23 @@
+/* Made-up inputs, for trying a model when there is no data at hand. */
+#pragma once
+
+#include "base/arena.h"
+
+typedef struct {
+    const char *name; /* A dimension without one is called INPUT.AXIS. */
+    int64_t extent;
+} fus_named_size;
+
+/* Extents for the dimensions that a model leaves open, beyond those that given inputs settle. */
+typedef struct {
+    FUS_LIST(fus_named_size) named;
+    int64_t otherwise; /* Or FUS_UNKNOWN. */
+} fus_sizes;
+
+/* Fills in each input that has FUS_NO_DTYPE and is not optional, with dense data in the arena that
+ * is the same on every run. Runs under a guard.
+ *
+ * Floats lie in [-1, 1]. Integers suit what the model does with them: an index is in range, a
+ * divisor is positive, a mask is mostly ones, and one that decides a shape is 1. */
+fus_status fus_sample_inputs(fus_arena *arena, fus_context *context, const fus_sizes *sizes,
+                             fus_tensor *inputs, fus_error *error);
