@@ -137,7 +137,7 @@ def kernels(_options: argparse.Namespace) -> list[int]:
 
 
 def memory(_options: argparse.Namespace) -> list[int]:
-    many = shapes.different_shapes(10_000, max_batch=250, max_length=40)
+    many = shapes.smallest_shapes(10_000, max_length=64)
     sizes = in_fresh_process(shapes.memory_used, many)
     table = Table("A small encoder's shapes", "resident MiB")
     for tenths in (1, 2, 5, 10):

@@ -71,7 +71,7 @@ def fan_out(nodes: int) -> onnx.ModelProto:
 def diamonds(nodes: int) -> onnx.ModelProto:
     """Every value forks and joins again, so the paths through the graph double each time."""
     graph, x = Builder(), "x"
-    for _ in range(nodes // 4):
+    for _ in range(nodes // 5):
         left = graph.node("Add", graph.node("ReduceMax", x, graph.constant(np.array([-1]))), x)
         x = graph.node("Mul", graph.node("Tanh", left), graph.node("Sigmoid", x))
     return graph.finish()

@@ -2,6 +2,7 @@
 functions in a fresh one."""
 
 import itertools
+import math
 import random
 import tempfile
 from collections.abc import Callable
@@ -23,6 +24,12 @@ def different_shapes(count: int, max_batch: int, max_length: int) -> list[Shape]
     edges = [(1, 1), (max_batch, 1), (1, max_length), (max_batch, max_length)]
     others = [shape for shape in every if shape not in edges]
     return edges + random.Random(0).sample(others, count - len(edges))
+
+
+def smallest_shapes(count: int, max_length: int) -> list[Shape]:
+    """Those with the fewest tokens, in a seeded random order."""
+    every = itertools.product(range(1, count + 1), range(1, max_length + 1))
+    return random.Random(0).sample(sorted(every, key=math.prod)[:count], count)
 
 
 def synthetic_inputs(batch: int, length: int) -> dict[str, Array]:

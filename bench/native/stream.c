@@ -8,7 +8,14 @@
 
 #ifdef __AVX__
 #include <immintrin.h>
+#define STORE_PAST_CACHE(address, value) _mm256_stream_si256((__m256i *)(address), value)
+#else
+#define STORE_PAST_CACHE(address, value) (*(address) = (value))
 #endif
+
+/* Seconds for one pass; NaN if the threads cannot start. `memory` has two pages to spare. */
+double stream_seconds(char *memory, int64_t read_bytes, int64_t written_bytes, int64_t threads,
+                      int64_t passes, int64_t ways, int64_t bypass_cache);
 
 enum { PAGE_BYTES = 4096, MAX_THREADS = 1024 };
 
@@ -36,17 +43,15 @@ static double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-static void write_block(block *target, vector value, bool bypass_cache)
+static void write_block(block *target, const vector *value, bool bypass_cache)
 {
-#ifdef __AVX__
-    if (bypass_cache) {
-#pragma GCC unroll 4
-        for (int i = 0; i < 4; i++)
-            _mm256_stream_si256((__m256i *)&target->parts[i], value);
+    if (!bypass_cache) {
+        *target = (block){{*value, *value, *value, *value}};
         return;
     }
-#endif
-    *target = (block){{value, value, value, value}};
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++)
+        STORE_PAST_CACHE(&target->parts[i], *value);
 }
 
 static void run_pass(share *work)
@@ -62,7 +67,7 @@ static void run_pass(share *work)
             checksum ^= (parts[0] ^ parts[1]) ^ (parts[2] ^ parts[3]);
         }
         for (credit += own.writes; credit >= stretch; credit -= stretch)
-            write_block(target++, checksum, own.bypass_cache);
+            write_block(target++, &checksum, own.bypass_cache);
     }
     work->checksum = checksum;
 }
@@ -87,7 +92,6 @@ static block *page_after(char *address)
     return (block *)(address + (-(uintptr_t)address & (PAGE_BYTES - 1)));
 }
 
-/* Seconds for one pass; NaN if the threads cannot start. `memory` has two pages to spare. */
 double stream_seconds(char *memory, int64_t read_bytes, int64_t written_bytes, int64_t threads,
                       int64_t passes, int64_t ways, int64_t bypass_cache)
 {
@@ -101,8 +105,14 @@ double stream_seconds(char *memory, int64_t read_bytes, int64_t written_bytes, i
     int64_t writes = written_bytes / threads / (int64_t)sizeof(block);
     atomic_long absent = threads;
     for (int64_t i = 0; i < threads; i++)
-        shares[i] = (share){source + i * reads, target + i * writes, reads, writes, passes, ways,
-                            bypass_cache,       .absent = &absent};
+        shares[i] = (share){.source = source + i * reads,
+                            .target = target + i * writes,
+                            .reads = reads,
+                            .writes = writes,
+                            .passes = passes,
+                            .ways = ways,
+                            .bypass_cache = bypass_cache,
+                            .absent = &absent};
 
     int64_t started = 1;
     while (started < threads &&
