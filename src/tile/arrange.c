@@ -82,12 +82,12 @@ static fus_axes axis_set(int axis)
 }
 
 /* The axes of a contraction's register block. Lanes run along the columns. */
-static fus_layout product_layout(const fus_tiling *tiling)
+static fus_frame product_layout(const fus_tiling *tiling)
 {
     const fus_roles *roles = &tiling->kernel->roles;
     bool is_swapped = axis_set(tiling->schedule.vector_axis) & roles->left;
-    return (fus_layout){fus_parallel_axes(tiling->kernel), is_swapped ? roles->right : roles->left,
-                        is_swapped ? roles->left : roles->right};
+    return (fus_frame){fus_parallel_axes(tiling->kernel), is_swapped ? roles->right : roles->left,
+                       is_swapped ? roles->left : roles->right};
 }
 
 static void open_stages(arranger *a)
@@ -95,8 +95,8 @@ static void open_stages(arranger *a)
     const fus_tiling *tiling = a->stager.tiling;
     const fus_kernel *kernel = tiling->kernel;
     fus_axes vector = axis_set(tiling->schedule.vector_axis), parallel = fus_parallel_axes(kernel);
-    fus_layout sweep = {.span = fus_all_axes(&kernel->space), .inner = vector};
-    fus_layout summary = {.span = parallel, .inner = vector & parallel};
+    fus_frame sweep = {.span = fus_all_axes(&kernel->space), .inner = vector};
+    fus_frame summary = {.span = parallel, .inner = vector & parallel};
     if (kernel->form == FUS_REDUCES_ROWS || kernel->form == FUS_SORTS) {
         sweep.inner = kernel->roles.serial;
         summary.inner = parallel;
@@ -179,7 +179,7 @@ static void add_sort(arranger *a, uint32_t s)
     fus_axes row = sweep->layout.inner;
     fus_slot keys = rows_of(stager, sweep, stager->body.items[s].args[0]);
     fus_slot order = give_home(stager, s, sweep);
-    fus_slot spare = fus_scratch_slot(stager->tiling, FUS_I64, (fus_layout){row, 0, row});
+    fus_slot spare = fus_scratch_slot(stager->tiling, FUS_I64, (fus_frame){row, 0, row});
     fus_add_routine(stager, &sweep->after, FUS_STEP_SORT, sweep->layout.span,
                     (fus_slot[]){keys, order, spare, {0}})
         ->columns = row;
@@ -265,13 +265,13 @@ static void add_contraction(arranger *a, uint32_t s)
     fus_stager *stager = &a->stager;
     const fus_kernel *kernel = stager->tiling->kernel;
     const uint32_t *factors = stager->body.items[s].args;
-    fus_layout product = product_layout(stager->tiling);
+    fus_frame product = product_layout(stager->tiling);
     fus_axes all = fus_all_axes(&kernel->space), depth = kernel->roles.serial;
     fus_axes rows = product.middle, columns = product.inner;
     bool is_swapped = columns != kernel->roles.right;
 
-    fus_open_stage(stager, &a->factors[0], 1, (fus_layout){all & ~columns, rows, depth});
-    fus_open_stage(stager, &a->factors[1], 1, (fus_layout){all & ~rows, depth, columns});
+    fus_open_stage(stager, &a->factors[0], 1, (fus_frame){all & ~columns, rows, depth});
+    fus_open_stage(stager, &a->factors[1], 1, (fus_frame){all & ~rows, depth, columns});
     fus_slot left = row_factor(stager, &a->factors[0], factors[is_swapped]);
     fus_slot right = column_factor(stager, &a->factors[1], factors[!is_swapped], rows);
     fus_slot sums = give_home(stager, s, &stager->summaries[1]);

@@ -19,7 +19,7 @@ static int64_t lay_out(const fus_tiling *tiling, fus_axes axes, int64_t stride, 
     return stride;
 }
 
-fus_slot fus_scratch_slot(fus_tiling *tiling, fus_dtype dtype, fus_layout layout)
+fus_slot fus_scratch_slot(fus_tiling *tiling, fus_dtype dtype, fus_frame layout)
 {
     fus_slot slot = {FUS_AT_SCRATCH, dtype, .scratch_offset = tiling->scratch_bytes};
     fus_affine *at = &slot.access.at;

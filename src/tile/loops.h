@@ -7,10 +7,10 @@
  * so each of the two sets can be walked as one loop. */
 typedef struct {
     fus_axes span, middle, inner;
-} fus_layout;
+} fus_frame;
 
 /* Sets aside scratch for a value. Its inner run is padded to whole cache lines. */
-fus_slot fus_scratch_slot(fus_tiling *tiling, fus_dtype dtype, fus_layout layout);
+fus_slot fus_scratch_slot(fus_tiling *tiling, fus_dtype dtype, fus_frame layout);
 
 /* Whether one stride takes an access through all of `axes` in row-major order. */
 bool fus_walks_as_one(const fus_shape *space, const fus_affine *at, fus_axes axes);

@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 
-void fus_open_stage(fus_stager *stager, fus_stage *stage, int order, fus_layout layout)
+void fus_open_stage(fus_stager *stager, fus_stage *stage, int order, fus_frame layout)
 {
     *stage = (fus_stage){.order = order, .layout = layout, .map = {.kind = FUS_STEP_MAP}};
     stage->map.columns = layout.inner ? fus_bit(fus_last_axis(layout.inner)) : 0;
@@ -176,7 +176,7 @@ static uint32_t fetch(fus_stager *stager, fus_stage *stage, uint32_t value)
 
 static bool is_laid_out_for(const fus_value_state *state, const fus_stage *stage)
 {
-    const fus_layout *layout = &state->maker->layout;
+    const fus_frame *layout = &state->maker->layout;
     return layout->span == stage->layout.span && layout->inner == stage->layout.inner;
 }
 

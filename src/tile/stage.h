@@ -16,7 +16,7 @@ typedef FUS_LIST(fus_draft) fus_drafts;
 
 typedef struct {
     int order; /* Among the stages of its kernel. */
-    fus_layout layout;
+    fus_frame layout;
     fus_drafts before, after;
     fus_step map;
     uint32_t *local; /* By statement of the kernel: the statement of `map` with its value, or 0. */
@@ -39,7 +39,7 @@ typedef struct {
     uint32_t streamed;    /* The store that bypasses the cache, or 0. */
 } fus_stager;
 
-void fus_open_stage(fus_stager *stager, fus_stage *stage, int order, fus_layout layout);
+void fus_open_stage(fus_stager *stager, fus_stage *stage, int order, fus_frame layout);
 /* Adds a routine; `slots` ends with one at FUS_AT_NO_PLACE, and the last before that is written. */
 fus_step *fus_add_routine(fus_stager *stager, fus_drafts *drafts, fus_step_kind kind, fus_axes span,
                           const fus_slot *slots);

@@ -92,9 +92,9 @@ static fus_status pack(void *job, void *panels, fus_error *error)
 }
 
 /* The key names no size but the weight's own, so every plan of a model finds the same panels. */
-static fus_status lease_panels(const compiler *c, fus_call *call, fus_error *error)
+static fus_status lease_panels(const compiler *c, fus_launch *launch, fus_error *error)
 {
-    const fus_tiling *tiling = &call->tiling;
+    const fus_tiling *tiling = &launch->tiling;
     const fus_packing *packing = &tiling->packing;
     const fus_node *node = fus_at(c->graph, tiling->fusion->buffers.items[packing->buffer].node);
     packer p = {c->executable->options.isa->contraction(node->dtype), packing, node->data};
@@ -102,26 +102,26 @@ static fus_status lease_panels(const compiler *c, fus_call *call, fus_error *err
                               packing->columns, packing->column_stride, p.contraction->panel};
     int64_t elements = packing->depth * fus_round_up(packing->columns, p.contraction->panel);
     return fus_lease(c->graph->leases, fus_hash_extend(node->hash, layout, sizeof layout),
-                     (size_t)elements * fus_dtype_size(node->dtype), pack, &p, &call->panels,
+                     (size_t)elements * fus_dtype_size(node->dtype), pack, &p, &launch->panels,
                      error);
 }
 
-static fus_status bind_call(compiler *c, fus_call *call, fus_error *error)
+static fus_status bind_launch(compiler *c, fus_launch *launch, fus_error *error)
 {
     fus_executable *executable = c->executable;
     FUS_LIST(const fus_function *) functions = {0};
-    for (uint32_t p = 0; p < call->tiling.passes.count; p++) {
-        const fus_pass *pass = &call->tiling.passes.items[p];
+    for (uint32_t p = 0; p < launch->tiling.passes.count; p++) {
+        const fus_pass *pass = &launch->tiling.passes.items[p];
         for (uint32_t s = 0; s < pass->steps.count; s++) {
             FUS_PUSH(c->graph->arena, functions, function_for(c, &pass->steps.items[s]));
-            call->operand_count += pass->steps.items[s].slots.count;
+            launch->operand_count += pass->steps.items[s].slots.count;
         }
     }
-    call->functions = functions.items;
-    executable->threads = (int)fus_max(executable->threads, call->tiling.schedule.threads);
-    if (fus_private_bytes(call) > executable->private_bytes)
-        executable->private_bytes = fus_private_bytes(call);
-    return call->tiling.packing.depth ? lease_panels(c, call, error) : FUS_OK;
+    launch->functions = functions.items;
+    executable->threads = (int)fus_max(executable->threads, launch->tiling.schedule.threads);
+    if (fus_private_bytes(launch) > executable->private_bytes)
+        executable->private_bytes = fus_private_bytes(launch);
+    return launch->tiling.packing.depth ? lease_panels(c, launch, error) : FUS_OK;
 }
 
 static fus_status compile(void *job, fus_error *error)
@@ -132,21 +132,21 @@ static fus_status compile(void *job, fus_error *error)
     fus_fusion *fusion = &executable->fusion;
     FUS_TRY(fus_fuse(c->graph, arena, fusion, error));
     executable->placement = fus_place_buffers(fusion, arena);
-    executable->calls = FUS_NEW(arena, fus_call, fusion->kernels.count);
+    executable->launches = FUS_NEW(arena, fus_launch, fusion->kernels.count);
     size_t steps = 0;
     for (uint32_t k = 0; k < fusion->kernels.count; k++) {
         const fus_kernel *kernel = &fusion->kernels.items[k];
         fus_tile_target target = fus_cpu_target(executable, kernel);
         fus_candidate choice;
         FUS_TRY(fus_choose_tiling(fusion, kernel, &target, arena, &choice, error));
-        executable->calls[k] =
-            (fus_call){choice.tiling, choice.cost, .math = executable->options.isa->math};
+        executable->launches[k] =
+            (fus_launch){choice.tiling, choice.cost, .math = executable->options.isa->math};
         for (uint32_t p = 0; p < choice.tiling.passes.count; p++)
             steps += choice.tiling.passes.items[p].steps.count;
     }
     executable->generated = FUS_NEW(arena, fus_function, steps);
     for (uint32_t k = 0; k < fusion->kernels.count; k++)
-        FUS_TRY(bind_call(c, &executable->calls[k], error));
+        FUS_TRY(bind_launch(c, &executable->launches[k], error));
     return FUS_OK;
 }
 

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "fuse/workspace.h"
-#include "target/cpu/call.h"
+#include "target/cpu/launch.h"
 
 struct fus_executable {
     fus_cpu_options options;
     fus_machine machine;
     fus_fusion fusion;
     fus_placement placement;
-    fus_call *calls; /* One for each kernel of the fusion. */
+    fus_launch *launches; /* One for each kernel of the fusion. */
 
     fus_function *generated; /* With room for every step, so that calls can point into it. */
     uint32_t generated_count;

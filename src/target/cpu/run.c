@@ -72,6 +72,6 @@ fus_status fus_cpu_run(const fus_executable *executable, const void *const *inpu
 {
     fus_memory memory = fus_cpu_memory(executable, inputs, outputs, workspace);
     for (uint32_t k = 0; k < executable->fusion.kernels.count; k++)
-        fus_run_call(&executable->calls[k], &memory);
+        fus_run_launch(&executable->launches[k], &memory);
     return check_requirements(&executable->fusion, &memory, error);
 }

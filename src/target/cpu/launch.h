@@ -11,7 +11,7 @@ typedef struct {
     uint32_t operand_count;               /* Of all steps together. */
     const void *panels;                   /* The packed constant, if the tiling has one. */
     const fus_math *math;
-} fus_call;
+} fus_launch;
 
 /* The memory of one run. */
 typedef struct {
@@ -21,6 +21,6 @@ typedef struct {
 } fus_memory;
 
 /* What each thread needs to itself for this call; a multiple of 64. */
-size_t fus_private_bytes(const fus_call *call);
+size_t fus_private_bytes(const fus_launch *launch);
 
-void fus_run_call(const fus_call *call, const fus_memory *memory);
+void fus_run_launch(const fus_launch *launch, const fus_memory *memory);

@@ -1,5 +1,5 @@
 /* The loops around the steps: over tiles, passes, and the axes that a step leaves to us. */
-#include "target/cpu/call.h"
+#include "target/cpu/launch.h"
 
 #include "base/integer.h"
 #include "base/pool.h"
@@ -9,26 +9,26 @@
 enum { TASKS_PER_THREAD = 8, LINE_BYTES = 64 };
 
 typedef struct {
-    const fus_call *call;
+    const fus_launch *launch;
     const fus_memory *memory;
     int64_t tiles, tasks;
 } job;
 
 /* A thread's place in the kernel's space. */
 typedef struct {
-    const fus_call *call;
+    const fus_launch *launch;
     fus_operand *operands;
     int64_t start[FUS_MAX_RANK], extent[FUS_MAX_RANK]; /* Of its tile. */
 } cursor;
 
-static size_t operand_bytes(const fus_call *call)
+static size_t operand_bytes(const fus_launch *launch)
 {
-    return (size_t)fus_round_up((int64_t)(call->operand_count * sizeof(fus_operand)), LINE_BYTES);
+    return (size_t)fus_round_up((int64_t)(launch->operand_count * sizeof(fus_operand)), LINE_BYTES);
 }
 
-size_t fus_private_bytes(const fus_call *call)
+size_t fus_private_bytes(const fus_launch *launch)
 {
-    return operand_bytes(call) + (size_t)call->tiling.scratch_bytes;
+    return operand_bytes(launch) + (size_t)call->tiling.scratch_bytes;
 }
 
 static void *address_of(const job *j, const fus_slot *slot, char *scratch)
@@ -39,7 +39,7 @@ static void *address_of(const job *j, const fus_slot *slot, char *scratch)
     case FUS_AT_SCRATCH:
         return scratch + slot->scratch_offset;
     case FUS_AT_PANELS:
-        return (void *)j->call->panels;
+        return (void *)j->launch->panels;
     default:
         return NULL;
     }
@@ -47,7 +47,7 @@ static void *address_of(const job *j, const fus_slot *slot, char *scratch)
 
 static void bind_operands(const job *j, fus_operand *operand, char *scratch)
 {
-    const fus_tiling *tiling = &j->call->tiling;
+    const fus_tiling *tiling = &j->launch->tiling;
     for (uint32_t p = 0; p < tiling->passes.count; p++) {
         const fus_pass *pass = &tiling->passes.items[p];
         for (const fus_step *step = pass->steps.items; step < pass->steps.items + pass->steps.count;
@@ -63,7 +63,7 @@ static void bind_operands(const job *j, fus_operand *operand, char *scratch)
 
 static void move_to(cursor *c, int axis, int64_t start)
 {
-    const fus_tiling *tiling = &c->call->tiling;
+    const fus_tiling *tiling = &c->launch->tiling;
     c->start[axis] = start;
     c->extent[axis] =
         fus_min(tiling->schedule.tile[axis], tiling->kernel->space.dims[axis] - start);
@@ -73,7 +73,7 @@ static void move_to(cursor *c, int axis, int64_t start)
  */
 static bool advance(cursor *c, fus_axes axes)
 {
-    const fus_shape *space = &c->call->tiling.kernel->space;
+    const fus_shape *space = &c->launch->tiling.kernel->space;
     for (int a = space->rank; a-- > 0;) {
         if (!fus_has_bit(axes, a))
             continue;
@@ -112,7 +112,7 @@ static void run_outer_loops(const cursor *c, const fus_step *step, fus_step_func
 static void run_step(const cursor *c, const fus_step *step, fus_step_function *code,
                      fus_operand *operands, bool is_first)
 {
-    int rank = c->call->tiling.kernel->space.rank;
+    int rank = c->launch->tiling.kernel->space.rank;
     for (uint32_t k = 0; k < step->slots.count; k++) {
         const fus_slot *slot = &step->slots.items[k];
         if (slot->place == FUS_AT_SCRATCH || slot->lanes == FUS_SCALAR)
@@ -127,14 +127,14 @@ static void run_step(const cursor *c, const fus_step *step, fus_step_function *c
                            extent_of(c, step->depth),
                            is_first,
                            operands,
-                           c->call->math};
+                           c->launch->math};
     run_outer_loops(c, step, code, &tile, operands, step->outer);
 }
 
 static void run_tile(cursor *c)
 {
-    const fus_tiling *tiling = &c->call->tiling;
-    const fus_function *const *functions = c->call->functions;
+    const fus_tiling *tiling = &c->launch->tiling;
+    const fus_function *const *functions = c->launch->functions;
     fus_operand *first = c->operands, *operands = first;
     for (uint32_t p = 0; p < tiling->passes.count; p++, first = operands) {
         const fus_pass *pass = &tiling->passes.items[p];
@@ -154,10 +154,10 @@ static void run_tile(cursor *c)
 static void run_task(void *context, int64_t task, int worker)
 {
     const job *j = context;
-    const fus_tiling *tiling = &j->call->tiling;
+    const fus_tiling *tiling = &j->launch->tiling;
     char *private = j->memory->private + (size_t)worker * j->memory->private_bytes;
-    cursor c = {.call = j->call, .operands = (fus_operand *)private};
-    bind_operands(j, c.operands, private + operand_bytes(j->call));
+    cursor c = {.launch = j->launch, .operands = (fus_operand *)private};
+    bind_operands(j, c.operands, private + operand_bytes(j->launch));
 
     fus_axes parallel = fus_parallel_axes(tiling->kernel);
     int64_t share = j->tiles / j->tasks, spare = j->tiles % j->tasks;
@@ -174,11 +174,11 @@ static void run_task(void *context, int64_t task, int worker)
         atomic_thread_fence(memory_order_seq_cst); /* Streamed stores are not otherwise ordered. */
 }
 
-void fus_run_call(const fus_call *call, const fus_memory *memory)
+void fus_run_launch(const fus_launch *launch, const fus_memory *memory)
 {
-    int threads = call->tiling.schedule.threads;
-    job j = {call, memory, fus_tile_count(&call->tiling, fus_parallel_axes(call->tiling.kernel)),
-             1};
+    int threads = launch->tiling.schedule.threads;
+    job j = {launch, memory,
+             fus_tile_count(&launch->tiling, fus_parallel_axes(launch->tiling.kernel)), 1};
     if (threads == 1) {
         run_task(&j, 0, 0);
         return;

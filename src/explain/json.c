@@ -1,0 +1,92 @@
+#include "explain/report.h"
+
+static void write_buffers(const fus_report *report, const fus_kernel *kernel, bool written,
+                          fus_json *json)
+{
+    const fus_fusion *fusion = &report->executable->fusion;
+    fus_arena *arena = json->writer->arena;
+    fus_numbers used = fus_buffers_used(fusion, kernel, written, arena);
+    fus_json_open_array(json, written ? "writes" : "reads");
+    for (uint32_t i = 0; i < used.count; i++) {
+        static const char *const storages[] = {[FUS_IN_WORKSPACE] = "workspace",
+                                               [FUS_IN_INPUT] = "input",
+                                               [FUS_IN_CONSTANT] = "constant",
+                                               [FUS_IN_OUTPUT] = "output"};
+        const fus_buffer *buffer = &fusion->buffers.items[used.items[i]];
+        const fus_node *node = fus_at(fusion->graph, buffer->node);
+        fus_json_open_object(json, NULL);
+        fus_json_int(json, "buffer", used.items[i]);
+        fus_json_string(json, "name", fus_buffer_name(report, used.items[i], arena));
+        fus_json_string(json, "storage", storages[buffer->storage]);
+        fus_json_string(json, "dtype", fus_dtype_name(node->dtype));
+        fus_json_ints(json, "shape", node->shape.dims, node->shape.rank);
+        if (written)
+            fus_json_string(json, "reason", fus_reason_text(buffer->reason));
+        fus_json_close_object(json);
+    }
+    fus_json_close_array(json);
+}
+
+static void write_candidate(const fus_tiling *tiling, const fus_cost *cost, fus_json *json)
+{
+    fus_json_string(json, "template", fus_template_name(tiling));
+    fus_json_ints(json, "tiles", tiling->schedule.tile, tiling->kernel->space.rank);
+    fus_json_int(json, "vector_axis", tiling->schedule.vector_axis);
+    fus_json_bool(json, "streaming", tiling->schedule.streams);
+    fus_json_int(json, "threads", tiling->schedule.threads);
+    fus_json_number(json, "predicted_us", cost->time / 1e3);
+    fus_json_string(json, "limiting_pipe", fus_pipe_name(fus_limiting_pipe(cost)));
+}
+
+static void write_kernel(const fus_report *report, uint32_t k, fus_json *json)
+{
+    const fus_launch *launch = &report->executable->launches[k];
+    const fus_kernel *kernel = launch->tiling.kernel;
+    fus_json_string(json, "kernel_kind", fus_kernel_kind(kernel));
+    fus_json_ints(json, "axes", kernel->space.dims, kernel->space.rank);
+    fus_json_open_array(json, "operators");
+    for (uint32_t i = 0; i < kernel->origins.count; i++) {
+        fus_json_open_object(json, NULL);
+        fus_json_string(json, "op", kernel->origins.items[i]->op);
+        fus_json_string(json, "name", kernel->origins.items[i]->name);
+        fus_json_close_object(json);
+    }
+    fus_json_close_array(json);
+    write_buffers(report, kernel, false, json);
+    write_buffers(report, kernel, true, json);
+
+    write_candidate(&launch->tiling, &launch->cost, json);
+    fus_json_number(json, "bytes", launch->cost.bytes);
+    fus_json_number(json, "operations", launch->cost.operations);
+    if (report->measured)
+        fus_json_number(json, "measured_us", report->measured[k] / 1e3);
+    fus_candidates candidates = fus_candidates_of(report, k, json->writer->arena);
+    fus_json_open_array(json, "rejected");
+    for (uint32_t c = 1; c < candidates.count; c++) {
+        fus_json_open_object(json, NULL);
+        write_candidate(&candidates.items[c].tiling, &candidates.items[c].cost, json);
+        fus_json_close_object(json);
+    }
+    fus_json_close_array(json);
+    if (report->with_source)
+        fus_json_string(json, "source", fus_kernel_source(launch, json->writer->arena));
+}
+
+void fus_report_as_json(const fus_report *report, fus_writer *writer)
+{
+    const fus_executable *executable = report->executable;
+    fus_json json = {.writer = writer};
+    fus_json_open_object(&json, NULL);
+    fus_json_string(&json, "isa", executable->options.isa->name);
+    fus_json_int(&json, "generated_functions", executable->generated_count);
+    fus_json_int(&json, "workspace_bytes", (int64_t)fus_cpu_workspace_bytes(executable));
+    fus_json_open_array(&json, "kernels");
+    for (uint32_t k = 0; k < executable->fusion.kernels.count; k++) {
+        fus_json_open_object(&json, NULL);
+        write_kernel(report, k, &json);
+        fus_json_close_object(&json);
+    }
+    fus_json_close_array(&json);
+    fus_json_close_object(&json);
+    fus_end_line(writer);
+}

@@ -1,0 +1,33 @@
+/* What there is to say of an executable, and the ways to say it. */
+#pragma once
+
+#include "base/json.h"
+#include "target/cpu/compile.h"
+
+typedef struct {
+    const fus_executable *executable;
+    const fus_port *inputs, *outputs; /* The model's, for their names. */
+    const double *measured;           /* Nanoseconds for each kernel, or NULL. */
+    bool with_source;
+} fus_report;
+
+void fus_report_as_text(const fus_report *report, fus_writer *writer);
+void fus_report_as_json(const fus_report *report, fus_writer *writer);
+
+/* Phrases that the formats share. They live in the arena. */
+
+/* The name of an input or output, "weight N", or else "bN". */
+const char *fus_buffer_name(const fus_report *report, uint32_t buffer, fus_arena *arena);
+/* Such as "rows, tiles of 4 x 1024, 2 threads". */
+const char *fus_describe_tiling(const fus_tiling *tiling, fus_arena *arena);
+
+typedef FUS_LIST(uint32_t) fus_numbers;
+
+/* The distinct buffers that a kernel writes, or else those that it reads, scalar constants aside.
+ */
+fus_numbers fus_buffers_used(const fus_fusion *fusion, const fus_kernel *kernel, bool written,
+                             fus_arena *arena);
+/* The kernel's candidates, cheapest first: the first is the one that runs. */
+fus_candidates fus_candidates_of(const fus_report *report, uint32_t kernel, fus_arena *arena);
+/* The kernel's steps in order, as comments, each followed by its source if it is generated. */
+const char *fus_kernel_source(const fus_launch *launch, fus_arena *arena);

@@ -1,0 +1,91 @@
+#include "explain/report.h"
+
+#include "base/printable.h"
+
+#include <inttypes.h>
+
+enum { REJECTED_SHOWN = 3 };
+
+static const char *buffer_text(const fus_report *report, uint32_t buffer, fus_arena *arena)
+{
+    const fus_fusion *fusion = &report->executable->fusion;
+    const fus_node *node = fus_at(fusion->graph, fusion->buffers.items[buffer].node);
+    return fus_format(arena, "%s %s%s",
+                      fus_printable(arena, fus_buffer_name(report, buffer, arena)),
+                      fus_dtype_tag(node->dtype), fus_shape_text(arena, &node->shape));
+}
+
+static void write_operators(const fus_kernel *kernel, fus_writer *w)
+{
+    fus_write(w, "operators %s", kernel->origins.count ? "" : " none: a copy");
+    for (uint32_t i = 0; i < kernel->origins.count; i++) {
+        const fus_origin *origin = kernel->origins.items[i];
+        fus_write(w, "%s %s", i ? "," : "", fus_printable(w->arena, origin->op));
+        if (*origin->name)
+            fus_write(w, " \"%s\"", fus_printable(w->arena, origin->name));
+    }
+    fus_end_line(w);
+}
+
+static void write_buffers(const fus_report *report, const fus_kernel *kernel, fus_writer *w)
+{
+    const fus_fusion *fusion = &report->executable->fusion;
+    fus_numbers read = fus_buffers_used(fusion, kernel, false, w->arena);
+    for (uint32_t i = 0; i < read.count; i++)
+        fus_write(w, "%s%s%s", i ? ", " : "reads      ",
+                  buffer_text(report, read.items[i], w->arena), i + 1 == read.count ? "\n" : "");
+    fus_numbers written = fus_buffers_used(fusion, kernel, true, w->arena);
+    for (uint32_t i = 0; i < written.count; i++)
+        fus_line(w, "writes     %s, because %s", buffer_text(report, written.items[i], w->arena),
+                 fus_reason_text(fusion->buffers.items[written.items[i]].reason));
+}
+
+static void write_schedule(const fus_report *report, uint32_t k, fus_writer *w)
+{
+    const fus_launch *launch = &report->executable->launches[k];
+    fus_line(w, "schedule   %s", fus_describe_tiling(&launch->tiling, w->arena));
+    fus_write(w, "predicted  %.2f us for %.0f bytes, limited by %s", launch->cost.time / 1e3,
+              launch->cost.bytes, fus_pipe_name(fus_limiting_pipe(&launch->cost)));
+    fus_end_line(w);
+    if (report->measured)
+        fus_line(w, "measured   %.2f us", report->measured[k] / 1e3);
+
+    fus_candidates candidates = fus_candidates_of(report, k, w->arena);
+    for (uint32_t c = 1; c < candidates.count && c <= REJECTED_SHOWN; c++)
+        fus_line(w, "rejected   %s: %.2f us",
+                 fus_describe_tiling(&candidates.items[c].tiling, w->arena),
+                 candidates.items[c].cost.time / 1e3);
+    if (candidates.count > REJECTED_SHOWN + 1)
+        fus_line(w, "rejected   %" PRIu32 " slower still", candidates.count - REJECTED_SHOWN - 1);
+}
+
+void fus_report_as_text(const fus_report *report, fus_writer *w)
+{
+    const fus_executable *executable = report->executable;
+    const uint32_t count = executable->fusion.kernels.count;
+    double predicted = 0, measured = 0;
+    for (uint32_t k = 0; k < count; k++) {
+        const fus_kernel *kernel = &executable->fusion.kernels.items[k];
+        fus_line(w, "kernel %" PRIu32 ": %s over %s", k, fus_kernel_kind(kernel),
+                 fus_shape_text(w->arena, &kernel->space));
+        w->depth++;
+        write_operators(kernel, w);
+        write_buffers(report, kernel, w);
+        write_schedule(report, k, w);
+        w->depth--;
+        fus_end_line(w);
+        if (report->with_source)
+            fus_write(w, "%s", fus_kernel_source(&executable->launches[k], w->arena));
+        predicted += executable->launches[k].cost.time;
+        measured += report->measured ? report->measured[k] : 0;
+    }
+    fus_write(w,
+              "%" PRIu32 " kernel%s for %s; %" PRIu32
+              " generated function%s; %zu bytes of workspace; predicted %.2f us",
+              count, count == 1 ? "" : "s", executable->options.isa->name,
+              executable->generated_count, executable->generated_count == 1 ? "" : "s",
+              fus_cpu_workspace_bytes(executable), predicted / 1e3);
+    if (report->measured)
+        fus_write(w, ", measured %.2f us", measured / 1e3);
+    fus_end_line(w);
+}
