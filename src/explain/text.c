@@ -1,6 +1,6 @@
 #include "explain/report.h"
 
-#include "base/printable.h"
+#include "base/text.h"
 
 #include <inttypes.h>
 
@@ -11,7 +11,7 @@ static const char *buffer_text(const fus_report *report, uint32_t buffer, fus_ar
     const fus_fusion *fusion = &report->executable->fusion;
     const fus_node *node = fus_at(fusion->graph, fusion->buffers.items[buffer].node);
     return fus_format(arena, "%s %s%s",
-                      fus_printable(arena, fus_buffer_name(report, buffer, arena)),
+                      fus_printable(arena, fus_buffer_name(report, buffer, arena), ""),
                       fus_dtype_tag(node->dtype), fus_shape_text(arena, &node->shape));
 }
 
@@ -20,9 +20,9 @@ static void write_operators(const fus_kernel *kernel, fus_writer *w)
     fus_write(w, "operators %s", kernel->origins.count ? "" : " none: a copy");
     for (uint32_t i = 0; i < kernel->origins.count; i++) {
         const fus_origin *origin = kernel->origins.items[i];
-        fus_write(w, "%s %s", i ? "," : "", fus_printable(w->arena, origin->op));
+        fus_write(w, "%s %s", i ? "," : "", fus_printable(w->arena, origin->op, ""));
         if (*origin->name)
-            fus_write(w, " \"%s\"", fus_printable(w->arena, origin->name));
+            fus_write(w, " \"%s\"", fus_printable(w->arena, origin->name, ""));
     }
     fus_end_line(w);
 }

@@ -13,7 +13,7 @@ struct fus_executable {
 
     fus_function *generated; /* With room for every step, so that calls can point into it. */
     uint32_t generated_count;
-    int threads; /* The most that any call uses. */
+    int threads; /* The most that any launch uses. */
     size_t private_bytes;
 };
 

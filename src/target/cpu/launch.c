@@ -28,7 +28,7 @@ static size_t operand_bytes(const fus_launch *launch)
 
 size_t fus_private_bytes(const fus_launch *launch)
 {
-    return operand_bytes(launch) + (size_t)call->tiling.scratch_bytes;
+    return operand_bytes(launch) + (size_t)launch->tiling.scratch_bytes;
 }
 
 static void *address_of(const job *j, const fus_slot *slot, char *scratch)

@@ -20,7 +20,7 @@ typedef struct {
     size_t private_bytes;
 } fus_memory;
 
-/* What each thread needs to itself for this call; a multiple of 64. */
+/* What each thread needs to itself for this launch; a multiple of 64. */
 size_t fus_private_bytes(const fus_launch *launch);
 
 void fus_run_launch(const fus_launch *launch, const fus_memory *memory);
