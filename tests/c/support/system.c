@@ -29,7 +29,7 @@ void write_file(const char *path, const char *text)
     fus_arena arena = {0};
     const char *slash = strrchr(path, '/');
     if (slash)
-        fus_make_directories(&arena, fus_format(&arena, "%.*s", (int)(slash - path), path));
+        fus_make_directories(&arena, fus_format(&arena, "%.*s", (int)(slash - path), path), 0700);
     fus_arena_release(&arena);
     assert_true(fus_write_text(path, text));
 }
