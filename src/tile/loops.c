@@ -108,7 +108,7 @@ static fus_lanes lanes_of(const fus_tiling *tiling, const fus_step *step, const 
             !fus_strided_axes(&slot->access.at))
             return FUS_SCALAR;
     }
-    if (slot->column == 1 || !step->columns)
+    if (slot->column == 1 || (!step->columns && slot->place != FUS_AT_NO_PLACE))
         return FUS_CONTIGUOUS;
     return slot->column == 0 && !slot->is_written ? FUS_BROADCAST : FUS_STRIDED;
 }
