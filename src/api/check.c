@@ -11,13 +11,11 @@ typedef struct {
     fus_workspace workspace;
 } checking;
 
-/* The probe borrows all that the graph's nodes point to. It has no requirements, so it runs to its
- * end on any data. */
+/* The probe has no requirements, so it runs to its end on any data. */
 static void build_probe(const fus_graph *graph, fus_graph *probe)
 {
-    probe->nodes.items =
-        fus_copy(probe->arena, graph->nodes.items, graph->nodes.count, sizeof(fus_node));
-    probe->nodes.count = probe->nodes.capacity = graph->nodes.count;
+    fus_copy_graph(graph, probe);
+    probe->outputs.count = probe->requirements.count = 0;
     const bool *is_live = fus_live_nodes(graph, probe->arena);
     for (uint32_t i = 0; i < graph->nodes.count; i++)
         if (is_live[i] && fus_needs_judging(&graph->nodes.items[i]))
@@ -42,7 +40,7 @@ static fus_status run_probe(checking *check, const void **values, fus_error *err
     FUS_TRY(fus_plan_build(probe, error));
     if (probe->is_interpreted || check->plan->is_interpreted)
         return fus_fail(error, FUS_SYSTEM,
-                        "there are no kernels to check: the C compiler \"%s\" was not found",
+                        "there are no kernels to check: the C compiler '%s' was not found",
                         probe->options->cc);
 
     void **outputs = allocate_outputs(&probe->graph, &probe->arena);

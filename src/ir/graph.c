@@ -9,6 +9,16 @@ void fus_graph_init(fus_graph *graph, fus_arena *arena, fus_leases *leases, fus_
     FUS_PUSH(arena, graph->nodes, (fus_node){.dtype = FUS_F32});
 }
 
+void fus_copy_graph(const fus_graph *graph, fus_graph *copy)
+{
+    for (uint32_t i = 1; i < graph->nodes.count; i++)
+        FUS_PUSH(copy->arena, copy->nodes, graph->nodes.items[i]);
+    for (uint32_t i = 0; i < graph->outputs.count; i++)
+        FUS_PUSH(copy->arena, copy->outputs, graph->outputs.items[i]);
+    for (uint32_t i = 0; i < graph->requirements.count; i++)
+        FUS_PUSH(copy->arena, copy->requirements, graph->requirements.items[i]);
+}
+
 fus_status fus_fail_requirement(const fus_requirement *requirement, int64_t culprit,
                                 fus_error *error)
 {

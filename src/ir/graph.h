@@ -70,6 +70,10 @@ typedef struct {
 /* `error` is not NULL. */
 void fus_graph_init(fus_graph *graph, fus_arena *arena, fus_leases *leases, fus_error *error);
 
+/* Makes an empty graph read as `graph` does, which must outlive it. It is for passes, not for
+ * building on. */
+void fus_copy_graph(const fus_graph *graph, fus_graph *copy);
+
 /* The pointer is good until the next node is built. No node reads as an f32 scalar. */
 static inline const fus_node *fus_at(const fus_graph *graph, fus_ref ref)
 {
