@@ -1,7 +1,10 @@
 #include "model.h"
 
+#include "api/explain.h"
 #include "api/names.h"
 #include "arrays.h"
+
+#include <stdlib.h>
 
 /* All that one call needs. A call takes an idle runner or makes one, so threads share a model and
  * a steady caller allocates nothing. The GIL guards the list. */
@@ -173,6 +176,27 @@ static PyObject *run(PyObject *object, PyObject *feed)
     return results;
 }
 
+static PyObject *explain(PyObject *object, PyObject *feed)
+{
+    model_object *self = (model_object *)object;
+    runner *call = take_runner(self);
+    if (!call)
+        return NULL;
+    PyObject *result = NULL;
+    if (borrow_inputs(self, feed, call)) {
+        const fus_explain_options options = {.format = FUS_AS_TEXT};
+        fus_error error;
+        char *text = NULL;
+        PyThreadState *thread = PyEval_SaveThread();
+        fus_status status = fus_explain(call->context, call->inputs, &options, &text, &error);
+        PyEval_RestoreThread(thread);
+        result = status == FUS_OK ? text_to_python(text) : raise_error(&error);
+        free(text);
+    }
+    return_runner(self, call);
+    return result;
+}
+
 static PyObject *declared_shape(const fus_port *port)
 {
     if (port->rank == FUS_UNKNOWN)
@@ -305,6 +329,9 @@ bool add_model_type(PyObject *module)
         {"run", run, METH_O,
          "run($self, inputs, /)\n--\n\n"
          "Runs the model on {name: array}, and returns {name: ndarray} in the model's order."},
+        {"explain", explain, METH_O,
+         "explain($self, inputs, /)\n--\n\n"
+         "Describes the kernels for such inputs, and the reason for each boundary."},
         {"_input_ports", input_ports, METH_NOARGS, NULL},
         {"_output_ports", output_ports, METH_NOARGS, NULL},
         {0},
