@@ -135,6 +135,40 @@ double fus_float_attribute(fus_lowering *node, const char *name, double fallback
     return attribute ? attribute->floats[0] : fallback;
 }
 
+static bool is_within(fus_lowering *node, const char *name, int64_t value, int64_t lowest,
+                      int64_t highest)
+{
+    if (value >= lowest && value <= highest)
+        return true;
+    fus_reject(node->graph, FUS_INVALID,
+               "attribute \"%s\": found %" PRId64 ", expected %" PRId64 " to %" PRId64, name, value,
+               lowest, highest);
+    return false;
+}
+
+int64_t fus_bounded_int(fus_lowering *node, const char *name, int64_t fallback, int64_t lowest,
+                        int64_t highest)
+{
+    int64_t value = fus_int_attribute(node, name, fallback);
+    return is_within(node, name, value, lowest, highest) ? value : fallback;
+}
+
+const int64_t *fus_bounded_ints(fus_lowering *node, const char *name, int count, int64_t lowest,
+                                int64_t highest)
+{
+    const fus_attribute *list = fus_attribute_of(node, name, FUS_HOLDS_INTS);
+    if (list && list->count != (size_t)count) {
+        fus_reject(node->graph, FUS_INVALID, "attribute \"%s\": found %zu value%s, expected %d",
+                   name, list->count, list->count == 1 ? "" : "s", count);
+        list = NULL;
+    }
+    int64_t *values = FUS_NEW(node->graph->arena, int64_t, count);
+    for (int i = 0; i < count; i++)
+        values[i] =
+            list && is_within(node, name, list->ints[i], lowest, highest) ? list->ints[i] : lowest;
+    return values;
+}
+
 bool fus_flag(fus_lowering *node, const char *name, bool fallback)
 {
     int64_t value = fus_int_attribute(node, name, fallback);

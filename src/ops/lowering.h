@@ -44,6 +44,12 @@ fus_ref fus_literal_ref(fus_graph *graph, const fus_literal *literal);
 
 int64_t fus_int_attribute(fus_lowering *node, const char *name, int64_t fallback);
 double fus_float_attribute(fus_lowering *node, const char *name, double fallback);
+/* As fus_int_attribute, but a value outside the range is refused. */
+int64_t fus_bounded_int(fus_lowering *node, const char *name, int64_t fallback, int64_t lowest,
+                        int64_t highest);
+/* `count` integers in this range. If the attribute is absent or refused, all are `lowest`. */
+const int64_t *fus_bounded_ints(fus_lowering *node, const char *name, int count, int64_t lowest,
+                                int64_t highest);
 /* 0 or 1. */
 bool fus_flag(fus_lowering *node, const char *name, bool fallback);
 /* The position of the attribute's text among `words`, of which the first is the fallback. */

@@ -15,6 +15,8 @@
     X(order,      "Scans and ranking")       \
     X(normalize,  "Softmax and normalisation") \
     X(matmul,     "Matrix products")         \
+    X(sliding,    "Convolution and pooling") \
+    X(quantize,   "Quantisation")            \
     X(einsum,     "Einstein summation")      \
     X(loss,       "Losses")
 /* clang-format on */

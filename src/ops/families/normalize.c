@@ -122,6 +122,53 @@ static fus_ref lower_instance_norm(fus_graph *graph, fus_lowering *node)
     return scale_and_shift(node, standardize(node, x, fus_axis_range(2, fus_rank_of(graph, x))), 1);
 }
 
+/* An operand with one entry for each channel of x, lined up with x and in its dtype. */
+static fus_ref channel_operand(fus_lowering *node, uint32_t slot, fus_ref x)
+{
+    fus_graph *graph = node->graph;
+    fus_expect_shape(node, slot, &(fus_shape){1, {fus_extent_of(graph, x, 1)}});
+    fus_ref values = fus_cast(graph, fus_operand(node, slot), fus_type_of(graph, x));
+    return fus_align(graph, values, 1, fus_rank_of(graph, x));
+}
+
+/* Blends a statistic of this batch into the running one, which is operand `slot` + 2. */
+static void update_running(fus_lowering *node, uint32_t slot, fus_ref running, fus_ref current)
+{
+    fus_graph *graph = node->graph;
+    double momentum = fus_float_attribute(node, "momentum", 0.9F);
+    running = fus_with(graph, running, FUS_OP_MUL, momentum);
+    running = fus_add(graph, running, fus_with(graph, current, FUS_OP_MUL, 1 - momentum));
+    fus_set_result(node, slot, fus_join_axes(graph, running, 0, fus_rank_of(graph, running)));
+}
+
+static fus_ref lower_batch_norm(fus_graph *graph, fus_lowering *node)
+{
+    if (!fus_flag(node, "spatial", true) ||
+        (node->call->opset < 7 && !fus_flag(node, "is_test", 0)))
+        return fus_reject(graph, FUS_UNSUPPORTED,
+                          "before opset 14, only spatial normalisation for inference is supported");
+    fus_expect_rank(node, 0, 2, FUS_MAX_RANK);
+    fus_ref x = fus_wide_operand(node, 0);
+    fus_ref mean = channel_operand(node, 3, x), variance = channel_operand(node, 4, x);
+    if (fus_flag(node, "training_mode", false)) {
+        fus_axes axes = fus_axis_range(0, fus_rank_of(graph, x)) & ~fus_bit(1);
+        fus_ref batch_mean = fus_mean(graph, x, axes), centered = fus_sub(graph, x, batch_mean);
+        fus_ref batch_variance = fus_mean(graph, fus_mul(graph, centered, centered), axes);
+        update_running(node, 1, mean, batch_mean);
+        update_running(node, 2, variance, batch_variance);
+        mean = batch_mean;
+        variance = batch_variance;
+    } else if (node->call->outputs.count > 1) {
+        return fus_reject(graph, FUS_INVALID, "found %" PRIu32 " outputs, expected 1 in inference",
+                          node->call->outputs.count);
+    }
+    variance = fus_with(graph, variance, FUS_OP_ADD, fus_float_attribute(node, "epsilon", 1e-5F));
+    fus_ref deviation = fus_unary(graph, FUS_OP_SQRT, variance);
+    fus_ref gain = fus_div(graph, channel_operand(node, 1, x), deviation);
+    fus_ref normal = fus_mul(graph, fus_sub(graph, x, mean), gain);
+    return fus_add(graph, normal, channel_operand(node, 2, x));
+}
+
 static fus_ref lower_group_norm(fus_graph *graph, fus_lowering *node)
 {
     fus_expect_rank(node, 0, 2, FUS_MAX_RANK);
@@ -222,6 +269,15 @@ const fus_operator fus_normalize_operators[] = {
      .lower = lower_layer_norm},
     {"RMSNormalization", 23, FUS_FLOATS, FUS_SLOTS({"X", FUS_FLOATS}, {"scale", FUS_T}),
      .attributes = "axis epsilon stash_type", .lower = lower_rms_norm},
+    {"BatchNormalization", 6, FUS_FLOATS,
+     FUS_SLOTS({"X", FUS_T}, {"scale", FUS_T}, {"B", FUS_T}, {"mean", FUS_T}, {"var", FUS_T}),
+     .attributes = "epsilon momentum spatial is_test", .lower = lower_batch_norm},
+    {"BatchNormalization", 14, FUS_FLOATS,
+     FUS_SLOTS({"X", FUS_T}, {"scale", FUS_FLOATS}, {"B", FUS_FLOATS}, {"input_mean", FUS_FLOATS},
+               {"input_var", FUS_FLOATS}),
+     FUS_SLOTS({"Y", FUS_T}, {"running_mean", FUS_T | FUS_OPTIONAL},
+               {"running_var", FUS_T | FUS_OPTIONAL}),
+     .attributes = "epsilon momentum training_mode", .lower = lower_batch_norm},
     {"InstanceNormalization", 6, FUS_FLOATS, scaled, .attributes = "epsilon",
      .lower = lower_instance_norm},
     {"GroupNormalization", 18, FUS_FLOATS, scaled, .required = "num_groups",

@@ -1,0 +1,138 @@
+/* A convolution is a view of the image's windows, contracted with the filter. The view is never
+ * stored: the contraction reads through it as it packs each tile. */
+#include "ops/convolve.h"
+
+#include "ops/composite.h"
+
+#include <inttypes.h>
+
+/* x, with one axis taken out and put back at another place. */
+static fus_ref move_axis(fus_graph *graph, fus_ref x, int from, int to)
+{
+    int permutation[FUS_MAX_RANK];
+    for (int axis = 0; axis < FUS_MAX_RANK; axis++) {
+        int rest = axis - (axis > to);
+        permutation[axis] = axis == to ? from : rest + (rest >= from);
+    }
+    return fus_transpose(graph, x, permutation);
+}
+
+/* x, with `axis` cut into groups and their members. */
+static fus_ref split_groups(fus_graph *graph, fus_ref x, int axis, int64_t groups)
+{
+    fus_shape shape = fus_shape_of(graph, x);
+    fus_shape split = {0};
+    fus_append_dims(graph, &split, &shape, 0, axis + 1);
+    fus_append_dims(graph, &split, &shape, axis, shape.rank);
+    split.dims[axis] = groups;
+    split.dims[axis + 1] /= groups;
+    return fus_reshape(graph, x, &split);
+}
+
+/* `windows` is [N, C, sizes..., stops...] and `filter` [O, C / groups, sizes...], in all three of
+ * these. The result is [N, O, stops...]. */
+
+/* A group with one channel has nothing for a matrix product to reuse. */
+static fus_ref convolve_depthwise(fus_graph *graph, fus_ref windows, fus_ref filter, int64_t groups)
+{
+    int end_of_sizes = fus_rank_of(graph, filter) + 1;
+    windows = split_groups(graph, fus_widen(graph, windows), 1, groups);
+    filter = split_groups(graph, fus_squeeze(graph, filter, fus_bit(1)), 0, groups);
+    filter = fus_align(graph, fus_widen(graph, filter), 1, fus_rank_of(graph, windows));
+    fus_axes sizes = fus_axis_range(3, end_of_sizes);
+    fus_ref sums = fus_sum(graph, fus_mul(graph, windows, filter), sizes);
+    return fus_join_axes(graph, fus_squeeze(graph, sums, sizes), 1, 3);
+}
+
+/* Pixels are the columns of the product, as they are the last axes in memory. */
+static fus_ref convolve_planes(fus_graph *graph, fus_ref windows, fus_ref filter, int64_t groups)
+{
+    fus_shape all = fus_shape_of(graph, windows);
+    int first_stop = fus_rank_of(graph, filter);
+    int64_t outputs = fus_extent_of(graph, filter, 0);
+    fus_shape result = {2, {outputs, all.dims[0]}};
+    fus_append_dims(graph, &result, &all, first_stop, all.rank);
+
+    int64_t depth = fus_volume(&all, fus_axis_range(1, first_stop)) / groups;
+    int64_t pixels = fus_volume(&result, fus_axis_range(1, result.rank));
+    windows = move_axis(graph, windows, 0, first_stop - 1);
+    windows = fus_reshape(graph, windows, &(fus_shape){3, {groups, depth, pixels}});
+    filter = fus_reshape(graph, filter, &(fus_shape){3, {groups, outputs / groups, depth}});
+    fus_ref product = fus_contract(graph, filter, windows);
+    return fus_swap_axes(graph, fus_reshape(graph, product, &result), 0, 1);
+}
+
+/* Channels are the columns of the product, and the innermost of its terms. */
+static fus_ref convolve_pixels(fus_graph *graph, fus_ref windows, fus_ref filter, int64_t groups)
+{
+    fus_shape all = fus_shape_of(graph, windows);
+    int first_stop = fus_rank_of(graph, filter);
+    int64_t members = fus_extent_of(graph, filter, 0) / groups;
+    fus_shape result = {2, {groups, all.dims[0]}};
+    fus_append_dims(graph, &result, &all, first_stop, all.rank);
+    int64_t depth = fus_volume(&all, fus_axis_range(1, first_stop)) / groups;
+    int64_t pixels = fus_volume(&result, fus_axis_range(1, result.rank));
+    result.dims[result.rank++] = members;
+
+    /* To [groups, N, stops..., sizes..., channels]. */
+    windows = fus_swap_axes(graph, split_groups(graph, windows, 1, groups), 0, 1);
+    for (int axis = 2; axis < first_stop; axis++)
+        windows = move_axis(graph, windows, 3, all.rank);
+    windows = move_axis(graph, windows, 2, all.rank);
+    windows = fus_reshape(graph, windows, &(fus_shape){3, {groups, pixels, depth}});
+    filter = move_axis(graph, filter, 1, first_stop - 1);
+    filter = fus_reshape(graph, filter, &(fus_shape){3, {groups, members, depth}});
+    fus_ref product = fus_contract(graph, windows, fus_swap_axes(graph, filter, 1, 2));
+
+    product = move_axis(graph, fus_reshape(graph, product, &result), result.rank - 1, 1);
+    return fus_swap_axes(graph, fus_join_axes(graph, product, 0, 2), 0, 1);
+}
+
+static bool check_channels(fus_graph *graph, fus_ref image, fus_ref filter, int64_t groups)
+{
+    int64_t channels = fus_extent_of(graph, image, 1), outputs = fus_extent_of(graph, filter, 0);
+    int64_t group_size = fus_extent_of(graph, filter, 1);
+    if (channels % groups != 0 || channels / groups != group_size)
+        fus_reject(graph, FUS_INVALID,
+                   "found %" PRId64 " input channels, expected %" PRId64
+                   " groups of the filter's %" PRId64,
+                   channels, groups, group_size);
+    if (outputs % groups != 0)
+        fus_reject(graph, FUS_INVALID,
+                   "found %" PRId64 " output channels, expected a multiple of the %" PRId64
+                   " groups",
+                   outputs, groups);
+    return !fus_failed(graph);
+}
+
+fus_ref fus_convolve(fus_graph *graph, const fus_convolution *convolution)
+{
+    fus_ref image = convolution->image, filter = convolution->filter;
+    const int last = convolution->window.rank + 1;
+    const int64_t groups = convolution->groups;
+    if (convolution->has_channels_last) {
+        image = move_axis(graph, image, last, 1);
+        filter = move_axis(graph, move_axis(graph, filter, last, 0), last, 1);
+    }
+    if (!check_channels(graph, image, filter, groups))
+        return FUS_NO_REF;
+    fus_ref fill = convolution->fill.index ? convolution->fill : fus_like(graph, image, 0);
+    fus_ref windows = fus_windows(graph, image, &convolution->window, fill);
+    if (fus_failed(graph))
+        return FUS_NO_REF;
+
+    fus_ref sums;
+    if (groups > 1 && fus_extent_of(graph, filter, 1) == 1)
+        sums = convolve_depthwise(graph, windows, filter, groups);
+    else if (convolution->has_channels_last)
+        sums = convolve_pixels(graph, windows, filter, groups);
+    else
+        sums = convolve_planes(graph, windows, filter, groups);
+    if (convolution->has_channels_last)
+        sums = move_axis(graph, sums, 1, last);
+    if (!convolution->bias.index)
+        return sums;
+    fus_ref bias = fus_cast(graph, convolution->bias, fus_type_of(graph, sums));
+    return fus_add(graph, sums,
+                   fus_align(graph, bias, convolution->has_channels_last ? last : 1, last + 1));
+}

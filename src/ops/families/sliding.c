@@ -1,0 +1,264 @@
+/* Convolution and pooling: the operators that slide a window over [N, C, extents...]. */
+#include "ops/composite.h"
+#include "ops/convolve.h"
+#include "ops/quantized.h"
+
+#include <math.h>
+
+/* Requires: the first operand is an image. `sizes` stand unless the node gives kernel_shape. */
+static fus_window read_window(fus_lowering *node, const int64_t *given_sizes)
+{
+    fus_shape image = fus_shape_of(node->graph, fus_operand(node, 0));
+    fus_window window = {.rank = image.rank - 2};
+    const int rank = window.rank;
+    const int64_t *sizes = fus_bounded_ints(node, "kernel_shape", rank, 1, INT32_MAX);
+    const int64_t *strides = fus_bounded_ints(node, "strides", rank, 1, INT32_MAX);
+    const int64_t *dilations = fus_bounded_ints(node, "dilations", rank, 1, INT32_MAX);
+    const int64_t *pads = fus_bounded_ints(node, "pads", 2 * rank, 0, INT32_MAX);
+    fus_padding rule = fus_choice(node, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
+    if (!fus_find_attribute(node->call, "kernel_shape"))
+        sizes = given_sizes;
+    for (int a = 0; a < rank; a++) {
+        window.axes[a] = (fus_slide){sizes[a], strides[a], dilations[a], pads[a], pads[rank + a]};
+        fus_choose_padding(&window.axes[a], rule, image.dims[2 + a]);
+    }
+    return window;
+}
+
+static bool expect_image(fus_lowering *node)
+{
+    return fus_expect_rank(node, 0, 3, 2 + FUS_MOST_SPATIAL_AXES);
+}
+
+/* Convolution */
+
+enum { NO_BIAS = INT32_MAX };
+
+/* Reads all but the image and the filter, whose shapes it checks. */
+static bool read_convolution(fus_lowering *node, uint32_t filter_slot, uint32_t bias_slot,
+                             fus_convolution *convolution)
+{
+    fus_graph *graph = node->graph;
+    int rank = fus_rank_of(graph, fus_operand(node, 0));
+    if (!expect_image(node) || !fus_expect_rank(node, filter_slot, rank, rank))
+        return false;
+    fus_shape filter = fus_shape_of(graph, fus_operand(node, filter_slot));
+    for (int a = 2; a < rank; a++)
+        filter.dims[a] = fus_clamp(filter.dims[a], 1, INT32_MAX);
+    convolution->window = read_window(node, filter.dims + 2);
+    for (int a = 2; a < rank; a++)
+        filter.dims[a] = convolution->window.axes[a - 2].size;
+    convolution->groups = fus_bounded_int(node, "group", 1, 1, INT32_MAX);
+    convolution->bias = fus_operand(node, bias_slot);
+    if (convolution->bias.index)
+        fus_expect_shape(node, bias_slot, &(fus_shape){1, {filter.dims[0]}});
+    return fus_expect_shape(node, filter_slot, &filter);
+}
+
+static fus_ref lower_conv(fus_graph *graph, fus_lowering *node)
+{
+    fus_convolution convolution = {.image = fus_operand(node, 0)};
+    convolution.filter = fus_operand(node, 1);
+    return read_convolution(node, 1, 2, &convolution) ? fus_convolve(graph, &convolution)
+                                                      : FUS_NO_REF;
+}
+
+typedef struct {
+    uint32_t image_zero, filter, filter_zero, bias;
+} integer_slots;
+
+/* Padding stands for the real number 0, and so comes after the zero point is taken off. */
+static fus_ref convolve_integers(fus_graph *graph, fus_lowering *node, integer_slots slots)
+{
+    fus_convolution convolution = {0};
+    fus_expect_zero_point(node, slots.image_zero, 0);
+    fus_expect_zero_point(node, slots.filter_zero, slots.filter);
+    if (!read_convolution(node, slots.filter, slots.bias, &convolution))
+        return FUS_NO_REF;
+    fus_ref zero = fus_has_operand(node, slots.image_zero)
+                       ? fus_scalar_operand(node, slots.image_zero)
+                       : FUS_NO_REF;
+    convolution.image = fus_centered(graph, fus_operand(node, 0), zero);
+    fus_ref filter = fus_operand(node, slots.filter);
+    convolution.filter =
+        fus_centered(graph, filter, fus_parameter_along(node, slots.filter_zero, filter, 0));
+    return fus_convolve(graph, &convolution);
+}
+
+static fus_ref lower_conv_integer(fus_graph *graph, fus_lowering *node)
+{
+    return convolve_integers(graph, node, (integer_slots){2, 1, 3, NO_BIAS});
+}
+
+static fus_ref lower_qlinear_conv(fus_graph *graph, fus_lowering *node)
+{
+    fus_ref sums = convolve_integers(graph, node, (integer_slots){2, 3, 5, 8});
+    fus_ref image_scale = fus_scalar_operand(node, 1);
+    return fus_requantize(node, sums, image_scale, fus_parameter_along(node, 4, sums, 1));
+}
+
+/* Pooling */
+
+typedef struct {
+    fus_window declared, window; /* The second has more padding, if ceil_mode asks for it. */
+    fus_axes sizes;              /* The axes of fus_windows that run through one window. */
+} pooling;
+
+static bool read_pool(fus_lowering *node, pooling *result)
+{
+    if (!expect_image(node))
+        return false;
+    fus_shape image = fus_shape_of(node->graph, fus_operand(node, 0));
+    result->declared = result->window = read_window(node, image.dims + 2);
+    result->sizes = fus_axis_range(2, image.rank);
+    bool rounds_up = fus_flag(node, "ceil_mode", false);
+    for (int a = 0; rounds_up && a < result->window.rank; a++) {
+        fus_slide *slide = &result->window.axes[a];
+        int64_t extent = image.dims[2 + a], slack = fus_slack(slide, extent);
+        int64_t last_start = fus_round_up(slack, slide->stride);
+        if (last_start >= slide->before + extent) /* No window starts in the padding after. */
+            last_start -= slide->stride;
+        slide->after += last_start - slack;
+    }
+    return !fus_failed(node->graph);
+}
+
+static fus_ref reduce_windows(fus_graph *graph, fus_op combiner, fus_ref windows,
+                              const pooling *pool)
+{
+    return fus_squeeze(graph, fus_reduce(graph, combiner, windows, pool->sizes), pool->sizes);
+}
+
+static fus_ref sum_windows(fus_graph *graph, fus_ref x, const pooling *pool)
+{
+    fus_ref windows = fus_windows(graph, x, &pool->window, fus_like(graph, x, 0));
+    return reduce_windows(graph, FUS_OP_ADD, windows, pool);
+}
+
+/* A row-major position in an image, as the position when its spatial axes are stored in reverse. */
+static fus_ref as_column_major(fus_graph *graph, fus_ref position, const fus_shape *image)
+{
+    fus_ref reversed = fus_int(graph, FUS_I64, 0);
+    for (int axis = image->rank; axis-- > 2;) {
+        reversed = fus_with_int(graph, reversed, FUS_OP_MUL, image->dims[axis]);
+        fus_ref coordinate = fus_with_int(graph, position, FUS_OP_REM, image->dims[axis]);
+        reversed = fus_add(graph, reversed, coordinate);
+        position = fus_with_int(graph, position, FUS_OP_DIV, image->dims[axis]);
+    }
+    int64_t plane = fus_volume(image, fus_axis_range(2, image->rank));
+    return fus_add(graph, fus_with_int(graph, position, FUS_OP_MUL, plane), reversed);
+}
+
+/* Where in the whole image each window's first maximum stands. */
+static fus_ref locate_maxima(fus_lowering *node, fus_ref windows, const pooling *pool)
+{
+    fus_graph *graph = node->graph;
+    fus_shape image = fus_shape_of(graph, fus_operand(node, 0));
+    fus_ref wins = fus_equal(graph, windows, fus_reduce(graph, FUS_OP_MAX, windows, pool->sizes));
+    wins = fus_or(graph, wins, fus_is_nan(graph, windows));
+    fus_ref nowhere = fus_int(graph, FUS_I64, INT64_MAX);
+    fus_ref positions = fus_reshape(graph, fus_iota(graph, fus_elements(&image)), &image);
+    positions = fus_windows(graph, positions, &pool->window, nowhere);
+    positions = fus_select(graph, wins, positions, nowhere);
+    fus_ref first = reduce_windows(graph, FUS_OP_MIN, positions, pool);
+    return fus_flag(node, "storage_order", false) ? as_column_major(graph, first, &image) : first;
+}
+
+static fus_ref lower_max_pool(fus_graph *graph, fus_lowering *node)
+{
+    pooling pool;
+    if (!read_pool(node, &pool))
+        return FUS_NO_REF;
+    fus_ref x = fus_operand(node, 0);
+    fus_dtype dtype = fus_type_of(graph, x);
+    double lowest = dtype == FUS_U8 ? 0 : dtype == FUS_I8 ? INT8_MIN : -INFINITY;
+    fus_ref windows = fus_windows(graph, x, &pool.window, fus_like(graph, x, lowest));
+    if (node->call->outputs.count > 1)
+        fus_set_result(node, 1, locate_maxima(node, windows, &pool));
+    return reduce_windows(graph, FUS_OP_MAX, windows, &pool);
+}
+
+static fus_ref lower_average_pool(fus_graph *graph, fus_lowering *node)
+{
+    pooling pool;
+    if (!read_pool(node, &pool))
+        return FUS_NO_REF;
+    fus_ref x = fus_wide_operand(node, 0);
+    fus_ref sums = sum_windows(graph, x, &pool);
+
+    /* The divisor pools a plane of ones. What ceil_mode adds is never part of it. */
+    fus_shape plane = fus_shape_of(graph, x);
+    plane.dims[0] = plane.dims[1] = 1;
+    bool counts_padding = fus_flag(node, "count_include_pad", false);
+    for (int a = 0; counts_padding && a < pool.window.rank; a++) {
+        plane.dims[2 + a] += pool.declared.axes[a].before + pool.declared.axes[a].after;
+        pool.window.axes[a].before = 0;
+        pool.window.axes[a].after -= pool.declared.axes[a].after;
+    }
+    fus_ref ones = fus_filled(graph, fus_type_of(graph, x), &plane, 1);
+    return fus_div(graph, sums, sum_windows(graph, ones, &pool));
+}
+
+static fus_axes spatial_axes(fus_lowering *node)
+{
+    fus_expect_rank(node, 0, 2, FUS_MAX_RANK);
+    return fus_axis_range(2, fus_rank_of(node->graph, fus_operand(node, 0)));
+}
+
+static fus_ref lower_global_max_pool(fus_graph *graph, fus_lowering *node)
+{
+    fus_axes axes = spatial_axes(node);
+    return fus_reduce(graph, FUS_OP_MAX, fus_operand(node, 0), axes);
+}
+
+static fus_ref lower_global_average_pool(fus_graph *graph, fus_lowering *node)
+{
+    fus_axes axes = spatial_axes(node);
+    return fus_mean(graph, fus_wide_operand(node, 0), axes);
+}
+
+/* LpPool, and without kernel_shape, GlobalLpPool. */
+static fus_ref lower_lp_pool(fus_graph *graph, fus_lowering *node)
+{
+    double order = (double)fus_bounded_int(node, "p", 2, 1, INT32_MAX);
+    fus_ref sums = fus_magnitude(graph, fus_wide_operand(node, 0));
+    sums = fus_with(graph, sums, FUS_OP_POW, order);
+    pooling pool;
+    if (!fus_find_attribute(node->call, "kernel_shape"))
+        sums = fus_sum(graph, sums, spatial_axes(node));
+    else if (read_pool(node, &pool))
+        sums = sum_windows(graph, sums, &pool);
+    return fus_with(graph, sums, FUS_OP_POW, 1 / order);
+}
+
+#define CONVOLVES "auto_pad dilations group kernel_shape pads strides"
+#define POOLS "auto_pad ceil_mode dilations pads strides"
+
+/* clang-format off */
+const fus_operator fus_sliding_operators[] = {
+    {"Conv", 1, FUS_FLOATS, FUS_SLOTS({"X", FUS_T}, {"W", FUS_T}, {"B", FUS_T | FUS_OPTIONAL}),
+     .attributes = CONVOLVES, .lower = lower_conv},
+    {"ConvInteger", 10, FUS_BYTE_INTS,
+     FUS_SLOTS({"x", FUS_T}, {"w", FUS_BYTE_INTS}, {"x_zero_point", FUS_T | FUS_OPTIONAL},
+               {"w_zero_point", FUS_BYTE_INTS | FUS_OPTIONAL}),
+     FUS_SLOTS({"y", FUS_ONLY(I32)}), .attributes = CONVOLVES, .lower = lower_conv_integer},
+    {"QLinearConv", 10, FUS_BYTE_INTS,
+     FUS_SLOTS({"x", FUS_BYTE_INTS}, {"x_scale", FUS_ONLY(F32)}, {"x_zero_point", FUS_BYTE_INTS},
+               {"w", FUS_BYTE_INTS}, {"w_scale", FUS_ONLY(F32)}, {"w_zero_point", FUS_BYTE_INTS},
+               {"y_scale", FUS_ONLY(F32)}, {"y_zero_point", FUS_T},
+               {"B", FUS_ONLY(I32) | FUS_OPTIONAL}),
+     .attributes = CONVOLVES, .lower = lower_qlinear_conv},
+
+    {"MaxPool", 1, FUS_FLOATS | FUS_BYTE_INTS, fus_slots_x,
+     FUS_SLOTS({"Y", FUS_T}, {"Indices", FUS_ONLY(I64) | FUS_OPTIONAL}),
+     .required = "kernel_shape", .attributes = POOLS " storage_order", .lower = lower_max_pool},
+    {"AveragePool", 1, FUS_FLOATS, fus_slots_x, .required = "kernel_shape",
+     .attributes = POOLS " count_include_pad", .lower = lower_average_pool},
+    {"LpPool", 2, FUS_FLOATS, fus_slots_x, .required = "kernel_shape", .attributes = POOLS " p",
+     .lower = lower_lp_pool},
+    {"GlobalMaxPool",     1, FUS_FLOATS, fus_slots_x, .lower = lower_global_max_pool},
+    {"GlobalAveragePool", 1, FUS_FLOATS, fus_slots_x, .lower = lower_global_average_pool},
+    {"GlobalLpPool",      2, FUS_FLOATS, fus_slots_x, .attributes = "p", .lower = lower_lp_pool},
+    {0},
+};
+/* clang-format on */

@@ -1,0 +1,45 @@
+/* A window that slides over the spatial axes of an image, as in convolution and pooling. */
+#pragma once
+
+#include "ops/formula.h"
+
+/* A convolution's windows have two axes for each of these, and three more. */
+enum { FUS_MOST_SPATIAL_AXES = (FUS_MAX_RANK - 3) / 2 };
+
+/* No field is above INT32_MAX, so that nothing computed from them overflows. */
+typedef struct {
+    int64_t size, stride, dilation; /* At least 1. */
+    int64_t before, after;          /* Padding. */
+} fus_slide;
+
+typedef struct {
+    int rank;
+    fus_slide axes[FUS_MOST_SPATIAL_AXES];
+} fus_window;
+
+typedef enum { FUS_PAD_AS_GIVEN, FUS_PAD_NONE, FUS_PAD_SAME_UPPER, FUS_PAD_SAME_LOWER } fus_padding;
+
+/* From the window's first element to its last. */
+static inline int64_t fus_span(const fus_slide *slide)
+{
+    return (slide->size - 1) * slide->dilation + 1;
+}
+
+/* How much longer than the span the padded axis is. If negative, the window does not fit. */
+static inline int64_t fus_slack(const fus_slide *slide, int64_t extent)
+{
+    return extent + slide->before + slide->after - fus_span(slide);
+}
+
+/* The places where the window stops along an axis that it fits. */
+static inline int64_t fus_stops(const fus_slide *slide, int64_t extent)
+{
+    return fus_slack(slide, extent) / slide->stride + 1;
+}
+
+/* Sets the padding by rule. The SAME rules give extent / stride stops, rounded up, and put an odd
+ * cell at the upper or the lower end. */
+void fus_choose_padding(fus_slide *slide, fus_padding rule, int64_t extent);
+
+/* [N, C, extents...] as [N, C, sizes..., stops...], a view with `fill` in its padding. */
+fus_ref fus_windows(fus_graph *graph, fus_ref image, const fus_window *window, fus_ref fill);
