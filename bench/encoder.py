@@ -51,7 +51,7 @@ class MiniLM:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--only", nargs="+", choices=list(PARTS), default=list(PARTS))
     parser.add_argument(
-        "--no-inductor", action="store_true", help="skip its start, which takes a minute"
+        "--no-inductor", action="store_true", help="skip its start, which takes half a minute"
     )
 
 

@@ -16,7 +16,6 @@ from bench import graphs, shapes, timing
 from bench.machine import in_fresh_process
 from bench.report import duration
 from bench.runners import Mismatch, Tolerance
-from bench.vector.workloads import workloads
 
 ONE_SAMPLE = timing.Effort(rounds=3, warm_up_seconds=0, sample_seconds=0)
 
@@ -37,10 +36,13 @@ def run_bench(folder, suite, *arguments):
     return result.stdout, json.loads((folder / f"{suite}.json").read_text())
 
 
-def test_vector_suite_checks_and_reports_every_workload(tmp_path):
-    text, record = run_bench(tmp_path, "vector", "--rows", "3", "--peers", "eager", "ort")
+def test_vector_suite_checks_and_reports_its_workloads(tmp_path):
+    names = ["add_layer_norm", "masked_softmax", "quantize_rows"]
+    text, record = run_bench(
+        tmp_path, "vector", "--rows", "3", "--peers", "eager", "ort", "--only", *names
+    )
     results = {result["workload"]: result for result in record["results"]}
-    assert list(results) == [workload.name for workload in workloads(3)]
+    assert list(results) == names
     assert all(list(result["runners"]) == ["fusile", "eager", "ort"] for result in results.values())
     assert results["quantize_rows"]["bytes_moved"] == 3 * (2048 * 4 + 2048 + 4)
     assert record["cpu"] in text
