@@ -38,6 +38,7 @@
     })
 
 #define FUS_X86_UNARY(Result, name, a) FUS_X86(Result, name " %1, %0", a, a, a)
+#define FUS_X86_NARROWING FUS_X86_UNARY
 #define FUS_X86_BINARY(name, a, b) FUS_X86(__typeof__(a), name " %2, %1, %0", a, b, b)
 #define FUS_X86_FMA(kind, a, b, c) \
     FUS_X86(__typeof__(a), "vmovaps %3, %0; vfmadd231" #kind " %2, %1, %0", a, b, c)

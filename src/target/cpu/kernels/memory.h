@@ -106,26 +106,26 @@ FUS_INLINE fus_index fus_first_lane(fus_i64v v)
 #define FUS_SCATTERED(T)                                                                     \
     FUS_INLINE fus_##T##v fus_load_strided_##T(const fus_##T *p, fus_index stride, int n)    \
     {                                                                                        \
-        fus_##T lanes[FUS_LANES] = {0};                                                      \
+        fus_##T elements[FUS_LANES] = {0};                                                   \
         for (int lane = 0; lane < n; lane++)                                                 \
-            lanes[lane] = p[lane * stride];                                                  \
-        return fus_load_##T(lanes, FUS_LANES);                                               \
+            elements[lane] = p[lane * stride];                                               \
+        return fus_load_##T(elements, FUS_LANES);                                            \
     }                                                                                        \
     FUS_INLINE fus_##T##v fus_gather_##T(const fus_##T *p, fus_i64v offsets, int n)          \
     {                                                                                        \
-        fus_##T lanes[FUS_LANES] = {0};                                                      \
+        fus_##T elements[FUS_LANES] = {0};                                                   \
         fus_i64 at[FUS_LANES];                                                               \
         fus_store_i64(at, offsets, FUS_LANES);                                               \
         for (int lane = 0; lane < n; lane++)                                                 \
-            lanes[lane] = p[at[lane]];                                                       \
-        return fus_load_##T(lanes, FUS_LANES);                                               \
+            elements[lane] = p[at[lane]];                                                    \
+        return fus_load_##T(elements, FUS_LANES);                                            \
     }                                                                                        \
     FUS_INLINE void fus_store_strided_##T(fus_##T *p, fus_index stride, fus_##T##v v, int n) \
     {                                                                                        \
-        fus_##T lanes[FUS_LANES];                                                            \
-        fus_store_##T(lanes, v, FUS_LANES);                                                  \
+        fus_##T elements[FUS_LANES];                                                         \
+        fus_store_##T(elements, v, FUS_LANES);                                               \
         for (int lane = 0; lane < n; lane++)                                                 \
-            p[lane * stride] = lanes[lane];                                                  \
+            p[lane * stride] = elements[lane];                                               \
     }
 
 FUS_SCATTERED(bool)

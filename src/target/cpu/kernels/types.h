@@ -94,7 +94,7 @@ typedef enum { FUS_TO_NEAREST, FUS_DOWNWARD, FUS_UPWARD, FUS_TOWARD_ZERO } fus_r
 
 FUS_INLINE void fus_copy_piece(char *to, const char *from, int bytes, int piece)
 {
-    int done = bytes & -2 * piece;
+    int done = bytes & (FUS_REGISTER_BYTES - 1) & -2 * piece;
     if (piece < FUS_REGISTER_BYTES && (bytes & piece))
         __builtin_memcpy(to + done, from + done, piece);
 }

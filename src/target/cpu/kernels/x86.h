@@ -20,12 +20,15 @@
 #define FUS_X86_SOURCE "vm"
 #endif
 
-#define FUS_X86_UNARY(Result, name, a)                               \
-    __extension__({                                                  \
-        Result result_;                                              \
-        __asm__(name " %1, %0" : "=v"(result_) : FUS_X86_SOURCE(a)); \
-        result_;                                                     \
+#define FUS_X86(Result, name, source, a)                     \
+    __extension__({                                          \
+        Result result_;                                      \
+        __asm__(name " %1, %0" : "=v"(result_) : source(a)); \
+        result_;                                             \
     })
+
+#define FUS_X86_UNARY(Result, name, a) FUS_X86(Result, name, FUS_X86_SOURCE, a)
+#define FUS_X86_NARROWING(Result, name, a) FUS_X86(Result, name, "v", a) /* Never from memory. */
 
 #define FUS_X86_BINARY(name, a, b)                                               \
     __extension__({                                                              \
@@ -168,7 +171,7 @@ FUS_INLINE fus_f32v fus_cast_f32_f16(fus_f16v a)
 
 FUS_INLINE fus_f16v fus_cast_f16_f32(fus_f32v a)
 {
-    fus_u16p packed = FUS_X86_UNARY(fus_u16p, "vcvtps2ph $0,", a);
+    fus_u16p packed = FUS_X86_NARROWING(fus_u16p, "vcvtps2ph $0,", a);
     return FUS_WIDEN(fus_f16v, "vpmovzxwd", packed);
 }
 
