@@ -20,3 +20,5 @@ add_test(NAME exports COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh
                               ${PROJECT_SOURCE_DIR}/include/fusile/fusile.h $<TARGET_FILE:fusile>)
 
 target_link_libraries(test_reference_rounding PRIVATE mpfr)
+
+add_subdirectory(vectors)
