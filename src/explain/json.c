@@ -33,6 +33,7 @@ static void write_candidate(const fus_tiling *tiling, const fus_cost *cost, fus_
     fus_json_ints(json, "tiles", tiling->schedule.tile, tiling->kernel->space.rank);
     fus_json_int(json, "vector_axis", tiling->schedule.vector_axis);
     fus_json_bool(json, "streaming", tiling->schedule.streams);
+    fus_json_bool(json, "prefetching", tiling->schedule.prefetches);
     fus_json_int(json, "threads", tiling->schedule.threads);
     fus_json_number(json, "predicted_us", cost->time / 1e3);
     fus_json_string(json, "limiting_pipe", fus_pipe_name(fus_limiting_pipe(cost)));

@@ -29,7 +29,8 @@ const char *fus_describe_tiling(const fus_tiling *tiling, fus_arena *arena)
         fus_write(&writer, "%s%" PRId64, a ? " x " : ", tiles of ", schedule->tile[a]);
     if (tiling->kernel->space.rank > 1 && schedule->vector_axis != FUS_NO_AXIS)
         fus_write(&writer, ", lanes on axis %d", schedule->vector_axis);
-    fus_write(&writer, "%s, %d thread%s", schedule->streams ? ", streaming" : "", schedule->threads,
+    fus_write(&writer, "%s%s, %d thread%s", schedule->prefetches ? ", prefetching" : "",
+              schedule->streams ? ", streaming" : "", schedule->threads,
               schedule->threads > 1 ? "s" : "");
     return fus_text(&writer);
 }
@@ -81,7 +82,10 @@ static void describe_step(const fus_tiling *tiling, const fus_step *step, fus_wr
     if (step->depth)
         fus_write(writer, " x %" PRId64, fus_tile_points(tiling, step->depth));
     for (uint32_t k = 0; k < step->slots.count; k++) {
-        fus_write(writer, "%s%s", k ? ", " : ": ", step->slots.items[k].is_written ? "to " : "");
+        fus_write(writer, "%s%s", k ? ", " : ": ",
+                  step->slots.items[k].is_written           ? "to "
+                  : step->slots.items[k].lanes == FUS_AHEAD ? "prefetching "
+                                                            : "");
         describe_slot(&step->slots.items[k], writer);
     }
     fus_line(writer, " */");

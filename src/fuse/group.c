@@ -145,8 +145,11 @@ fus_kernel fus_finish_group(const fus_groups *groups, const fus_group *group, fu
     fus_merge_axes(&kernel);
 
     for (uint32_t i = group->computed.count; i-- > 0;) {
-        const fus_origin *origin = fus_at(groups->graph, group->computed.items[i])->origin;
-        bool is_new = origin != NULL;
+        const fus_node *node = fus_at(groups->graph, group->computed.items[i]);
+        const fus_origin *origin = node->origin;
+        /* A view of a constant is shared by many operators, and bears the name of only the first.
+         */
+        bool is_new = origin && !(node->is_constant && node->op == FUS_OP_VIEW);
         for (uint32_t seen = 0; is_new && seen < kernel.origins.count; seen++)
             is_new = kernel.origins.items[seen] != origin;
         if (is_new)

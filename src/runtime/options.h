@@ -12,6 +12,7 @@ struct fus_options {
     const fus_isa *isa;
     char cc[PATH_MAX];
     char cache_dir[PATH_MAX]; /* Stays empty if the user has no home directory. */
+    uint32_t candidate;       /* As in fus_cpu_options; only tests and benchmarks set it. */
     int compile_seconds;      /* After which a C compiler is taken to hang. */
 };
 

@@ -40,6 +40,7 @@ static fus_status compile(void *job, fus_error *error)
     const fus_options *options = plan->options;
     const fus_cpu_options cpu = {.isa = options->isa,
                                  .threads = options->threads,
+                                 .candidate = options->candidate,
                                  .cache_dir = *options->cache_dir ? options->cache_dir : NULL};
     FUS_TRY(fus_fold_constants(&plan->graph, error));
     return fus_cpu_compile(&plan->graph, &cpu, &plan->executable, error);

@@ -5,6 +5,7 @@
  * as a row's mean. Its sweep then goes along them, and feeds the reductions of the next level.
  */
 #include "base/integer.h"
+#include "tile/prefetch.h"
 #include "tile/stage.h"
 
 /* Up to this many f32 terms in a chain stay within the bound on sums. */
@@ -360,4 +361,6 @@ void fus_arrange_steps(fus_tiling *tiling, fus_arena *arena)
         fus_close_stage(stager, &a.sweeps[level], &sweep);
         add_pass(stager, sweep);
     }
+    if (tiling->schedule.prefetches)
+        fus_add_prefetches(tiling, arena);
 }

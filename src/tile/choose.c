@@ -50,7 +50,8 @@ static fus_status choose(void *job, fus_error *error)
 {
     (void)error;
     choice *c = job;
-    *c->best = fus_rank_tilings(c->fusion, c->kernel, c->target, &c->scratch).items[0];
+    fus_candidates ranked = fus_rank_tilings(c->fusion, c->kernel, c->target, &c->scratch);
+    *c->best = ranked.items[c->target->candidate % ranked.count];
     return FUS_OK;
 }
 

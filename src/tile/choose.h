@@ -14,14 +14,15 @@ typedef FUS_LIST(fus_candidate) fus_candidates;
 typedef struct {
     fus_vector_unit unit;
     const fus_machine *machine;
-    int threads; /* The most that it may use. */
+    int threads;        /* The most that it may use. */
+    uint32_t candidate; /* Its rank in price, modulo their number. */
 } fus_tile_target;
 
 /* Every candidate, on the number of threads that suits it, cheapest first. */
 fus_candidates fus_rank_tilings(const fus_fusion *fusion, const fus_kernel *kernel,
                                 const fus_tile_target *target, fus_arena *arena);
 
-/* The cheapest. Only it stays in the arena. */
+/* The one that the target asks for. Only it stays in the arena. */
 fus_status fus_choose_tiling(const fus_fusion *fusion, const fus_kernel *kernel,
                              const fus_tile_target *target, fus_arena *arena, fus_candidate *best,
                              fus_error *error);

@@ -88,7 +88,8 @@ static fus_cost price_step(const pricer *p, const fus_pass *pass, const fus_step
     volume work = volume_of(p->tiling, pass, step);
     fus_cost cost = {.operations = work.points};
     for (uint32_t s = 0; s < step->slots.count; s++)
-        if (step->slots.items[s].place != FUS_AT_NO_PLACE)
+        if (step->slots.items[s].place != FUS_AT_NO_PLACE &&
+            step->slots.items[s].lanes != FUS_AHEAD)
             price_slot(p, step, &step->slots.items[s], &work, &cost);
 
     cost.busy[FUS_OVERHEAD] = work.calls * machine->call_time;

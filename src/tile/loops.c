@@ -5,7 +5,7 @@
 enum {
     LINE_BYTES = 64,
     ALIASING_BYTES = 512, /* Rows a multiple of this apart crowd into few sets of the cache. */
-    MOST_UNROLLED = 48,   /* Statements; beyond that the compiler spills, and takes long. */
+    MOST_UNROLLED = 24,   /* Statements; beyond that the compiler spills, and takes long. */
 };
 
 static int64_t lay_out(const fus_tiling *tiling, fus_axes axes, int64_t stride, fus_affine *at)
@@ -150,7 +150,7 @@ static void settle_body(fus_step *step, fus_arena *arena)
             step->has_segments |= step->slots.items[statement->access.buffer].streams;
     }
     step->scopes = scopes;
-    step->unroll = has_long_chain && per_vector <= MOST_UNROLLED ? 2 : 1;
+    step->unroll = has_long_chain && per_vector <= MOST_UNROLLED ? 4 : 1;
 }
 
 void fus_settle_loops(const fus_tiling *tiling, fus_step *step, fus_axes span, fus_arena *arena)

@@ -19,7 +19,7 @@ static void offer(lister *l, const fus_schedule *schedule)
     for (uint32_t s = 0; s < l->list.count; s++) {
         const fus_schedule *known = &l->list.items[s];
         if (known->vector_axis == schedule->vector_axis && known->stages == schedule->stages &&
-            known->streams == schedule->streams &&
+            known->streams == schedule->streams && known->prefetches == schedule->prefetches &&
             memcmp(known->tile, schedule->tile, sizeof known->tile) == 0)
             return;
     }
@@ -92,6 +92,9 @@ static int64_t footprint(const fus_kernel *kernel)
 static void offer_with_streaming(lister *l, fus_schedule schedule)
 {
     offer(l, &schedule);
+    schedule.prefetches = true;
+    if ((double)footprint(l->kernel) > l->machine->cache_bytes[FUS_L2])
+        offer(l, &schedule);
     schedule.streams = true;
     if ((double)footprint(l->kernel) > l->machine->cache_bytes[FUS_L3])
         offer(l, &schedule);
@@ -127,7 +130,8 @@ static void offer_tile(lister *l, int vector_axis, bool stages, int64_t width, i
 
 static void offer_tiles(lister *l, int vector_axis)
 {
-    static const int64_t widths[] = {64, 256, 2048, INT64_MAX}, budgets[] = {2048, 4096, 16384};
+    static const int64_t widths[] = {64, 256, 2048, INT64_MAX},
+                         budgets[] = {2048, 4096, 16384, 65536};
     int64_t extent = vector_axis == FUS_NO_AXIS ? 1 : l->kernel->space.dims[vector_axis];
     bool may_stage = crosswise_axes(l->kernel, vector_axis) != 0;
     /* Narrow tiles serve only to hold several rows: for a transpose, or for a second pass. */

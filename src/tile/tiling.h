@@ -22,6 +22,7 @@ typedef struct {
     int vector_axis; /* Along which lanes run, or FUS_NO_AXIS. */
     bool stages;     /* Operands that lie across the lanes are transposed through scratch. */
     bool streams;    /* The largest result bypasses the cache. */
+    bool prefetches; /* The next tile is fetched while this one is computed. */
     int threads;
 } fus_schedule;
 
@@ -33,7 +34,13 @@ typedef enum {
 } fus_place;
 
 /* How the lanes of one vector lie in an operand. */
-typedef enum { FUS_SCALAR, FUS_BROADCAST, FUS_CONTIGUOUS, FUS_STRIDED } fus_lanes;
+typedef enum {
+    FUS_SCALAR,
+    FUS_BROADCAST,
+    FUS_CONTIGUOUS,
+    FUS_STRIDED,
+    FUS_AHEAD, /* It has none: it is only prefetched, `access.stride` bytes for each vector. */
+} fus_lanes;
 
 /* An operand of a step. */
 typedef struct {

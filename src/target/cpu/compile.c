@@ -26,7 +26,8 @@ fus_tile_target fus_cpu_target(const fus_executable *executable, const fus_kerne
     return (fus_tile_target){
         {isa->lanes, contraction->block_rows, contraction->panel, contraction->run},
         &executable->machine,
-        executable->options.threads};
+        executable->options.threads,
+        executable->options.candidate};
 }
 
 static fus_step_function *routine_for(const fus_isa *isa, const fus_step *step)

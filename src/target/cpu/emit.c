@@ -171,13 +171,23 @@ static void emit_starts(const emitter *e, bool of_scalars)
             const char *type =
                 fus_format(e->writer->arena, "%sfus_%s *", slot->is_written ? "" : "const ",
                            fus_dtype_tag(slot->dtype));
-            fus_write(e->writer, "%sp%" PRIu32 " = (%s)o%" PRIu32 ".data + ", type, k, type, k);
+            fus_write(e->writer, "%sp%" PRIu32 " = (%s)o%" PRIu32 ".data + ",
+                      slot->lanes == FUS_AHEAD ? "const void *" : type, k, type, k);
         }
         fus_write(e->writer, "o%" PRIu32 ".origin", k);
         if (!of_scalars)
             fus_write(e->writer, " + r * o%" PRIu32 ".row", k);
         fus_line(e->writer, ";");
     }
+}
+
+static void emit_prefetches(const emitter *e)
+{
+    for (uint32_t k = 0; k < e->step->slots.count; k++)
+        for (int copy = 0; e->step->slots.items[k].lanes == FUS_AHEAD && copy < e->step->unroll;
+             copy++)
+            fus_line(e->writer, "p%" PRIu32 " = fus_prefetch(p%" PRIu32 ", o%" PRIu32 ".stride);",
+                     k, k, k);
 }
 
 /* Takes c to `end`. */
@@ -187,6 +197,7 @@ static void emit_column_loops(const emitter *e)
     int unroll = e->step->unroll;
     const char *stride = unroll > 1 ? fus_format(w->arena, "%d * FUS_LANES", unroll) : "FUS_LANES";
     fus_open(w, "for (; c + %s <= end; c += %s)", stride, stride);
+    emit_prefetches(e);
     emit_statements(&(emitter){e->step, w, .is_whole = true, .copies = unroll}, FUS_EACH_VECTOR);
     fus_close(w);
     fus_open(w, "while (c < end)");

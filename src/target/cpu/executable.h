@@ -10,6 +10,7 @@ typedef struct {
     const fus_isa *isa;
     int threads;
     const char *cache_dir; /* Where a calibration of this machine may be kept; may be NULL. */
+    uint32_t candidate;    /* Which tiling each kernel takes, by price: 0 but to test the model. */
 } fus_cpu_options;
 
 /* A generated function. Its source defines `fus_step_function FUS_STEP`, a macro for whatever name

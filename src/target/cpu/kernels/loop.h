@@ -45,6 +45,13 @@ FUS_INLINE void fus_align_stream(const void *element, fus_index size, fus_index 
         *end = c + head;
 }
 
+/* Asks for a cache line, and returns where to ask next. */
+FUS_INLINE const void *fus_prefetch(const void *address, fus_index pace)
+{
+    __builtin_prefetch(address, 0, 2);
+    return (const char *)address + pace;
+}
+
 /* How far a gather moves for an index that is the same in all lanes. */
 FUS_INLINE fus_index fus_gather_offset(const fus_operand *source, fus_i64v indices)
 {

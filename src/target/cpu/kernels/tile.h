@@ -6,6 +6,11 @@
 #ifndef FUS_KERNELS_TILE_H
 #define FUS_KERNELS_TILE_H
 
+/* Has GCC interleave the long dependent chains of an unrolled loop, as Clang does by itself. */
+#if defined(FUS_EMBEDDED) && !defined(__clang__)
+#pragma GCC optimize("schedule-insns", "sched-pressure", "fp-contract=off")
+#endif
+
 typedef __INT64_TYPE__ fus_index;
 
 /* Element (r, c) is data[origin + r * row + c * column]. An operand without data is that number
