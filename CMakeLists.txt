@@ -35,7 +35,7 @@ target_include_directories(fusile_core PUBLIC include src)
 target_link_libraries(fusile_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
 add_subdirectory(src)
 
-# libfusile exports what fusile.h marks with FUS_API, and nothing else.
+# libfusile exports what its headers mark with FUS_API, and nothing else.
 add_library(fusile SHARED include/fusile/fusile.h)
 target_include_directories(fusile PUBLIC include)
 target_link_libraries(fusile PRIVATE -Wl,--whole-archive fusile_core -Wl,--no-whole-archive)

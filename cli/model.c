@@ -26,14 +26,15 @@ static fus_status split_input(invocation *call, const char *word, size_t *index,
     return FUS_INVALID;
 }
 
-static fus_status read_npy(fus_arena *arena, const char *path, fus_tensor *tensor, fus_error *error)
+static fus_status read_npy(fus_arena *arena, const char *path, fus_dtype wanted, fus_tensor *tensor,
+                           fus_error *error)
 {
     size_t size = 0;
     errno = 0;
     const char *bytes = fus_read_up_to(arena, path, INT64_MAX, &size);
     if (!bytes)
         return fus_fail(error, FUS_SYSTEM, "%s", errno ? strerror(errno) : "not a regular file");
-    return parse_npy(arena, bytes, size, tensor, error);
+    return parse_npy(arena, bytes, size, wanted, tensor, error);
 }
 
 static fus_status read_input(invocation *call, const char *word, fus_error *error)
@@ -45,7 +46,8 @@ static fus_status read_input(invocation *call, const char *word, fus_error *erro
     if (call->inputs[index].dtype != FUS_NO_DTYPE)
         return fus_fail(error, FUS_INVALID, "input '%s' is given twice", name);
 
-    fus_status status = read_npy(&call->arena, path, &call->inputs[index], error);
+    fus_dtype wanted = fus_model_input(call->model, index)->dtype;
+    fus_status status = read_npy(&call->arena, path, wanted, &call->inputs[index], error);
     if (status != FUS_OK)
         fus_locate(error, "input '%s': %s", name, path);
     return status;

@@ -14,6 +14,8 @@
 #define MAGIC "\x93NUMPY"
 #define HOST_ORDER (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? '<' : '>')
 
+#define HIF8_DESCR "[('hifloat8', '|u1')]" /* That of Python's fusile.hifloat8. */
+
 enum { MAGIC_BYTES = sizeof MAGIC - 1, VERSION_BYTES = 2, HEADER_ALIGNMENT = 64 };
 
 typedef struct {
@@ -22,12 +24,13 @@ typedef struct {
     bool is_swapped, is_fortran;
 } header;
 
-/* A descr without its byte order. NumPy has no code for bfloat16, and saves it as raw bytes. */
+/* A descr without its byte order. A float that NumPy has no code for is saved as raw bytes. */
 static const char *type_code(fus_arena *arena, fus_dtype dtype)
 {
     static const char letters[] = {
         [FUS_BOOLEAN] = 'b', [FUS_SIGNED] = 'i', [FUS_UNSIGNED] = 'u', [FUS_FLOAT] = 'f'};
-    return fus_format(arena, "%c%zu", dtype == FUS_BF16 ? 'V' : letters[fus_dtype_kind(dtype)],
+    bool is_raw = dtype == FUS_BF16 || fus_is_float8(dtype);
+    return fus_format(arena, "%c%zu", is_raw ? 'V' : letters[fus_dtype_kind(dtype)],
                       fus_dtype_size(dtype));
 }
 
@@ -60,8 +63,13 @@ static fus_status expected(const char *what, const char *text, fus_error *error)
                     (int)fus_min(24, (int64_t)strcspn(text, "\n")), text);
 }
 
+/* out->dtype starts as the one that the model wants. */
 static fus_status parse_descr(fus_arena *arena, const char **text, header *out, fus_error *error)
 {
+    if (take(text, HIF8_DESCR)) {
+        out->dtype = FUS_HIF8;
+        return FUS_OK;
+    }
     if (take(text, "["))
         return fus_fail(error, FUS_UNSUPPORTED, "structured arrays are not supported");
     const char *descr = take_string(arena, text);
@@ -69,6 +77,16 @@ static fus_status parse_descr(fus_arena *arena, const char **text, header *out, 
         return expected("a dtype", *text, error);
     out->is_swapped = (*descr == '<' || *descr == '>') && *descr != HOST_ORDER;
     const char *code = descr + strspn(descr, "<>|=");
+    if (strcmp(code, "f1") == 0) { /* What numpy.save calls it, and numpy.load refuses. */
+        out->dtype = FUS_F8E5M2;
+        return FUS_OK;
+    }
+    if (strcmp(code, "V1") == 0)
+        return fus_is_float8(out->dtype)
+                   ? FUS_OK
+                   : fus_fail(error, FUS_INVALID,
+                              "dtype '%s' stands for an 8-bit float, but the input is %s", descr,
+                              fus_dtype_name(out->dtype));
 #define AS_ID(id, ...) FUS_##id,
     static const fus_dtype dtypes[] = {FUS_DTYPES(AS_ID)};
 #undef AS_ID
@@ -191,12 +209,12 @@ static void *read_elements(fus_arena *arena, const header *head, const char *sou
     return elements;
 }
 
-fus_status parse_npy(fus_arena *arena, const void *bytes, size_t size, fus_tensor *tensor,
-                     fus_error *error)
+fus_status parse_npy(fus_arena *arena, const void *bytes, size_t size, fus_dtype wanted,
+                     fus_tensor *tensor, fus_error *error)
 {
     const char *text = NULL;
     size_t offset = 0;
-    header head = {0};
+    header head = {.dtype = wanted};
     FUS_TRY(parse_preamble(arena, bytes, size, &text, &offset, error));
     FUS_TRY(parse_header(arena, text, &head, error));
 
@@ -218,9 +236,10 @@ const char *npy_header(fus_arena *arena, const fus_tensor *tensor, size_t *size)
     fus_writer text = {.arena = arena};
     fus_write(&text, "%s\x01%c..", MAGIC, 0); /* Format 1.0, and room for the length. */
     size_t start = text.length;
-    fus_write(&text, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-              fus_dtype_size(tensor->dtype) == 1 ? '|' : HOST_ORDER,
-              type_code(arena, tensor->dtype));
+    int order = fus_dtype_size(tensor->dtype) == 1 ? '|' : HOST_ORDER;
+    const char *descr = fus_format(arena, "'%c%s'", order, type_code(arena, tensor->dtype));
+    fus_write(&text, "{'descr': %s, 'fortran_order': False, 'shape': (",
+              tensor->dtype == FUS_HIF8 ? HIF8_DESCR : descr);
     for (int i = 0; i < tensor->rank; i++)
         fus_write(&text, "%s%" PRId64, i ? ", " : "", tensor->shape[i]);
     fus_write(&text, "%s), }", tensor->rank == 1 ? "," : "");

@@ -52,6 +52,10 @@ typedef enum {
     FUS_U32 = 12,
     FUS_U64 = 13,
     FUS_BF16 = 16,
+    FUS_F8E4M3FN = 17,
+    FUS_F8E5M2 = 19,
+    FUS_F8E8M0 = 24,
+    FUS_HIF8 = 34, /* HiFloat8, which ONNX lacks. */
 } fus_dtype;
 
 /* NumPy's name for the dtype, such as "float32"; NULL if the number names none. */

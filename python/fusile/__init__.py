@@ -5,10 +5,11 @@ outputs = model.run({"x": x})
 """
 
 from fusile import _native
+from fusile._arrays import hifloat8
 from fusile._errors import Error, UnsupportedError
 from fusile._model import Model, Port, load
 
-__all__ = ["Error", "Model", "Port", "UnsupportedError", "load", "stats"]
+__all__ = ["Error", "Model", "Port", "UnsupportedError", "hifloat8", "load", "stats"]
 __version__ = _native.version
 
 

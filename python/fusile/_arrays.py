@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16")
+import ml_dtypes  # noqa: F401  (teaches NumPy names such as "bfloat16")
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,16 +10,24 @@ from fusile._errors import Error, UnsupportedError
 
 _DLPACK_CPU = 1
 
+hifloat8: np.dtype[Any] = np.dtype([("hifloat8", "u1")])
+"""The dtype of HiFloat8 arrays. NumPy has no such number, so each element is a record of a code."""
+
 _numbers: dict[np.dtype[Any], int] = {}
 _max_rank = 0
+
+
+def dtype_named(name: str) -> np.dtype[Any]:
+    """NumPy's dtype for one of the library's."""
+    return hifloat8 if name == "hifloat8" else np.dtype(name)
 
 
 def register(names: dict[int, str], max_rank: int) -> tuple[np.dtype[Any] | None, ...]:
     """Learns the library's dtypes and limit, and returns NumPy's dtypes indexed by its numbers."""
     global _max_rank
     _max_rank = max_rank
-    _numbers.update({np.dtype(name): number for number, name in names.items()})
-    return tuple(np.dtype(names[n]) if n in names else None for n in range(max(names) + 1))
+    _numbers.update({dtype_named(name): number for number, name in names.items()})
+    return tuple(dtype_named(names[n]) if n in names else None for n in range(max(names) + 1))
 
 
 def export_dlpack(name: str, array: Any) -> object:

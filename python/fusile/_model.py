@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fusile import _native
+from fusile._arrays import dtype_named
 from fusile._errors import Error
 
 _Path = str | os.PathLike[str]
@@ -25,7 +26,7 @@ class Port(NamedTuple):
 
 
 def _port(name: str, dtype: str | None, shape: _Shape | None, optional: bool) -> Port:
-    return Port(name, np.dtype(dtype) if dtype else None, shape, optional)
+    return Port(name, dtype_named(dtype) if dtype else None, shape, optional)
 
 
 class Model(_native.Model):

@@ -5,7 +5,8 @@
 
 #include <dlpack/dlpack.h>
 
-enum { DLPACK_BOOL = 6 }; /* kDLBool, which headers before DLPack 0.8 lack. */
+/* Type codes that older headers of DLPack lack. */
+enum { DLPACK_BOOL = 6, DLPACK_E4M3FN = 10, DLPACK_E5M2 = 12, DLPACK_E8M0 = 14 };
 
 static PyObject *ndarray_type, *storage_type, *numpy_dtypes, *export_dlpack, *normalize;
 
@@ -72,10 +73,14 @@ static fus_dtype dlpack_dtype(DLDataType type)
                                                   [kDLUInt] = FUS_UNSIGNED,
                                                   [kDLFloat] = FUS_FLOAT,
                                                   [DLPACK_BOOL] = FUS_BOOLEAN};
-    if (type.lanes != 1 || type.bits % 8)
+    static const fus_dtype named[UINT8_MAX + 1] = {[kDLBfloat] = FUS_BF16,
+                                                   [DLPACK_E4M3FN] = FUS_F8E4M3FN,
+                                                   [DLPACK_E5M2] = FUS_F8E5M2,
+                                                   [DLPACK_E8M0] = FUS_F8E8M0};
+    if (type.lanes != 1 || type.bits % 8 || (type.code == kDLFloat && type.bits == 8))
         return FUS_NO_DTYPE;
-    if (type.code == kDLBfloat && type.bits == 16)
-        return FUS_BF16;
+    if (fus_dtype_size(named[type.code]) * 8 == type.bits)
+        return named[type.code];
     return fus_dtype_of(kinds[type.code], type.bits / 8);
 }
 
@@ -115,7 +120,7 @@ bool borrow_array(PyObject *array, PyObject *name, fus_tensor *tensor, array_loa
 {
     if (PyObject_CheckBuffer(array)) {
         if (PyObject_GetBuffer(array, &loan->buffer, PyBUF_RECORDS_RO) != 0)
-            PyErr_Clear(); /* NumPy has no buffer format for bfloat16. */
+            PyErr_Clear(); /* NumPy has no buffer format for the types of ml_dtypes. */
         else if (read_buffer(tensor, loan))
             return true;
     } else {

@@ -56,9 +56,10 @@ static void draw(const sample *self)
     uint64_t state = self->seed;
     for (int64_t i = 0; i < self->count; i++) {
         uint64_t random = next_random(&state);
-        uint64_t bits = fus_is(dtype, FUS_FLOAT)
-                            ? fus_encode_float(dtype, (double)(int64_t)random * 0x1p-63)
-                            : (uint64_t)draw_integer(self, i, random);
+        /* E8M0 has no sign. */
+        double real = (double)(int64_t)(dtype == FUS_F8E8M0 ? random >> 1 : random) * 0x1p-63;
+        uint64_t bits = fus_is(dtype, FUS_FLOAT) ? fus_encode_float(dtype, real)
+                                                 : (uint64_t)draw_integer(self, i, random);
         fus_set_element(self->tensor->data, dtype, i, bits);
     }
 }

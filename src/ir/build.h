@@ -42,6 +42,9 @@ fus_ref fus_binary(fus_graph *graph, fus_op op, fus_ref a, fus_ref b);
 fus_ref fus_ternary(fus_graph *graph, fus_op op, fus_ref a, fus_ref b, fus_ref c);
 /* Between any two dtypes, rounding once. To bool it is x != 0. */
 fus_ref fus_cast(fus_graph *graph, fus_ref x, fus_dtype dtype);
+/* The same, but what is beyond the dtype's finite range gives the nearer end of it. NaN gives 0 in
+ * HiFloat8, as it does in integers. */
+fus_ref fus_saturating_cast(fus_graph *graph, fus_ref x, fus_dtype dtype);
 fus_ref fus_bitcast(fus_graph *graph, fus_ref x, fus_dtype dtype);
 /* x in its carrier type. */
 fus_ref fus_widen(fus_graph *graph, fus_ref x);

@@ -66,10 +66,18 @@ static fus_ref f32_on_the_way_to(fus_graph *graph, fus_ref x, fus_dtype dtype)
     fus_dtype from = fus_at(graph, x)->dtype;
     if (from == FUS_F64)
         return f64_to_odd_f32(graph, x);
-    /* An integer that f32 cannot hold overflows f16 however it is rounded. */
-    if (dtype == FUS_BF16 && fus_is(from, FUS_INTEGER) && fus_dtype_size(from) >= 4)
+    /* An integer that f32 cannot hold overflows a short range however it is rounded. */
+    if (fus_largest_float(dtype) > 0x1p24 && fus_is(from, FUS_INTEGER) && fus_dtype_size(from) >= 4)
         return f64_to_odd_f32(graph, integer_to_odd_f64(graph, x));
     return primitive_cast(graph, fus_widen(graph, x), FUS_F32);
+}
+
+/* x in the carrier of `dtype`, ready to be narrowed. */
+static fus_ref carried_toward(fus_graph *graph, fus_ref x, fus_dtype dtype)
+{
+    if (fus_is(dtype, FUS_FLOAT) && fus_carrier(dtype) != dtype)
+        return f32_on_the_way_to(graph, x, dtype);
+    return primitive_cast(graph, fus_widen(graph, x), fus_carrier(dtype));
 }
 
 fus_ref fus_cast(fus_graph *graph, fus_ref x, fus_dtype dtype)
@@ -88,10 +96,70 @@ fus_ref fus_cast(fus_graph *graph, fus_ref x, fus_dtype dtype)
         return fus_unary(graph, FUS_OP_NOT,
                          fus_binary(graph, FUS_OP_EQ, fus_widen(graph, x), zero));
     }
-    fus_ref carried = dtype == FUS_F16 || dtype == FUS_BF16
-                          ? f32_on_the_way_to(graph, x, dtype)
-                          : primitive_cast(graph, fus_widen(graph, x), fus_carrier(dtype));
-    return primitive_cast(graph, carried, dtype);
+    return primitive_cast(graph, carried_toward(graph, x, dtype), dtype);
+}
+
+/* Saturation */
+
+static uint64_t highest_integer(fus_dtype dtype)
+{
+    return UINT64_MAX >> (64 - 8 * fus_dtype_size(dtype) + fus_is(dtype, FUS_SIGNED));
+}
+
+static int64_t lowest_integer(fus_dtype dtype)
+{
+    return fus_is(dtype, FUS_SIGNED) ? -(int64_t)highest_integer(dtype) - 1 : 0;
+}
+
+static fus_ref bounded(fus_graph *graph, fus_ref x, fus_op extreme, double bound)
+{
+    return fus_binary(graph, extreme, x, fus_float(graph, fus_at(graph, x)->dtype, bound));
+}
+
+static fus_ref saturate_to_float(fus_graph *graph, fus_ref x, fus_dtype dtype)
+{
+    double largest = fus_largest_float(dtype);
+    x = bounded(graph, carried_toward(graph, x, dtype), FUS_OP_MIN, largest);
+    x = bounded(graph, x, FUS_OP_MAX, dtype == FUS_F8E8M0 ? 1 / largest : -largest);
+    if (dtype == FUS_HIF8) {
+        fus_ref is_number = fus_binary(graph, FUS_OP_EQ, x, x);
+        x = fus_ternary(graph, FUS_OP_SELECT, is_number, x, fus_float(graph, FUS_F32, 0));
+    }
+    return fus_cast(graph, x, dtype);
+}
+
+static fus_ref saturate_float_to_integer(fus_graph *graph, fus_ref x, fus_dtype dtype)
+{
+    uint64_t highest = highest_integer(dtype);
+    x = bounded(graph, x, FUS_OP_MAX, (double)lowest_integer(dtype));
+    if (fus_dtype_size(dtype) < 4)
+        return fus_cast(graph, bounded(graph, x, FUS_OP_MIN, (double)highest), dtype);
+    /* The float may not hold the highest integer, but it does the power of two above. */
+    fus_ref beyond = fus_float(graph, fus_at(graph, x)->dtype, (double)highest + 1);
+    fus_ref is_beyond = fus_binary(graph, FUS_OP_LE, beyond, x);
+    fus_ref limit = fus_scalar_bits(graph, dtype, highest);
+    return fus_ternary(graph, FUS_OP_SELECT, is_beyond, limit, fus_cast(graph, x, dtype));
+}
+
+static fus_ref saturate_integer(fus_graph *graph, fus_ref x, fus_dtype dtype)
+{
+    fus_dtype from = fus_at(graph, x)->dtype;
+    if (lowest_integer(from) < lowest_integer(dtype))
+        x = fus_binary(graph, FUS_OP_MAX, x, fus_int(graph, from, lowest_integer(dtype)));
+    if (highest_integer(from) > highest_integer(dtype))
+        x = fus_binary(graph, FUS_OP_MIN, x, fus_scalar_bits(graph, from, highest_integer(dtype)));
+    return fus_cast(graph, x, dtype);
+}
+
+fus_ref fus_saturating_cast(fus_graph *graph, fus_ref x, fus_dtype dtype)
+{
+    fus_dtype from = fus_at(graph, x)->dtype;
+    if (!fus_is(from, FUS_NUMBER) || !fus_is(dtype, FUS_NUMBER))
+        return fus_cast(graph, x, dtype);
+    if (fus_is(dtype, FUS_FLOAT))
+        return saturate_to_float(graph, x, dtype);
+    return fus_is(from, FUS_FLOAT) ? saturate_float_to_integer(graph, fus_widen(graph, x), dtype)
+                                   : saturate_integer(graph, fus_widen(graph, x), dtype);
 }
 
 fus_ref fus_bitcast(fus_graph *graph, fus_ref x, fus_dtype dtype)

@@ -2,6 +2,8 @@
 
 #include "base/integer.h"
 
+#include <float.h>
+
 typedef struct {
     const char *tag, *name;
     size_t bytes;
@@ -52,4 +54,15 @@ fus_dtype fus_dtype_of(fus_kind kind, size_t bytes)
         if (fus_dtype_kind(dtypes[i]) == kind && fus_dtype_size(dtypes[i]) == bytes)
             return dtypes[i];
     return FUS_NO_DTYPE;
+}
+
+const fus_float_format *fus_format_of(fus_dtype dtype)
+{
+    static const fus_float_format formats[] = {
+        [FUS_F16] = {10, -14, 65504, true},       [FUS_BF16] = {7, -126, 0x1.fep127, true},
+        [FUS_F32] = {23, -126, FLT_MAX, true},    [FUS_F64] = {52, -1022, DBL_MAX, true},
+        [FUS_F8E4M3FN] = {3, -6, 448, false},     [FUS_F8E5M2] = {2, -14, 57344, true},
+        [FUS_F8E8M0] = {0, -127, 0x1p127, false}, [FUS_HIF8] = {3, -22, 32768, true},
+    };
+    return &formats[dtype];
 }

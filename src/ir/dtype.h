@@ -35,7 +35,11 @@ typedef enum {
     X(F16,  f16,  "float16",  FUS_FLOAT,    2, F32)  \
     X(BF16, bf16, "bfloat16", FUS_FLOAT,    2, F32)  \
     X(F32,  f32,  "float32",  FUS_FLOAT,    4, F32)  \
-    X(F64,  f64,  "float64",  FUS_FLOAT,    8, F64)
+    X(F64,  f64,  "float64",  FUS_FLOAT,    8, F64)  \
+    X(F8E4M3FN, e4m3, "float8_e4m3fn",  FUS_FLOAT, 1, F32) \
+    X(F8E5M2,   e5m2, "float8_e5m2",    FUS_FLOAT, 1, F32) \
+    X(F8E8M0,   e8m0, "float8_e8m0fnu", FUS_FLOAT, 1, F32) \
+    X(HIF8,     hif8, "hifloat8",       FUS_FLOAT, 1, F32)
 /* clang-format on */
 
 /* The first dtype above of this kind and width, or FUS_NO_DTYPE. */
@@ -49,4 +53,24 @@ fus_dtype fus_carrier(fus_dtype dtype);
 static inline bool fus_is(fus_dtype dtype, unsigned kinds)
 {
     return fus_dtype_kind(dtype) & kinds;
+}
+
+static inline bool fus_is_float8(fus_dtype dtype)
+{
+    return fus_is(dtype, FUS_FLOAT) && fus_dtype_size(dtype) == 1;
+}
+
+typedef struct {
+    int fraction_bits;   /* HiFloat8 has so many only from 2^-3 to 2^4. */
+    int lowest_exponent; /* Below this power of two, values are evenly spaced. */
+    double largest;
+    bool has_infinity;
+} fus_float_format;
+
+/* These take a float. */
+const fus_float_format *fus_format_of(fus_dtype dtype);
+
+static inline double fus_largest_float(fus_dtype dtype)
+{
+    return fus_format_of(dtype)->largest;
 }

@@ -22,7 +22,8 @@ typedef enum {
  * - select(condition, a, b) takes a bool, and a and b of any one dtype, whose bits it preserves.
  * - cast goes between a narrow type and its carrier, or between numeric carriers. Floats round to
  *   nearest even and integers wrap. From float to integer it truncates, clamps to the range of i64
- *   (u64 for a u64 result), then wraps; NaN gives 0.
+ *   (u64 for a u64 result), then wraps; NaN gives 0. HiFloat8 and E8M0 round ties away from zero.
+ *   Where a float has no infinity, overflow gives NaN; so does, in E8M0, anything not above zero.
  * - bitcast goes between numeric types of one width.
  */
 /* clang-format off */

@@ -13,12 +13,14 @@ typedef uint64_t fus_dtypes;
 
 #define FUS_ONLY(id) (UINT64_C(1) << FUS_##id)
 #define FUS_FLOATS (FUS_ONLY(F16) | FUS_ONLY(BF16) | FUS_ONLY(F32) | FUS_ONLY(F64))
+#define FUS_FLOAT8S (FUS_ONLY(F8E4M3FN) | FUS_ONLY(F8E5M2) | FUS_ONLY(F8E8M0) | FUS_ONLY(HIF8))
+#define FUS_ALL_FLOATS (FUS_FLOATS | FUS_FLOAT8S)
 #define FUS_INDICES (FUS_ONLY(I32) | FUS_ONLY(I64))
 #define FUS_SIGNED_INTS (FUS_ONLY(I8) | FUS_ONLY(I16) | FUS_INDICES)
 #define FUS_UNSIGNED_INTS (FUS_ONLY(U8) | FUS_ONLY(U16) | FUS_ONLY(U32) | FUS_ONLY(U64))
 #define FUS_INTS (FUS_SIGNED_INTS | FUS_UNSIGNED_INTS)
 #define FUS_NUMBERS (FUS_INTS | FUS_FLOATS)
-#define FUS_ALL_DTYPES (FUS_NUMBERS | FUS_ONLY(BOOL))
+#define FUS_ALL_DTYPES (FUS_NUMBERS | FUS_FLOAT8S | FUS_ONLY(BOOL))
 
 /* A slot's form is FUS_T or a set of dtypes, and may have one of the other two marks. */
 #define FUS_T (UINT64_C(1) << 61)        /* All such slots share one of the row's dtypes. */

@@ -129,23 +129,13 @@ void fus_lacks(fus_program *program, const char *format, ...)
 
 fus_dtype fus_dtype_numbered(fus_program *program, int64_t number)
 {
-    static const char *const names[] = {[8] = "string",
-                                        [14] = "complex64",
-                                        [15] = "complex128",
-                                        [17] = "float8_e4m3fn",
-                                        [18] = "float8_e4m3fnuz",
-                                        [19] = "float8_e5m2",
-                                        [20] = "float8_e5m2fnuz",
-                                        [21] = "uint4",
-                                        [22] = "int4",
-                                        [23] = "float4_e2m1fn",
-                                        [24] = "float8_e8m0fnu",
-                                        [25] = "uint2",
-                                        [26] = "int2"};
-    bool is_listed = number >= 0 && number < FUS_COUNT(names);
-    if (is_listed && fus_dtype_name((fus_dtype)number))
+    static const char *const names[] = {
+        [8] = "string",           [14] = "complex64", [15] = "complex128", [18] = "float8_e4m3fnuz",
+        [20] = "float8_e5m2fnuz", [21] = "uint4",     [22] = "int4",       [23] = "float4_e2m1fn",
+        [25] = "uint2",           [26] = "int2"};
+    if (number >= 0 && number <= INT32_MAX && fus_dtype_name((fus_dtype)number))
         return (fus_dtype)number;
-    if (is_listed && names[number])
+    if (number >= 0 && number < FUS_COUNT(names) && names[number])
         fus_lacks(program, "dtype %s", names[number]);
     else
         fus_lacks(program, "dtype number %" PRId64, number);

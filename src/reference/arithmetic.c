@@ -1,73 +1,10 @@
 #include "reference/arithmetic.h"
 
-#include "base/integer.h"
-
 #include <math.h>
-
-typedef union {
-    uint64_t bits;
-    float single;
-    double wide;
-} element;
 
 static int width_of(fus_dtype dtype)
 {
     return 8 * (int)fus_dtype_size(dtype);
-}
-
-/* A 16-bit float: a sign, a biased exponent and a fraction. */
-typedef struct {
-    int fraction_bits, lowest_exponent;
-    int64_t infinity;
-} narrow_format;
-
-enum { NARROW_SIGN = 0x8000 };
-
-static narrow_format format_of(fus_dtype dtype)
-{
-    return dtype == FUS_F16 ? (narrow_format){10, -14, 0x7c00} : (narrow_format){7, -126, 0x7f80};
-}
-
-static double decode_narrow(narrow_format format, uint64_t bits)
-{
-    int64_t magnitude = (int64_t)(bits % NARROW_SIGN);
-    int64_t binade = fus_max((magnitude >> format.fraction_bits) - 1, 0);
-    int64_t units = magnitude - (binade << format.fraction_bits);
-    double value =
-        ldexp((double)units, (int)binade + format.lowest_exponent - format.fraction_bits);
-    if (magnitude >= format.infinity)
-        value = magnitude == format.infinity ? INFINITY : NAN;
-    return bits & NARROW_SIGN ? -value : value;
-}
-
-static uint64_t encode_narrow(narrow_format format, double value)
-{
-    int64_t magnitude = format.infinity;
-    if (isnan(value)) {
-        magnitude |= 1 << (format.fraction_bits - 1);
-    } else if (isfinite(value)) {
-        /* Count units in the last place. One that rounds up to the next binade carries into it. */
-        int exponent = (int)fus_max(ilogb(value), format.lowest_exponent);
-        int64_t units = llrint(ldexp(fabs(value), format.fraction_bits - exponent));
-        int64_t binade = exponent - format.lowest_exponent;
-        magnitude = fus_min((binade << format.fraction_bits) + units, format.infinity);
-    }
-    return (uint64_t)magnitude | (signbit(value) ? NARROW_SIGN : 0);
-}
-
-double fus_decode_float(fus_dtype dtype, uint64_t bits)
-{
-    if (dtype == FUS_F32)
-        return (element){bits}.single;
-    return dtype == FUS_F64 ? (element){bits}.wide : decode_narrow(format_of(dtype), bits);
-}
-
-uint64_t fus_encode_float(fus_dtype dtype, double value)
-{
-    if (dtype == FUS_F32)
-        return (uint32_t)(element){.single = (float)value}.bits;
-    return dtype == FUS_F64 ? (element){.wide = value}.bits
-                            : encode_narrow(format_of(dtype), value);
 }
 
 bool fus_encodes_nan(fus_dtype dtype, uint64_t bits)

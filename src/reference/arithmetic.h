@@ -5,7 +5,7 @@
 
 /* The value of a float of any width. Exact. */
 double fus_decode_float(fus_dtype dtype, uint64_t bits);
-/* The nearest float of that width, ties to even. */
+/* The float of that dtype which a cast gives. */
 uint64_t fus_encode_float(fus_dtype dtype, double value);
 /* False for any dtype that is not a float. */
 bool fus_encodes_nan(fus_dtype dtype, uint64_t bits);

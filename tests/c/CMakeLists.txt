@@ -17,7 +17,7 @@ foreach(source IN LISTS tests)
 endforeach()
 
 add_test(NAME exports COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh
-                              ${PROJECT_SOURCE_DIR}/include/fusile/fusile.h $<TARGET_FILE:fusile>)
+                              ${PROJECT_SOURCE_DIR}/include/fusile $<TARGET_FILE:fusile>)
 
 target_link_libraries(test_reference_rounding PRIVATE mpfr)
 

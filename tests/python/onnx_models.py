@@ -39,3 +39,41 @@ def run_node(op, *operands, **options):
     model, inputs = single_node(op, *operands, **options)
     results = list(fusile.load(model.SerializeToString()).run(inputs).values())
     return results[0] if len(results) == 1 else results
+
+
+class Graph:
+    """Many nodes in one model, which saves compiling. Each result is an output.
+
+    With `folded`, arrays are constants, so the reference interpreter computes it all.
+    """
+
+    def __init__(self, folded=False):
+        self.folded, self.arrays, self.nodes = folded, {}, []
+
+    def add(self, op, *operands, results=1, **attributes):
+        """An operand is an array or an earlier result. `op` may start with a domain and a dot."""
+        names = [x if isinstance(x, str) else f"x{id(x)}" for x in operands]
+        self.arrays |= {f"x{id(x)}": x for x in operands if not isinstance(x, str)}
+        outputs = [f"y{len(self.nodes)}_{i}" for i in range(results)]
+        domain, _, op = op.rpartition(".")
+        self.nodes.append(helper.make_node(op, names, outputs, domain=domain, **attributes))
+        return outputs[0]
+
+    def run(self, **options):
+        outputs = [name for node in self.nodes for name in node.output]
+        model = model_of(self.nodes, {}, outputs=outputs, opset=26)
+        model.opset_import.append(helper.make_opsetid("hfusion", 1))
+        for name, x in self.arrays.items():
+            number = dtype_number(x.dtype)
+            if self.folded:
+                model.graph.initializer.add(
+                    name=name, data_type=number, dims=x.shape, raw_data=x.tobytes()
+                )
+            else:
+                model.graph.input.append(helper.make_tensor_value_info(name, number, x.shape))
+        loaded = fusile.load(model.SerializeToString(), **options)
+        return list(loaded.run({} if self.folded else self.arrays).values())
+
+
+def dtype_number(dtype):
+    return 34 if dtype == fusile.hifloat8 else helper.np_dtype_to_tensor_dtype(np.dtype(dtype))

@@ -19,6 +19,7 @@ OPERATORS = set(re.findall(r"^\| (\w+) \| \d+ \|", MANUAL, re.MULTILINE))
 DTYPES = {
     getattr(TensorProto, name)
     for name in ["BOOL", "FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE"]
+    + ["FLOAT8E4M3FN", "FLOAT8E5M2", "FLOAT8E8M0"]
     + [f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
 }
 RANDOM = {f"test_training_dropout{form}" for form in ("", "_default", "_default_mask", "_mask")}

@@ -57,8 +57,8 @@ const fus_operator fus_logic_operators[] = {
     FUS_BROADCASTING_ROWS("Greater", 1, FUS_NUMBERS,    .outputs = truth, REVERSED(LT)),
     {"LessOrEqual",    12, FUS_NUMBERS, fus_slots_ab, truth, BINARY(LE)},
     {"GreaterOrEqual", 12, FUS_NUMBERS, fus_slots_ab, truth, REVERSED(LE)},
-    {"IsNaN",          9,  FUS_FLOATS,  fus_slots_x,  truth, .lower = lower_is_nan},
-    {"IsInf",          10, FUS_FLOATS,  fus_slots_x,  truth, .lower = lower_is_inf,
+    {"IsNaN",          9,  FUS_ALL_FLOATS, fus_slots_x,  truth, .lower = lower_is_nan},
+    {"IsInf",          10, FUS_ALL_FLOATS, fus_slots_x,  truth, .lower = lower_is_inf,
      .attributes = "detect_negative detect_positive"},
 
     FUS_BROADCASTING_ROWS("And", 1, FUS_ONLY(BOOL), BINARY(AND)),

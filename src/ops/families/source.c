@@ -1,11 +1,11 @@
 /* Constants, sequences, casts and copies. */
+#include "ops/convert.h"
 #include "ops/lowering.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-/* Every result is cast to its slot's dtype, so this is Cast too. */
 static fus_ref lower_identity(fus_graph *graph, fus_lowering *node)
 {
     (void)graph;
@@ -16,6 +16,30 @@ static int64_t dtype_from_to(const fus_call *node, uint32_t slot, int64_t declar
 {
     (void)slot;
     return fus_dtype_attribute(node, "to", declared);
+}
+
+static fus_ref cast_to_e8m0(fus_graph *graph, fus_lowering *node, fus_ref x, bool saturates)
+{
+    static const fus_round_mode modes[] = {FUS_ROUND_MODE_CEIL, FUS_ROUND_MODE_FLOOR,
+                                           FUS_ROUND_MODE_ROUND};
+    fus_round_mode mode = modes[fus_choice(node, "round_mode", "up down nearest")];
+    fus_ref rounded = fus_round_cast(graph, x, FUS_F8E8M0, mode, saturates);
+    if (saturates)
+        return rounded;
+    fus_ref real = fus_cast(graph, x, fus_type_of(graph, x) == FUS_F64 ? FUS_F64 : FUS_F32);
+    fus_ref is_tiny = fus_with(graph, real, FUS_OP_LT, 0x1p-127);
+    return fus_select(graph, is_tiny, fus_like(graph, rounded, NAN), rounded);
+}
+
+/* The optional attributes bear only on 8-bit floats. */
+static fus_ref lower_cast(fus_graph *graph, fus_lowering *node)
+{
+    fus_ref x = fus_operand(node, 0);
+    fus_dtype to = node->program->values.items[node->call->outputs.items[0].index].dtype;
+    bool saturates = fus_is_float8(to) && fus_flag(node, "saturate", true);
+    if (to == FUS_F8E8M0)
+        return cast_to_e8m0(graph, node, x, saturates);
+    return saturates ? fus_saturating_cast(graph, x, to) : fus_cast(graph, x, to);
 }
 
 static fus_ref lower_bit_cast(fus_graph *graph, fus_lowering *node)
@@ -156,11 +180,10 @@ static const fus_slot floats[] = {{"output", FUS_ONLY(F32)}, {0}};
 /* clang-format off */
 const fus_operator fus_source_operators[] = {
     {"Identity", 1, FUS_ALL_DTYPES, fus_slots_x, .lower = lower_identity},
-    /* The optional attributes of casts bear only on 8-bit floats. */
     {"Cast", 6, FUS_ALL_DTYPES, fus_slots_x, .required = "to", .attributes = "saturate round_mode",
-     .infer_dtype = dtype_from_to, .lower = lower_identity},
+     .infer_dtype = dtype_from_to, .lower = lower_cast},
     {"CastLike", 15, FUS_ALL_DTYPES, FUS_SLOTS({"input", FUS_ALL_DTYPES}, {"target_type", FUS_T}),
-     .attributes = "saturate round_mode", .lower = lower_identity},
+     .attributes = "saturate round_mode", .lower = lower_cast},
     {"BitCast", 26, FUS_ALL_DTYPES, fus_slots_x, .required = "to",
      .infer_dtype = dtype_from_to, .lower = lower_bit_cast},
 

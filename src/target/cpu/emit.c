@@ -16,6 +16,12 @@ static const fus_statement *statement_at(const emitter *e, uint32_t index)
     return &e->step->body.items[index];
 }
 
+/* To all but a cast, an 8-bit float is just its code. */
+static const char *tag_of(fus_dtype dtype)
+{
+    return fus_dtype_tag(fus_is_float8(dtype) ? FUS_U8 : dtype);
+}
+
 static const fus_slot *slot_of(const emitter *e, const fus_statement *statement)
 {
     return &e->step->slots.items[statement->access.buffer];
@@ -52,7 +58,7 @@ static const char *position(const emitter *e, const fus_statement *statement, in
 static void emit_read(const emitter *e, const fus_statement *read, int copy)
 {
     fus_writer *w = e->writer;
-    const char *tag = fus_dtype_tag(read->dtype), *from = position(e, read, copy);
+    const char *tag = tag_of(read->dtype), *from = position(e, read, copy);
     uint32_t k = read->access.buffer, index = read->args[0];
     if (index && e->step->scopes[index] == FUS_EACH_VECTOR) {
         fus_write(w, "fus_gather_%s(%s, fus_gather_offsets(&o%" PRIu32 ", %s), %s)", tag, from, k,
@@ -80,10 +86,11 @@ static void emit_primitive(const emitter *e, const fus_statement *statement, int
     fus_writer *w = e->writer;
     const fus_op_row *op = fus_op_info(statement->op);
     fus_dtype operand = statement_at(e, statement->args[op->arity - 1])->dtype;
+    const char *(*tag)(fus_dtype) = statement->op == FUS_OP_CAST ? fus_dtype_tag : tag_of;
     fus_write(w, "fus_%s_", op->name);
     if (statement->op == FUS_OP_CAST || statement->op == FUS_OP_BITCAST)
-        fus_write(w, "%s_", fus_dtype_tag(statement->dtype));
-    fus_write(w, "%s(%s", fus_dtype_tag(operand), op->traits & FUS_LIBM ? "tile->math, " : "");
+        fus_write(w, "%s_", tag(statement->dtype));
+    fus_write(w, "%s(%s", tag(operand), op->traits & FUS_LIBM ? "tile->math, " : "");
     for (int a = 0; a < op->arity; a++)
         fus_write(w, "%s%s", a ? ", " : "", value(e, statement->args[a], copy));
     fus_write(w, ")");
@@ -93,7 +100,7 @@ static void emit_value(const emitter *e, uint32_t index, int copy)
 {
     fus_writer *w = e->writer;
     const fus_statement *statement = statement_at(e, index);
-    const char *tag = fus_dtype_tag(statement->dtype);
+    const char *tag = tag_of(statement->dtype);
     uint32_t guard = statement->args[FUS_GUARD_ARG];
     fus_write(w, "const fus_%sv %s = ", tag, value(e, index, copy));
     if (guard)
@@ -131,7 +138,7 @@ static void emit_guard(const emitter *e, uint32_t index)
 static void emit_store(const emitter *e, const fus_statement *store, int copy)
 {
     const fus_slot *slot = slot_of(e, store);
-    const char *tag = fus_dtype_tag(store->dtype), *to = position(e, store, copy);
+    const char *tag = tag_of(store->dtype), *to = position(e, store, copy);
     const char *stored = value(e, store->args[0], copy);
     if (slot->lanes == FUS_STRIDED)
         fus_line(e->writer, "fus_store_strided_%s(%s, o%" PRIu32 ".column, %s, %s);", tag, to,
@@ -168,9 +175,8 @@ static void emit_starts(const emitter *e, bool of_scalars)
         if (slot->place == FUS_AT_NO_PLACE) {
             fus_write(e->writer, "const fus_index p%" PRIu32 " = ", k);
         } else {
-            const char *type =
-                fus_format(e->writer->arena, "%sfus_%s *", slot->is_written ? "" : "const ",
-                           fus_dtype_tag(slot->dtype));
+            const char *type = fus_format(e->writer->arena, "%sfus_%s *",
+                                          slot->is_written ? "" : "const ", tag_of(slot->dtype));
             fus_write(e->writer, "%sp%" PRIu32 " = (%s)o%" PRIu32 ".data + ",
                       slot->lanes == FUS_AHEAD ? "const void *" : type, k, type, k);
         }

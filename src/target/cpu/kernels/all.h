@@ -10,6 +10,7 @@
 #include "arithmetic.h"
 #include "cast.h"
 #include "elementary.h"
+#include "float8.h"
 #include "fma.h"
 #include "memory.h"
 #include "rare.h"
