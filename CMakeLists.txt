@@ -39,6 +39,8 @@ add_subdirectory(src)
 add_library(fusile SHARED include/fusile/fusile.h)
 target_include_directories(fusile PUBLIC include)
 target_link_libraries(fusile PRIVATE -Wl,--whole-archive fusile_core -Wl,--no-whole-archive)
+# The pool's threads never end, so dlclose must leave their code in place.
+target_link_options(fusile PRIVATE LINKER:-z,nodelete)
 set_target_properties(fusile PROPERTIES LINKER_LANGUAGE C VERSION ${PROJECT_VERSION}
                                         SOVERSION ${PROJECT_VERSION_MAJOR})
 
