@@ -36,6 +36,7 @@ typedef struct {
     fus_dtype dtype;
     uint32_t args[FUS_ARGS]; /* Earlier statements. */
     fus_access access;
+    bool has_bound; /* A max or min whose args[1] is known to be neither zero nor NaN. */
 } fus_statement;
 
 typedef FUS_LIST(fus_statement) fus_body;

@@ -6,10 +6,8 @@
  */
 #include "base/integer.h"
 #include "tile/prefetch.h"
+#include "tile/refine.h"
 #include "tile/stage.h"
-
-/* Up to this many f32 terms in a chain stay within the bound on sums. */
-enum { LONGEST_F32_CHAIN = 12 };
 
 typedef struct {
     fus_stager stager;
@@ -17,41 +15,6 @@ typedef struct {
     fus_stage *sweeps;
     fus_stage factors[2]; /* A contraction's, in place of the first sweep. */
 } arranger;
-
-static bool is_long_chain(const fus_kernel *kernel, const fus_statement *statement)
-{
-    bool is_chain = statement->action == FUS_SCAN ||
-                    (statement->action == FUS_REDUCE && kernel->form == FUS_REDUCES_COLUMNS);
-    return is_chain && statement->op == FUS_OP_ADD && statement->dtype == FUS_F32 &&
-           fus_points(&kernel->space, kernel->roles.serial) > LONGEST_F32_CHAIN;
-}
-
-static uint32_t append_cast(fus_arena *arena, fus_body *body, uint32_t value, fus_dtype dtype)
-{
-    return fus_append(arena, body,
-                      (fus_statement){FUS_COMPUTE, FUS_OP_CAST, dtype, .args = {value}});
-}
-
-/* The kernel's body, with sums that take their terms one by one carried in f64. Unlike summing in
- * blocks, that leaves the result independent of where tiles end. */
-static fus_body widen_long_chains(const fus_kernel *kernel, fus_arena *arena)
-{
-    fus_body body = {0};
-    uint32_t *moved = FUS_NEW(arena, uint32_t, kernel->body.count);
-    for (uint32_t s = 1; s < kernel->body.count; s++) {
-        fus_statement statement = kernel->body.items[s];
-        for (int a = 0; a < FUS_ARGS; a++)
-            statement.args[a] = moved[statement.args[a]];
-        if (is_long_chain(kernel, &statement)) {
-            statement.args[0] = append_cast(arena, &body, statement.args[0], FUS_F64);
-            statement.dtype = FUS_F64;
-            moved[s] = append_cast(arena, &body, fus_append(arena, &body, statement), FUS_F32);
-        } else {
-            moved[s] = fus_append(arena, &body, statement);
-        }
-    }
-    return body;
-}
 
 /* Gives each value its level, and returns how many levels there are. */
 static int classify_values(fus_stager *stager)
@@ -337,7 +300,8 @@ static void add_pass(fus_stager *stager, fus_pass pass)
 
 void fus_arrange_steps(fus_tiling *tiling, fus_arena *arena)
 {
-    arranger a = {.stager = {tiling, arena, .body = widen_long_chains(tiling->kernel, arena)}};
+    arranger a = {
+        .stager = {tiling, arena, .body = fus_refine_body(tiling->fusion, tiling->kernel, arena)}};
     fus_stager *stager = &a.stager;
     stager->values = FUS_NEW(arena, fus_value_state, stager->body.count);
     stager->streamed = tiling->schedule.streams ? largest_store(stager) : 0;

@@ -5,7 +5,8 @@
 enum {
     LINE_BYTES = 64,
     ALIASING_BYTES = 512, /* Rows a multiple of this apart crowd into few sets of the cache. */
-    MOST_UNROLLED = 24,   /* Statements; beyond that the compiler spills, and takes long. */
+    LONG_CHAIN = 8,
+    MOST_UNROLLED = 24, /* Statements; beyond that the compiler spills, and takes long. */
 };
 
 static int64_t lay_out(const fus_tiling *tiling, fus_axes axes, int64_t stride, fus_affine *at)
@@ -131,18 +132,28 @@ static fus_scope scope_of(const fus_step *step, const fus_statement *statement,
     return scope;
 }
 
+/* Roughly how many instructions it adds to a chain that unrolling could overlap with another. */
+static int chain_length(const fus_statement *statement)
+{
+    if (statement->action != FUS_COMPUTE || fus_has_trait(statement->op, FUS_RARE) ||
+        fus_dtype_size(statement->dtype) > sizeof(float))
+        return 0;
+    if (fus_has_trait(statement->op, FUS_TRANSCENDENTAL))
+        return LONG_CHAIN;
+    return statement->op == FUS_OP_DIV && statement->dtype == FUS_F32 ? 4 : 1;
+}
+
 static void settle_body(fus_step *step, fus_arena *arena)
 {
     fus_scope *scopes = FUS_NEW(arena, fus_scope, step->body.count);
     int per_vector = 0;
-    bool has_long_chain = false;
+    int chain = 0;
     for (uint32_t s = 1; s < step->body.count; s++) {
         const fus_statement *statement = &step->body.items[s];
         scopes[s] = scope_of(step, statement, scopes);
         if (scopes[s] == FUS_EACH_VECTOR) {
             per_vector++;
-            has_long_chain |= fus_has_trait(statement->op, FUS_TRANSCENDENTAL) &&
-                              !fus_has_trait(statement->op, FUS_RARE);
+            chain += chain_length(statement);
         }
         if (statement->action == FUS_GUARD)
             step->has_segments |= step->slots.items[statement->access.buffer].column != 0;
@@ -150,7 +161,7 @@ static void settle_body(fus_step *step, fus_arena *arena)
             step->has_segments |= step->slots.items[statement->access.buffer].streams;
     }
     step->scopes = scopes;
-    step->unroll = has_long_chain && per_vector <= MOST_UNROLLED ? 4 : 1;
+    step->unroll = chain >= LONG_CHAIN && per_vector <= MOST_UNROLLED ? 4 : 1;
 }
 
 void fus_settle_loops(const fus_tiling *tiling, fus_step *step, fus_axes span, fus_arena *arena)

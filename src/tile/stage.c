@@ -210,7 +210,13 @@ void fus_stage_store(fus_stager *stager, fus_stage *stage, uint32_t store)
         return;
     }
     target.streams = store == stager->streamed;
-    append_store(stager, stage, fetch(stager, stage, statement->args[0]), target);
+    /* A store keeps only the low bits, so an integer need not be wrapped first. */
+    uint32_t value = statement->args[0];
+    const fus_statement *cast = &stager->body.items[value];
+    if (cast->op == FUS_OP_CAST && fus_is(cast->dtype, FUS_INTEGER) &&
+        fus_carrier(cast->dtype) != cast->dtype)
+        value = cast->args[0];
+    append_store(stager, stage, fetch(stager, stage, value), target);
 }
 
 void fus_stage_accumulation(fus_stager *stager, fus_stage *stage, uint32_t statement,

@@ -87,7 +87,7 @@ static void emit_primitive(const emitter *e, const fus_statement *statement, int
     const fus_op_row *op = fus_op_info(statement->op);
     fus_dtype operand = statement_at(e, statement->args[op->arity - 1])->dtype;
     const char *(*tag)(fus_dtype) = statement->op == FUS_OP_CAST ? fus_dtype_tag : tag_of;
-    fus_write(w, "fus_%s_", op->name);
+    fus_write(w, "fus_%s_%s", op->name, statement->has_bound ? "with_bound_" : "");
     if (statement->op == FUS_OP_CAST || statement->op == FUS_OP_BITCAST)
         fus_write(w, "%s_", tag(statement->dtype));
     fus_write(w, "%s(%s", tag(operand), op->traits & FUS_LIBM ? "tile->math, " : "");

@@ -45,6 +45,17 @@ FUS_INLINE void fus_align_stream(const void *element, fus_index size, fus_index 
         *end = c + head;
 }
 
+/* max and min with a bound that is neither zero nor NaN, which takes one instruction. */
+FUS_INLINE fus_f32v fus_max_with_bound_f32(fus_f32v x, fus_f32v bound)
+{
+    return FUS_GREATER("vmaxps", bound, x);
+}
+
+FUS_INLINE fus_f32v fus_min_with_bound_f32(fus_f32v x, fus_f32v bound)
+{
+    return FUS_LESSER("vminps", bound, x);
+}
+
 /* Asks for a cache line, and returns where to ask next. */
 FUS_INLINE const void *fus_prefetch(const void *address, fus_index pace)
 {

@@ -51,8 +51,11 @@ FUS_INLINE void fus_write(void *p, int bytes, const void *from, int size)
         fus_write(p, n *(int)sizeof *p, &packed, sizeof packed);   \
     }
 
+/* The low bits of each lane. */
+#ifndef FUS_PACK_16
 #define FUS_PACK_16(v) __builtin_convertvector(v, fus_u16p)
 #define FUS_PACK_8(v) __builtin_convertvector(FUS_PACK_16(v), fus_u8p)
+#endif
 
 /* clang-format off */
 FUS_CONTIGUOUS(bool, fus_u8p,  FUS_WIDEN(fus_i32v, "vpmovzxbd", packed) > 0, FUS_PACK_8(v & 1))

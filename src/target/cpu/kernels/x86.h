@@ -108,6 +108,29 @@ FUS_INLINE fus_i32v fus_blend(fus_boolv mask, fus_i32v a, fus_i32v b)
 
 #define FUS_UNORDERED(kind, a, b) FUS_X86_BINARY("vcmpunord" kind, a, b)
 
+/* Two shuffles, where compilers would mask and saturate in a chain of up to five instructions. */
+FUS_INLINE fus_u8p fus_pack_8(fus_i32v v)
+{
+    fus_i32v halves = FUS_X86_BINARY("vpshufb", v, ((fus_i32v){0x0c080400, 0, 0, 0, 0x0c080400}));
+    fus_i32v whole = __builtin_ia32_permvarsi256(halves, (fus_i32v){0, 4});
+    fus_u8p packed;
+    __builtin_memcpy(&packed, &whole, sizeof packed);
+    return packed;
+}
+
+FUS_INLINE fus_u16p fus_pack_16(fus_i32v v)
+{
+    const fus_i32v low_words = {0x05040100, 0x0d0c0908, 0, 0, 0x05040100, 0x0d0c0908};
+    fus_i32v whole = __builtin_ia32_permvarsi256(FUS_X86_BINARY("vpshufb", v, low_words),
+                                                 (fus_i32v){0, 1, 4, 5});
+    fus_u16p packed;
+    __builtin_memcpy(&packed, &whole, sizeof packed);
+    return packed;
+}
+
+#define FUS_PACK_8(v) fus_pack_8((fus_i32v)(v))
+#define FUS_PACK_16(v) fus_pack_16((fus_i32v)(v))
+
 #endif
 
 /* gcc would widen a vector one half at a time. */
