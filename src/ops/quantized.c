@@ -28,8 +28,9 @@ void fus_expect_zero_point(fus_lowering *node, uint32_t zero_slot, uint32_t slot
 
 fus_ref fus_centered(fus_graph *graph, fus_ref x, fus_ref zero)
 {
-    x = fus_cast(graph, x, FUS_I32);
-    return zero.index ? fus_sub(graph, x, fus_cast(graph, zero, FUS_I32)) : x;
+    fus_dtype dtype = fus_is(fus_type_of(graph, x), FUS_FLOAT) ? FUS_F32 : FUS_I32;
+    x = fus_cast(graph, x, dtype);
+    return zero.index ? fus_sub(graph, x, fus_cast(graph, zero, dtype)) : x;
 }
 
 fus_ref fus_round_to_grid(fus_graph *graph, fus_ref steps, fus_ref zero)

@@ -12,7 +12,7 @@ fus_ref fus_parameter_along(fus_lowering *node, uint32_t slot, fus_ref x, int ax
 /* Fails unless the zero point, if there is one, has the dtype of the operand in `slot`. */
 void fus_expect_zero_point(fus_lowering *node, uint32_t zero_slot, uint32_t slot);
 
-/* x less its zero point, which may be FUS_NO_REF, as i32. */
+/* x less its zero point, which may be FUS_NO_REF, as i32; an 8-bit float, as f32. */
 fus_ref fus_centered(fus_graph *graph, fus_ref x, fus_ref zero);
 
 /* Rounds a float to even, adds the zero point, and saturates to its dtype. NaN counts as 0. */

@@ -130,9 +130,9 @@ def test_files_and_samples(dtype, cli, tmp_path):
     (tmp_path / "copy.onnx").write_bytes(copier(dtype))
     assert fusile.load(tmp_path / "copy.onnx").inputs[0].dtype == dtype
     np.save(tmp_path / "x.npy", CODES.view(dtype))
-    cli("run", tmp_path / "copy.onnx", "--input", f"x={tmp_path}/x.npy", "--out", tmp_path / "a")
+    cli("run", tmp_path / "copy.onnx", "--input", f"x={tmp_path}/x.npy", "-o", tmp_path / "a")
     assert np.load(tmp_path / "a/y.npy").tobytes() == CODES.tobytes()
-    cli("run", tmp_path / "copy.onnx", "--out", tmp_path / "b")
+    cli("run", tmp_path / "copy.onnx", "-o", tmp_path / "b")
     sampled = decode(np.load(tmp_path / "b/y.npy").view(dtype))
     assert np.all(np.abs(sampled) <= 1)
     assert len(np.unique(sampled)) > 5

@@ -4,7 +4,8 @@
 
 #include <inttypes.h>
 
-#define GRIDS (FUS_BYTE_INTS | FUS_ONLY(I16) | FUS_ONLY(U16))
+#define GRIDS \
+    (FUS_BYTE_INTS | FUS_ONLY(I16) | FUS_ONLY(U16) | FUS_ONLY(F8E4M3FN) | FUS_ONLY(F8E5M2))
 #define SCALES (FUS_ONLY(F32) | FUS_ONLY(F16) | FUS_ONLY(BF16))
 
 /* A parameter with one entry for each block along an axis of x, repeated to the shape of x. */
@@ -72,7 +73,14 @@ static fus_ref lower_quantize(fus_graph *graph, fus_lowering *node)
         zero = fus_int(graph, named_dtype(node, "output_dtype", GRIDS, FUS_U8), 0);
     fus_dtype precision = named_dtype(node, "precision", FUS_FLOATS, fus_type_of(graph, scale));
     fus_ref x = fus_cast(graph, fus_operand(node, 0), precision);
-    return fus_round_to_grid(graph, fus_div(graph, x, fus_cast(graph, scale, precision)), zero);
+    fus_ref steps = fus_div(graph, x, fus_cast(graph, scale, precision));
+    fus_dtype grid = fus_type_of(graph, zero);
+    if (!fus_is(grid, FUS_FLOAT))
+        return fus_round_to_grid(graph, steps, zero);
+    steps = fus_widen(graph, steps);
+    if (fus_has_operand(node, 2))
+        steps = fus_add(graph, steps, fus_cast(graph, zero, fus_type_of(graph, steps)));
+    return fus_flag(node, "saturate", true) ? fus_saturating_cast(graph, steps, grid) : steps;
 }
 
 static fus_ref lower_dequantize(fus_graph *graph, fus_lowering *node)

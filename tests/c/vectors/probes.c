@@ -63,6 +63,11 @@ static void to_lanes(lanes *to, const void *vector, size_t bytes)
     BITCASTS(X, u16, f16) BITCASTS(X, u16, bf16) BITCASTS(X, f16, bf16) \
     BITCASTS(X, i32, u32) BITCASTS(X, i32, f32) BITCASTS(X, u32, f32) \
     BITCASTS(X, i64, u64) BITCASTS(X, i64, f64) BITCASTS(X, u64, f64)
+
+/* An 8-bit float is loaded and stored as a u8. */
+#define MEMORY_PROBES(X) \
+    X(BOOL, bool) X(I8, i8) X(I16, i16) X(I32, i32) X(I64, i64) X(U8, u8) X(U16, u16) X(U32, u32) \
+    X(U64, u64) X(F16, f16) X(BF16, bf16) X(F32, f32) X(F64, f64)
 /* clang-format on */
 
 #define AS_OP_FUNCTION(op, function, Result, T, ...)                                   \
@@ -81,7 +86,7 @@ static void to_lanes(lanes *to, const void *vector, size_t bytes)
 #define AS_OP_ROW(op, function, Result, T, ...) \
     {FUS_OP_##op, (fus_dtype)DTYPE_##Result, (fus_dtype)DTYPE_##T, function},
 
-#define AS_MEMORY_FUNCTION(id, T, ...)                                                        \
+#define AS_MEMORY_FUNCTION(id, T)                                                             \
     static void access_##T(access_kind kind, void *p, fus_index stride, int n, lanes *vector) \
     {                                                                                         \
         fus_##T##v v;                                                                         \
@@ -112,10 +117,10 @@ static void to_lanes(lanes *to, const void *vector, size_t bytes)
         }                                                                                     \
         to_lanes(vector, &v, sizeof v);                                                       \
     }
-#define AS_MEMORY_ROW(id, T, ...) {FUS_##id, access_##T},
+#define AS_MEMORY_ROW(id, T) {FUS_##id, access_##T},
 
 OP_PROBES(AS_OP_FUNCTION)
-FUS_DTYPES(AS_MEMORY_FUNCTION)
+MEMORY_PROBES(AS_MEMORY_FUNCTION)
 
 static fus_index positions(fus_index origin, fus_index step, lanes *vector)
 {
@@ -125,6 +130,6 @@ static fus_index positions(fus_index origin, fus_index step, lanes *vector)
 }
 
 static const op_probe ops[] = {OP_PROBES(AS_OP_ROW){0}};
-static const memory_probe memory[] = {FUS_DTYPES(AS_MEMORY_ROW){0}};
+static const memory_probe memory[] = {MEMORY_PROBES(AS_MEMORY_ROW){0}};
 
 const probes FUS_PER_ISA(probes) = {FUS_ISA_NAME, ops, memory, positions};
