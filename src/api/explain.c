@@ -78,7 +78,12 @@ static fus_status explain(void *job, fus_error *error)
         FUS_TRY(measure(e, plan, &report, error));
 
     fus_writer writer = {.arena = &e->arena};
-    (e->options->format == FUS_AS_TEXT ? fus_report_as_text : fus_report_as_json)(&report, &writer);
+    static void (*const formats[])(const fus_report *, fus_writer *) = {
+        [FUS_AS_TEXT] = fus_report_as_text,
+        [FUS_AS_JSON] = fus_report_as_json,
+        [FUS_AS_HTML] = fus_report_as_html,
+    };
+    formats[e->options->format](&report, &writer);
     e->text = strdup(fus_text(&writer));
     return e->text ? FUS_OK : fus_fail(error, FUS_NO_MEMORY, "out of memory");
 }

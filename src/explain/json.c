@@ -73,6 +73,23 @@ static void write_kernel(const fus_report *report, uint32_t k, fus_json *json)
         fus_json_string(json, "source", fus_kernel_source(launch, json->writer->arena));
 }
 
+/* The roofs of a roofline plot, on as many threads as any kernel uses. */
+static void write_limits(const fus_executable *executable, fus_json *json)
+{
+    static const char *const levels[FUS_LEVELS] = {"L1", "L2", "L3", "memory"};
+    const fus_machine *machine = &executable->machine;
+    const int threads = executable->threads ? executable->threads : 1;
+    const int lanes = executable->options.isa->lanes;
+    fus_json_open_object(json, "limits");
+    fus_json_int(json, "threads", threads);
+    fus_json_number(json, "operations_per_ns", 2.0 * lanes * threads / machine->multiply_time);
+    fus_json_open_object(json, "bytes_per_ns");
+    for (int level = 0; level < FUS_LEVELS; level++)
+        fus_json_number(json, levels[level], threads / machine->load_time[level]);
+    fus_json_close_object(json);
+    fus_json_close_object(json);
+}
+
 void fus_report_as_json(const fus_report *report, fus_writer *writer)
 {
     const fus_executable *executable = report->executable;
@@ -81,6 +98,7 @@ void fus_report_as_json(const fus_report *report, fus_writer *writer)
     fus_json_string(&json, "isa", executable->options.isa->name);
     fus_json_int(&json, "generated_functions", executable->generated_count);
     fus_json_int(&json, "workspace_bytes", (int64_t)fus_cpu_workspace_bytes(executable));
+    write_limits(executable, &json);
     fus_json_open_array(&json, "kernels");
     for (uint32_t k = 0; k < executable->fusion.kernels.count; k++) {
         fus_json_open_object(&json, NULL);

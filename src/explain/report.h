@@ -13,6 +13,7 @@ typedef struct {
 
 void fus_report_as_text(const fus_report *report, fus_writer *writer);
 void fus_report_as_json(const fus_report *report, fus_writer *writer);
+void fus_report_as_html(const fus_report *report, fus_writer *writer);
 
 /* Phrases that the formats share. They live in the arena. */
 

@@ -203,7 +203,6 @@ def test_explain_as_text_and_json(cli):
     assert "exclude each other" in cli(*arguments, "--html", "x", "--json", status=2).stderr
 
 
-@pytest.mark.xfail(strict=True, reason="fus_explain does not write HTML")
 def test_explain_as_a_page(cli):
     assert cli("explain", "add.onnx", *GIVEN, "--html", "page.html").stdout == ""
     assert Path("page.html").read_text().lower().startswith("<!doctype html>")
