@@ -125,7 +125,8 @@ typedef struct fus_builder fus_builder;
 FUS_API fus_status fus_builder_new(int opset, fus_builder **builder, fus_error *error);
 FUS_API void fus_builder_input(fus_builder *builder, const fus_port *port);
 FUS_API void fus_builder_constant(fus_builder *builder, const char *name, const fus_tensor *value);
-/* `inputs` and `outputs` each end with NULL. "" leaves an optional slot empty. */
+/* `op` may start with another domain than ONNX's, as in "hfusion.cast". `inputs` and `outputs` each
+ * end with NULL. "" leaves an optional slot empty. */
 FUS_API void fus_builder_node(fus_builder *builder, const char *op, const char *const *inputs,
                               const char *const *outputs);
 /* These give an attribute to the latest node. A single number is a list of one. */

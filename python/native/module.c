@@ -4,6 +4,8 @@
 #include "model.h"
 #include "runtime/stats.h"
 
+#include <fusile/hfusion.h>
+
 static PyObject *error_type, *unsupported_type;
 
 PyObject *raise_error(const fus_error *error)
@@ -42,6 +44,29 @@ static PyObject *stats(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argument
 #undef AS_ENTRY
 }
 
+/* {enum: {member: (number, mnemonic)}}, in the order of fus_enum. */
+static PyObject *enums(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments))
+{
+#define AS_FORMAT(...) "s(is)"
+#define AS_ENTRY(constant, number, name, mnemonic) , name, constant, mnemonic
+#define AS_ENUM_FORMAT(id, name) "s{" FUS_##id##_MEMBERS(AS_FORMAT) "}"
+#define AS_ENUM_ENTRY(id, name) , name FUS_##id##_MEMBERS(AS_ENTRY)
+    return Py_BuildValue("{" FUS_ENUMS(AS_ENUM_FORMAT) "}" FUS_ENUMS(AS_ENUM_ENTRY));
+#undef AS_FORMAT
+#undef AS_ENTRY
+#undef AS_ENUM_FORMAT
+#undef AS_ENUM_ENTRY
+}
+
+static PyObject *enum_value(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    int type = 0;
+    const char *word = NULL;
+    if (!PyArg_ParseTuple(arguments, "is", &type, &word))
+        return NULL;
+    return PyLong_FromLong(fus_enum_value((fus_enum)type, word));
+}
+
 static bool fill_module(PyObject *module)
 {
     error_type = import_from("fusile._errors", "Error");
@@ -54,7 +79,10 @@ PyMODINIT_FUNC PyInit__native(void);
 
 PyMODINIT_FUNC PyInit__native(void)
 {
-    static PyMethodDef functions[] = {{"stats", stats, METH_NOARGS, NULL}, {0}};
+    static PyMethodDef functions[] = {{"stats", stats, METH_NOARGS, NULL},
+                                      {"enums", enums, METH_NOARGS, NULL},
+                                      {"enum_value", enum_value, METH_VARARGS, NULL},
+                                      {0}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "fusile._native",
                                      .m_size = -1, .m_methods = functions};
     PyObject *module = PyModule_Create(&definition);

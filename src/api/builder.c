@@ -129,6 +129,11 @@ static fus_status add_node(const request *call, fus_error *error)
         return fus_fail(error, FUS_INVALID, "a list of names is NULL");
     fus_program *program = call->program;
     fus_call node = {.op = call->name, .domain = "", .opset = call->opset, .name = ""};
+    const char *dot = strrchr(call->name, '.');
+    if (dot) {
+        node.domain = fus_format(&program->arena, "%.*s", (int)(dot - call->name), call->name);
+        node.op = dot + 1;
+    }
     for (const char *const *name = call->inputs; *name; name++)
         FUS_PUSH(&program->arena, node.inputs, value_named(program, *name));
     for (const char *const *name = call->outputs; *name; name++)

@@ -19,6 +19,7 @@ typedef enum {
  * - A shift count is read as unsigned; from the width up, every bit is shifted out. shr copies the
  *   sign bit of signed types.
  * - max and min return NaN if either operand is NaN, and put -0 below +0.
+ * - erfinv is the inverse of erf, and i0 the modified Bessel function. ldexp takes any real power.
  * - select(condition, a, b) takes a bool, and a and b of any one dtype, whose bits it preserves.
  * - cast goes between a narrow type and its carrier, or between numeric carriers. Floats round to
  *   nearest even and integers wrap. From float to integer it truncates, clamps to the range of i64
@@ -43,6 +44,25 @@ typedef enum {
     X(SIGMOID, sigmoid, 1, FUS_FLOAT,                 FUS_TRANSCENDENTAL) \
     X(SIN,     sin,     1, FUS_FLOAT,                 FUS_LIBM) \
     X(COS,     cos,     1, FUS_FLOAT,                 FUS_LIBM) \
+    X(TAN,     tan,     1, FUS_FLOAT,                 FUS_LIBM) \
+    X(ASIN,    asin,    1, FUS_FLOAT,                 FUS_LIBM) \
+    X(ACOS,    acos,    1, FUS_FLOAT,                 FUS_LIBM) \
+    X(ATAN,    atan,    1, FUS_FLOAT,                 FUS_LIBM) \
+    X(SINH,    sinh,    1, FUS_FLOAT,                 FUS_LIBM) \
+    X(COSH,    cosh,    1, FUS_FLOAT,                 FUS_LIBM) \
+    X(ASINH,   asinh,   1, FUS_FLOAT,                 FUS_LIBM) \
+    X(ACOSH,   acosh,   1, FUS_FLOAT,                 FUS_LIBM) \
+    X(ATANH,   atanh,   1, FUS_FLOAT,                 FUS_LIBM) \
+    X(EXP2,    exp2,    1, FUS_FLOAT,                 FUS_LIBM) \
+    X(EXPM1,   expm1,   1, FUS_FLOAT,                 FUS_LIBM) \
+    X(LOG2,    log2,    1, FUS_FLOAT,                 FUS_LIBM) \
+    X(LOG10,   log10,   1, FUS_FLOAT,                 FUS_LIBM) \
+    X(LOG1P,   log1p,   1, FUS_FLOAT,                 FUS_LIBM) \
+    X(CBRT,    cbrt,    1, FUS_FLOAT,                 FUS_LIBM) \
+    X(ERFC,    erfc,    1, FUS_FLOAT,                 FUS_LIBM) \
+    X(ERFINV,  erfinv,  1, FUS_FLOAT,                 FUS_LIBM) \
+    X(LGAMMA,  lgamma,  1, FUS_FLOAT,                 FUS_LIBM) \
+    X(I0,      i0,      1, FUS_FLOAT,                 FUS_LIBM) \
     X(CAST,    cast,    1, FUS_NUMBER,                0) \
     X(BITCAST, bitcast, 1, FUS_NUMBER,                0) \
     X(ADD,     add,     2, FUS_NUMBER,                FUS_COMMUTES | FUS_REDUCES) \
@@ -51,6 +71,9 @@ typedef enum {
     X(DIV,     div,     2, FUS_NUMBER,                0) \
     X(REM,     rem,     2, FUS_NUMBER,                FUS_RARE) \
     X(POW,     pow,     2, FUS_FLOAT,                 FUS_LIBM) \
+    X(ATAN2,   atan2,   2, FUS_FLOAT,                 FUS_LIBM) \
+    X(HYPOT,   hypot,   2, FUS_FLOAT,                 FUS_LIBM) \
+    X(LDEXP,   ldexp,   2, FUS_FLOAT,                 FUS_LIBM) \
     X(MAX,     max,     2, FUS_NUMBER,                FUS_COMMUTES | FUS_REDUCES) \
     X(MIN,     min,     2, FUS_NUMBER,                FUS_COMMUTES | FUS_REDUCES) \
     X(AND,     and,     2, FUS_INTEGER | FUS_BOOLEAN, FUS_COMMUTES | FUS_REDUCES) \

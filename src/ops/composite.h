@@ -12,6 +12,8 @@ fus_ref fus_magnitude(fus_graph *graph, fus_ref x);
 fus_ref fus_is_nan(fus_graph *graph, fus_ref x);
 /* The remainder that has the sign of the divisor, as Python's has. */
 fus_ref fus_floor_mod(fus_graph *graph, fus_ref dividend, fus_ref divisor);
+/* Exact and wrapping. x has a carrier type, and the exponent any integer one. */
+fus_ref fus_integer_power(fus_graph *graph, fus_ref x, fus_ref exponent);
 
 /* Reductions. Reduced axes keep size 1. */
 

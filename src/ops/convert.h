@@ -14,8 +14,9 @@ fus_ref fus_as_unsigned(fus_graph *graph, fus_ref x);
  * a bool is an integer of one bit. */
 fus_ref fus_convert(fus_graph *graph, fus_ref x, fus_dtype dtype, fus_type_fn how);
 
-/* These take floats of one carrier type. */
+/* Of two floats of one dtype that has a sign bit. */
 fus_ref fus_copy_sign(fus_graph *graph, fus_ref size, fus_ref sign);
+/* Of a float of a carrier type. */
 fus_ref fus_round_to_integral(fus_graph *graph, fus_ref x, fus_round_mode mode);
 
 /* fus_cast or fus_saturating_cast, rounding once by `mode`. A finite number that is rounded toward

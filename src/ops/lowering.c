@@ -90,6 +90,11 @@ bool fus_expect_shape(fus_lowering *node, uint32_t slot, const fus_shape *expect
     return !fus_failed(graph);
 }
 
+fus_dtype fus_result_type(const fus_lowering *node)
+{
+    return node->program->values.items[node->call->outputs.items[0].index].dtype;
+}
+
 void fus_set_result(fus_lowering *node, uint32_t slot, fus_ref value)
 {
     uint32_t index = slot < node->call->outputs.count ? node->call->outputs.items[slot].index : 0;
@@ -176,6 +181,22 @@ bool fus_flag(fus_lowering *node, const char *name, bool fallback)
         fus_reject(node->graph, FUS_INVALID, "attribute \"%s\": found %" PRId64 ", expected 0 or 1",
                    name, value);
     return value == 1;
+}
+
+int fus_enum_attribute(fus_lowering *node, const char *name, fus_enum type, int fallback)
+{
+    const fus_attribute *attribute = fus_find_attribute(node->call, name);
+    bool is_text = attribute && attribute->kind == FUS_HOLDS_TEXT;
+    int64_t number =
+        is_text ? fus_enum_value(type, attribute->text) : fus_int_attribute(node, name, fallback);
+    if (number >= 0 && number <= INT32_MAX && fus_enum_name(type, (int)number))
+        return (int)number;
+    fus_arena *arena = node->graph->arena;
+    const char *found = is_text ? fus_format(arena, "\"%s\"", attribute->text)
+                                : fus_format(arena, "%" PRId64, number);
+    fus_reject(node->graph, FUS_INVALID, "attribute \"%s\": found %s, expected a member of %s: %s",
+               name, found, fus_enum_types[type].name, fus_enum_choices(arena, type));
+    return fallback;
 }
 
 int fus_choice(fus_lowering *node, const char *name, const char *words)

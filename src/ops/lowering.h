@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "base/enums.h"
 #include "ops/formula.h"
 #include "ops/operator.h"
 
@@ -35,6 +36,8 @@ void fus_operand_pair(fus_lowering *node, fus_ref *a, fus_ref *b);
 bool fus_expect_rank(fus_lowering *node, uint32_t slot, int lowest, int highest);
 bool fus_expect_shape(fus_lowering *node, uint32_t slot, const fus_shape *expected);
 
+/* The dtype of the first output. */
+fus_dtype fus_result_type(const fus_lowering *node);
 /* Gives an output its value, cast to its dtype. Does nothing if the slot is empty. */
 void fus_set_result(fus_lowering *node, uint32_t slot, fus_ref value);
 
@@ -54,6 +57,8 @@ const int64_t *fus_bounded_ints(fus_lowering *node, const char *name, int count,
 bool fus_flag(fus_lowering *node, const char *name, bool fallback);
 /* The position of the attribute's text among `words`, of which the first is the fallback. */
 int fus_choice(fus_lowering *node, const char *name, const char *words);
+/* A member of the enum, which is given by its number or as text. */
+int fus_enum_attribute(fus_lowering *node, const char *name, fus_enum type, int fallback);
 /* NULL if it is absent, or fails by being of another kind. */
 const fus_attribute *fus_attribute_of(fus_lowering *node, const char *name,
                                       fus_attribute_kind kind);

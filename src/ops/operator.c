@@ -18,7 +18,10 @@
     X(sliding,    "Convolution and pooling") \
     X(quantize,   "Quantisation")            \
     X(einsum,     "Einstein summation")      \
-    X(loss,       "Losses")
+    X(loss,       "Losses") \
+    X(hfusion_integer, "Domain `hfusion`: arithmetic, bits and comparison") \
+    X(hfusion_float,   "Domain `hfusion`: functions of floats") \
+    X(hfusion_enum,    "Domain `hfusion`: conversions, and functions chosen by an enum")
 /* clang-format on */
 
 #define AS_DECLARATION(file, title) extern const fus_operator fus_##file##_operators[];
@@ -91,4 +94,10 @@ int64_t fus_dtype_attribute(const fus_call *node, const char *name, int64_t fall
     if (!attribute)
         return fallback;
     return attribute->kind == FUS_HOLDS_INTS && attribute->count == 1 ? attribute->ints[0] : 0;
+}
+
+int64_t fus_dtype_from_to(const fus_call *node, uint32_t slot, int64_t declared)
+{
+    (void)slot;
+    return fus_dtype_attribute(node, "to", declared);
 }

@@ -86,3 +86,5 @@ int fus_word_position(const char *words, const char *word);
 
 /* For infer_dtype: the attribute's value, or `fallback`. One of the wrong kind gives 0. */
 int64_t fus_dtype_attribute(const fus_call *node, const char *name, int64_t fallback);
+/* The infer_dtype of a cast: the attribute "to". */
+int64_t fus_dtype_from_to(const fus_call *node, uint32_t slot, int64_t declared);

@@ -1,5 +1,7 @@
 #include "reference/arithmetic.h"
 
+#include "base/special.h"
+
 #include <math.h>
 
 static int width_of(fus_dtype dtype)
@@ -70,6 +72,28 @@ static double apply_to_reals(fus_op op, double a, double b)
     case FUS_OP_SIGMOID: return (double)(1 / (1 + expl(-a)));
     case FUS_OP_SIN:     return sin(a);
     case FUS_OP_COS:     return cos(a);
+    case FUS_OP_TAN:     return tan(a);
+    case FUS_OP_ASIN:    return asin(a);
+    case FUS_OP_ACOS:    return acos(a);
+    case FUS_OP_ATAN:    return atan(a);
+    case FUS_OP_SINH:    return sinh(a);
+    case FUS_OP_COSH:    return cosh(a);
+    case FUS_OP_ASINH:   return asinh(a);
+    case FUS_OP_ACOSH:   return acosh(a);
+    case FUS_OP_ATANH:   return atanh(a);
+    case FUS_OP_EXP2:    return exp2(a);
+    case FUS_OP_EXPM1:   return expm1(a);
+    case FUS_OP_LOG2:    return log2(a);
+    case FUS_OP_LOG10:   return log10(a);
+    case FUS_OP_LOG1P:   return log1p(a);
+    case FUS_OP_CBRT:    return fus_cube_root(a);
+    case FUS_OP_ERFC:    return fus_erf_complement(a);
+    case FUS_OP_ERFINV:  return fus_erf_inverse(a);
+    case FUS_OP_LGAMMA:  return fus_log_gamma(a);
+    case FUS_OP_I0:      return fus_bessel_i0(a);
+    case FUS_OP_ATAN2:   return atan2(a, b);
+    case FUS_OP_HYPOT:   return hypot(a, b);
+    case FUS_OP_LDEXP:   return fus_scale_by_power_of_two(a, b);
     case FUS_OP_ADD:     return a + b;
     case FUS_OP_SUB:     return a - b;
     case FUS_OP_MUL:     return a * b;

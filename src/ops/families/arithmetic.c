@@ -89,26 +89,6 @@ static fus_ref constant_power(fus_graph *graph, fus_ref x, double exponent)
     return exponent == -0.5 ? fus_reciprocal(graph, half_power(graph, x)) : FUS_NO_REF;
 }
 
-/* Exact and wrapping, one bit of the exponent at a time. A negative power truncates to zero, except
- * that of 1 or -1, for which the same bits give the right parity. */
-static fus_ref integer_power(fus_graph *graph, fus_ref x, fus_ref exponent)
-{
-    int bits = 8 * (int)fus_dtype_size(fus_type_of(graph, exponent));
-    fus_ref rest = fus_widen(graph, exponent);
-    fus_ref square = x;
-    fus_ref power = fus_like(graph, x, 1);
-    for (int bit = 0; bit < bits; bit++) {
-        fus_ref is_even = fus_with(graph, fus_with(graph, rest, FUS_OP_AND, 1), FUS_OP_EQ, 0);
-        power = fus_select(graph, is_even, power, fus_mul(graph, power, square));
-        square = fus_mul(graph, square, square);
-        rest = fus_with(graph, rest, FUS_OP_SHR, 1);
-    }
-    fus_ref is_unit = fus_with(graph, fus_magnitude(graph, x), FUS_OP_EQ, 1);
-    fus_ref is_negative = fus_with(graph, exponent, FUS_OP_LT, 0);
-    fus_ref vanishes = fus_and(graph, is_negative, fus_not(graph, is_unit));
-    return fus_select(graph, vanishes, fus_like(graph, x, 0), power);
-}
-
 static fus_ref lower_pow(fus_graph *graph, fus_lowering *node)
 {
     fus_ref x;
@@ -124,7 +104,7 @@ static fus_ref lower_pow(fus_graph *graph, fus_lowering *node)
     }
     fus_dtype dtype = fus_type_of(graph, x);
     if (fus_is(dtype, FUS_INTEGER) && fus_is(power.dtype, FUS_INTEGER))
-        return integer_power(graph, x, exponent);
+        return fus_integer_power(graph, x, exponent);
     if (fus_carrier(power.dtype) != dtype)
         dtype = FUS_F64;
     x = fus_cast(graph, x, dtype);
@@ -169,8 +149,15 @@ static const fus_slot many[] = {{"data", FUS_T | FUS_VARIADIC}, {0}};
 /* clang-format off */
 const fus_operator fus_arithmetic_operators[] = {
     {"Abs",        6,  FUS_NUMBERS, fus_slots_x, .lower = lower_abs},
+    {"Acos",       7,  FUS_FLOATS,  UNARY(ACOS)},
+    {"Acosh",      9,  FUS_FLOATS,  UNARY(ACOSH)},
+    {"Asin",       7,  FUS_FLOATS,  UNARY(ASIN)},
+    {"Asinh",      9,  FUS_FLOATS,  UNARY(ASINH)},
+    {"Atan",       7,  FUS_FLOATS,  UNARY(ATAN)},
+    {"Atanh",      9,  FUS_FLOATS,  UNARY(ATANH)},
     {"Ceil",       6,  FUS_FLOATS,  UNARY(CEIL)},
     {"Cos",        7,  FUS_FLOATS,  UNARY(COS)},
+    {"Cosh",       9,  FUS_FLOATS,  UNARY(COSH)},
     {"Erf",        9,  FUS_FLOATS,  UNARY(ERF)},
     {"Exp",        6,  FUS_FLOATS,  UNARY(EXP)},
     {"Floor",      6,  FUS_FLOATS,  UNARY(FLOOR)},
@@ -181,7 +168,9 @@ const fus_operator fus_arithmetic_operators[] = {
     {"Sigmoid",    6,  FUS_FLOATS,  UNARY(SIGMOID)},
     {"Sign",       9,  FUS_NUMBERS, fus_slots_x, .lower = lower_sign},
     {"Sin",        7,  FUS_FLOATS,  UNARY(SIN)},
+    {"Sinh",       9,  FUS_FLOATS,  UNARY(SINH)},
     {"Sqrt",       6,  FUS_FLOATS,  UNARY(SQRT)},
+    {"Tan",        7,  FUS_FLOATS,  UNARY(TAN)},
     {"Tanh",       6,  FUS_FLOATS,  UNARY(TANH)},
 
     FUS_BROADCASTING_ROWS("Add", 6, FUS_NUMBERS, .lower = fus_lower_binary, .primitive = FUS_OP_ADD),

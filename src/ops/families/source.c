@@ -12,12 +12,6 @@ static fus_ref lower_identity(fus_graph *graph, fus_lowering *node)
     return fus_operand(node, 0);
 }
 
-static int64_t dtype_from_to(const fus_call *node, uint32_t slot, int64_t declared)
-{
-    (void)slot;
-    return fus_dtype_attribute(node, "to", declared);
-}
-
 static fus_ref cast_to_e8m0(fus_graph *graph, fus_lowering *node, fus_ref x, bool saturates)
 {
     static const fus_round_mode modes[] = {FUS_ROUND_MODE_CEIL, FUS_ROUND_MODE_FLOOR,
@@ -35,7 +29,7 @@ static fus_ref cast_to_e8m0(fus_graph *graph, fus_lowering *node, fus_ref x, boo
 static fus_ref lower_cast(fus_graph *graph, fus_lowering *node)
 {
     fus_ref x = fus_operand(node, 0);
-    fus_dtype to = node->program->values.items[node->call->outputs.items[0].index].dtype;
+    fus_dtype to = fus_result_type(node);
     bool saturates = fus_is_float8(to) && fus_flag(node, "saturate", true);
     if (to == FUS_F8E8M0)
         return cast_to_e8m0(graph, node, x, saturates);
@@ -181,11 +175,11 @@ static const fus_slot floats[] = {{"output", FUS_ONLY(F32)}, {0}};
 const fus_operator fus_source_operators[] = {
     {"Identity", 1, FUS_ALL_DTYPES, fus_slots_x, .lower = lower_identity},
     {"Cast", 6, FUS_ALL_DTYPES, fus_slots_x, .required = "to", .attributes = "saturate round_mode",
-     .infer_dtype = dtype_from_to, .lower = lower_cast},
+     .infer_dtype = fus_dtype_from_to, .lower = lower_cast},
     {"CastLike", 15, FUS_ALL_DTYPES, FUS_SLOTS({"input", FUS_ALL_DTYPES}, {"target_type", FUS_T}),
      .attributes = "saturate round_mode", .lower = lower_cast},
     {"BitCast", 26, FUS_ALL_DTYPES, fus_slots_x, .required = "to",
-     .infer_dtype = dtype_from_to, .lower = lower_bit_cast},
+     .infer_dtype = fus_dtype_from_to, .lower = lower_bit_cast},
 
     {"Dropout", 6, FUS_FLOATS, fus_slots_x,
      FUS_SLOTS({"output", FUS_T}, {"mask", FUS_T | FUS_OPTIONAL}),

@@ -1,6 +1,6 @@
 find_library(MPFR_LIBRARY mpfr REQUIRED)
 
-add_library(vector_probes STATIC lanes.c)
+add_library(vector_probes STATIC exact.c lanes.c)
 target_link_libraries(vector_probes PUBLIC test_support ${MPFR_LIBRARY})
 
 # probes.c is compiled just as each instruction set's routines are.

@@ -35,13 +35,22 @@ static void to_lanes(lanes *to, const void *vector, size_t bytes)
 #define UNSIGNED(X, T) \
     BITWISE(X, T) NUMERIC(X, T) X(SHL, shl_##T, T, T, a, b) X(SHR, shr_##T, T, T, a, b)
 #define SIGNED(X, T) UNSIGNED(X, T) X(ABS, abs_##T, T, T, a)
+#define RARE(X, T, OP, name) X(OP, name##_##T, T, T, math, a)
 #define FLOATING(X, T) \
     NUMERIC(X, T) X(ABS, abs_##T, T, T, a) X(SQRT, sqrt_##T, T, T, a) \
     X(FLOOR, floor_##T, T, T, a) X(CEIL, ceil_##T, T, T, a) X(TRUNC, trunc_##T, T, T, a) \
     X(RINT, rint_##T, T, T, a) X(FMA, fma_##T, T, T, a, b, c) \
     X(EXP, exp_##T, T, T, math, a) X(LOG, log_##T, T, T, math, a) X(TANH, tanh_##T, T, T, math, a) \
     X(ERF, erf_##T, T, T, math, a) X(SIGMOID, sigmoid_##T, T, T, math, a) \
-    X(SIN, sin_##T, T, T, math, a) X(COS, cos_##T, T, T, math, a) X(POW, pow_##T, T, T, math, a, b)
+    RARE(X, T, SIN, sin) RARE(X, T, COS, cos) RARE(X, T, TAN, tan) \
+    RARE(X, T, ASIN, asin) RARE(X, T, ACOS, acos) RARE(X, T, ATAN, atan) \
+    RARE(X, T, SINH, sinh) RARE(X, T, COSH, cosh) RARE(X, T, ASINH, asinh) \
+    RARE(X, T, ACOSH, acosh) RARE(X, T, ATANH, atanh) RARE(X, T, EXP2, exp2) \
+    RARE(X, T, EXPM1, expm1) RARE(X, T, LOG2, log2) RARE(X, T, LOG10, log10) \
+    RARE(X, T, LOG1P, log1p) RARE(X, T, CBRT, cbrt) RARE(X, T, ERFC, erfc) \
+    RARE(X, T, ERFINV, erfinv) RARE(X, T, LGAMMA, lgamma) RARE(X, T, I0, i0) \
+    X(POW, pow_##T, T, T, math, a, b) X(ATAN2, atan2_##T, T, T, math, a, b) \
+    X(HYPOT, hypot_##T, T, T, math, a, b) X(LDEXP, ldexp_##T, T, T, math, a, b)
 #define SELECTS(X, A, B) \
     X(SELECT, select_##A, A, A, condition, b, c) X(SELECT, select_##B, B, B, condition, b, c)
 #define CASTS(X, A, B) X(CAST, cast_##A##_##B, A, B, a) X(CAST, cast_##B##_##A, B, A, a)

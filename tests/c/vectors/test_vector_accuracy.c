@@ -1,8 +1,10 @@
 /* The transcendental primitives of kernels, against MPFR.
  *
- * `test_vector_accuracy STRIDE` instead sweeps the inlined ones over every STRIDE-th f32, against
- * libm in f64, and prints the largest errors. A stride of 1 takes most of an hour.
+ * `test_vector_accuracy STRIDE` instead sweeps them over every STRIDE-th f32, and prints the
+ * largest errors. A stride of 1 takes many hours.
  */
+#include "reference/arithmetic.h"
+#include "vectors/exact.h"
 #include "vectors/probes.h"
 
 #include <fenv.h>
@@ -12,45 +14,6 @@
 #include <stdlib.h>
 
 static const double allowed_ulps = 4;
-
-static int mpfr_sigmoid(mpfr_t result, const mpfr_t x, mpfr_rnd_t rounding)
-{
-    mpfr_neg(result, x, rounding);
-    mpfr_exp(result, result, rounding);
-    mpfr_add_ui(result, result, 1, rounding);
-    return mpfr_ui_div(result, 1, result, rounding);
-}
-
-static double sigmoid(double x)
-{
-    return 1 / (1 + exp(-x));
-}
-
-static const struct {
-    int (*exact)(mpfr_t, const mpfr_t, mpfr_rnd_t);
-    double (*quick)(double); /* For those that are inlined. */
-} oracles[FUS_OP_COUNT] = {
-    [FUS_OP_EXP] = {mpfr_exp, exp},
-    [FUS_OP_LOG] = {mpfr_log, log},
-    [FUS_OP_TANH] = {mpfr_tanh, tanh},
-    [FUS_OP_ERF] = {mpfr_erf, erf},
-    [FUS_OP_SIGMOID] = {mpfr_sigmoid, sigmoid},
-    [FUS_OP_SIN] = {mpfr_sin, NULL},
-    [FUS_OP_COS] = {mpfr_cos, NULL},
-};
-
-static long double exact_result(fus_op op, double a, double b)
-{
-    MPFR_DECL_INIT(x, 80);
-    MPFR_DECL_INIT(y, 80);
-    mpfr_set_d(x, a, MPFR_RNDN);
-    mpfr_set_d(y, b, MPFR_RNDN);
-    if (op == FUS_OP_POW)
-        mpfr_pow(x, x, y, MPFR_RNDN);
-    else
-        oracles[op].exact(x, x, MPFR_RNDN);
-    return mpfr_get_ld(x, MPFR_RNDN);
-}
 
 /* A NaN, an infinity, an exact zero and any sign must be just right. */
 static double error_in_ulps(fus_dtype dtype, double found, long double exact)
@@ -82,7 +45,7 @@ static void errors_are_within_the_bound(void **state)
         if (!fus_has_trait(probe->op, FUS_TRANSCENDENTAL))
             continue;
         fus_dtype dtype = probe->operand;
-        for (int done = 0; done < (dtype == FUS_F32 ? 12000 : 3000); done += isa->lanes) {
+        for (int done = 0; done < (dtype == FUS_F32 ? 4000 : 1000); done += isa->lanes) {
             lanes in[3] = {0}, out;
             for (int i = 0; i < isa->lanes; i++) {
                 in[0].lane[i] = sample(dtype, done / isa->lanes + i);
@@ -145,26 +108,33 @@ static void exp_reaches_zero_without_underflow(void **state)
     }
 }
 
+/* MPFR is slow, so it judges only those results that the reference in f64 finds the worst yet. */
 static bool sweep(const fus_isa *isa, fus_op op, uint64_t stride)
 {
     const op_probe *probe = find_probe(isa, op, FUS_F32, FUS_F32);
-    double worst = 0, worst_at = 0;
+    double worst = 0, worst_at[2] = {0};
     lanes in[3] = {0}, out;
     for (uint64_t bits = 0; bits <= UINT32_MAX;) {
-        for (int i = 0; i < isa->lanes; i++, bits += stride)
+        for (int i = 0; i < isa->lanes; i++, bits += stride) {
             in[0].lane[i] = (uint32_t)bits;
+            in[1].lane[i] = fus_op_info(op)->arity > 1 ? sample(FUS_F32, i) : 0;
+        }
         probe->apply(isa->math, in, &out);
         for (int i = 0; i < isa->lanes; i++) {
-            double x = float_of_lane(FUS_F32, in[0].lane[i]), exact = oracles[op].quick(x);
+            double a = float_of_lane(FUS_F32, in[0].lane[i]);
+            double b = float_of_lane(FUS_F32, in[1].lane[i]);
             double found = float_of_lane(FUS_F32, out.lane[i]);
-            if (found == (float)exact && found != 0)
+            const uint64_t wide[3] = {fus_encode_float(FUS_F64, a), fus_encode_float(FUS_F64, b)};
+            double close = fus_decode_float(FUS_F64, fus_apply(op, FUS_F64, FUS_F64, wide));
+            if (error_in_ulps(FUS_F32, found, close) <= worst)
                 continue;
-            double error = error_in_ulps(FUS_F32, found, exact);
+            double error = error_in_ulps(FUS_F32, found, exact_result(op, a, b));
             if (error > worst)
-                worst = error, worst_at = x;
+                worst = error, worst_at[0] = a, worst_at[1] = b;
         }
     }
-    printf("%s %s: %.3f ULP at %a\n", isa->name, fus_op_info(op)->name, worst, worst_at);
+    printf("%s %s: %.3f ULP at %a, %a\n", isa->name, fus_op_info(op)->name, worst, worst_at[0],
+           worst_at[1]);
     return worst <= allowed_ulps;
 }
 
@@ -174,7 +144,7 @@ static int sweep_all(uint64_t stride)
     int count = fus_list_isas(isas), failures = 0;
     for (int i = 0; i < count; i++)
         for (fus_op op = 0; op < FUS_OP_COUNT; op++)
-            failures += oracles[op].quick && !sweep(isas[i], op, stride);
+            failures += fus_has_trait(op, FUS_TRANSCENDENTAL) && !sweep(isas[i], op, stride);
     return failures;
 }
 

@@ -1,4 +1,7 @@
-/* The table behind kernels/rare.h, on SLEEF for f32 and on libm for f64. */
+/* The table behind kernels/rare.h. An f32 function is SLEEF's where that is right over the whole
+ * range. Its fmod, sinh, cosh, asinh, acosh and log1p are not, at the top; these and the rest are
+ * computed in f64, one element at a time. */
+#include "base/special.h"
 #include "target/cpu/routines/routines.h"
 
 #include <math.h>
@@ -9,15 +12,15 @@
 #if defined(__AVX512F__) && defined(FUS_ISA_AVX512)
 #define SLEEF(name, accuracy) Sleef_##name##16##accuracy##avx512f
 #define PIECE_LANES_f32 16
-typedef __m512 piece_f32;
+typedef __m512 vector;
 #elif defined(__AVX2__) && FUS_LANES >= 8
 #define SLEEF(name, accuracy) Sleef_##name##8##accuracy##avx2
 #define PIECE_LANES_f32 8
-typedef __m256 piece_f32;
+typedef __m256 vector;
 #else
 #define SLEEF(name, accuracy) Sleef_##name##accuracy
 #define PIECE_LANES_f32 1
-typedef float piece_f32;
+typedef float vector;
 #endif
 
 static double sigmoid(double x)
@@ -27,44 +30,30 @@ static double sigmoid(double x)
 }
 
 #define PIECE_LANES_f64 1
-typedef double piece_f64;
-
-/* SLEEF's fmod is undefined for very large quotients. */
-static piece_f32 remainder_of(piece_f32 a, piece_f32 b)
-{
-    float x[PIECE_LANES_f32], y[PIECE_LANES_f32];
-    memcpy(x, &a, sizeof a);
-    memcpy(y, &b, sizeof b);
-    for (size_t lane = 0; lane < PIECE_LANES_f32; lane++)
-        x[lane] = fmodf(x[lane], y[lane]);
-    memcpy(&a, x, sizeof a);
-    return a;
-}
-
-#define UNARY(name, T, function)                                           \
+#define UNARY(name, T, piece, function)                                    \
     static void name##_##T(fus_##T *a)                                     \
     {                                                                      \
-        piece_##T x;                                                       \
+        piece x;                                                           \
         for (size_t lane = 0; lane < FUS_LANES; lane += PIECE_LANES_##T) { \
             memcpy(&x, a + lane, sizeof x);                                \
-            x = function(x);                                               \
+            x = (piece)function(x);                                        \
             memcpy(a + lane, &x, sizeof x);                                \
         }                                                                  \
     }
 
-#define BINARY(name, T, function)                                          \
+#define BINARY(name, T, piece, function)                                   \
     static void name##_##T(fus_##T *a, const fus_##T *b)                   \
     {                                                                      \
-        piece_##T x, y;                                                    \
+        piece x, y;                                                        \
         for (size_t lane = 0; lane < FUS_LANES; lane += PIECE_LANES_##T) { \
             memcpy(&x, a + lane, sizeof x);                                \
             memcpy(&y, b + lane, sizeof y);                                \
-            x = function(x, y);                                            \
+            x = (piece)function(x, y);                                     \
             memcpy(a + lane, &x, sizeof x);                                \
         }                                                                  \
     }
 
-#define ENTRY(name, T, function) .name##_##T = name##_##T,
+#define ENTRY(name, T, piece, function) .name##_##T = name##_##T,
 
 FUS_RARE_FUNCTIONS(UNARY, BINARY)
 
