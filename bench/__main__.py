@@ -5,11 +5,11 @@ import json
 import sys
 from pathlib import Path
 
-from bench import encoder, machine, overheads, vector
+from bench import convolution, encoder, machine, overheads, vector
 from bench.runners import Mismatch
 from bench.timing import FULL, QUICK
 
-SUITES = {"vector": vector, "encoder": encoder, "overheads": overheads}
+SUITES = {"vector": vector, "encoder": encoder, "overheads": overheads, "convolution": convolution}
 
 
 def make_parser() -> argparse.ArgumentParser:

@@ -210,6 +210,7 @@ static fus_reason compute_contract(fus_groups *groups, fus_site *site, const fus
     group->roles.left = axes_on_dim(site, 1);
     group->roles.right = axes_on_dim(site, 2);
     site->action = FUS_CONTRACT;
+    site->op = node->combiner;
     site->args[0] = demand_factor(groups, site, node->args[0], 2);
     site->args[1] = demand_factor(groups, site, node->args[1], 1);
     return FUS_FUSED;

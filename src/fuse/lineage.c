@@ -16,7 +16,7 @@ bool fus_is_free(const fus_graph *graph, const fus_node *node)
 {
     if (node->op == FUS_OP_CAST)
         return fus_carrier(fus_at(graph, node->args[0])->dtype) == node->dtype;
-    return node->op == FUS_OP_VIEW || node->op == FUS_OP_IOTA;
+    return node->op == FUS_OP_VIEW || node->op == FUS_OP_IOTA || node->op == FUS_OP_PAIR;
 }
 
 bool fus_is_cheap(const fus_node *node)
@@ -48,6 +48,9 @@ static effort effort_of(const fus_graph *graph, const fus_node *node, const effo
                       2 * fus_elements(&node->view->source) <= fus_elements(&node->shape);
     if (broadcasts)
         total.tensors = 0;
+    /* What lies under padded windows is stored rather than computed for each. */
+    if (broadcasts && node->arg_count > 1 && !is_trivial(total))
+        return (effort){0};
     return is_trivial(total) ? total : too_much;
 }
 

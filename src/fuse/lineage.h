@@ -19,7 +19,8 @@ typedef struct {
 const fus_lineage *fus_trace_lineage(const fus_graph *graph, fus_arena *arena);
 
 bool fus_is_reshape(const fus_node *node);
-/* It costs a reader no more than loading its result would: index arithmetic, or a widening load. */
+/* It costs a reader no more than loading its result would: index arithmetic, or a widening or
+ * pairing load. */
 bool fus_is_free(const fus_graph *graph, const fus_node *node);
 /* A scalar primitive of about one instruction. */
 bool fus_is_cheap(const fus_node *node);

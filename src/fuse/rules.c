@@ -34,8 +34,10 @@ fus_reason fus_objection(const fus_graph *graph, const fus_lineage *lineage, con
         return FUS_FUSED;
     if (node->op == FUS_OP_CONCAT && node->arg_count > MOST_PARTS)
         return FUS_HAS_PARTS;
-    if (site->in_prologue && !lineage->is_trivial)
-        return FUS_IS_OPERAND;
+    if (site->in_prologue)
+        return lineage->is_trivial && evaluations(lineage, site) <= fus_elements(&node->shape)
+                   ? FUS_FUSED
+                   : FUS_IS_OPERAND;
     if (lineage->is_epilogue && group->form != FUS_MAPS && group->form != FUS_CONTRACTS)
         return FUS_IS_EPILOGUE;
     /* A guard keeps a site to its part of the space, which the count of its loops overstates. */

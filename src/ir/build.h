@@ -90,6 +90,16 @@ fus_ref fus_argsort(fus_graph *graph, fus_ref x);
 /* [B, M, K] times [B, K, N] gives [B, M, N], in the operands' carrier type: the caller narrows. */
 fus_ref fus_contract(fus_graph *graph, fus_ref a, fus_ref b);
 
+/* Processors multiply 16-bit integers two to a lane, exactly. An integer sum may take its terms in
+ * any order, so the first half of an axis is paired with the second, and both are read in order. */
+
+/* Whether x is carried in i32, and evidently has only values that i16 can hold. */
+bool fus_fits_i16(const fus_graph *graph, fus_ref x);
+/* The i32 pairs of such a tensor. `axis` is halved, after a zero is added if it is odd. */
+fus_ref fus_pair_up(fus_graph *graph, fus_ref x, int axis);
+/* As fus_contract, but each term is the sum of the products of two pairs' halves. */
+fus_ref fus_contract_pairs(fus_graph *graph, fus_ref a, fus_ref b);
+
 /* Roots */
 
 void fus_output(fus_graph *graph, fus_ref x);

@@ -31,7 +31,7 @@ typedef struct {
     int64_t offset;       /* input: of its lowest element from the caller's pointer; at most 0. */
     const void *data;     /* const: the elements, aligned to the dtype. */
     const fus_view *view; /* view. */
-    fus_op combiner;      /* reduce, scan, scatter. */
+    fus_op combiner;      /* reduce, scan, scatter; FUS_OP_PAIR for a contract of pairs. */
     fus_axes axes;        /* reduce. */
     int axis;             /* concat, gather, scatter, scan. */
 

@@ -18,6 +18,7 @@ typedef enum {
  *   remainder 0. div truncates, and rem has the sign of the dividend (fmod for floats).
  * - A shift count is read as unsigned; from the width up, every bit is shifted out. shr copies the
  *   sign bit of signed types.
+ * - pair(a, b) has the low half of the bits of a, and above them the low half of those of b.
  * - max and min return NaN if either operand is NaN, and put -0 below +0.
  * - erfinv is the inverse of erf, and i0 the modified Bessel function. ldexp takes any real power.
  * - select(condition, a, b) takes a bool, and a and b of any one dtype, whose bits it preserves.
@@ -81,6 +82,7 @@ typedef enum {
     X(XOR,     xor,     2, FUS_INTEGER | FUS_BOOLEAN, FUS_COMMUTES | FUS_REDUCES) \
     X(SHL,     shl,     2, FUS_INTEGER,               0) \
     X(SHR,     shr,     2, FUS_INTEGER,               0) \
+    X(PAIR,    pair,    2, FUS_INTEGER,               0) \
     X(EQ,      eq,      2, FUS_NUMBER,                FUS_COMMUTES | FUS_COMPARES) \
     X(LT,      lt,      2, FUS_NUMBER,                FUS_COMPARES) \
     X(LE,      le,      2, FUS_NUMBER,                FUS_COMPARES) \

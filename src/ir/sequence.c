@@ -34,29 +34,3 @@ fus_ref fus_argsort(fus_graph *graph, fus_ref x)
                                           .args = &keys,
                                           .arg_count = 1});
 }
-
-fus_ref fus_contract(fus_graph *graph, fus_ref a, fus_ref b)
-{
-    const fus_shape left = fus_at(graph, a)->shape, right = fus_at(graph, b)->shape;
-    if (left.rank != 3 || right.rank != 3 || left.dims[0] != right.dims[0] ||
-        left.dims[2] != right.dims[1])
-        return fus_reject(
-            graph, FUS_INVALID, "cannot multiply %s by %s: expected [B, M, K] and [B, K, N]",
-            fus_shape_text(graph->arena, &left), fus_shape_text(graph->arena, &right));
-    fus_dtype dtype = fus_at(graph, a)->dtype;
-    if (!fus_check_kind(graph, "contract", dtype, FUS_NUMBER) ||
-        !fus_check_dtype(graph, "contract", b, dtype))
-        return FUS_NO_REF;
-
-    const fus_shape shape = {3, {left.dims[0], left.dims[1], right.dims[2]}};
-    if (left.dims[2] == 0)
-        return fus_broadcast(graph, fus_int(graph, fus_carrier(dtype), 0), &shape);
-    fus_ref args[2];
-    args[0] = fus_widen(graph, a);
-    args[1] = fus_widen(graph, b);
-    return fus_add_node(graph, (fus_node){.op = FUS_OP_CONTRACT,
-                                          .dtype = fus_carrier(dtype),
-                                          .shape = shape,
-                                          .args = args,
-                                          .arg_count = 2});
-}

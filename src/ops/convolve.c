@@ -6,6 +6,8 @@
 
 #include <inttypes.h>
 
+typedef fus_ref contraction(fus_graph *graph, fus_ref a, fus_ref b);
+
 /* x, with one axis taken out and put back at another place. */
 static fus_ref move_axis(fus_graph *graph, fus_ref x, int from, int to)
 {
@@ -29,6 +31,46 @@ static fus_ref split_groups(fus_graph *graph, fus_ref x, int axis, int64_t group
     return fus_reshape(graph, x, &split);
 }
 
+/* Whether each output row is as long as an input row, so that a whole plane of outputs reads one
+ * run of the image for each element of the window. */
+static bool keeps_rows(const fus_shape *image, const fus_window *window)
+{
+    if (window->rank != 2)
+        return false;
+    const fus_slide *down = &window->axes[0], *across = &window->axes[1];
+    return down->stride == 1 && across->stride == 1 && across->size > 1 &&
+           fus_slack(down, image->dims[2]) >= 0 && image->dims[3] > 1 &&
+           fus_slack(across, image->dims[3]) + 1 == image->dims[3];
+}
+
+/* The windows of such a convolution, read through the flattened plane. That has long rows where
+ * fus_windows has short ones, but wraps around at the sides, which a mask then fills. */
+static fus_ref flat_windows(fus_graph *graph, fus_ref image, const fus_window *window, fus_ref fill)
+{
+    const fus_shape shape = fus_shape_of(graph, image);
+    const fus_slide *down = &window->axes[0], *across = &window->axes[1];
+    const int64_t height = shape.dims[2], width = shape.dims[3], stops = fus_stops(down, height);
+    const fus_view plane = {
+        .source = {3, {shape.dims[0], shape.dims[1], height * width}},
+        .origin = {0, 0, -down->before * width - across->before},
+        .moves = {{0, 1}, {1, 1}, {2, down->dilation * width}, {2, across->dilation}, {2, 1}}};
+    fus_shape space = {5, {shape.dims[0], shape.dims[1], down->size, across->size, stops * width}};
+    fus_ref wrapped = fus_view_of(graph, image, &space, &plane, fill);
+
+    /* A comparison, unlike a view, is stored, and so is one run too. */
+    const fus_view columns = {.source = {1, {width}},
+                              .origin = {-across->before},
+                              .moves = {{0, across->dilation}, {0, 0}, {0, 1}}};
+    fus_ref column =
+        fus_view_of(graph, fus_iota(graph, width), &(fus_shape){3, {across->size, stops, width}},
+                    &columns, fus_int(graph, FUS_I64, -1));
+    fus_ref is_padding = fus_binary(graph, FUS_OP_LT, fus_join_axes(graph, column, 1, 3),
+                                    fus_int(graph, FUS_I64, 0));
+    space.dims[4] = stops;
+    space.dims[space.rank++] = width;
+    return fus_reshape(graph, fus_select(graph, is_padding, fill, wrapped), &space);
+}
+
 /* `windows` is [N, C, sizes..., stops...] and `filter` [O, C / groups, sizes...], in all three of
  * these. The result is [N, O, stops...]. */
 
@@ -45,7 +87,8 @@ static fus_ref convolve_depthwise(fus_graph *graph, fus_ref windows, fus_ref fil
 }
 
 /* Pixels are the columns of the product, as they are the last axes in memory. */
-static fus_ref convolve_planes(fus_graph *graph, fus_ref windows, fus_ref filter, int64_t groups)
+static fus_ref convolve_planes(fus_graph *graph, fus_ref windows, fus_ref filter, int64_t groups,
+                               contraction *contract)
 {
     fus_shape all = fus_shape_of(graph, windows);
     int first_stop = fus_rank_of(graph, filter);
@@ -58,12 +101,13 @@ static fus_ref convolve_planes(fus_graph *graph, fus_ref windows, fus_ref filter
     windows = move_axis(graph, windows, 0, first_stop - 1);
     windows = fus_reshape(graph, windows, &(fus_shape){3, {groups, depth, pixels}});
     filter = fus_reshape(graph, filter, &(fus_shape){3, {groups, outputs / groups, depth}});
-    fus_ref product = fus_contract(graph, filter, windows);
+    fus_ref product = contract(graph, filter, windows);
     return fus_swap_axes(graph, fus_reshape(graph, product, &result), 0, 1);
 }
 
 /* Channels are the columns of the product, and the innermost of its terms. */
-static fus_ref convolve_pixels(fus_graph *graph, fus_ref windows, fus_ref filter, int64_t groups)
+static fus_ref convolve_pixels(fus_graph *graph, fus_ref windows, fus_ref filter, int64_t groups,
+                               contraction *contract)
 {
     fus_shape all = fus_shape_of(graph, windows);
     int first_stop = fus_rank_of(graph, filter);
@@ -82,7 +126,7 @@ static fus_ref convolve_pixels(fus_graph *graph, fus_ref windows, fus_ref filter
     windows = fus_reshape(graph, windows, &(fus_shape){3, {groups, pixels, depth}});
     filter = move_axis(graph, filter, 1, first_stop - 1);
     filter = fus_reshape(graph, filter, &(fus_shape){3, {groups, members, depth}});
-    fus_ref product = fus_contract(graph, windows, fus_swap_axes(graph, filter, 1, 2));
+    fus_ref product = contract(graph, windows, fus_swap_axes(graph, filter, 1, 2));
 
     product = move_axis(graph, fus_reshape(graph, product, &result), result.rank - 1, 1);
     return fus_swap_axes(graph, fus_join_axes(graph, product, 0, 2), 0, 1);
@@ -117,17 +161,31 @@ fus_ref fus_convolve(fus_graph *graph, const fus_convolution *convolution)
     if (!check_channels(graph, image, filter, groups))
         return FUS_NO_REF;
     fus_ref fill = convolution->fill.index ? convolution->fill : fus_like(graph, image, 0);
-    fus_ref windows = fus_windows(graph, image, &convolution->window, fill);
+    const fus_shape shape = fus_shape_of(graph, image);
+    bool is_flat = !convolution->has_channels_last && keeps_rows(&shape, &convolution->window) &&
+                   fus_elements(&shape) > 0;
+    fus_ref windows =
+        (is_flat ? flat_windows : fus_windows)(graph, image, &convolution->window, fill);
     if (fus_failed(graph))
         return FUS_NO_REF;
 
+    bool is_depthwise = groups > 1 && fus_extent_of(graph, filter, 1) == 1;
+    contraction *contract = fus_contract;
+    if (!is_depthwise && fus_fits_i16(graph, image) && (!convolution->fill.index || fus_fits_i16(graph, fill)) &&
+        fus_fits_i16(graph, filter)) {
+        /* Channels are paired here, where they are still an axis of their own. */
+        windows = fus_join_axes(
+            graph, fus_pair_up(graph, split_groups(graph, windows, 1, groups), 2), 1, 3);
+        filter = fus_pair_up(graph, filter, 1);
+        contract = fus_contract_pairs;
+    }
     fus_ref sums;
-    if (groups > 1 && fus_extent_of(graph, filter, 1) == 1)
+    if (is_depthwise)
         sums = convolve_depthwise(graph, windows, filter, groups);
     else if (convolution->has_channels_last)
-        sums = convolve_pixels(graph, windows, filter, groups);
+        sums = convolve_pixels(graph, windows, filter, groups, contract);
     else
-        sums = convolve_planes(graph, windows, filter, groups);
+        sums = convolve_planes(graph, windows, filter, groups, contract);
     if (convolution->has_channels_last)
         sums = move_axis(graph, sums, 1, last);
     if (!convolution->bias.index)

@@ -144,8 +144,10 @@ static uint64_t divide(fus_op op, bool is_signed, uint64_t a, uint64_t b)
 
 /* The operands are extended to 64 bits, so a count from their own width up shifts all of them out.
  * The caller wraps the result. */
-static uint64_t apply_to_integers(fus_op op, bool is_signed, uint64_t a, uint64_t b)
+static uint64_t apply_to_integers(fus_op op, fus_dtype dtype, uint64_t a, uint64_t b)
 {
+    bool is_signed = fus_is(dtype, FUS_SIGNED);
+    uint64_t half = UINT64_C(1) << 4 * fus_dtype_size(dtype);
     bool is_less = is_signed ? (int64_t)a < (int64_t)b : a < b;
     uint64_t signs = is_signed && (int64_t)a < 0 ? UINT64_MAX : 0;
     /* clang-format off */
@@ -163,6 +165,7 @@ static uint64_t apply_to_integers(fus_op op, bool is_signed, uint64_t a, uint64_
     case FUS_OP_AND: return a & b;
     case FUS_OP_OR:  return a | b;
     case FUS_OP_XOR: return a ^ b;
+    case FUS_OP_PAIR: return a % half + b * half;
     case FUS_OP_SHL: return b < 64 ? a << b : 0;
     case FUS_OP_SHR: return b < 64 ? ((a ^ signs) >> b) ^ signs : signs;
     case FUS_OP_EQ:  return a == b;
@@ -184,5 +187,5 @@ uint64_t fus_apply(fus_op op, fus_dtype from, fus_dtype to, const uint64_t opera
     if (fus_is(from, FUS_FLOAT))
         return apply_to_floats(op, from, operands);
     uint64_t a = fus_extend_integer(from, operands[0]), b = fus_extend_integer(from, operands[1]);
-    return fus_wrap_integer(to, apply_to_integers(op, fus_is(from, FUS_SIGNED), a, b));
+    return fus_wrap_integer(to, apply_to_integers(op, from, a, b));
 }

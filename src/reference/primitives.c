@@ -226,8 +226,21 @@ static void read_factors(const fus_array *x, int64_t first, int64_t step, int64_
                               : (factor){.integer = fus_get_element(x, first + i * step)};
 }
 
-static uint64_t dot(fus_dtype dtype, const factor *a, const factor *b, int64_t count)
+static uint64_t dot_of_pairs(const factor *a, const factor *b, int64_t count)
 {
+    uint64_t sum = 0;
+    for (int64_t k = 0; k < count; k++)
+        for (int shift = 0; shift <= 16; shift += 16)
+            sum += fus_wrap_integer(FUS_I16, a[k].integer >> shift) *
+                   fus_wrap_integer(FUS_I16, b[k].integer >> shift);
+    return fus_wrap_integer(FUS_I32, sum);
+}
+
+static uint64_t dot(const fus_node *node, const factor *a, const factor *b, int64_t count)
+{
+    fus_dtype dtype = node->dtype;
+    if (node->combiner == FUS_OP_PAIR)
+        return dot_of_pairs(a, b, count);
     if (dtype == FUS_F32) {
         double sum = 0;
         for (int64_t k = 0; k < count; k++)
@@ -263,7 +276,7 @@ static void contract(const fus_node *node, const fus_array *a, const fus_array *
             read_factors(b, first / rows * depth * columns + n, columns, depth, column);
             for (int64_t m = 0; m < count; m++)
                 fus_set_element(result, node->dtype, (first + m) * columns + n,
-                                dot(node->dtype, block + m * depth, column, depth));
+                                dot(node, block + m * depth, column, depth));
         }
     }
 }

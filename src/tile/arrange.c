@@ -241,6 +241,7 @@ static void add_contraction(arranger *a, uint32_t s)
     fus_slot sums = give_home(stager, s, &stager->summaries[1]);
     fus_step *step = fus_add_routine(stager, &a->sweeps[0].after, FUS_STEP_MULTIPLY, all,
                                      (fus_slot[]){left, right, sums, {0}});
+    step->op = stager->body.items[s].op;
     step->rows = rows;
     step->columns = columns;
     step->depth = depth;

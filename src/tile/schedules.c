@@ -181,17 +181,20 @@ static void tile_depth(const lister *l, int64_t most, fus_schedule *schedule)
 
 static void offer_products(lister *l, fus_axes rows, fus_axes columns)
 {
-    static const int64_t heights[] = {96, 256}, widths[] = {64, 128, 256};
-    enum { DEPTH = 384 };
+    enum { DEPTH = 384, TALLEST = 1024 };
     const fus_shape *space = &l->kernel->space;
+    /* The taller a tile, the less often the factor in the lanes is staged. */
+    const int64_t heights[] = {
+        96, 256, fus_min(fus_ceil_div(fus_points(space, rows), l->threads), TALLEST), TALLEST / 2};
+    const int64_t widths[] = {48, 64, 128, 256};
     fus_axes batch = fus_parallel_axes(l->kernel) & ~(rows | columns);
     for (int h = 0; h < FUS_COUNT(heights); h++) {
         for (int w = 0; w < FUS_COUNT(widths); w++) {
             fus_schedule schedule = unit_tiles(fus_last_axis(columns), true);
             tile_depth(l, DEPTH, &schedule);
             int64_t points = fill_axes(space, rows, heights[h], l->unit->block_rows, &schedule) *
-                             fill_axes(space, columns, widths[w], l->unit->panel, &schedule);
-            fill_axes(space, batch, widths[w] * widths[0] / 4 / points, 1, &schedule);
+                             fill_axes(space, columns, widths[w], columns & (columns - 1) && w < 2 ? l->unit->lanes : l->unit->panel, &schedule);
+            fill_axes(space, batch, 16 * widths[w] / points, 1, &schedule);
             offer(l, &schedule);
         }
     }

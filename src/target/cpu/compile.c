@@ -11,11 +11,16 @@ typedef struct {
     fus_arena scratch;
 } compiler;
 
+static const fus_contraction *contraction_for(const fus_isa *isa, fus_op combiner, fus_dtype dtype)
+{
+    return isa->contraction(combiner == FUS_OP_PAIR ? FUS_I16 : dtype);
+}
+
 static const fus_contraction *contraction_of(const fus_isa *isa, const fus_kernel *kernel)
 {
     for (uint32_t s = 1; s < kernel->body.count; s++)
         if (kernel->body.items[s].action == FUS_CONTRACT)
-            return isa->contraction(kernel->body.items[s].dtype);
+            return contraction_for(isa, kernel->body.items[s].op, kernel->body.items[s].dtype);
     return isa->contraction(FUS_F32);
 }
 
@@ -40,7 +45,7 @@ static fus_step_function *routine_for(const fus_isa *isa, const fus_step *step)
     case FUS_STEP_REDUCE_ROWS:
         return isa->reduce_rows(step->op, step->dtype);
     case FUS_STEP_MULTIPLY:
-        return isa->contraction(step->dtype)->multiply;
+        return contraction_for(isa, step->op, step->dtype)->multiply;
     case FUS_STEP_SORT:
         return fus_argsort_step(step->dtype);
     case FUS_STEP_SCATTER:
@@ -98,7 +103,7 @@ static fus_status lease_panels(const compiler *c, fus_launch *launch, fus_error 
     const fus_tiling *tiling = &launch->tiling;
     const fus_packing *packing = &tiling->packing;
     const fus_node *node = fus_at(c->graph, tiling->fusion->buffers.items[packing->buffer].node);
-    packer p = {c->executable->options.isa->contraction(node->dtype), packing, node->data};
+    packer p = {contraction_of(c->executable->options.isa, tiling->kernel), packing, node->data};
     const int64_t layout[] = {packing->origin,  packing->depth,         packing->depth_stride,
                               packing->columns, packing->column_stride, p.contraction->panel};
     int64_t elements = packing->depth * fus_round_up(packing->columns, p.contraction->panel);

@@ -40,7 +40,8 @@ typedef struct {
     /* Copies operands[0], whose row stride is 1, to operands[1], whose column stride is 1. It
      * touches no other element. */
     fus_step_function *(*transpose)(size_t element_bytes);
-    const fus_contraction *(*contraction)(fus_dtype carrier);
+    /* Of a carrier; or FUS_I16, for i32 elements that each hold a pair. */
+    const fus_contraction *(*contraction)(fus_dtype elements);
 } fus_isa;
 
 /* The instruction set of that name, or the host's best if `name` is NULL. Fails if the host cannot

@@ -33,7 +33,8 @@ static void to_lanes(lanes *to, const void *vector, size_t bytes)
     X(MAX, max_##T, T, T, a, b) X(MIN, min_##T, T, T, a, b) \
     X(EQ, eq_##T, bool, T, a, b) X(LT, lt_##T, bool, T, a, b) X(LE, le_##T, bool, T, a, b)
 #define UNSIGNED(X, T) \
-    BITWISE(X, T) NUMERIC(X, T) X(SHL, shl_##T, T, T, a, b) X(SHR, shr_##T, T, T, a, b)
+    BITWISE(X, T) NUMERIC(X, T) X(SHL, shl_##T, T, T, a, b) X(SHR, shr_##T, T, T, a, b) \
+    X(PAIR, pair_##T, T, T, a, b)
 #define SIGNED(X, T) UNSIGNED(X, T) X(ABS, abs_##T, T, T, a)
 #define RARE(X, T, OP, name) X(OP, name##_##T, T, T, math, a)
 #define FLOATING(X, T) \

@@ -74,6 +74,7 @@ static uint64_t integer_result(fus_op op, fus_dtype dtype, long double x, long d
     case FUS_OP_AND: return a & b;
     case FUS_OP_OR:  return a | b;
     case FUS_OP_XOR: return a ^ b;
+    case FUS_OP_PAIR: return a % (UINT64_C(1) << width / 2) + (b << width / 2);
     case FUS_OP_SHL: return b < width ? a << b : 0;
     default:         assert_int_equal(op, FUS_OP_SHR);
     }

@@ -72,6 +72,7 @@ FUS_BINARY(xor, bool, i32v, a ^ b)
     BINARY(and, T, As, a & b)                     \
     BINARY(or,  T, As, a | b)                     \
     BINARY(xor, T, As, a ^ b)                     \
+    BINARY(pair, T, As, (a << (width) / 2 >> (width) / 2) | b << (width) / 2) \
     BINARY(shl, T, As, (a << b % (width)) & (fus_##As)(b / (width) == 0))
 
 FUS_WRAPPING(FUS_UNARY,      FUS_BINARY,      i32, u32v, 32)

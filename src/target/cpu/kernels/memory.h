@@ -6,6 +6,7 @@
  *   fus_splat_T(value)
  *
  * n counts lanes, from 1 to FUS_LANES. The others load as zero and their memory is not touched.
+ * A strided load may read what lies between its elements.
  */
 #ifndef FUS_KERNELS_MEMORY_H
 #define FUS_KERNELS_MEMORY_H
@@ -104,11 +105,38 @@ FUS_INLINE fus_index fus_first_lane(fus_i64v v)
     return v.low[0];
 }
 
+#if FUS_LANES == 16
+#define FUS_EVEN_THEN_ODD_LANES 0, 2, 4, 6, 8, 10, 12, 14, 17, 19, 21, 23, 25, 27, 29, 31
+#elif FUS_LANES == 8
+#define FUS_EVEN_THEN_ODD_LANES 0, 2, 4, 6, 9, 11, 13, 15
+#else
+#define FUS_EVEN_THEN_ODD_LANES 0, 2, 5, 7
+#endif
+
+/* Stride 2, as in a strided convolution, takes two loads. They overlap, so that neither goes past
+ * the last element. */
+FUS_INLINE void fus_take_alternate(void *to, const void *low, const void *high)
+{
+    fus_u32v first, second;
+    __builtin_memcpy(&first, low, sizeof first);
+    __builtin_memcpy(&second, high, sizeof second);
+    first = __builtin_shufflevector(first, second, FUS_EVEN_THEN_ODD_LANES);
+    __builtin_memcpy(to, &first, sizeof first);
+}
+
 /* Scattered elements pass through an array. Gather instructions are no quicker on most processors.
  */
 #define FUS_SCATTERED(T)                                                                     \
     FUS_INLINE fus_##T##v fus_load_strided_##T(const fus_##T *p, fus_index stride, int n)    \
     {                                                                                        \
+        if (stride == 2 && sizeof *p <= 4) {                                                 \
+            fus_##T##v low = fus_load_##T(p, 2 * n > FUS_LANES ? FUS_LANES : 2 * n - 1);     \
+            fus_##T##v high = 2 * n > FUS_LANES                                              \
+                                  ? fus_load_##T(p + FUS_LANES - 1, 2 * n - FUS_LANES)       \
+                                  : (fus_##T##v){0};                                         \
+            fus_take_alternate(&low, &low, &high);                                           \
+            return low;                                                                      \
+        }                                                                                    \
         fus_##T elements[FUS_LANES] = {0};                                                   \
         for (int lane = 0; lane < n; lane++)                                                 \
             elements[lane] = p[lane * stride];                                               \

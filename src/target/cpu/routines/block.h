@@ -1,4 +1,5 @@
-/* The register block of the f32 contraction: sums for a few rows of A and a few vectors of B. */
+/* The register block of a contraction: sums for a few rows of A and a few vectors of B. Elements
+ * travel as floats, whatever their 32 bits mean. */
 #pragma once
 
 #include "base/integer.h"
@@ -24,6 +25,40 @@ enum {
     FUS_LONGEST_RUN = 128,
 };
 
+/* What a term is: the product of two floats, or the two products of two pairs of i16. */
+typedef enum { FUS_FLOATS, FUS_PAIRS, FUS_PAIRS_BY_VNNI } fus_terms;
+
+FUS_TEMPLATE fus_f32v fus_add_sums(fus_terms kind, fus_f32v a, fus_f32v b)
+{
+    return kind == FUS_FLOATS ? a + b : (fus_f32v)((fus_u32v)a + (fus_u32v)b);
+}
+
+FUS_TEMPLATE fus_f32v fus_add_product(fus_terms kind, fus_f32v sum, fus_f32v left, fus_f32v right)
+{
+    if (kind == FUS_FLOATS)
+        return fus_multiply_add_f32(left, right, sum);
+#if defined(FUS_ISA_AVX512) && !defined(FUS_EMULATE)
+    if (kind == FUS_PAIRS_BY_VNNI) {
+        __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(left), "v"(right));
+        return sum;
+    }
+#endif
+#if defined(FUS_EMULATE)
+    return fus_add_sums(kind, sum, FUS_X86_BINARY("vpmaddwd", left, right));
+#elif defined(FUS_ISA_AVX2) || defined(FUS_ISA_AVX512)
+    /* One statement, or the compiler would hold several products at once and spill the sums. */
+    fus_f32v product;
+    __asm__("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
+            : "+v"(sum), "=&v"(product)
+            : "v"(left), "v"(right));
+    return sum;
+#else
+    fus_i32v a = (fus_i32v)left, b = (fus_i32v)right;
+    sum = fus_add_sums(kind, sum, (fus_f32v)(fus_cast_i16_i32(a) * fus_cast_i16_i32(b)));
+    return fus_add_sums(kind, sum, (fus_f32v)((a >> 16) * (b >> 16)));
+#endif
+}
+
 /* The operands of one block, each at its first element. The column stride of A is 1. */
 typedef struct {
     const float *a, *b;
@@ -47,7 +82,8 @@ typedef struct {
  * variable for each address that derives from it. */
 #define FUS_OPAQUE(pointer) __asm__ volatile("" : "+r"(pointer))
 
-FUS_TEMPLATE void fus_add_term(fus_block_sums sums, fus_block_cursor *at, int rows, int vectors)
+FUS_TEMPLATE void fus_add_term(fus_terms kind, fus_block_sums sums, fus_block_cursor *at, int rows,
+                               int vectors)
 {
     fus_f32v right[FUS_LONE_ROW_VECTORS];
     FUS_UNROLLED
@@ -60,7 +96,7 @@ FUS_TEMPLATE void fus_add_term(fus_block_sums sums, fus_block_cursor *at, int ro
         fus_f32v left = fus_splat_f32((i < 3 ? at->a_upper : at->a_lower)[i % 3 * at->a_row]);
         FUS_UNROLLED
         for (int j = 0; j < vectors; j++)
-            sums[i][j] = fus_multiply_add_f32(left, right[j], sums[i][j]);
+            sums[i][j] = fus_add_product(kind, sums[i][j], left, right[j]);
     }
     at->a_upper++;
     at->a_lower++;
@@ -78,8 +114,8 @@ FUS_TEMPLATE void fus_prefetch_ahead(fus_block_cursor *at, fus_index rows)
     }
 }
 
-FUS_TEMPLATE void fus_sum_run(fus_block_sums sums, fus_block_cursor *at, fus_index terms,
-                              fus_index ahead_rate, int rows, int vectors)
+FUS_TEMPLATE void fus_sum_run(fus_terms kind, fus_block_sums sums, fus_block_cursor *at,
+                              fus_index terms, fus_index ahead_rate, int rows, int vectors)
 {
     FUS_UNROLLED
     for (int i = 0; i < rows * vectors; i++)
@@ -89,16 +125,16 @@ FUS_TEMPLATE void fus_sum_run(fus_block_sums sums, fus_block_cursor *at, fus_ind
         /* Unrolled by hand, this makes gcc move sums from register to register. */
 #pragma GCC unroll 4
         for (int k = 0; k < FUS_SHORTEST_RUN; k++)
-            fus_add_term(sums, at, rows, vectors);
+            fus_add_term(kind, sums, at, rows, vectors);
         FUS_OPAQUE(at->a_upper);
         FUS_OPAQUE(at->a_lower);
     }
     for (; terms > 0; terms--)
-        fus_add_term(sums, at, rows, vectors);
+        fus_add_term(kind, sums, at, rows, vectors);
 }
 
-FUS_TEMPLATE void fus_store_sums(fus_block_sums sums, const fus_block *block, bool adds, int rows,
-                                 int vectors)
+FUS_TEMPLATE void fus_store_sums(fus_terms kind, fus_block_sums sums, const fus_block *block,
+                                 bool adds, int rows, int vectors)
 {
     float *c = block->c;
     fus_index c_row = block->c_row;
@@ -108,13 +144,14 @@ FUS_TEMPLATE void fus_store_sums(fus_block_sums sums, const fus_block *block, bo
         FUS_UNROLLED
         for (int j = 0; j < vectors; j++) {
             float *results = c + j * FUS_LANES;
-            fus_f32v sum = adds ? sums[i][j] + fus_load_f32(results, FUS_LANES) : sums[i][j];
+            fus_f32v sum = adds ? fus_add_sums(kind, sums[i][j], fus_load_f32(results, FUS_LANES))
+                                : sums[i][j];
             fus_store_f32(results, sum, FUS_LANES);
         }
     }
 }
 
-FUS_TEMPLATE void fus_multiply_block(const fus_block *block, int rows, int vectors)
+FUS_TEMPLATE void fus_multiply_block(fus_terms kind, const fus_block *block, int rows, int vectors)
 {
     fus_block_cursor at = {block->a,      block->a + (rows > 3 ? 3 * block->a_row : 0),
                            block->b,      block->ahead,
@@ -122,13 +159,15 @@ FUS_TEMPLATE void fus_multiply_block(const fus_block *block, int rows, int vecto
                            block->b_panel};
     fus_index done = block->is_first ? 0 : FUS_LONGEST_RUN, end = done + block->depth;
     do {
-        fus_index terms = fus_min(fus_clamp(done, FUS_SHORTEST_RUN, FUS_LONGEST_RUN), end - done);
+        fus_index run =
+            kind == FUS_FLOATS ? fus_clamp(done, FUS_SHORTEST_RUN, FUS_LONGEST_RUN) : end;
+        fus_index terms = fus_min(run, end - done);
         fus_block_sums sums;
-        fus_sum_run(sums, &at, terms, block->ahead_rate, rows, vectors);
+        fus_sum_run(kind, sums, &at, terms, block->ahead_rate, rows, vectors);
         if (done > 0)
-            fus_store_sums(sums, block, true, rows, vectors);
+            fus_store_sums(kind, sums, block, true, rows, vectors);
         else
-            fus_store_sums(sums, block, false, rows, vectors);
+            fus_store_sums(kind, sums, block, false, rows, vectors);
         done += terms;
     } while (done < end);
 }

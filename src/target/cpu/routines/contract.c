@@ -1,7 +1,9 @@
-/* The f32 contraction: one loop nest around the register block. */
+/* The contractions of f32 and of i16 pairs: one loop nest around the register block. */
 #include "target/cpu/routines/block.h"
 #include "target/cpu/routines/pack.h"
 #include "target/cpu/routines/plain/plain.h"
+
+#include <cpuinfo.h>
 
 enum {
     /* Panels are taken in groups of this size. One stays in L2 while the next one arrives. */
@@ -11,41 +13,39 @@ enum {
     BAND_DEPTH = FUS_LONGEST_RUN,
 };
 
+/* The register blocks for one kind of term, by their rows and vectors. */
+typedef struct {
+    void (*sized[FUS_BLOCK_ROWS][FUS_PANEL_VECTORS])(const fus_block *);
+    void (*lone_row)(const fus_block *);
+} block_set;
+
 /* clang-format off */
-#define EACH_HEIGHT(X, vectors) \
-    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
+#define EACH_HEIGHT(X, kind, vectors) \
+    X(kind, 1, vectors) X(kind, 2, vectors) X(kind, 3, vectors) \
+    X(kind, 4, vectors) X(kind, 5, vectors) X(kind, 6, vectors)
 #if FUS_PANEL_VECTORS == 4
-#define EACH_BLOCK(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
+#define EACH_BLOCK(X, kind) \
+    EACH_HEIGHT(X, kind, 1) EACH_HEIGHT(X, kind, 2) EACH_HEIGHT(X, kind, 3) EACH_HEIGHT(X, kind, 4)
 #else
-#define EACH_BLOCK(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2)
+#define EACH_BLOCK(X, kind) EACH_HEIGHT(X, kind, 1) EACH_HEIGHT(X, kind, 2)
 #endif
+
+#define AS_FUNCTION(kind, rows, vectors) \
+    static void block_##kind##_##rows##x##vectors(const fus_block *block) \
+    { fus_multiply_block(FUS_##kind, block, rows, vectors); }
+#define AS_ENTRY(kind, rows, vectors) [rows - 1][vectors - 1] = block_##kind##_##rows##x##vectors,
 /* clang-format on */
 
-#define AS_FUNCTION(rows, vectors)                                  \
-    static void multiply_##rows##x##vectors(const fus_block *block) \
-    {                                                               \
-        fus_multiply_block(block, rows, vectors);                   \
-    }
-EACH_BLOCK(AS_FUNCTION)
-
-static void multiply_lone_row(const fus_block *block)
-{
-    fus_multiply_block(block, 1, FUS_LONE_ROW_VECTORS);
-}
-
 /* Moves a block across `columns` columns. */
-static void sweep(fus_block *block, fus_index rows, fus_index columns)
+static void sweep(const block_set *blocks, fus_block *block, fus_index rows, fus_index columns)
 {
-#define AS_ENTRY(rows, vectors) [rows - 1][vectors - 1] = multiply_##rows##x##vectors,
-    static void (*const functions[FUS_BLOCK_ROWS][FUS_PANEL_VECTORS])(const fus_block *) = {
-        EACH_BLOCK(AS_ENTRY)};
     for (fus_index vectors = fus_ceil_div(columns, FUS_LANES); vectors > 0;) {
         fus_index panels = 1;
         if (rows == 1 && vectors >= FUS_LONE_ROW_VECTORS) {
-            multiply_lone_row(block);
+            blocks->lone_row(block);
             panels = FUS_LONE_ROW_VECTORS / FUS_PANEL_VECTORS;
         } else {
-            functions[rows - 1][fus_min(vectors, FUS_PANEL_VECTORS) - 1](block);
+            blocks->sized[rows - 1][fus_min(vectors, FUS_PANEL_VECTORS) - 1](block);
         }
         vectors -= panels * FUS_PANEL_VECTORS;
         block->b += panels * block->b_panel;
@@ -56,7 +56,7 @@ static void sweep(fus_block *block, fus_index rows, fus_index columns)
 
 /* The column stride of A is 1. The blocks of rows share the work of prefetching a packed B. With
  * only one there is no time to fill, and the processor's own prefetcher does better. */
-static void multiply_in_place(const fus_tile *tile)
+static void multiply_in_place(const block_set *blocks, const fus_tile *tile)
 {
     const fus_operand *a = &tile->operands[0], *b = &tile->operands[1], *c = &tile->operands[2];
     fus_block block = {.a_row = a->row,
@@ -79,7 +79,7 @@ static void multiply_in_place(const fus_tile *tile)
             block.c = (float *)fus_element(c, m, 0, sizeof(float)) + n;
             block.ahead = fus_element(b, fetched, n + group, sizeof(float));
             block.ahead_rate = fetched < tile->depth ? rate : 0;
-            sweep(&block, fus_min(FUS_BLOCK_ROWS, tile->rows - m),
+            sweep(blocks, &block, fus_min(FUS_BLOCK_ROWS, tile->rows - m),
                   fus_min(group, tile->columns - n));
             fetched += rate * (tile->depth / FUS_SHORTEST_RUN);
         }
@@ -87,7 +87,7 @@ static void multiply_in_place(const fus_tile *tile)
 }
 
 /* Read in place, each term would come from another cache line, and often another page. */
-static void multiply_in_bands(const fus_tile *tile)
+static void multiply_in_bands(const block_set *blocks, const fus_tile *tile)
 {
     const fus_operand *a = &tile->operands[0];
     _Alignas(64) float band[BAND_ROWS][BAND_DEPTH];
@@ -101,18 +101,18 @@ static void multiply_in_bands(const fus_tile *tile)
                                       fus_operand_from(&tile->operands[2], m, 0)};
             fus_copy_tile(&(fus_tile){rows, depth, .operands = operands}, sizeof(float),
                           FUS_PER_ISA(fus_transpose)(sizeof(float)));
-            multiply_in_place(&(fus_tile){rows, tile->columns, depth, tile->is_first && k == 0,
-                                          operands + 1, NULL});
+            multiply_in_place(blocks, &(fus_tile){rows, tile->columns, depth,
+                                                  tile->is_first && k == 0, operands + 1, NULL});
         }
     }
 }
 
-static void multiply(const fus_tile *tile)
+static void multiply(const block_set *blocks, const fus_tile *tile)
 {
     if (tile->operands[0].column == 1 || tile->depth <= 1)
-        multiply_in_place(tile);
+        multiply_in_place(blocks, tile);
     else
-        multiply_in_bands(tile);
+        multiply_in_bands(blocks, tile);
 }
 
 static void pack(const fus_tile *tile)
@@ -120,8 +120,28 @@ static void pack(const fus_tile *tile)
     fus_pack(tile, FUS_PANEL, sizeof(float), FUS_PER_ISA(fus_transpose)(sizeof(float)));
 }
 
-const fus_contraction *FUS_PER_ISA(fus_contraction)(fus_dtype carrier)
+/* clang-format off */
+#define CONTRACTION(kind, run) \
+    EACH_BLOCK(AS_FUNCTION, kind) \
+    AS_FUNCTION(kind, 1, FUS_LONE_ROW_VECTORS) \
+    static const block_set blocks_##kind = {{EACH_BLOCK(AS_ENTRY, kind)}, block_##kind##_1xFUS_LONE_ROW_VECTORS}; \
+    static void multiply_##kind(const fus_tile *tile) { multiply(&blocks_##kind, tile); } \
+    static const fus_contraction of_##kind = {multiply_##kind, pack, FUS_BLOCK_ROWS, FUS_PANEL, run};
+
+CONTRACTION(FLOATS, FUS_LONGEST_RUN)
+CONTRACTION(PAIRS, 1)
+#if defined(FUS_ISA_AVX512) && !defined(FUS_EMULATE)
+CONTRACTION(PAIRS_BY_VNNI, 1)
+#endif
+/* clang-format on */
+
+const fus_contraction *FUS_PER_ISA(fus_contraction)(fus_dtype elements)
 {
-    static const fus_contraction f32 = {multiply, pack, FUS_BLOCK_ROWS, FUS_PANEL, FUS_LONGEST_RUN};
-    return carrier == FUS_F32 ? &f32 : fus_plain_contraction(carrier);
+#if defined(FUS_ISA_AVX512) && !defined(FUS_EMULATE)
+    if (elements == FUS_I16 && cpuinfo_has_x86_avx512vnni())
+        return &of_PAIRS_BY_VNNI;
+#endif
+    if (elements == FUS_I16)
+        return &of_PAIRS;
+    return elements == FUS_F32 ? &of_FLOATS : fus_plain_contraction(elements);
 }

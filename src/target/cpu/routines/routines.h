@@ -14,5 +14,5 @@ enum { FUS_LINE_FLOATS = 16 }; /* In a cache line. */
 
 fus_step_function *FUS_PER_ISA(fus_reduce_rows)(fus_op combiner, fus_dtype carrier);
 fus_step_function *FUS_PER_ISA(fus_transpose)(size_t element_bytes);
-const fus_contraction *FUS_PER_ISA(fus_contraction)(fus_dtype carrier);
+const fus_contraction *FUS_PER_ISA(fus_contraction)(fus_dtype elements);
 extern const fus_math FUS_PER_ISA(fus_math);

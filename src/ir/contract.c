@@ -1,0 +1,105 @@
+#include "base/integer.h"
+#include "ir/intern.h"
+
+#include <stdlib.h>
+
+enum {
+    DEEPEST_LOOK = 6, /* Into how an operand came about. */
+    /* A back end sums terms in runs, and then the runs one after another. That keeps the bound on
+     * sums up to this depth. */
+    DEEPEST_FLOAT_SUM = 1 << 16,
+};
+
+static fus_ref contract(fus_graph *graph, fus_ref a, fus_ref b, fus_op combiner)
+{
+    const fus_shape left = fus_at(graph, a)->shape, right = fus_at(graph, b)->shape;
+    if (left.rank != 3 || right.rank != 3 || left.dims[0] != right.dims[0] ||
+        left.dims[2] != right.dims[1])
+        return fus_reject(
+            graph, FUS_INVALID, "cannot multiply %s by %s: expected [B, M, K] and [B, K, N]",
+            fus_shape_text(graph->arena, &left), fus_shape_text(graph->arena, &right));
+    fus_dtype dtype = fus_at(graph, a)->dtype;
+    if (!fus_check_kind(graph, "contract", dtype, FUS_NUMBER) ||
+        !fus_check_dtype(graph, "contract", b, dtype))
+        return FUS_NO_REF;
+
+    const fus_shape shape = {3, {left.dims[0], left.dims[1], right.dims[2]}};
+    if (left.dims[2] == 0)
+        return fus_broadcast(graph, fus_int(graph, fus_carrier(dtype), 0), &shape);
+    fus_ref args[2];
+    args[0] = fus_widen(graph, a);
+    args[1] = fus_widen(graph, b);
+    return fus_add_node(graph, (fus_node){.op = FUS_OP_CONTRACT,
+                                          .dtype = fus_carrier(dtype),
+                                          .shape = shape,
+                                          .args = args,
+                                          .arg_count = 2,
+                                          .combiner = combiner});
+}
+
+/* Sums the two halves of the terms apart. */
+static fus_ref contract_in_halves(fus_graph *graph, fus_ref a, fus_ref b, int64_t depth)
+{
+    fus_ref halves[2];
+    for (int h = 0; h < 2; h++) {
+        int64_t start = h * (depth / 2), count = h ? depth - start : depth / 2;
+        fus_ref left = fus_slice(graph, a, 2, start, 1, count);
+        halves[h] = fus_contract(graph, left, fus_slice(graph, b, 1, start, 1, count));
+    }
+    return fus_binary(graph, FUS_OP_ADD, halves[0], halves[1]);
+}
+
+fus_ref fus_contract(fus_graph *graph, fus_ref a, fus_ref b)
+{
+    fus_ref plain = contract(graph, a, b, FUS_OP_NONE);
+    if (fus_at(graph, plain)->op != FUS_OP_CONTRACT)
+        return plain;
+    int64_t depth = fus_at(graph, a)->shape.dims[2];
+    if (fus_at(graph, plain)->dtype == FUS_F32 && depth > DEEPEST_FLOAT_SUM)
+        return contract_in_halves(graph, a, b, depth);
+    if (!fus_fits_i16(graph, a) || !fus_fits_i16(graph, b))
+        return plain;
+    a = fus_pair_up(graph, a, 2);
+    return fus_contract_pairs(graph, a, fus_pair_up(graph, b, 1));
+}
+
+fus_ref fus_contract_pairs(fus_graph *graph, fus_ref a, fus_ref b)
+{
+    return fus_check_dtype(graph, "contract", a, FUS_I32) ? contract(graph, a, b, FUS_OP_PAIR)
+                                                          : FUS_NO_REF;
+}
+
+/* No element of x is larger than this in magnitude. */
+static int64_t magnitude(const fus_graph *graph, fus_ref x, int depth)
+{
+    const fus_node *node = fus_at(graph, x);
+    if (node->dtype == FUS_I8 || node->dtype == FUS_U8)
+        return UINT8_MAX;
+    if (node->op == FUS_OP_CONST && node->dtype == FUS_I32 && fus_elements(&node->shape) == 1)
+        return llabs(*(const int32_t *)node->data);
+    bool adds_up = node->op == FUS_OP_ADD || node->op == FUS_OP_SUB || node->op == FUS_OP_VIEW ||
+                   node->op == FUS_OP_CAST;
+    if (!adds_up || depth == DEEPEST_LOOK || (node->dtype != FUS_I32 && node->dtype != FUS_U32))
+        return INT32_MAX;
+    int64_t total = 0;
+    for (uint32_t a = 0; a < node->arg_count; a++)
+        total += magnitude(graph, node->args[a], depth + 1);
+    /* An unsigned difference may wrap. */
+    return node->dtype == FUS_U32 && node->op == FUS_OP_SUB ? INT32_MAX : total;
+}
+
+bool fus_fits_i16(const fus_graph *graph, fus_ref x)
+{
+    return fus_carrier(fus_at(graph, x)->dtype) == FUS_I32 && magnitude(graph, x, 0) <= INT16_MAX;
+}
+
+fus_ref fus_pair_up(fus_graph *graph, fus_ref x, int axis)
+{
+    int64_t extent = fus_at(graph, x)->shape.dims[axis], half = fus_ceil_div(extent, 2);
+    int64_t before[FUS_MAX_RANK] = {0}, after[FUS_MAX_RANK] = {0};
+    before[axis] = -half;
+    after[axis] = extent % 2;
+    fus_ref low = fus_widen(graph, fus_slice(graph, x, axis, 0, 1, half));
+    fus_ref high = fus_pad(graph, x, before, after, fus_int(graph, fus_at(graph, x)->dtype, 0));
+    return fus_binary(graph, FUS_OP_PAIR, low, fus_widen(graph, high));
+}
