@@ -5,6 +5,7 @@
  * as a row's mean. Its sweep then goes along them, and feeds the reductions of the next level.
  */
 #include "base/integer.h"
+#include "tile/factors.h"
 #include "tile/prefetch.h"
 #include "tile/refine.h"
 #include "tile/stage.h"
@@ -75,23 +76,11 @@ static void open_stages(arranger *a)
     }
 }
 
-static bool is_plain_load(const fus_statement *statement)
-{
-    return statement->action == FUS_LOAD && !statement->args[FUS_GUARD_ARG];
-}
-
-/* Whether a routine can read a value where it is, contiguous along `columns`. */
-static bool is_contiguous(const fus_stager *stager, uint32_t value, fus_axes columns)
-{
-    const fus_statement *load = &stager->body.items[value];
-    return is_plain_load(load) && fus_stride_along(&load->access.at, columns) == 1 &&
-           fus_walks_as_one(&stager->tiling->kernel->space, &load->access.at, columns);
-}
-
 /* Where a routine finds the value, as rows of the stage's inner axes. */
 static fus_slot rows_of(fus_stager *stager, fus_stage *stage, uint32_t value)
 {
-    return is_contiguous(stager, value, stage->layout.inner)
+    return fus_is_contiguous_load(&stager->tiling->kernel->space, &stager->body.items[value],
+                                  stage->layout.inner)
                ? fus_buffer_slot(&stager->body.items[value])
                : fus_stage_value(stager, stage, value);
 }
@@ -163,67 +152,6 @@ static void add_scatter(arranger *a, uint32_t s)
     step->columns = sweep->layout.inner;
 }
 
-/* The factor whose elements are broadcast. The micro-kernel reads it with any strides. */
-static fus_slot row_factor(fus_stager *stager, fus_stage *stage, uint32_t value)
-{
-    const fus_statement *load = &stager->body.items[value];
-    const fus_shape *space = &stager->tiling->kernel->space;
-    if (is_plain_load(load) && fus_walks_as_one(space, &load->access.at, stage->layout.middle) &&
-        fus_walks_as_one(space, &load->access.at, stage->layout.inner))
-        return fus_buffer_slot(load);
-    return fus_stage_value(stager, stage, value);
-}
-
-/* Whether every tile starts at a multiple of `multiple`, counting through `axes` as one. */
-static bool tiles_start_at_multiples(const fus_tiling *tiling, fus_axes axes, int64_t multiple)
-{
-    const fus_shape *space = &tiling->kernel->space;
-    FUS_EACH_BIT (a, axes) {
-        int64_t inside = fus_points(space, axes & ~(fus_bit(a + 1) - 1));
-        int64_t tile = tiling->schedule.tile[a];
-        if (tile < space->dims[a] && tile * inside % multiple != 0)
-            return false;
-    }
-    return true;
-}
-
-static void count_densely(const fus_shape *space, fus_axes axes, int64_t stride, fus_affine *at)
-{
-    FUS_EACH_BIT (a, axes)
-        at->strides[a] = stride * fus_points(space, axes & ~(fus_bit(a + 1) - 1));
-}
-
-/* The factor that fills the lanes: packed once if it is a constant, else copied tile by tile unless
- * too few rows would use the copy. */
-static fus_slot column_factor(fus_stager *stager, fus_stage *stage, uint32_t value, fus_axes rows)
-{
-    fus_tiling *tiling = stager->tiling;
-    const fus_shape *space = &tiling->kernel->space;
-    const fus_statement *load = &stager->body.items[value];
-    const fus_affine *at = &load->access.at;
-    fus_axes depth = stage->layout.middle, columns = stage->layout.inner;
-    if (!is_plain_load(load) || !fus_walks_as_one(space, at, depth) ||
-        !fus_walks_as_one(space, at, columns))
-        return fus_stage_value(stager, stage, value);
-
-    if (tiling->fusion->buffers.items[load->access.buffer].storage == FUS_IN_CONSTANT &&
-        (fus_strided_axes(at) & ~(depth | columns)) == 0 &&
-        tiles_start_at_multiples(tiling, columns, tiling->unit.panel)) {
-        tiling->packing = (fus_packing){load->access.buffer,        at->origin,
-                                        fus_points(space, depth),   fus_stride_along(at, depth),
-                                        fus_points(space, columns), fus_stride_along(at, columns)};
-        fus_slot panels = {FUS_AT_PANELS, load->dtype, .access = {.buffer = load->access.buffer}};
-        count_densely(space, depth, tiling->unit.panel, &panels.access.at);
-        count_densely(space, columns, tiling->packing.depth, &panels.access.at);
-        return panels;
-    }
-    bool is_read_in_place = is_contiguous(stager, value, columns) &&
-                            fus_tile_points(tiling, rows) <= 2 * (int64_t)tiling->unit.block_rows &&
-                            fus_points(space, columns) % tiling->unit.lanes == 0 &&
-                            tiles_start_at_multiples(tiling, columns, tiling->unit.lanes);
-    return is_read_in_place ? fus_buffer_slot(load) : fus_stage_value(stager, stage, value);
-}
-
 static void add_contraction(arranger *a, uint32_t s)
 {
     fus_stager *stager = &a->stager;
@@ -234,10 +162,8 @@ static void add_contraction(arranger *a, uint32_t s)
     fus_axes rows = product.middle, columns = product.inner;
     bool is_swapped = columns != kernel->roles.right;
 
-    fus_open_stage(stager, &a->factors[0], 1, (fus_frame){all & ~columns, rows, depth});
-    fus_open_stage(stager, &a->factors[1], 1, (fus_frame){all & ~rows, depth, columns});
-    fus_slot left = row_factor(stager, &a->factors[0], factors[is_swapped]);
-    fus_slot right = column_factor(stager, &a->factors[1], factors[!is_swapped], rows);
+    fus_slot left = fus_row_factor(stager, &a->factors[0], factors[is_swapped], rows, columns);
+    fus_slot right = fus_column_factor(stager, &a->factors[1], factors[!is_swapped], rows, columns);
     fus_slot sums = give_home(stager, s, &stager->summaries[1]);
     fus_step *step = fus_add_routine(stager, &a->sweeps[0].after, FUS_STEP_MULTIPLY, all,
                                      (fus_slot[]){left, right, sums, {0}});

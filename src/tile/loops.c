@@ -53,11 +53,16 @@ int64_t fus_stride_along(const fus_affine *at, fus_axes axes)
     return axes ? at->strides[fus_last_axis(axes)] : 0;
 }
 
+bool fus_is_contiguous_load(const fus_shape *space, const fus_statement *statement, fus_axes axes)
+{
+    return fus_is_plain_load(statement) && fus_stride_along(&statement->access.at, axes) == 1 &&
+           fus_walks_as_one(space, &statement->access.at, axes);
+}
+
 int fus_crosswise_axis(const fus_statement *statement, int vector_axis)
 {
     const int64_t *strides = statement->access.at.strides;
-    bool is_plain = statement->action == FUS_STORE ||
-                    (statement->action == FUS_LOAD && !statement->args[FUS_GUARD_ARG]);
+    bool is_plain = statement->action == FUS_STORE || fus_is_plain_load(statement);
     if (!is_plain || vector_axis == FUS_NO_AXIS || strides[vector_axis] == 0 ||
         strides[vector_axis] == 1)
         return FUS_NO_AXIS;

@@ -17,6 +17,14 @@ bool fus_walks_as_one(const fus_shape *space, const fus_affine *at, fus_axes axe
 /* That stride; 0 if there are no axes. */
 int64_t fus_stride_along(const fus_affine *at, fus_axes axes);
 
+static inline bool fus_is_plain_load(const fus_statement *statement)
+{
+    return statement->action == FUS_LOAD && !statement->args[FUS_GUARD_ARG];
+}
+
+/* Whether a routine can read the statement's value where it is, contiguous along `axes`. */
+bool fus_is_contiguous_load(const fus_shape *space, const fus_statement *statement, fus_axes axes);
+
 /* The axis along which an access is contiguous, if that is not `vector_axis`, along which it is
  * strided. Else FUS_NO_AXIS. */
 int fus_crosswise_axis(const fus_statement *statement, int vector_axis);

@@ -179,25 +179,34 @@ static void tile_depth(const lister *l, int64_t most, fus_schedule *schedule)
               l->unit->run / greatest_common_divisor(l->unit->run, points), schedule);
 }
 
+static void offer_product(lister *l, fus_axes rows, fus_axes columns, int64_t height, int64_t width)
+{
+    enum { DEPTH = 384, SMALLEST_TILE = 2048 };
+    const fus_shape *space = &l->kernel->space;
+    fus_schedule schedule = unit_tiles(fus_last_axis(columns), true);
+    tile_depth(l, DEPTH, &schedule);
+    /* Whole blocks would make a tile of several short axes too coarse. */
+    int64_t row_multiple = rows & (rows - 1) ? 1 : l->unit->block_rows;
+    int64_t points = fill_axes(space, rows, height, row_multiple, &schedule) *
+                     fill_axes(space, columns, width, l->unit->panel, &schedule);
+    fill_axes(space, fus_parallel_axes(l->kernel) & ~(rows | columns), SMALLEST_TILE / points, 1,
+              &schedule);
+    offer(l, &schedule);
+}
+
+/* A factor is fetched or staged once for each tile along the other's axes, so beside small tiles
+ * there are some that take a thread's whole share of one side. */
 static void offer_products(lister *l, fus_axes rows, fus_axes columns)
 {
-    enum { DEPTH = 384, TALLEST = 1024 };
+    enum { LONGEST_SIDE = 512 };
     const fus_shape *space = &l->kernel->space;
-    /* The taller a tile, the less often the factor in the lanes is staged. */
-    const int64_t heights[] = {
-        96, 256, fus_min(fus_ceil_div(fus_points(space, rows), l->threads), TALLEST), TALLEST / 2};
-    const int64_t widths[] = {48, 64, 128, 256};
-    fus_axes batch = fus_parallel_axes(l->kernel) & ~(rows | columns);
-    for (int h = 0; h < FUS_COUNT(heights); h++) {
-        for (int w = 0; w < FUS_COUNT(widths); w++) {
-            fus_schedule schedule = unit_tiles(fus_last_axis(columns), true);
-            tile_depth(l, DEPTH, &schedule);
-            int64_t points = fill_axes(space, rows, heights[h], l->unit->block_rows, &schedule) *
-                             fill_axes(space, columns, widths[w], columns & (columns - 1) && w < 2 ? l->unit->lanes : l->unit->panel, &schedule);
-            fill_axes(space, batch, 16 * widths[w] / points, 1, &schedule);
-            offer(l, &schedule);
-        }
-    }
+    int64_t tall = fus_min(fus_ceil_div(fus_points(space, rows), l->threads), LONGEST_SIDE);
+    int64_t wide = fus_min(fus_ceil_div(fus_points(space, columns), l->threads), LONGEST_SIDE);
+    const int64_t sides[][2] = {{96, 128},   {96, 256},          {256, 64},
+                                {256, 128},  {256, 256},         {tall, 256},
+                                {256, wide}, {LONGEST_SIDE, 64}, {60, LONGEST_SIDE}};
+    for (int s = 0; s < FUS_COUNT(sides); s++)
+        offer_product(l, rows, columns, sides[s][0], sides[s][1]);
 }
 
 fus_schedules fus_list_schedules(const fus_kernel *kernel, const fus_vector_unit *unit,

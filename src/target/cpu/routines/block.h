@@ -20,9 +20,10 @@ enum {
 
     /* Adding a run to C takes the time of about four terms. But equal terms all round the same way,
      * and a run of n is then off by n / 4 roundings, which only a much longer sum can afford. So
-     * runs start short, and double: 32, 32, 64, 128, 128 and so on. */
+     * runs start short: 32, 64, 96, 96 and so on. With a factor of 3, tiles can end at whole
+     * windows of a 3 x 3 convolution. */
     FUS_SHORTEST_RUN = 32,
-    FUS_LONGEST_RUN = 128,
+    FUS_LONGEST_RUN = 96,
 };
 
 /* What a term is: the product of two floats, or the two products of two pairs of i16. */
@@ -59,11 +60,11 @@ FUS_TEMPLATE fus_f32v fus_add_product(fus_terms kind, fus_f32v sum, fus_f32v lef
 #endif
 }
 
-/* The operands of one block, each at its first element. The column stride of A is 1. */
+/* The operands of one block, each at its first element. */
 typedef struct {
     const float *a, *b;
     float *c;
-    fus_index a_row, b_row, b_panel, c_row, depth;
+    fus_index a_row, a_column, b_row, b_panel, c_row, depth;
     bool is_first;
     /* Rows of a later panel of B. The block prefetches `ahead_rate` of them per shortest run. */
     const float *ahead;
@@ -75,7 +76,7 @@ typedef fus_f32v fus_block_sums[FUS_BLOCK_ROWS][FUS_LONE_ROW_VECTORS];
 /* Where the next term comes from. Addressing modes reach all rows of A from rows 0 and 3. */
 typedef struct {
     const float *a_upper, *a_lower, *b, *ahead;
-    fus_index a_row, b_row, b_panel;
+    fus_index a_row, a_column, b_row, b_panel;
 } fus_block_cursor;
 
 /* Makes the compiler forget how a pointer came about. It would otherwise keep, and spill, one
@@ -98,8 +99,10 @@ FUS_TEMPLATE void fus_add_term(fus_terms kind, fus_block_sums sums, fus_block_cu
         for (int j = 0; j < vectors; j++)
             sums[i][j] = fus_add_product(kind, sums[i][j], left, right[j]);
     }
-    at->a_upper++;
-    at->a_lower++;
+    at->a_upper += at->a_column;
+    at->a_lower += at->a_column;
+    FUS_OPAQUE(at->a_upper);
+    FUS_OPAQUE(at->a_lower);
     at->b += at->b_row;
     FUS_OPAQUE(at->b);
 }
@@ -126,8 +129,6 @@ FUS_TEMPLATE void fus_sum_run(fus_terms kind, fus_block_sums sums, fus_block_cur
 #pragma GCC unroll 4
         for (int k = 0; k < FUS_SHORTEST_RUN; k++)
             fus_add_term(kind, sums, at, rows, vectors);
-        FUS_OPAQUE(at->a_upper);
-        FUS_OPAQUE(at->a_lower);
     }
     for (; terms > 0; terms--)
         fus_add_term(kind, sums, at, rows, vectors);
@@ -153,14 +154,14 @@ FUS_TEMPLATE void fus_store_sums(fus_terms kind, fus_block_sums sums, const fus_
 
 FUS_TEMPLATE void fus_multiply_block(fus_terms kind, const fus_block *block, int rows, int vectors)
 {
-    fus_block_cursor at = {block->a,      block->a + (rows > 3 ? 3 * block->a_row : 0),
-                           block->b,      block->ahead,
-                           block->a_row,  block->b_row,
-                           block->b_panel};
+    fus_block_cursor at = {block->a,     block->a + (rows > 3 ? 3 * block->a_row : 0),
+                           block->b,     block->ahead,
+                           block->a_row, block->a_column,
+                           block->b_row, block->b_panel};
     fus_index done = block->is_first ? 0 : FUS_LONGEST_RUN, end = done + block->depth;
     do {
         fus_index run =
-            kind == FUS_FLOATS ? fus_clamp(done, FUS_SHORTEST_RUN, FUS_LONGEST_RUN) : end;
+            kind == FUS_FLOATS ? fus_min(done + FUS_SHORTEST_RUN, FUS_LONGEST_RUN) : end;
         fus_index terms = fus_min(run, end - done);
         fus_block_sums sums;
         fus_sum_run(kind, sums, &at, terms, block->ahead_rate, rows, vectors);

@@ -8,7 +8,11 @@
 enum {
     /* Panels are taken in groups of this size. One stays in L2 while the next one arrives. */
     GROUP_BYTES = 64 << 10,
-    /* The part of A that is copied at a time, if its terms are not adjacent. */
+    /* A is read in place if its terms are this near, and do not crowd into few sets of the cache.
+     */
+    NEAR_TERMS = 600,
+    CROWDING_TERMS = 64,
+    /* Else this much of it is copied at a time. */
     BAND_ROWS = 8 * FUS_BLOCK_ROWS,
     BAND_DEPTH = FUS_LONGEST_RUN,
 };
@@ -54,12 +58,13 @@ static void sweep(const block_set *blocks, fus_block *block, fus_index rows, fus
     }
 }
 
-/* The column stride of A is 1. The blocks of rows share the work of prefetching a packed B. With
+/* The blocks of rows share the work of prefetching a packed B. With
  * only one there is no time to fill, and the processor's own prefetcher does better. */
 static void multiply_in_place(const block_set *blocks, const fus_tile *tile)
 {
     const fus_operand *a = &tile->operands[0], *b = &tile->operands[1], *c = &tile->operands[2];
     fus_block block = {.a_row = a->row,
+                       .a_column = a->column,
                        .b_row = b->row,
                        .b_panel = b->column * FUS_PANEL,
                        .c_row = c->row,
@@ -71,13 +76,17 @@ static void multiply_in_place(const block_set *blocks, const fus_tile *tile)
                                    : fus_clamp(panels * FUS_PANEL, FUS_PANEL,
                                                fus_round_up(tile->columns, FUS_PANEL));
     fus_index rate = heights == 1 || b->column == 1 ? 0 : fus_ceil_div(FUS_SHORTEST_RUN, heights);
+    bool goes_deeper =
+        tile->depth < b->column; /* So the next tile most likely has these columns. */
     for (fus_index n = 0; n < tile->columns; n += group) {
         fus_index fetched = 0;
         for (fus_index m = 0; m < tile->rows; m += FUS_BLOCK_ROWS) {
             block.a = fus_element(a, m, 0, sizeof(float));
             block.b = fus_element(b, 0, n, sizeof(float));
             block.c = (float *)fus_element(c, m, 0, sizeof(float)) + n;
-            block.ahead = fus_element(b, fetched, n + group, sizeof(float));
+            block.ahead = goes_deeper && n + group >= tile->columns
+                              ? fus_element(b, tile->depth + fetched, 0, sizeof(float))
+                              : fus_element(b, fetched, n + group, sizeof(float));
             block.ahead_rate = fetched < tile->depth ? rate : 0;
             sweep(blocks, &block, fus_min(FUS_BLOCK_ROWS, tile->rows - m),
                   fus_min(group, tile->columns - n));
@@ -109,7 +118,9 @@ static void multiply_in_bands(const block_set *blocks, const fus_tile *tile)
 
 static void multiply(const block_set *blocks, const fus_tile *tile)
 {
-    if (tile->operands[0].column == 1 || tile->depth <= 1)
+    fus_index stride = tile->operands[0].column;
+    bool spreads_over_cache = stride > 0 && stride <= NEAR_TERMS && stride % CROWDING_TERMS != 0;
+    if (spreads_over_cache || tile->depth <= 1)
         multiply_in_place(blocks, tile);
     else
         multiply_in_bands(blocks, tile);

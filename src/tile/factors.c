@@ -1,0 +1,85 @@
+#include "tile/factors.h"
+
+#include "base/integer.h"
+
+/* For how many elements the loads of one factor are next to each other along the last of `axes`. */
+static int64_t run_length(const fus_stager *stager, fus_axes others, fus_axes axes)
+{
+    const fus_kernel *kernel = stager->tiling->kernel;
+    for (uint32_t s = 1; s < stager->body.count; s++) {
+        const fus_statement *load = &stager->body.items[s];
+        fus_axes strided = fus_strided_axes(&load->access.at);
+        int64_t stride = fus_stride_along(&load->access.at, axes);
+        if (load->action == FUS_LOAD && strided & kernel->roles.serial && strided & axes &&
+            !(strided & others) && (stride == 1 || stride == 2))
+            return kernel->space.dims[fus_last_axis(axes)];
+    }
+    return 0;
+}
+
+fus_slot fus_row_factor(fus_stager *stager, fus_stage *stage, uint32_t value, fus_axes rows,
+                        fus_axes columns)
+{
+    const fus_kernel *kernel = stager->tiling->kernel;
+    const fus_statement *load = &stager->body.items[value];
+    fus_axes depth = kernel->roles.serial, span = fus_all_axes(&kernel->space) & ~columns;
+    bool runs_along_rows = run_length(stager, columns, depth) <
+                           fus_min(run_length(stager, columns, rows), stager->tiling->unit.lanes);
+    fus_open_stage(stager, stage, 1,
+                   runs_along_rows ? (fus_frame){span, depth, rows}
+                                   : (fus_frame){span, rows, depth});
+    if (fus_is_plain_load(load) && fus_walks_as_one(&kernel->space, &load->access.at, rows) &&
+        fus_walks_as_one(&kernel->space, &load->access.at, depth))
+        return fus_buffer_slot(load);
+    return fus_stage_value(stager, stage, value);
+}
+
+/* Whether every tile starts at a multiple of `multiple`, counting through `axes` as one. */
+static bool tiles_start_at_multiples(const fus_tiling *tiling, fus_axes axes, int64_t multiple)
+{
+    const fus_shape *space = &tiling->kernel->space;
+    FUS_EACH_BIT (a, axes) {
+        int64_t inside = fus_points(space, axes & ~(fus_bit(a + 1) - 1));
+        int64_t tile = tiling->schedule.tile[a];
+        if (tile < space->dims[a] && tile * inside % multiple != 0)
+            return false;
+    }
+    return true;
+}
+
+static void count_densely(const fus_shape *space, fus_axes axes, int64_t stride, fus_affine *at)
+{
+    FUS_EACH_BIT (a, axes)
+        at->strides[a] = stride * fus_points(space, axes & ~(fus_bit(a + 1) - 1));
+}
+
+fus_slot fus_column_factor(fus_stager *stager, fus_stage *stage, uint32_t value, fus_axes rows,
+                           fus_axes columns)
+{
+    fus_tiling *tiling = stager->tiling;
+    const fus_shape *space = &tiling->kernel->space;
+    const fus_statement *load = &stager->body.items[value];
+    const fus_affine *at = &load->access.at;
+    fus_axes depth = tiling->kernel->roles.serial;
+    fus_open_stage(stager, stage, 1, (fus_frame){fus_all_axes(space) & ~rows, depth, columns});
+    if (!fus_is_plain_load(load) || !fus_walks_as_one(space, at, depth) ||
+        !fus_walks_as_one(space, at, columns))
+        return fus_stage_value(stager, stage, value);
+
+    if (tiling->fusion->buffers.items[load->access.buffer].storage == FUS_IN_CONSTANT &&
+        (fus_strided_axes(at) & ~(depth | columns)) == 0 &&
+        tiles_start_at_multiples(tiling, columns, tiling->unit.panel)) {
+        tiling->packing = (fus_packing){load->access.buffer,        at->origin,
+                                        fus_points(space, depth),   fus_stride_along(at, depth),
+                                        fus_points(space, columns), fus_stride_along(at, columns)};
+        fus_slot panels = {FUS_AT_PANELS, load->dtype, .access = {.buffer = load->access.buffer}};
+        count_densely(space, depth, tiling->unit.panel, &panels.access.at);
+        count_densely(space, columns, tiling->packing.depth, &panels.access.at);
+        return panels;
+    }
+    bool is_read_in_place = fus_is_contiguous_load(space, load, columns) &&
+                            fus_tile_points(tiling, rows) <= 2 * (int64_t)tiling->unit.block_rows &&
+                            fus_points(space, columns) % tiling->unit.lanes == 0 &&
+                            tiles_start_at_multiples(tiling, columns, tiling->unit.lanes);
+    return is_read_in_place ? fus_buffer_slot(load) : fus_stage_value(stager, stage, value);
+}
