@@ -85,7 +85,8 @@ static void write_limits(const fus_executable *executable, fus_json *json)
     fus_json_number(json, "operations_per_ns", 2.0 * lanes * threads / machine->multiply_time);
     fus_json_open_object(json, "bytes_per_ns");
     for (int level = 0; level < FUS_LEVELS; level++)
-        fus_json_number(json, levels[level], threads / machine->load_time[level]);
+        fus_json_number(json, levels[level],
+                        fus_bandwidth(machine, (fus_level)level, lanes, threads));
     fus_json_close_object(json);
     fus_json_close_object(json);
 }

@@ -3,18 +3,26 @@
 #include "base/integer.h"
 #include "tile/schedules.h"
 
-/* Doubles the threads for as long as that pays. */
-static void choose_threads(fus_candidate *candidate, const fus_tile_target *target)
+#include <math.h>
+
+/* The model takes threads to be awake. One that sleeps costs its waker about this many
+ * nanoseconds, so none is given less work than that. */
+#define LEAST_SHARE 2500.0
+
+/* From the most threads down, halves them for as long as that pays. */
+static void choose_threads(fus_candidate *candidate, int64_t most, const fus_machine *machine)
 {
-    fus_tiling *tiling = &candidate->tiling;
-    int64_t most =
-        fus_min(target->threads, fus_tile_count(tiling, fus_parallel_axes(tiling->kernel)));
-    candidate->cost = fus_price(tiling, target->machine);
-    for (fus_tiling trial = *tiling; trial.schedule.threads < most;) {
-        trial.schedule.threads = (int)fus_min(most, 2 * (int64_t)trial.schedule.threads);
-        fus_cost cost = fus_price(&trial, target->machine);
+    fus_tiling trial = candidate->tiling;
+    double previous = INFINITY;
+    most = fus_min(most, fus_tile_count(&trial, fus_parallel_axes(trial.kernel)));
+    for (trial.schedule.threads = (int)most; trial.schedule.threads > 1;
+         trial.schedule.threads /= 2) {
+        fus_cost cost = fus_price(&trial, machine);
+        if (cost.time >= previous)
+            break;
         if (cost.time < candidate->cost.time)
             *candidate = (fus_candidate){trial, cost};
+        previous = cost.time;
     }
 }
 
@@ -23,19 +31,24 @@ fus_candidates fus_rank_tilings(const fus_fusion *fusion, const fus_kernel *kern
 {
     fus_schedules schedules =
         fus_list_schedules(kernel, &target->unit, target->machine, target->threads, arena);
-    fus_candidates ranked = {FUS_NEW(arena, fus_candidate, schedules.count), 0, schedules.count};
+    fus_candidate *ranked = FUS_NEW(arena, fus_candidate, schedules.count);
+    double shares = target->threads;
     for (uint32_t s = 0; s < schedules.count; s++) {
-        fus_candidate candidate = {
-            .tiling = {fusion, kernel, target->unit, .schedule = schedules.items[s]}};
-        fus_arrange_steps(&candidate.tiling, arena);
-        choose_threads(&candidate, target);
-
-        uint32_t at = ranked.count++;
-        for (; at > 0 && ranked.items[at - 1].cost.time > candidate.cost.time; at--)
-            ranked.items[at] = ranked.items[at - 1];
-        ranked.items[at] = candidate;
+        ranked[s].tiling =
+            (fus_tiling){fusion, kernel, target->unit, .schedule = schedules.items[s]};
+        fus_arrange_steps(&ranked[s].tiling, arena);
+        ranked[s].cost = fus_price(&ranked[s].tiling, target->machine);
+        shares = fmin(shares, ranked[s].cost.time / LEAST_SHARE);
     }
-    return ranked;
+    for (uint32_t s = 0; s < schedules.count; s++) {
+        fus_candidate candidate = ranked[s];
+        choose_threads(&candidate, (int64_t)shares, target->machine);
+        uint32_t at = s;
+        for (; at > 0 && ranked[at - 1].cost.time > candidate.cost.time; at--)
+            ranked[at] = ranked[at - 1];
+        ranked[at] = candidate;
+    }
+    return (fus_candidates){ranked, schedules.count, schedules.count};
 }
 
 typedef struct {

@@ -1,6 +1,15 @@
 #include "tile/machine.h"
 
+#include <math.h>
 #include <unistd.h>
+
+const fus_figure_row *fus_figure_info(int figure)
+{
+#define AS_ROW(name, field, typical, meaning) {#name, meaning, offsetof(fus_machine, field)},
+    static const fus_figure_row rows[] = {FUS_MACHINE_FIGURES(AS_ROW)};
+#undef AS_ROW
+    return &rows[figure];
+}
 
 static double cache_bytes(int name, double typical)
 {
@@ -10,17 +19,20 @@ static double cache_bytes(int name, double typical)
 
 fus_machine fus_default_machine(void)
 {
-    return (fus_machine){
-        .cache_bytes = {cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32 << 10),
-                        cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 << 10), 16 << 20},
-        .load_time = {0.005, 0.011, 0.017, 0.06},
-        .store_time = {0.01, 0.013, 0.022, 0.1},
-        .stream_time = 0.045,
-        .simple_time = 0.11,
-        .multiply_time = 0.17,
-        .call_time = 12,
-        .row_time = 2,
-        .kernel_time = 50,
-        .wake_time = 1500,
-    };
+#define AS_INITIALISER(name, field, typical, meaning) .field = (typical),
+    fus_machine machine = {FUS_MACHINE_FIGURES(AS_INITIALISER)};
+#undef AS_INITIALISER
+    double *bytes = machine.cache_bytes;
+    bytes[FUS_L1] = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32 << 10);
+    bytes[FUS_L2] = cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 << 10);
+    /* A large L3 is shared with other work, and often split among groups of cores. */
+    bytes[FUS_L3] = fmin(bytes[FUS_L3], cache_bytes(_SC_LEVEL3_CACHE_SIZE, INFINITY));
+    return machine;
+}
+
+double fus_bandwidth(const fus_machine *machine, fus_level level, int lanes, int threads)
+{
+    double in_core = machine->load_time / lanes / sizeof(float);
+    double queue = level == FUS_MEMORY ? machine->shared_time * threads : 0;
+    return threads / fmax(in_core, hypot(machine->read_time[level], queue));
 }

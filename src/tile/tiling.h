@@ -17,6 +17,9 @@ typedef struct {
 
 enum { FUS_NO_AXIS = -1 };
 
+/* Threads take tiles in about this many portions each, so that a quick one can help a slow one. */
+enum { FUS_TASKS_PER_THREAD = 8 };
+
 typedef struct {
     int64_t tile[FUS_MAX_RANK];
     int vector_axis; /* Along which lanes run, or FUS_NO_AXIS. */

@@ -6,7 +6,7 @@
 
 #include <stdatomic.h>
 
-enum { TASKS_PER_THREAD = 8, LINE_BYTES = 64 };
+enum { LINE_BYTES = 64 };
 
 typedef struct {
     const fus_launch *launch;
@@ -183,6 +183,6 @@ void fus_run_launch(const fus_launch *launch, const fus_memory *memory)
         run_task(&j, 0, 0);
         return;
     }
-    j.tasks = fus_min(j.tiles, (int64_t)threads * TASKS_PER_THREAD);
+    j.tasks = fus_min(j.tiles, (int64_t)threads * FUS_TASKS_PER_THREAD);
     fus_parallel(run_task, &j, j.tasks, threads);
 }

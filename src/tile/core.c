@@ -1,0 +1,225 @@
+#include "tile/core.h"
+
+#include "base/integer.h"
+#include "tile/primitives.h"
+
+#include <math.h>
+
+/* Proportions that follow from the code of the steps, so need no calibration. */
+#define SPARE_SLOWDOWN 1.0 /* Of a vector outside the unrolled loop, which waits on latency. */
+#define SEGMENT_ROWS 2.0   /* A segment starts as slowly as this many rows. */
+#define GATHER_INSTRUCTIONS 30.0 /* To clamp and scale a vector of indices. */
+#define EXTREME_SUMS 1.5         /* A vector of a row's maximum, in vectors of its sum. */
+#define ROW_FINISH_SUMS 12.0     /* Reducing across the lanes, likewise. */
+#define SORT_STEPS 5.0           /* Scalar elements for each comparison, with its mispredictions. */
+#define SCATTER_STEPS 2.0
+#define SCALAR_MOVE 0.6   /* A scalar copy or multiply-add, which wait for no other. */
+#define CALL_OPERANDS 2.0 /* The call itself costs as much as passing this many. */
+
+typedef struct {
+    const fus_tiling *tiling;
+    const fus_step *step;
+    const fus_volume *work;
+    const fus_machine *machine;
+    fus_cost cost;
+} pricer;
+
+bool fus_gathers_lanes(const fus_step *step, const fus_slot *slot)
+{
+    for (uint32_t s = 1; slot->access.limit > 0 && s < step->body.count; s++) {
+        const fus_statement *read = &step->body.items[s];
+        if (read->action == FUS_GATHER && &step->slots.items[read->access.buffer] == slot)
+            return step->scopes[read->args[0]] == FUS_EACH_VECTOR;
+    }
+    return false;
+}
+
+static double registers(fus_dtype dtype)
+{
+    return fus_dtype_size(dtype) == sizeof(double) ? 2 : 1;
+}
+
+/* Instructions between a narrow dtype's form in memory and its 32-bit lanes. A bool becomes a mask.
+ */
+static double repacking(fus_dtype dtype, bool is_written)
+{
+    size_t size = fus_dtype_size(dtype);
+    if (size >= sizeof(float))
+        return 0;
+    return (dtype == FUS_BOOL) + (!is_written ? 1 : size == 1 ? 6 : 4);
+}
+
+static void price_access(pricer *p, const fus_statement *statement, double count)
+{
+    const fus_machine *machine = p->machine;
+    const fus_slot *slot = &p->step->slots.items[statement->access.buffer];
+    double *busy = p->cost.busy, *pipe = &busy[slot->is_written ? FUS_STORES : FUS_LOADS];
+    bool gathers = fus_gathers_lanes(p->step, slot);
+    *pipe += count * registers(slot->dtype) *
+             (slot->is_written ? machine->store_time : machine->load_time);
+    busy[FUS_ARITHMETIC] +=
+        count * machine->instruction_time *
+        (repacking(slot->dtype, slot->is_written) + (gathers ? GATHER_INSTRUCTIONS : 0));
+    if (gathers || slot->lanes == FUS_STRIDED)
+        *pipe += count * p->tiling->unit.lanes * machine->lane_time;
+    if (gathers || slot->lanes == FUS_STRIDED || slot->lanes == FUS_CONTIGUOUS)
+        busy[FUS_OVERHEAD] += p->work->partial_vectors * registers(slot->dtype) *
+                              (slot->is_written ? 2 : 1) * machine->tail_time;
+}
+
+static void price_statement(pricer *p, uint32_t s)
+{
+    const fus_step *step = p->step;
+    const fus_volume *work = p->work;
+    const fus_statement *statement = &step->body.items[s];
+    const double counts[] = {work->calls, work->rows, work->vectors};
+    double count = counts[step->scopes[s]], *busy = p->cost.busy;
+    double instruction = p->machine->instruction_time;
+    switch (statement->action) {
+    case FUS_COMPUTE: {
+        uint32_t last = statement->args[fus_op_info(statement->op)->arity - 1];
+        if (step->scopes[s] == FUS_EACH_VECTOR) {
+            count += step->unroll > 1 ? SPARE_SLOWDOWN * work->spare_vectors : 0;
+            p->cost.operations += work->points * (statement->op == FUS_OP_FMA ? 2 : 1);
+        }
+        busy[FUS_ARITHMETIC] +=
+            count * fus_primitive_time(statement->op, step->body.items[last].dtype,
+                                       statement->dtype, p->tiling->unit.lanes, p->machine);
+        break;
+    }
+    case FUS_GUARD:
+        busy[FUS_OVERHEAD] += count * p->machine->row_time;
+        break;
+    case FUS_CHOOSE:
+        busy[FUS_OVERHEAD] += count * p->machine->loop_time;
+        break;
+    case FUS_POSITION:
+        busy[FUS_ARITHMETIC] += count * 4 * instruction;
+        break;
+    default:
+        price_access(p, statement, count);
+    }
+}
+
+static void price_map(pricer *p)
+{
+    const fus_step *step = p->step;
+    const fus_volume *work = p->work;
+    const fus_machine *machine = p->machine;
+    double *busy = p->cost.busy, starts = 1, segments = 0;
+    bool has_chain = false;
+    for (uint32_t s = 1; s < step->body.count; s++)
+        price_statement(p, s);
+    for (const fus_slot *slot = step->slots.items; slot < step->slots.items + step->slots.count;
+         slot++) {
+        starts += slot->lanes != FUS_SCALAR;
+        segments += slot->streams ||
+                    (slot->place == FUS_AT_NO_PLACE && slot->column != 0 && slot->access.limit > 0);
+        has_chain |= slot->is_written && slot->row == 0 && step->rows;
+        if (slot->lanes == FUS_AHEAD)
+            busy[FUS_OVERHEAD] += work->vectors * machine->prefetch_time;
+    }
+    busy[FUS_OVERHEAD] += work->vectors / step->unroll * machine->loop_time +
+                          work->rows * (starts + SEGMENT_ROWS * segments) * machine->row_time;
+    if (has_chain) /* Each row waits for the totals of the one before. */
+        busy[FUS_ARITHMETIC] = fmax(busy[FUS_ARITHMETIC], work->rows * machine->chain_time);
+}
+
+static void price_row_reduction(pricer *p)
+{
+    fus_op op = p->step->op;
+    double *busy = p->cost.busy;
+    p->cost.operations = p->work->points;
+    if (p->step->dtype == FUS_F32 && (op == FUS_OP_ADD || op == FUS_OP_MAX || op == FUS_OP_MIN))
+        busy[FUS_ARITHMETIC] = (p->work->vectors + ROW_FINISH_SUMS * p->work->rows) *
+                               (op == FUS_OP_ADD ? 1 : EXTREME_SUMS) * p->machine->reduce_time;
+    else
+        busy[FUS_ARITHMETIC] = p->work->points * p->machine->scalar_time *
+                               (fus_is(p->step->dtype, FUS_FLOAT) ? 1 : SCALAR_MOVE);
+}
+
+/* The blocks at the edges overlap their neighbours, so an edge costs as much as a whole block. */
+static double transpose_time(const pricer *p, fus_axes rows, fus_axes columns, double points)
+{
+    enum { SQUARE = 16, QUAD = 4 };
+    const fus_tiling *tiling = p->tiling;
+    int64_t height = fus_tile_points(tiling, rows), width = fus_tile_points(tiling, columns);
+    if (fus_dtype_size(p->step->dtype) != sizeof(float) || fus_min(height, width) < 2)
+        return points * SCALAR_MOVE * p->machine->scalar_time;
+    int64_t side = fus_min(height, width) >= 2 * (int64_t)SQUARE ? SQUARE : QUAD;
+    double padding = fus_rounds(tiling, rows, side) * fus_rounds(tiling, columns, side) *
+                     (double)(side * side) /
+                     (double)fus_points(&tiling->kernel->space, rows | columns);
+    return points * padding / tiling->unit.lanes * p->machine->transpose_time;
+}
+
+/* In multiply-adds: a small register block waits on their latency, or on its loads. */
+static double block_time(double rows, double vectors)
+{
+    enum { IN_FLIGHT = 8 };
+    return fmax(fmax(rows * vectors, rows + vectors), IN_FLIGHT);
+}
+
+static void price_product(pricer *p)
+{
+    enum { LONE_ROW_VECTORS = 8, SHORTEST_RUN = 32, TERMS_TO_STORE = 4, TERMS_TO_CALL = 6 };
+    const fus_tiling *tiling = p->tiling;
+    const fus_step *step = p->step;
+    const fus_shape *space = &tiling->kernel->space;
+    double *busy = p->cost.busy;
+    p->cost.operations = 2 * p->work->points;
+    if (step->dtype != FUS_F32) {
+        busy[FUS_ARITHMETIC] = p->work->points * SCALAR_MOVE * p->machine->scalar_time;
+        return;
+    }
+    double rows = (double)fus_points(space, step->rows);
+    double depth = (double)fus_points(space, step->depth);
+    double batches = p->work->points / (rows * depth * (double)fus_points(space, step->columns));
+    double heights = fus_rounds(tiling, step->rows, tiling->unit.block_rows);
+    double widths =
+        fus_rounds(tiling, step->columns,
+                   rows > 1 ? tiling->unit.panel : LONE_ROW_VECTORS * tiling->unit.lanes);
+    double vectors = fus_rounds(tiling, step->columns, tiling->unit.lanes);
+    double runs = fus_rounds(tiling, step->depth, tiling->unit.run) +
+                  fmin(2, floor((depth - 1) / SHORTEST_RUN));
+    double terms =
+        depth + TERMS_TO_STORE * runs + TERMS_TO_CALL * (double)fus_tile_count(tiling, step->depth);
+    busy[FUS_ARITHMETIC] = batches * heights * widths * terms *
+                           block_time(rows / heights, vectors / widths) * p->machine->multiply_time;
+    if (step->slots.items[0].column != 1) /* The routine copies the left factor. */
+        busy[FUS_OVERHEAD] += transpose_time(p, step->rows, step->depth, p->work->rows);
+}
+
+fus_cost fus_price_core(const fus_tiling *tiling, const fus_step *step, const fus_volume *work,
+                        const fus_machine *machine)
+{
+    pricer p = {tiling, step, work, machine, .cost = {0}};
+    double *busy = p.cost.busy;
+    busy[FUS_OVERHEAD] = work->calls * (CALL_OPERANDS + step->slots.count) * machine->call_time;
+    switch (step->kind) {
+    case FUS_STEP_MAP:
+        price_map(&p);
+        break;
+    case FUS_STEP_FILL:
+        busy[FUS_STORES] = work->points * SCALAR_MOVE * machine->scalar_time;
+        break;
+    case FUS_STEP_TRANSPOSE:
+        busy[FUS_ARITHMETIC] = transpose_time(&p, step->rows, step->columns, work->points);
+        break;
+    case FUS_STEP_REDUCE_ROWS:
+        price_row_reduction(&p);
+        break;
+    case FUS_STEP_MULTIPLY:
+        price_product(&p);
+        break;
+    case FUS_STEP_SORT:
+        p.cost.operations = work->points * log2(work->points / work->rows);
+        busy[FUS_ARITHMETIC] = p.cost.operations * SORT_STEPS * machine->scalar_time;
+        break;
+    case FUS_STEP_SCATTER:
+        p.cost.operations = work->points;
+        busy[FUS_STORES] = work->points * SCATTER_STEPS * machine->scalar_time;
+        break;
+    }
+    return p.cost;
+}

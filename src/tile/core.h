@@ -1,0 +1,12 @@
+/* What a step costs in the core itself, as if all its operands were in L1. */
+#pragma once
+
+#include "tile/cost.h"
+#include "tile/volume.h"
+
+/* Fills in `busy` and `operations`. */
+fus_cost fus_price_core(const fus_tiling *tiling, const fus_step *step, const fus_volume *work,
+                        const fus_machine *machine);
+
+/* Whether a map step's gather takes another index in each lane. */
+bool fus_gathers_lanes(const fus_step *step, const fus_slot *slot);
