@@ -35,7 +35,7 @@ typedef enum { FUS_L1, FUS_L2, FUS_L3, FUS_MEMORY, FUS_LEVELS } fus_level;
     X(l3_write,          write_time[FUS_L3],       0.0033, "ns to write a byte back to L3") \
     X(memory_write,      write_time[FUS_MEMORY],   0.0097, "ns to write a byte back to memory") \
     X(stream,            stream_time,              0.025,  "ns to write a byte past the caches") \
-    X(torn,              torn_time,                9.2,    "ns for a line that is only partly streamed") \
+    X(torn,              torn_time,                150,    "ns for a line that is only partly streamed") \
     X(shared,            shared_time,              0.0029, "ns for which a byte keeps all cores from memory") \
     X(l2_start,          start_time[FUS_L2],       0.011,  "ns more for a byte early in a run, in L2") \
     X(l3_start,          start_time[FUS_L3],       0.0041, "the same in L3") \

@@ -34,6 +34,7 @@
     X(op, EQ,       1,    6,   1,   6) \
     X(op, LT,       1,    6,   1,   6) \
     X(op, LE,       1,    6,   2,   8) \
+    X(op, PAIR,     0,    0,   3,   6) \
     X(op, FMA,      1,    2,   0,   0) \
     X(op, SELECT,   2,    8,   2,   8)
 /* clang-format on */
