@@ -11,15 +11,15 @@
 /* SLEEF's function for the widest register that the compiler was allowed, and that register. */
 #if defined(__AVX512F__) && defined(FUS_ISA_AVX512)
 #define SLEEF(name, accuracy) Sleef_##name##16##accuracy##avx512f
-#define PIECE_LANES_f32 16
+#define LANES_OF_vector 16
 typedef __m512 vector;
 #elif defined(__AVX2__) && FUS_LANES >= 8
 #define SLEEF(name, accuracy) Sleef_##name##8##accuracy##avx2
-#define PIECE_LANES_f32 8
+#define LANES_OF_vector 8
 typedef __m256 vector;
 #else
 #define SLEEF(name, accuracy) Sleef_##name##accuracy
-#define PIECE_LANES_f32 1
+#define LANES_OF_vector 1
 typedef float vector;
 #endif
 
@@ -29,28 +29,30 @@ static double sigmoid(double x)
     return (x < 0 ? e : 1) / (1 + e);
 }
 
-#define PIECE_LANES_f64 1
-#define UNARY(name, T, piece, function)                                    \
-    static void name##_##T(fus_##T *a)                                     \
-    {                                                                      \
-        piece x;                                                           \
-        for (size_t lane = 0; lane < FUS_LANES; lane += PIECE_LANES_##T) { \
-            memcpy(&x, a + lane, sizeof x);                                \
-            x = (piece)function(x);                                        \
-            memcpy(a + lane, &x, sizeof x);                                \
-        }                                                                  \
+#define LANES_OF_float 1
+#define LANES_OF_double 1
+
+#define UNARY(name, T, piece, function)                                     \
+    static void name##_##T(fus_##T *a)                                      \
+    {                                                                       \
+        piece x;                                                            \
+        for (size_t lane = 0; lane < FUS_LANES; lane += LANES_OF_##piece) { \
+            memcpy(&x, a + lane, sizeof x);                                 \
+            x = (piece)function(x);                                         \
+            memcpy(a + lane, &x, sizeof x);                                 \
+        }                                                                   \
     }
 
-#define BINARY(name, T, piece, function)                                   \
-    static void name##_##T(fus_##T *a, const fus_##T *b)                   \
-    {                                                                      \
-        piece x, y;                                                        \
-        for (size_t lane = 0; lane < FUS_LANES; lane += PIECE_LANES_##T) { \
-            memcpy(&x, a + lane, sizeof x);                                \
-            memcpy(&y, b + lane, sizeof y);                                \
-            x = (piece)function(x, y);                                     \
-            memcpy(a + lane, &x, sizeof x);                                \
-        }                                                                  \
+#define BINARY(name, T, piece, function)                                    \
+    static void name##_##T(fus_##T *a, const fus_##T *b)                    \
+    {                                                                       \
+        piece x, y;                                                         \
+        for (size_t lane = 0; lane < FUS_LANES; lane += LANES_OF_##piece) { \
+            memcpy(&x, a + lane, sizeof x);                                 \
+            memcpy(&y, b + lane, sizeof y);                                 \
+            x = (piece)function(x, y);                                      \
+            memcpy(a + lane, &x, sizeof x);                                 \
+        }                                                                   \
     }
 
 #define ENTRY(name, T, piece, function) .name##_##T = name##_##T,
