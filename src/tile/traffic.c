@@ -292,7 +292,7 @@ fus_traffic fus_price_traffic(const fus_tiling *tiling, const fus_pass *pass, co
                               const fus_volume *work, const fus_caches *caches,
                               const fus_machine *machine)
 {
-    pricer p = {tiling, pass, step, work, caches, machine, .traffic = {{0}}};
+    pricer p = {tiling, pass, step, work, caches, .machine = machine};
     for (const fus_slot *slot = step->slots.items; slot < step->slots.items + step->slots.count;
          slot++) {
         if (slot->place == FUS_AT_NO_PLACE || slot->lanes == FUS_SCALAR)

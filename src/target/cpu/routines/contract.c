@@ -80,7 +80,9 @@ static void multiply_in_place(const block_set *blocks, const fus_tile *tile)
         tile->depth < b->column; /* So the next tile most likely has these columns. */
     for (fus_index n = 0; n < tile->columns; n += group) {
         fus_index fetched = 0;
-        for (fus_index m = 0; m < tile->rows; m += FUS_BLOCK_ROWS) {
+        for (fus_index m = 0, left = heights, rows; left > 0; m += rows, left--) {
+            /* A short block waits on its own sums, so several blocks share any shortfall. */
+            rows = left > FUS_BLOCK_ROWS ? FUS_BLOCK_ROWS : fus_ceil_div(tile->rows - m, left);
             block.a = fus_element(a, m, 0, sizeof(float));
             block.b = fus_element(b, 0, n, sizeof(float));
             block.c = (float *)fus_element(c, m, 0, sizeof(float)) + n;
@@ -88,8 +90,7 @@ static void multiply_in_place(const block_set *blocks, const fus_tile *tile)
                               ? fus_element(b, tile->depth + fetched, 0, sizeof(float))
                               : fus_element(b, fetched, n + group, sizeof(float));
             block.ahead_rate = fetched < tile->depth ? rate : 0;
-            sweep(blocks, &block, fus_min(FUS_BLOCK_ROWS, tile->rows - m),
-                  fus_min(group, tile->columns - n));
+            sweep(blocks, &block, rows, fus_min(group, tile->columns - n));
             fetched += rate * (tile->depth / FUS_SHORTEST_RUN);
         }
     }
