@@ -26,7 +26,7 @@ fus_ref fus_reject(fus_graph *graph, fus_status status, const char *format, ...)
 fus_ref fus_input(fus_graph *graph, uint32_t index, const fus_tensor *layout);
 /* The data is copied, and known by its content. */
 fus_ref fus_const(fus_graph *graph, fus_dtype dtype, const fus_shape *shape, const void *data);
-/* The data is borrowed from the model, and known by its address. */
+/* The data is borrowed from the model. Unless it is small, it is known by its address. */
 fus_ref fus_weight(fus_graph *graph, fus_dtype dtype, const fus_shape *shape, const void *data);
 /* Scalars of any dtype, converted as fus_cast would. */
 fus_ref fus_float(fus_graph *graph, fus_dtype dtype, double value);

@@ -6,6 +6,9 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a scalar is the low bytes of its bits");
 
+/* Weights up to this many bytes are known by their content, so that equal ones are one node. */
+enum { LARGEST_SHARED_WEIGHT = 512 };
+
 static bool is_dense(const fus_shape *shape, const int64_t *strides)
 {
     int64_t dense[FUS_MAX_RANK];
@@ -70,7 +73,12 @@ fus_ref fus_weight(fus_graph *graph, fus_dtype dtype, const fus_shape *shape, co
 {
     fus_node node = {
         .op = FUS_OP_CONST, .dtype = dtype, .shape = *shape, .data = data, .is_weight = true};
-    node.hash = fus_hash_extend(fus_hash_text("address"), &data, sizeof data);
+    if (!fus_check_shape(graph, shape))
+        return FUS_NO_REF;
+    size_t size = (size_t)fus_node_bytes(&node);
+    node.hash = size <= LARGEST_SHARED_WEIGHT
+                    ? fus_hash_extend(fus_hash_text("weight"), data, size)
+                    : fus_hash_extend(fus_hash_text("address"), &data, sizeof data);
     return fus_add_node(graph, node);
 }
 

@@ -93,7 +93,8 @@ static fus_ref change_narrow_sign(fus_graph *graph, fus_op op, fus_ref x)
 
 fus_ref fus_unary(fus_graph *graph, fus_op op, fus_ref x)
 {
-    if (!check_operands(graph, op, &x, 1))
+    const fus_ref args[3] = {x};
+    if (!check_operands(graph, op, args, 1))
         return FUS_NO_REF;
     const fus_node *node = fus_at(graph, x);
     if (op == FUS_OP_ABS && fus_is(node->dtype, FUS_UNSIGNED | FUS_BOOLEAN))
@@ -103,7 +104,7 @@ fus_ref fus_unary(fus_graph *graph, fus_op op, fus_ref x)
     if ((op == FUS_OP_NEG || op == FUS_OP_ABS) &&
         (node->dtype == FUS_F16 || node->dtype == FUS_BF16))
         return change_narrow_sign(graph, op, x);
-    return compute_in_carrier(graph, op, &x);
+    return compute_in_carrier(graph, op, args);
 }
 
 static fus_op as_logic(fus_op op)

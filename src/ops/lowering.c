@@ -6,8 +6,6 @@
 #include <string.h>
 
 enum {
-    /* A literal up to this size is known by its content, so equal ones are shared. */
-    LARGEST_COPIED_LITERAL = 64,
     /* No list of sizes or axes is longer than a node's list of outputs. */
     LONGEST_KNOWN_LIST = 1 << 20,
 };
@@ -19,8 +17,6 @@ static const char *slot_name(const fus_lowering *node, uint32_t slot)
 
 fus_ref fus_literal_ref(fus_graph *graph, const fus_literal *literal)
 {
-    if (fus_elements(&literal->shape) <= LARGEST_COPIED_LITERAL)
-        return fus_const(graph, literal->dtype, &literal->shape, literal->data);
     return fus_weight(graph, literal->dtype, &literal->shape, literal->data);
 }
 

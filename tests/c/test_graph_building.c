@@ -13,6 +13,12 @@ static void equal_nodes_are_shared(void **state)
                          fus_binary(g, FUS_OP_ADD, x, fus_float(g, FUS_F32, -0.0)).index);
     assert_int_not_equal(x.index, dense_input(g, 1, FUS_F32, SHAPE(3)).index);
     assert_false(fus_at(g, sum)->is_constant);
+
+    static const float zeros[1001];
+    assert_same_node(fus_weight(g, FUS_F32, SCALAR, zeros),
+                     fus_weight(g, FUS_F32, SCALAR, zeros + 1));
+    assert_int_not_equal(fus_weight(g, FUS_F32, SHAPE(1000), zeros).index,
+                         fus_weight(g, FUS_F32, SHAPE(1000), zeros + 1).index);
 }
 
 static void hashes_stand_for_values_in_any_graph(void **state)
