@@ -103,7 +103,9 @@ static double share_of_bound(const fus_bound *bound, int64_t index, double found
         return INFINITY;
 
     double terms = term_count(bound);
-    double roundings = is_product ? terms : 8 + fmin(sqrt(terms), 256);
+    /* The contract's figure is for f32 sums. Others may round once for each term. */
+    bool is_f32_sum = bound->node->dtype == FUS_F32 && !is_product;
+    double roundings = is_f32_sum ? 8 + fmin(sqrt(terms), 256) : terms;
     double allowed = limits.roundoff * roundings * (is_product ? fabs(expected) : largest);
     /* The result's own rounding, and that of products too small to be normal. */
     allowed += limits.roundoff * fabs(expected) + terms * limits.tiniest;

@@ -79,6 +79,9 @@ static void a_sum_may_stray_by_its_bound(void **state)
         assert_false(accepts(g, sums[i], 10.01F));
         assert_false(accepts(g, sums[i], NAN));
     }
+    fus_ref wide =
+        fus_reduce(g, FUS_OP_ADD, VECTOR(g, FUS_F64, 0x1p51, -0x1p51, 0x1p51, -0x1p51), 1);
+    assert_true(judge(g, wide, &(double){2}, &(double){2}).worst_sum_error == 0.5);
     assert_true(accepts(g, TOTAL(g, FUS_OP_MUL, 1, 1, 1, 1), step_up(1, 2)));
     assert_false(accepts(g, TOTAL(g, FUS_OP_MUL, 1, 1, 1, 1), step_up(1, 3)));
     assert_false(accepts(g, TOTAL(g, FUS_OP_MAX, 1, 1, 1, 1), step_up(1, 1)));

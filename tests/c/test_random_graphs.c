@@ -4,13 +4,14 @@
  */
 #include "api/check.h"
 #include "base/integer.h"
+#include "reference/arithmetic.h"
+#include "reference/array.h"
 #include "support/random_graph.h"
 #include "support/test.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { DEFAULT_SEEDS = 36, MOST_THREADS = 3 };
 
@@ -71,6 +72,18 @@ static void **run_fenced(trial *run, const fus_plan *plan, bool at_start)
     return outputs;
 }
 
+/* Which NaN comes of two depends on the order of an instruction's operands, and so on the tile. */
+static bool have_same_bits(const fus_node *node, const void *first, const void *second)
+{
+    for (int64_t i = 0; i < fus_elements(&node->shape); i++) {
+        uint64_t a = fus_get_element(&(fus_array){.node = node, .data = first}, i);
+        uint64_t b = fus_get_element(&(fus_array){.node = node, .data = second}, i);
+        if (a != b && !(fus_encodes_nan(node->dtype, a) && fus_encodes_nan(node->dtype, b)))
+            return false;
+    }
+    return true;
+}
+
 static fus_status expect_threads_agree(void *job, fus_error *error)
 {
     (void)error;
@@ -80,7 +93,7 @@ static fus_status expect_threads_agree(void *job, fus_error *error)
     for (int t = 1; t < MOST_THREADS; t++) {
         void **outputs = run_fenced(run, run->plans[t], t % 2);
         for (uint32_t i = 0; i < graph->outputs.count; i++)
-            if (memcmp(outputs[i], first[i], output_bytes(graph, i)) != 0)
+            if (!have_same_bits(fus_at(graph, graph->outputs.items[i]), first[i], outputs[i]))
                 fail_msg("output %" PRIu32 " differs between %d and %d threads", i,
                          run->options[0].threads, run->options[t].threads);
     }

@@ -45,8 +45,14 @@ static char *random_data(generator *maker, fus_dtype dtype, int64_t count)
     char *data =
         new_fenced(&maker->memory, (size_t)count * fus_dtype_size(dtype), one_in(&maker->luck, 4));
     bool is_wild = one_in(&maker->luck, 4);
-    for (int64_t i = 0; i < count; i++)
-        fus_set_element(data, dtype, i, roll_element(&maker->luck, dtype, is_wild));
+    /* In a sum of equal terms the rounding errors pile up instead of cancelling. */
+    bool is_uniform = one_in(&maker->luck, 16);
+    uint64_t bits = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (i == 0 || !is_uniform)
+            bits = roll_element(&maker->luck, dtype, is_wild);
+        fus_set_element(data, dtype, i, bits);
+    }
     return data;
 }
 
