@@ -18,6 +18,9 @@
     X(FAST,        "fast",        0,   NULL,        "allow results to differ in the last bits")          \
     X(STRICT,      "strict",      0,   NULL,        "forbid every rewrite that could change a result")   \
     X(TARGET,      "target",      0,   "NAME",      "compile for this kind of device (default: cpu)")    \
+    X(ENTRY,       "entry",       0,   "NAME",      "run this function of an MLIR file")                 \
+    X(OUTPUT_MODE, "output-mode", 0,   "MODE",      "multi (default), single or single-aggr")            \
+    X(FLATTEN_MODE, "flatten-mode", 0, "MODE",      "tidy (default) or greedy")                          \
     X(JSON,        "json",        0,   NULL,        "report in JSON")                                    \
     X(HELP,        "help",        'h', NULL,        "show this help")
 /* clang-format on */
@@ -29,7 +32,9 @@ typedef enum { FLAGS(AS_FLAG) FLAG_COUNT } flag;
 /* Sets of flags. */
 #define WITH(id) (1U << FLAG_##id)
 #define COMMON_FLAGS (WITH(JSON) | WITH(HELP))
-#define OPTION_FLAGS (WITH(THREADS) | WITH(FAST) | WITH(STRICT) | WITH(TARGET))
+#define OPTION_FLAGS                                                                              \
+    (WITH(THREADS) | WITH(FAST) | WITH(STRICT) | WITH(TARGET) | WITH(ENTRY) | WITH(OUTPUT_MODE) | \
+     WITH(FLATTEN_MODE))
 #define MODEL_FLAGS (WITH(INPUT) | WITH(DIM) | WITH(DEFAULT_DIM) | OPTION_FLAGS)
 
 typedef FUS_LIST(const char *) word_list;

@@ -33,4 +33,4 @@ typedef struct {
 extern const command run_command, check_command, explain_command, bench_command, cache_command;
 
 /* Loads the model, and reads or makes up its inputs. */
-fus_status open_model(invocation *call, const char *path, fus_error *error);
+fus_status open_model(invocation *call, const char *path, bool will_run, fus_error *error);

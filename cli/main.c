@@ -54,8 +54,11 @@ static fus_status make_options(invocation *call, fus_error *error)
     FUS_TRY(fus_options_new(&call->options, error));
     FUS_EACH_BIT (which, OPTION_FLAGS) {
         const char *value = flag_value(&call->arguments, which);
+        char *name = fus_format(&call->arena, "%s", flag_name(which));
+        for (char *dash = strchr(name, '-'); dash; dash = strchr(dash, '-'))
+            *dash = '_';
         if (value)
-            FUS_TRY(fus_options_set(call->options, flag_name(which), value, error));
+            FUS_TRY(fus_options_set(call->options, name, value, error));
     }
     return FUS_OK;
 }
@@ -73,8 +76,9 @@ static fus_status perform(process *self, const command *chosen, fus_error *error
     FUS_TRY(make_options(call, error));
     if (flag_value(&call->arguments, FLAG_JSON))
         call->json = &self->json;
+    bool will_run = chosen != &explain_command || flag_value(&call->arguments, FLAG_MEASURE);
     if (chosen->takes_model)
-        FUS_TRY(open_model(call, call->arguments.operands.items[0], error));
+        FUS_TRY(open_model(call, call->arguments.operands.items[0], will_run, error));
     return chosen->perform(call, error);
 }
 

@@ -1,7 +1,7 @@
 #include "command.h"
 
 #include "api/names.h"
-#include "api/sample.h"
+#include "api/sample_shapes.h"
 #include "base/clock.h"
 #include "npy.h"
 #include "runtime/files.h"
@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* Both halves of NAME=FILE may hold '=', so the name is the shortest prefix that the model has. */
 static fus_status split_input(invocation *call, const char *word, size_t *index, const char **path,
@@ -71,7 +72,31 @@ static fus_status parse_sizes(invocation *call, fus_sizes *sizes, fus_error *err
                      : FUS_OK;
 }
 
-fus_status open_model(invocation *call, const char *path, fus_error *error)
+/* Gives each large input pages of zeros, which take no memory and last until the process ends. So a
+ * model can be planned for inputs that would not fit. */
+static fus_status blank_large_inputs(invocation *call, const fus_sizes *sizes, fus_error *error)
+{
+    enum { LARGE = 1 << 20 };
+    size_t count = fus_model_input_count(call->model);
+    fus_shape *shapes = FUS_NEW(&call->arena, fus_shape, count);
+    FUS_TRY(fus_sample_shapes(&call->arena, call->model, sizes, call->inputs, shapes, error));
+    for (size_t i = 0; i < count; i++) {
+        const fus_port *port = fus_model_input(call->model, i);
+        size_t bytes = (size_t)fus_elements(&shapes[i]) * fus_dtype_size(port->dtype);
+        if (!fus_is_sampled(port, &call->inputs[i]) || bytes < LARGE)
+            continue;
+        void *zeros =
+            mmap(NULL, bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (zeros == MAP_FAILED)
+            return fus_fail(error, FUS_NO_MEMORY, "input '%s' does not fit in the address space",
+                            port->name);
+        call->inputs[i] = (fus_tensor){.data = zeros, .dtype = port->dtype, .rank = port->rank};
+        memcpy(call->inputs[i].shape, shapes[i].dims, sizeof shapes[i].dims);
+    }
+    return FUS_OK;
+}
+
+fus_status open_model(invocation *call, const char *path, bool will_run, fus_error *error)
 {
     fus_sizes sizes = {0};
     FUS_TRY(parse_sizes(call, &sizes, error));
@@ -88,5 +113,7 @@ fus_status open_model(invocation *call, const char *path, fus_error *error)
     const word_list *given = &call->arguments.values[FLAG_INPUT];
     for (uint32_t i = 0; i < given->count; i++)
         FUS_TRY(read_input(call, given->items[i], error));
+    if (!will_run)
+        FUS_TRY(blank_large_inputs(call, &sizes, error));
     return fus_sample_inputs(&call->arena, call->context, &sizes, call->inputs, error);
 }

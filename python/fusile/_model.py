@@ -67,8 +67,11 @@ def load(
     isa: str | None = None,
     cc: _Path | None = None,
     cache_dir: _Path | None = None,
+    entry: str | None = None,
+    output_mode: str | None = None,
+    flatten_mode: str | None = None,
 ) -> Model:
-    """Loads an ONNX model from a file, or from the bytes of one.
+    """Loads an ONNX or MLIR model from a file, or from the bytes of one.
 
     An option left as None takes its value from the environment, or else its default.
     """
@@ -80,6 +83,9 @@ def load(
         "isa": isa,
         "cc": cc,
         "cache_dir": cache_dir,
+        "entry": entry,
+        "output_mode": output_mode,
+        "flatten_mode": flatten_mode,
     }
     settings = {name.encode(): _encode(name, v) for name, v in options.items() if v is not None}
     if isinstance(path_or_bytes, str | os.PathLike):

@@ -73,7 +73,7 @@ static fus_status explain(void *job, fus_error *error)
     FUS_TRY(fus_context_plan(e->context, e->inputs, &plan, error));
     const fus_program *program = fus_context_model(e->context)->program;
     fus_report report = {plan->executable, program->inputs.items, program->outputs.items,
-                         .with_source = e->options->with_source};
+                         .program = program, .with_source = e->options->with_source};
     if (e->options->measure)
         FUS_TRY(measure(e, plan, &report, error));
 

@@ -39,13 +39,18 @@ fus_status fus_model_adopt(fus_program *program, const fus_options *options, fus
     return FUS_OK;
 }
 
+static const char *entry_of(const fus_options *options)
+{
+    return options && *options->entry ? options->entry : NULL;
+}
+
 fus_status fus_model_load(const char *path, const fus_options *options, fus_model **model,
                           fus_error *error)
 {
     if (!path)
         return fus_fail(error, FUS_INVALID, "the model's path is NULL");
     fus_program *program;
-    FUS_TRY(fus_read_file(path, &program, error));
+    FUS_TRY(fus_read_file(path, entry_of(options), &program, error));
     return fus_model_adopt(program, options, model, error);
 }
 
@@ -55,7 +60,7 @@ fus_status fus_model_load_bytes(const void *bytes, size_t size, const fus_option
     if (!bytes && size > 0)
         return fus_fail(error, FUS_INVALID, "the model's bytes are NULL");
     fus_program *program;
-    FUS_TRY(fus_read_bytes(bytes, size, &program, error));
+    FUS_TRY(fus_read_bytes(bytes, size, entry_of(options), &program, error));
     return fus_model_adopt(program, options, model, error);
 }
 

@@ -4,8 +4,10 @@
 #include "api/sample.h"
 
 #include "api/context.h"
+#include "api/model.h"
 #include "api/sample_shapes.h"
 #include "base/integer.h"
+#include "base/quota.h"
 #include "reference/arithmetic.h"
 #include "reference/array.h"
 #include "reference/reference.h"
@@ -27,6 +29,7 @@ typedef struct {
     uint64_t seed;
     int64_t low, high; /* Integers are drawn from [low, high). */
     bool is_mask;
+    bool is_size; /* It has one value, which only a broken requirement changes. */
 } sample;
 
 /* Drawing */
@@ -128,9 +131,11 @@ static void choose_range(sample *self, usage use)
 /* Returns false if the range is down to one value. */
 static bool halve_range(sample *self)
 {
-    if (self->high - self->low == 1)
+    if (self->is_size ? self->low == 0 : self->high - self->low == 1)
         return false;
-    if (self->is_mask)
+    if (self->is_size)
+        self->high = (self->low /= 2) + 1;
+    else if (self->is_mask)
         *self = (sample){self->tensor, self->count, self->seed, .low = 1, .high = 2};
     else if (self->low < 0)
         self->low = 0;
@@ -167,7 +172,7 @@ static void satisfy(fus_arena *arena, const fus_graph *graph, uint32_t requireme
     }
 }
 
-/* The integers in `samples` are all 1 so far, and those that decide shapes stay so. */
+/* The integers in `samples` have their first value, and those that decide shapes stay so. */
 static void draw_integers(fus_arena *arena, const fus_graph *graph, const fus_tensor *inputs,
                           sample *samples, size_t count)
 {
@@ -177,7 +182,7 @@ static void draw_integers(fus_arena *arena, const fus_graph *graph, const fus_te
     const void **addresses = FUS_NEW(arena, const void *, count);
     for (size_t i = 0; i < count; i++) {
         addresses[i] = inputs[i].data;
-        if (samples[i].tensor) {
+        if (samples[i].tensor && !samples[i].is_size) {
             choose_range(&samples[i], usages[i]);
             draw(&samples[i]);
         }
@@ -197,6 +202,18 @@ static sample start_sample(fus_arena *arena, fus_tensor *tensor, fus_dtype dtype
     return (sample){tensor, count, seed, .low = 1, .high = 2, .is_mask = dtype == FUS_BOOL};
 }
 
+static fus_status check_fit(const fus_model *model, const fus_tensor *inputs,
+                            const fus_shape *shapes, fus_error *error)
+{
+    double bytes = 0;
+    for (size_t i = 0; i < fus_model_input_count(model); i++) {
+        const fus_port *port = fus_model_input(model, i);
+        if (fus_is_sampled(port, &inputs[i]))
+            bytes += (double)fus_elements(&shapes[i]) * (double)fus_dtype_size(port->dtype);
+    }
+    return fus_check_fit("the inputs", bytes, error);
+}
+
 fus_status fus_sample_inputs(fus_arena *arena, fus_context *context, const fus_sizes *sizes,
                              fus_tensor *inputs, fus_error *error)
 {
@@ -204,6 +221,7 @@ fus_status fus_sample_inputs(fus_arena *arena, fus_context *context, const fus_s
     size_t count = fus_model_input_count(model);
     fus_shape *shapes = FUS_NEW(arena, fus_shape, count);
     FUS_TRY(fus_sample_shapes(arena, model, sizes, inputs, shapes, error));
+    FUS_TRY(check_fit(model, inputs, shapes, error));
 
     sample *integers = FUS_NEW(arena, sample, count);
     for (size_t i = 0; i < count; i++) {
@@ -211,6 +229,11 @@ fus_status fus_sample_inputs(fus_arena *arena, fus_context *context, const fus_s
         if (!fus_is_sampled(port, &inputs[i]))
             continue;
         sample made = start_sample(arena, &inputs[i], port->dtype, &shapes[i], i);
+        const fus_program *program = model->program;
+        made.is_size = program->values.items[program->input_values.items[i].index].is_size &&
+                       sizes->otherwise != FUS_UNKNOWN;
+        if (made.is_size)
+            made.high = (made.low = fus_min(sizes->otherwise, INT64_MAX - 1)) + 1;
         draw(&made);
         if (fus_is(port->dtype, FUS_INTEGER))
             integers[i] = made;

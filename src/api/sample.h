@@ -18,6 +18,7 @@ typedef struct {
  * is the same on every run. Runs under a guard.
  *
  * Floats lie in [-1, 1]. Integers suit what the model does with them: an index is in range, a
- * divisor is positive, a mask is mostly ones, and one that decides a shape is 1. */
+ * divisor is positive, a mask is mostly ones, and one that decides a shape is 1. A scalar of MLIR's
+ * type index is `otherwise`, halved if it must index an axis. */
 fus_status fus_sample_inputs(fus_arena *arena, fus_context *context, const fus_sizes *sizes,
                              fus_tensor *inputs, fus_error *error);

@@ -104,3 +104,12 @@ int64_t fus_usable_memory(void)
     int64_t bytes = (int64_t)(machine.totalram + machine.totalswap) * machine.mem_unit;
     return fus_min(bytes, own_limits().bytes);
 }
+
+fus_status fus_check_fit(const char *what, double bytes, fus_error *error)
+{
+    double usable = (double)fus_usable_memory();
+    if (bytes <= usable)
+        return FUS_OK;
+    return fus_fail(error, FUS_NO_MEMORY, "%s would take %.3f GB; this process may use %.3f GB",
+                    what, bytes / 1e9, usable / 1e9);
+}

@@ -91,11 +91,31 @@ static void write_limits(const fus_executable *executable, fus_json *json)
     fus_json_close_object(json);
 }
 
+static void write_function(const fus_program *program, fus_json *json)
+{
+    fus_json_string(json, "entry", program->entry);
+    fus_json_string(json, "function_kind", program->function_kind);
+    fus_json_string(json, "declared_kind", program->declared_kind);
+    fus_json_open_array(json, "hints");
+    for (uint32_t i = 0; i < program->hints.count; i++) {
+        const fus_hint *hint = &program->hints.items[i];
+        fus_json_open_object(json, NULL);
+        fus_json_string(json, "name", hint->name);
+        fus_json_string(json, "value", hint->value);
+        fus_json_string(json, "target", hint->target);
+        fus_json_string(json, "place", hint->place);
+        fus_json_close_object(json);
+    }
+    fus_json_close_array(json);
+}
+
 void fus_report_as_json(const fus_report *report, fus_writer *writer)
 {
     const fus_executable *executable = report->executable;
     fus_json json = {.writer = writer};
     fus_json_open_object(&json, NULL);
+    if (report->program && report->program->entry)
+        write_function(report->program, &json);
     fus_json_string(&json, "isa", executable->options.isa->name);
     fus_json_int(&json, "generated_functions", executable->generated_count);
     fus_json_int(&json, "workspace_bytes", (int64_t)fus_cpu_workspace_bytes(executable));

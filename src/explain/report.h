@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "ops/program.h"
 #include "target/cpu/compile.h"
 
 typedef struct {
@@ -9,6 +10,7 @@ typedef struct {
     const fus_port *inputs, *outputs; /* The model's, for their names. */
     const double *measured;           /* Nanoseconds for each kernel, or NULL. */
     bool with_source;
+    const fus_program *program; /* For what an MLIR file says of itself; may be NULL. */
 } fus_report;
 
 void fus_report_as_text(const fus_report *report, fus_writer *writer);

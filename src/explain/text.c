@@ -2,7 +2,10 @@
 
 #include "base/text.h"
 
+#include "base/text.h"
+
 #include <inttypes.h>
+#include <string.h>
 
 enum { REJECTED_SHOWN = 3 };
 
@@ -59,10 +62,31 @@ static void write_schedule(const fus_report *report, uint32_t k, fus_writer *w)
         fus_line(w, "rejected   %" PRIu32 " slower still", candidates.count - REJECTED_SHOWN - 1);
 }
 
+static void write_function(const fus_program *program, fus_writer *w)
+{
+    fus_line(w, "function @%s: %s", fus_printable(w->arena, program->entry, ""),
+             program->function_kind);
+    w->depth++;
+    if (program->declared_kind && strcmp(program->declared_kind, program->function_kind) != 0)
+        fus_line(w, "warning    the text labels it %s, which inference overrides",
+                 fus_printable(w->arena, program->declared_kind, ""));
+    for (uint32_t i = 0; i < program->hints.count; i++) {
+        const fus_hint *hint = &program->hints.items[i];
+        const char *text =
+            fus_format(w->arena, "%s%s%s on %s (%s)", hint->name, *hint->value ? " = " : "",
+                       hint->value, hint->target, hint->place);
+        fus_line(w, "hint       %s", fus_printable(w->arena, text, ""));
+    }
+    w->depth--;
+    fus_end_line(w);
+}
+
 void fus_report_as_text(const fus_report *report, fus_writer *w)
 {
     const fus_executable *executable = report->executable;
     const uint32_t count = executable->fusion.kernels.count;
+    if (report->program && report->program->entry)
+        write_function(report->program, w);
     double predicted = 0, measured = 0;
     for (uint32_t k = 0; k < count; k++) {
         const fus_kernel *kernel = &executable->fusion.kernels.items[k];

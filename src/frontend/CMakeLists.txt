@@ -13,7 +13,11 @@ add_custom_command(
 add_library(fusile_onnx_schema OBJECT ${generated}/onnx/schema.pb-c.c)
 target_include_directories(fusile_onnx_schema SYSTEM PUBLIC ${generated} ${PROTOBUF_C_INCLUDE})
 
-file(GLOB sources CONFIGURE_DEPENDS *.c onnx/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c mlir/*.c onnx/*.c)
+# The MLIR reader's records and tables give their leading fields, and leave the rest zero.
+file(GLOB mlir_sources CONFIGURE_DEPENDS mlir/*.c)
+set_source_files_properties(${mlir_sources} TARGET_DIRECTORY fusile_core
+                            PROPERTIES COMPILE_OPTIONS -Wno-missing-field-initializers)
 target_sources(fusile_core PRIVATE ${sources} $<TARGET_OBJECTS:fusile_onnx_schema>)
 target_include_directories(fusile_core SYSTEM PRIVATE ${generated} ${PROTOBUF_C_INCLUDE})
 target_link_libraries(fusile_core PUBLIC ${PROTOBUF_C})

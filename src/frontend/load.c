@@ -1,5 +1,6 @@
 #include "frontend/load.h"
 
+#include "frontend/mlir/mlir.h"
 #include "frontend/onnx/onnx.h"
 
 #include <errno.h>
@@ -17,6 +18,10 @@ typedef struct {
 static fus_status read_guarded(void *job, fus_error *error)
 {
     const reading *task = job;
+    if (fus_is_mlir(task->source))
+        return fus_read_mlir(task->source, task->program, error);
+    if (task->source->entry)
+        return fus_fail(error, FUS_INVALID, "option 'entry' is for MLIR, and this is read as ONNX");
     FUS_TRY(fus_read_onnx(task->source, task->program, error));
     return fus_program_finish(task->program, error);
 }
@@ -35,8 +40,8 @@ static fus_status read_source(const fus_source *source, fus_program **program, f
     return status;
 }
 
-static fus_status read_descriptor(int file, const char *path, fus_program **program,
-                                  fus_error *error)
+static fus_status read_descriptor(int file, const char *path, const char *entry,
+                                  fus_program **program, fus_error *error)
 {
     struct stat facts;
     if (fstat(file, &facts) != 0)
@@ -48,26 +53,34 @@ static fus_status read_descriptor(int file, const char *path, fus_program **prog
     void *bytes = size > 0 ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0) : NULL;
     if (bytes == MAP_FAILED)
         return fus_fail(error, errno == ENOMEM ? FUS_NO_MEMORY : FUS_SYSTEM, "%s", strerror(errno));
-    fus_status status = read_source(&(fus_source){bytes, size, path}, program, error);
+    fus_status status = read_source(&(fus_source){bytes, size, path, entry}, program, error);
     if (size > 0)
         munmap(bytes, size);
     return status;
 }
 
-fus_status fus_read_file(const char *path, fus_program **program, fus_error *error)
+/* A reader of text starts its own messages with file:line:column. */
+static bool is_located(const fus_error *error, const char *path)
+{
+    return strncmp(error->message, path, strlen(path)) == 0 && error->message[strlen(path)] == ':';
+}
+
+fus_status fus_read_file(const char *path, const char *entry, fus_program **program,
+                         fus_error *error)
 {
     /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file < 0)
         return fus_fail(error, FUS_SYSTEM, "%s: %s", path, strerror(errno));
-    fus_status status = read_descriptor(file, path, program, error);
+    fus_status status = read_descriptor(file, path, entry, program, error);
     close(file);
-    if (status != FUS_OK)
+    if (status != FUS_OK && error && !is_located(error, path))
         fus_locate(error, "%s", path);
     return status;
 }
 
-fus_status fus_read_bytes(const void *bytes, size_t size, fus_program **program, fus_error *error)
+fus_status fus_read_bytes(const void *bytes, size_t size, const char *entry, fus_program **program,
+                          fus_error *error)
 {
-    return read_source(&(fus_source){bytes, size, NULL}, program, error);
+    return read_source(&(fus_source){bytes, size, NULL, entry}, program, error);
 }

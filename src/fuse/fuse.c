@@ -222,9 +222,10 @@ static void store(fuser *f, fus_ref ref, fus_site *sites, uint32_t buffer)
 {
     bool is_alone = false;
     fus_site *reader = earliest_site(sites, &is_alone);
-    if (reader && is_alone && store_from(f, reader, buffer))
+    bool may_share = f->groups.modes.output <= FUS_OUTPUT_MODE_MULTIPLE;
+    if (may_share && reader && is_alone && store_from(f, reader, buffer))
         return;
-    if (!store_beside_sibling(f, ref, reader, buffer))
+    if (!may_share || !store_beside_sibling(f, ref, reader, buffer))
         store_in_new_group(f, ref, buffer);
 }
 
@@ -263,7 +264,7 @@ static fus_reason compute_at_sites(fuser *f, fus_ref ref, fus_site *sites)
     fus_reason reason = FUS_FUSED;
     for (const fus_site *site = sites; site && reason == FUS_FUSED; site = site->next_of_node)
         reason = fus_objection(f->graph, lineage, site);
-    if (reason == FUS_FUSED && !fus_may_recompute(f->graph, lineage, sites))
+    if (reason == FUS_FUSED && !fus_may_recompute(f->graph, lineage, sites, f->groups.modes.output))
         reason = FUS_IS_SHARED;
     for (fus_site *site = sites; site && reason == FUS_FUSED; site = site->next_of_node)
         reason = fus_compute_site(&f->groups, site);
@@ -332,10 +333,11 @@ static fus_status fuse(void *job, fus_error *error)
     return FUS_OK;
 }
 
-fus_status fus_fuse(const fus_graph *graph, fus_arena *arena, fus_fusion *fusion, fus_error *error)
+fus_status fus_fuse(const fus_graph *graph, fus_fusion_modes modes, fus_arena *arena,
+                    fus_fusion *fusion, fus_error *error)
 {
     fus_arena scratch = {0};
-    fuser f = {.groups = {.graph = graph, .arena = &scratch},
+    fuser f = {.groups = {.graph = graph, .arena = &scratch, .modes = modes},
                .graph = graph,
                .arena = arena,
                .fusion = {.graph = graph}};

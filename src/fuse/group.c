@@ -142,7 +142,7 @@ fus_kernel fus_finish_group(const fus_groups *groups, const fus_group *group, fu
     for (fus_site *site = group->sites; site; site = site->next_in_group)
         if (site->action == FUS_STORE || site->action == FUS_SCATTER)
             append_site(arena, &kernel.body, site);
-    fus_merge_axes(&kernel);
+    fus_merge_axes(&kernel, groups->modes.flatten);
 
     for (uint32_t i = group->computed.count; i-- > 0;) {
         const fus_node *node = fus_at(groups->graph, group->computed.items[i]);

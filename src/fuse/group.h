@@ -43,6 +43,7 @@ struct fus_group {
 typedef struct {
     const fus_graph *graph;
     fus_arena *arena;
+    fus_fusion_modes modes;
     fus_site **open; /* By node. */
     FUS_LIST(fus_group *) groups;
 } fus_groups;

@@ -67,19 +67,6 @@ static bool merges_with_next(const fus_kernel *kernel, int axis)
     return true;
 }
 
-void fus_merge_axes(fus_kernel *kernel)
-{
-    fus_shape *space = &kernel->space;
-    for (int a = space->rank; a-- > 0;) {
-        if (space->dims[a] == 1) {
-            remove_axis(kernel, a);
-        } else if (a + 1 < space->rank && merges_with_next(kernel, a)) {
-            space->dims[a + 1] *= space->dims[a];
-            remove_axis(kernel, a);
-        }
-    }
-}
-
 static bool broadcasts(const fus_kernel *kernel)
 {
     for (uint32_t s = 0; s < kernel->body.count; s++) {
@@ -89,6 +76,23 @@ static bool broadcasts(const fus_kernel *kernel)
             return true;
     }
     return false;
+}
+
+void fus_merge_axes(fus_kernel *kernel, fus_flatten_mode mode)
+{
+    fus_shape *space = &kernel->space;
+    for (int a = space->rank; a-- > 0;)
+        if (space->dims[a] == 1)
+            remove_axis(kernel, a);
+    /* Serial axes, and those of a contraction, decide the order of a sum, so they always merge. */
+    bool keeps_axes = mode == FUS_FLATTEN_MODE_GREEDY && kernel->form != FUS_CONTRACTS &&
+                      (kernel->form != FUS_MAPS || broadcasts(kernel));
+    for (int a = space->rank - 1; a-- > 0;) {
+        if ((!keeps_axes || fus_has_bit(kernel->roles.serial, a)) && merges_with_next(kernel, a)) {
+            space->dims[a + 1] *= space->dims[a];
+            remove_axis(kernel, a);
+        }
+    }
 }
 
 static bool computes(const fus_kernel *kernel)

@@ -2,6 +2,7 @@
  * target, no loop order and no tile: those are a schedule's. */
 #pragma once
 
+#include "fuse/modes.h"
 #include "ir/graph.h"
 
 typedef enum {
@@ -91,8 +92,9 @@ static inline bool fus_writes_memory(const fus_statement *statement)
 uint32_t fus_append(fus_arena *arena, fus_body *body, fus_statement statement);
 
 /* Drops axes of extent 1, and merges neighbours of one role that every access steps through as
- * one. Points keep their row-major order. */
-void fus_merge_axes(fus_kernel *kernel);
+ * one. Points keep their row-major order. Under the greedy mode, only a kernel that is purely
+ * elementwise merges any. */
+void fus_merge_axes(fus_kernel *kernel, fus_flatten_mode mode);
 
 /* The mnemonic of the kernel's FusionKind, as HFusion names them. */
 const char *fus_kernel_kind(const fus_kernel *kernel);

@@ -47,17 +47,20 @@ fus_reason fus_objection(const fus_graph *graph, const fus_lineage *lineage, con
     return FUS_FUSED;
 }
 
-bool fus_may_recompute(const fus_graph *graph, const fus_lineage *lineage, const fus_site *sites)
+bool fus_may_recompute(const fus_graph *graph, const fus_lineage *lineage, const fus_site *sites,
+                       fus_output_mode mode)
 {
     const fus_node *node = fus_at(graph, sites->node);
-    if (!sites->next_of_node || lineage->is_trivial || fus_is_free(graph, node))
+    if (!sites->next_of_node || (lineage->is_trivial && mode != FUS_OUTPUT_MODE_SINGLE) ||
+        fus_is_free(graph, node))
         return true;
+    bool is_aggressive = mode == FUS_OUTPUT_MODE_SINGLE_AGGRESSIVE;
     int count = 0;
     int64_t total = 0;
     for (const fus_site *site = sites; site; site = site->next_of_node) {
-        if (++count > MOST_SITES || site->group != sites->group)
+        if (++count > MOST_SITES || (site->group != sites->group && !is_aggressive))
             return false;
         total += evaluations(lineage, site);
     }
-    return fus_is_cheap(node) || total <= fus_elements(&node->shape);
+    return is_aggressive || fus_is_cheap(node) || total <= fus_elements(&node->shape);
 }

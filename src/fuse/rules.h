@@ -8,4 +8,5 @@
 fus_reason fus_objection(const fus_graph *graph, const fus_lineage *lineage, const fus_site *site);
 
 /* Whether computing a node at each of its open sites beats storing it once. */
-bool fus_may_recompute(const fus_graph *graph, const fus_lineage *lineage, const fus_site *sites);
+bool fus_may_recompute(const fus_graph *graph, const fus_lineage *lineage, const fus_site *sites,
+                       fus_output_mode mode);

@@ -81,6 +81,14 @@ fus_ref fus_arg_extreme(fus_graph *graph, fus_op extreme, fus_ref x, int axis, b
     return fus_cast(graph, fus_reduce(graph, pick, candidates, fus_bit(axis)), FUS_I64);
 }
 
+/* Ties stay in order by being reversed twice. */
+fus_ref fus_argsort_downward(fus_graph *graph, fus_ref x)
+{
+    int last = fus_rank_of(graph, x) - 1;
+    fus_ref from_end = fus_flip(graph, fus_argsort(graph, fus_flip(graph, x, last)), last);
+    return fus_sub(graph, fus_int(graph, FUS_I64, fus_extent_of(graph, x, last) - 1), from_end);
+}
+
 /* Shifted so that its exponential cannot overflow. */
 static fus_ref minus_maximum(fus_graph *graph, fus_ref x, fus_axes axes)
 {

@@ -23,6 +23,9 @@ fus_ref fus_mean(fus_graph *graph, fus_ref x, fus_axes axes);
  * any number. */
 fus_ref fus_arg_extreme(fus_graph *graph, fus_op extreme, fus_ref x, int axis, bool takes_last);
 
+/* As fus_argsort, but from the largest down. x has at least one axis. */
+fus_ref fus_argsort_downward(fus_graph *graph, fus_ref x);
+
 fus_ref fus_softmax(fus_graph *graph, fus_ref x, fus_axes axes);
 fus_ref fus_log_softmax(fus_graph *graph, fus_ref x, fus_axes axes);
 

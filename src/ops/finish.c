@@ -147,7 +147,8 @@ static fus_status check_nodes(finisher *job)
             continue;
         if (fus_check_signature(program, node, job->error) == FUS_OK) {
             const char *result = name_of(job, node->outputs.items[0]);
-            node->origin = (fus_origin){node->op, *node->name ? node->name : result};
+            node->origin = (fus_origin){node->source_op ? node->source_op : node->op,
+                                        *node->name ? node->name : result};
         } else if (program->lacks.count == 0) {
             return fail_at(job, node);
         }
@@ -155,7 +156,7 @@ static fus_status check_nodes(finisher *job)
     return FUS_OK;
 }
 
-static fus_status report_lacks(fus_program *program, fus_error *error)
+fus_status fus_report_lacks(fus_program *program, fus_error *error)
 {
     fus_writer list = {.arena = &program->arena};
     for (uint32_t i = 0; i < program->lacks.count; i++)
@@ -181,7 +182,7 @@ fus_status fus_program_finish(fus_program *program, fus_error *error)
     finisher job = {program, FUS_NEW(&program->arena, uint32_t, program->values.count), error};
     fus_status status = check_graph(&job);
     if (program->lacks.count > 0)
-        return report_lacks(program, error);
+        return fus_report_lacks(program, error);
     FUS_TRY(status);
     FUS_TRY(finish_inputs(&job));
     return finish_outputs(&job);

@@ -17,6 +17,9 @@
     X(matmul,     "Matrix products")         \
     X(sliding,    "Convolution and pooling") \
     X(quantize,   "Quantisation")            \
+    X(mlir_tensor, "MLIR's tensors")         \
+    X(mlir_linalg, "MLIR's loop nests")      \
+    X(mlir_hfusion, "HFusion's tensor operators") \
     X(einsum,     "Einstein summation")      \
     X(loss,       "Losses") \
     X(hfusion_integer, "Domain `hfusion`: arithmetic, bits and comparison") \

@@ -8,6 +8,9 @@
 
 #define FUS_NEWEST_OPSET 27
 
+/* Rows that only the MLIR reader uses. They trust it to have checked ranks and attributes. */
+#define FUS_MLIR_DOMAIN "mlir"
+
 /* A set of dtypes: bit i stands for the dtype with number i. */
 typedef uint64_t fus_dtypes;
 

@@ -169,9 +169,13 @@ const fus_attribute *fus_find_attribute(const fus_call *node, const char *name)
 void fus_locate_call(fus_error *error, const fus_call *node)
 {
     if (node->place)
-        fus_locate(error, "%s: %s", node->place, node->op);
+        fus_locate(error, "%s: %s", node->place, node->source_op ? node->source_op : node->op);
     else if (*node->name)
         fus_locate(error, "node \"%s\" (%s)", node->name, node->op);
     else
         fus_locate(error, "node %" PRIu32 " (%s)", node->position, node->op);
+    if (error && node->excerpt) {
+        fus_error located = *error;
+        fus_describe(error, located.status, "%s\n%s", located.message, node->excerpt);
+    }
 }

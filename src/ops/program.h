@@ -31,6 +31,7 @@ typedef struct {
     fus_dtype dtype;            /* Of a node's result, once the program is finished. */
     const fus_literal *literal; /* Of a constant, or an input's default; else NULL. */
     bool is_input;
+    bool is_size; /* A scalar input of MLIR's type index. */
 } fus_value;
 
 typedef enum {
@@ -56,10 +57,12 @@ typedef struct {
 /* One use of an operator. */
 typedef struct {
     const char *op;
-    const char *domain; /* "" for ONNX's own operators. */
-    int64_t opset;      /* The version of that domain. */
-    const char *name;   /* For reports; may be "". */
-    const char *place;  /* For messages, such as file:line:column. NULL means name, or position. */
+    const char *domain;  /* "" for ONNX's own operators. */
+    int64_t opset;       /* The version of that domain. */
+    const char *name;    /* For reports; may be "". */
+    const char *place;   /* For messages, such as file:line:column. NULL means name, or position. */
+    const char *excerpt; /* The text at that place, for the end of a message; may be NULL. */
+    const char *source_op; /* The operator as the user wrote it, if that is not `op`. */
     FUS_LIST(fus_value_id) inputs, outputs; /* By slot. */
     FUS_LIST(fus_attribute) attributes;
 
@@ -69,12 +72,22 @@ typedef struct {
     fus_origin origin;
 } fus_call;
 
+/* Advice for other hardware that came with the program. It is reported, and changes nothing. */
+typedef struct {
+    const char *name, *value, *target, *place;
+} fus_hint;
+
 struct fus_program {
     fus_arena arena;
     FUS_LIST(fus_port) inputs, outputs;
     FUS_LIST(fus_value_id) input_values, output_values; /* One for each port. */
     FUS_LIST(fus_value) values;
     FUS_LIST(fus_call) nodes; /* Once finished, each follows the nodes that it reads from. */
+
+    /* From MLIR; else NULL. The kinds are mnemonics of fus_fusion_kind. */
+    const char *entry;
+    const char *function_kind, *declared_kind; /* The latter is NULL unless the text has one. */
+    FUS_LIST(fus_hint) hints;
 
     /* While it is built: */
     fus_table by_name;
@@ -105,6 +118,8 @@ fus_call *fus_add_call(fus_program *program, const fus_call *node);
 /* Notes something valid that Fusile does not do, such as "dtype complex64", so that one message
  * can list them all. A value that it leaves without a dtype has FUS_NO_DTYPE. */
 void fus_lacks(fus_program *program, const char *format, ...) FUS_PRINTF(2, 3);
+/* Fails with FUS_UNSUPPORTED, listing them. */
+fus_status fus_report_lacks(fus_program *program, fus_error *error);
 /* The dtype with this ONNX number. If Fusile lacks it, notes that and returns FUS_NO_DTYPE. */
 fus_dtype fus_dtype_numbered(fus_program *program, int64_t number);
 

@@ -74,15 +74,46 @@ static fus_status set_cache_dir(fus_options *options, const char *text, fus_erro
     return parse_path(text, options->cache_dir, error);
 }
 
+static fus_status set_entry(fus_options *options, const char *text, fus_error *error)
+{
+    return parse_path(text, options->entry, error);
+}
+
+static fus_status set_output_mode(fus_options *options, const char *text, fus_error *error)
+{
+    int mode = fus_enum_value(FUS_ENUM_OUTPUT_MODE, text);
+    if (mode < 0)
+        return fus_fail(error, FUS_INVALID, "found '%s'; expected multi, single or single-aggr",
+                        text);
+    options->modes.output = (fus_output_mode)mode;
+    return FUS_OK;
+}
+
+static fus_status set_flatten_mode(fus_options *options, const char *text, fus_error *error)
+{
+    int mode = fus_enum_value(FUS_ENUM_FLATTEN_MODE, text);
+    if (mode < 0)
+        return fus_fail(error, FUS_INVALID, "found '%s'; expected greedy or tidy", text);
+    options->modes.flatten = (fus_flatten_mode)mode;
+    return FUS_OK;
+}
+
 typedef fus_status setter(fus_options *options, const char *text, fus_error *error);
 
 static const struct {
     const char *name;
     setter *set;
 } setters[] = {
-    {"threads", set_threads},     {"fast", set_fast}, {"strict", set_strict},
-    {"target", set_target},       {"isa", set_isa},   {"cc", set_cc},
+    {"threads", set_threads},
+    {"fast", set_fast},
+    {"strict", set_strict},
+    {"target", set_target},
+    {"isa", set_isa},
+    {"cc", set_cc},
     {"cache_dir", set_cache_dir},
+    {"entry", set_entry},
+    {"output_mode", set_output_mode},
+    {"flatten_mode", set_flatten_mode},
 };
 
 fus_status fus_options_new(fus_options **options, fus_error *error)
@@ -110,10 +141,12 @@ fus_status fus_options_set(fus_options *options, const char *name, const char *v
             fus_locate(error, "option '%s'", name);
         return status;
     }
-    return fus_fail(error, FUS_INVALID,
-                    "there is no option '%s'; "
-                    "expected threads, fast, strict, target, isa, cc or cache_dir",
-                    name);
+    return fus_fail(
+        error, FUS_INVALID,
+        "there is no option '%s'; "
+        "expected threads, fast, strict, target, isa, cc, cache_dir, entry, output_mode "
+        "or flatten_mode",
+        name);
 }
 
 void fus_options_free(fus_options *options)

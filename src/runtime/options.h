@@ -1,6 +1,7 @@
 /* Options. A field that is zero is not set; fus_resolve_options fills it in. */
 #pragma once
 
+#include "fuse/modes.h"
 #include "target/cpu/isa.h"
 
 #include <limits.h>
@@ -10,6 +11,8 @@ struct fus_options {
     int threads;
     bool fast, strict;
     const fus_isa *isa;
+    fus_fusion_modes modes;
+    char entry[PATH_MAX];
     char cc[PATH_MAX];
     char cache_dir[PATH_MAX]; /* Stays empty if the user has no home directory. */
     uint32_t candidate;       /* As in fus_cpu_options; only tests and benchmarks set it. */

@@ -41,6 +41,7 @@ static fus_status compile(void *job, fus_error *error)
     const fus_cpu_options cpu = {.isa = options->isa,
                                  .threads = options->threads,
                                  .candidate = options->candidate,
+                                 .modes = options->modes,
                                  .cache_dir = *options->cache_dir ? options->cache_dir : NULL};
     FUS_TRY(fus_fold_constants(&plan->graph, error));
     return fus_cpu_compile(&plan->graph, &cpu, &plan->executable, error);
@@ -53,16 +54,6 @@ fus_status fus_plan_compile(fus_plan *plan, fus_error *error)
     FUS_TRY(fus_guarded(compile, plan, error));
     fus_stat_add(FUS_STAT_PLANS_BUILT, 1);
     return FUS_OK;
-}
-
-/* Linux grants more memory than it has, and then kills the process that uses it. */
-static fus_status check_fit(const char *what, double bytes, fus_error *error)
-{
-    double usable = (double)fus_usable_memory();
-    if (bytes <= usable)
-        return FUS_OK;
-    return fus_fail(error, FUS_NO_MEMORY, "%s would take %.3f GB; this process may use %.3f GB",
-                    what, bytes / 1e9, usable / 1e9);
 }
 
 static double run_bytes(const fus_plan *plan)
@@ -82,12 +73,12 @@ static fus_status check_interpreter_fit(void *job, fus_error *error)
     for (uint32_t i = 0; i < graph->nodes.count; i++)
         if (is_live[i] && graph->nodes.items[i].op != FUS_OP_INPUT)
             largest = fus_max(largest, fus_node_bytes(&graph->nodes.items[i]));
-    return check_fit("the interpreter's largest tensor", (double)largest, error);
+    return fus_check_fit("the interpreter's largest tensor", (double)largest, error);
 }
 
 static fus_status build(fus_plan *plan, fus_error *error)
 {
-    FUS_TRY(check_fit("the outputs and working memory", run_bytes(plan), error));
+    FUS_TRY(fus_check_fit("the outputs and working memory", run_bytes(plan), error));
     uint32_t count;
     fus_function *functions = fus_cpu_functions(plan->executable, &count);
     FUS_TRY(fus_find_functions(functions, count, plan->options, error));

@@ -70,7 +70,8 @@ static fus_ref matmul(fixture *f, fus_ref a, fus_ref b)
 static void fuse(fixture *f)
 {
     expect_ok(f->error.status, &f->error);
-    expect_ok(fus_fuse(&f->graph, &f->arena, &f->fusion, &f->error), &f->error);
+    expect_ok(fus_fuse(&f->graph, (fus_fusion_modes){0}, &f->arena, &f->fusion, &f->error),
+              &f->error);
 }
 
 static void expect_kernels(fixture *f, uint32_t count, const char *golden)

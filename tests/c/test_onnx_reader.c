@@ -83,7 +83,7 @@ static void large_weights_start_on_a_cache_line(void **state)
         wire model = small_model(count);
         fus_program *program;
         fus_error error;
-        expect_ok(fus_read_bytes(model.bytes, model.size, &program, &error), &error);
+        expect_ok(fus_read_bytes(model.bytes, model.size, NULL, &program, &error), &error);
         fus_value_id id = program->nodes.items[0].inputs.items[0];
         assert_int_equal((uintptr_t)program->values.items[id.index].literal->data % 64, 0);
         fus_program_free(program);
@@ -97,8 +97,8 @@ static void every_cut_is_refused(void **state)
     for (size_t size = 1; size < model.size; size++) {
         fus_program *program;
         fus_error error;
-        expect_failure(fus_read_bytes(model.bytes, size, &program, &error), &error, FUS_INVALID,
-                       "cut short");
+        expect_failure(fus_read_bytes(model.bytes, size, NULL, &program, &error), &error,
+                       FUS_INVALID, "cut short");
     }
 }
 
@@ -120,7 +120,7 @@ static void every_flipped_bit_is_read_or_refused(void **state)
         bytes[bit / 8] ^= 1 << bit % 8;
         fus_program *program = NULL;
         fus_error error;
-        fus_status status = fus_read_bytes(bytes, model.size, &program, &error);
+        fus_status status = fus_read_bytes(bytes, model.size, NULL, &program, &error);
         if (status == FUS_OK && program->inputs.count == 0)
             status = fus_guarded(lower_without_inputs, program, &error);
         counts[status]++;
@@ -138,7 +138,7 @@ static void nested_graphs_are_not_entered(void **state)
     wire model = model_with(nested(1, JOIN(text(4, "Loop"), nested(5, branch))));
     fus_program *program;
     fus_error error;
-    expect_failure(fus_read_bytes(model.bytes, model.size, &program, &error), &error,
+    expect_failure(fus_read_bytes(model.bytes, model.size, NULL, &program, &error), &error,
                    FUS_UNSUPPORTED, "operator Loop");
 }
 

@@ -76,7 +76,8 @@ static void the_manual_lists_every_row(void **state)
     fus_writer page = {.arena = &arena};
     fus_line(&page, "%.*s%s", (int)(table - manual), manual, marker);
     for (const fus_family *family = fus_families; family->title; family++)
-        write_family(&page, family);
+        if (!family->rows->domain || strcmp(family->rows->domain, FUS_MLIR_DOMAIN) != 0)
+            write_family(&page, family);
     expect_file(fus_text(&page), path);
     fus_arena_release(&arena);
 }

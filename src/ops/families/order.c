@@ -23,13 +23,6 @@ static fus_ref lower_cumulative(fus_graph *graph, fus_lowering *node)
     return is_reversed ? fus_flip(graph, x, axis) : x;
 }
 
-/* The positions that sort the last axis downward. Ties stay in order, by being reversed twice. */
-static fus_ref argsort_downward(fus_graph *graph, fus_ref x, int last)
-{
-    fus_ref from_end = fus_flip(graph, fus_argsort(graph, fus_flip(graph, x, last)), last);
-    return fus_sub(graph, fus_int(graph, FUS_I64, fus_extent_of(graph, x, last) - 1), from_end);
-}
-
 static fus_ref lower_top_k(fus_graph *graph, fus_lowering *node)
 {
     fus_ref x = fus_operand(node, 0);
@@ -45,7 +38,7 @@ static fus_ref lower_top_k(fus_graph *graph, fus_lowering *node)
 
     int last = fus_rank_of(graph, x) - 1;
     fus_ref rows = fus_swap_axes(graph, x, axis, last);
-    fus_ref order = fus_flag(node, "largest", true) ? argsort_downward(graph, rows, last)
+    fus_ref order = fus_flag(node, "largest", true) ? fus_argsort_downward(graph, rows)
                                                     : fus_argsort(graph, rows);
     fus_ref best = fus_swap_axes(graph, fus_slice(graph, order, last, 0, 1, count), axis, last);
     fus_set_result(node, 1, best);

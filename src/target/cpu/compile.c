@@ -136,7 +136,7 @@ static fus_status compile(void *job, fus_error *error)
     fus_executable *executable = c->executable;
     fus_arena *arena = c->graph->arena;
     fus_fusion *fusion = &executable->fusion;
-    FUS_TRY(fus_fuse(c->graph, arena, fusion, error));
+    FUS_TRY(fus_fuse(c->graph, c->executable->options.modes, arena, fusion, error));
     executable->placement = fus_place_buffers(fusion, arena);
     executable->launches = FUS_NEW(arena, fus_launch, fusion->kernels.count);
     size_t steps = 0;

@@ -1,6 +1,7 @@
 /* A graph compiled for the CPU: kernel calls with their tiling data, and a memory layout. */
 #pragma once
 
+#include "fuse/modes.h"
 #include "ir/graph.h"
 #include "target/cpu/isa.h"
 
@@ -11,6 +12,7 @@ typedef struct {
     int threads;
     const char *cache_dir; /* Where a calibration of this machine may be kept; may be NULL. */
     uint32_t candidate;    /* Which tiling each kernel takes, by price: 0 but to test the model. */
+    fus_fusion_modes modes;
 } fus_cpu_options;
 
 /* A generated function. Its source defines `fus_step_function FUS_STEP`, a macro for whatever name

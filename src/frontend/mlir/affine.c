@@ -1,0 +1,117 @@
+/* Affine maps: (d0, d1)[s0] -> (d0 * 2 + d1, s0 mod 3). */
+#include "frontend/mlir/parser.h"
+
+#include <string.h>
+
+/* Bounds the depth of an expression, and the search for a variable. */
+enum { MOST_TERMS = 1000 };
+
+typedef struct {
+    mlir_scanner *in;
+    FUS_LIST(const char *) variables;
+    int terms;
+} map_parser;
+
+static const mlir_affine *make(map_parser *parser, mlir_affine expression)
+{
+    if (++parser->terms > MOST_TERMS)
+        mlir_fail_at(parser->in, parser->in->at, FUS_UNSUPPORTED,
+                     "this map has more than %d terms, which is the limit", MOST_TERMS);
+    return fus_copy(parser->in->arena, &expression, 1, sizeof expression);
+}
+
+static const mlir_affine *negated(map_parser *parser, const mlir_affine *x)
+{
+    const mlir_affine *minus_one = make(parser, (mlir_affine){MLIR_CONSTANT, .value = -1});
+    return make(parser, (mlir_affine){MLIR_PRODUCT, .left = x, .right = minus_one});
+}
+
+static const mlir_affine *parse_variable(map_parser *parser)
+{
+    const char *at = parser->in->at;
+    const char *name = mlir_word(parser->in, "a dimension, a symbol or a number");
+    for (uint32_t i = 0; i < parser->variables.count; i++)
+        if (strcmp(parser->variables.items[i], name) == 0)
+            return make(parser, (mlir_affine){MLIR_VARIABLE, .value = i});
+    mlir_fail_at(parser->in, at, FUS_INVALID, "found '%s', expected one of the map's variables",
+                 name);
+    return make(parser, (mlir_affine){MLIR_CONSTANT});
+}
+
+static const mlir_affine *parse_sum(map_parser *parser);
+
+static const mlir_affine *parse_factor(map_parser *parser)
+{
+    mlir_scanner *in = parser->in;
+    if (mlir_sees_digit(in))
+        return make(parser, (mlir_affine){MLIR_CONSTANT, .value = mlir_natural(in, "a number")});
+    if (!(mlir_sees(in, "-") || mlir_sees(in, "(")) || !mlir_descend(in))
+        return parse_variable(parser);
+    const mlir_affine *factor;
+    if (mlir_accept(in, "-")) {
+        factor = negated(parser, parse_factor(parser));
+    } else {
+        mlir_expect(in, "(");
+        factor = parse_sum(parser);
+        mlir_expect(in, ")");
+    }
+    mlir_ascend(in);
+    return factor;
+}
+
+static const mlir_affine *parse_product(map_parser *parser)
+{
+    for (const mlir_affine *left = parse_factor(parser);;) {
+        mlir_affine product = {.left = left};
+        if (mlir_accept(parser->in, "*"))
+            product.kind = MLIR_PRODUCT;
+        else if (mlir_accept(parser->in, "mod"))
+            product.kind = MLIR_MOD;
+        else if (mlir_accept(parser->in, "floordiv"))
+            product.kind = MLIR_FLOORDIV;
+        else if (mlir_accept(parser->in, "ceildiv"))
+            product.kind = MLIR_CEILDIV;
+        else
+            return left;
+        product.right = parse_factor(parser);
+        left = make(parser, product);
+    }
+}
+
+static const mlir_affine *parse_sum(map_parser *parser)
+{
+    for (const mlir_affine *left = parse_product(parser);;) {
+        bool subtracts = mlir_accept(parser->in, "-");
+        if (!subtracts && !mlir_accept(parser->in, "+"))
+            return left;
+        const mlir_affine *right = parse_product(parser);
+        right = subtracts ? negated(parser, right) : right;
+        left = make(parser, (mlir_affine){MLIR_SUM, .left = left, .right = right});
+    }
+}
+
+static void parse_variables(map_parser *parser, const char *closer)
+{
+    for (uint32_t i = 0; mlir_has_item(parser->in, i, closer); i++) {
+        FUS_PUSH(parser->in->arena, parser->variables, mlir_word(parser->in, "a variable's name"));
+        parser->terms++;
+    }
+}
+
+mlir_map mlir_parse_map(mlir_parser *parser)
+{
+    mlir_scanner *in = parser->in;
+    map_parser state = {.in = in};
+    mlir_expect(in, "<");
+    mlir_expect(in, "(");
+    parse_variables(&state, ")");
+    if (mlir_accept(in, "["))
+        parse_variables(&state, "]");
+    mlir_expect(in, "->");
+    mlir_expect(in, "(");
+    mlir_map map = {.variable_count = state.variables.count};
+    while (mlir_has_item(in, map.results.count, ")"))
+        FUS_PUSH(parser->arena, map.results, parse_sum(&state));
+    mlir_expect(in, ">");
+    return map;
+}

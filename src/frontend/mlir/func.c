@@ -1,0 +1,69 @@
+/* The func dialect, and the marks that carry hints. */
+#include "frontend/mlir/convert.h"
+#include "frontend/mlir/function.h"
+
+#include <inttypes.h>
+
+mlir_value *const *mlir_inline(mlir_converter *converter, const mlir_function *function,
+                               const mlir_known *arguments, uint32_t count, uint32_t *result_count)
+{
+    const mlir_region *body = function->op->region;
+    const mlir_attribute *signature = mlir_find_entry(&function->op->attributes, "function_type");
+    mlir_types declared = signature ? signature->results : (mlir_types){0};
+    *result_count = declared.count;
+    mlir_value *const *results = mlir_yielded(converter, body, declared.count);
+    if (!results)
+        return NULL;
+    for (uint32_t i = 0; i < declared.count; i++)
+        if (!mlir_same_type(&results[i]->type, &declared.items[i]))
+            mlir_fail_at(converter->in, body->ops.items[body->ops.count - 1]->at, FUS_INVALID,
+                         "result %" PRIu32 " of @%s: found %s, expected %s", i, function->name,
+                         mlir_type_text(converter->arena, &results[i]->type),
+                         mlir_type_text(converter->arena, &declared.items[i]));
+    mlir_bind_arguments(converter, body, arguments, count);
+    mlir_convert_region(converter, body);
+    return mlir_rejected(converter) ? NULL : results;
+}
+
+const mlir_function *mlir_callee(const mlir_module *module, const mlir_op *call)
+{
+    const mlir_attribute *name = mlir_find_entry(&call->attributes, "callee");
+    return name && name->kind == MLIR_TEXT ? mlir_find_function(module, name->text) : NULL;
+}
+
+/* The reader has made sure that the callee has a body, and does not lead back here. */
+static void convert_call(mlir_converter *converter)
+{
+    const mlir_function *callee = mlir_callee(converter->module, converter->frame.op);
+    const mlir_values *parameters = &callee->op->region->arguments;
+    mlir_known *arguments = FUS_NEW(converter->arena, mlir_known, parameters->count);
+    for (uint32_t i = 0; i < parameters->count; i++) {
+        arguments[i] = mlir_known_operand(converter, i);
+        mlir_expect_type(converter, parameters->items[i]->name, mlir_operand_type(converter, i),
+                         &parameters->items[i]->type);
+    }
+    if (!mlir_descend(converter->in))
+        return;
+    uint32_t count;
+    mlir_value *const *results =
+        mlir_inline(converter, callee, arguments, parameters->count, &count);
+    mlir_ascend(converter->in);
+    for (uint32_t i = 0; results && i < count; i++) {
+        mlir_known result = converter->known[results[i]->index];
+        mlir_expect_type(converter, "its result", mlir_result_type(converter, i),
+                         &results[i]->type);
+        mlir_set_result(converter, i, result.id)->is_empty = result.is_empty;
+    }
+}
+
+void mlir_convert_nothing(mlir_converter *converter)
+{
+    converter->frame.operands_used = mlir_operand_count(converter);
+}
+
+const mlir_definition mlir_func_ops[] = {
+    {"func.call", "$callee ( %* ) : @signature", convert_call},
+    {"func.return", MLIR_YIELD},
+    {"annotation.mark", "% : @first_type", mlir_convert_nothing, .role = MLIR_COPIED},
+    {0},
+};
