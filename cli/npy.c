@@ -27,8 +27,11 @@ typedef struct {
 /* A descr without its byte order. A float that NumPy has no code for is saved as raw bytes. */
 static const char *type_code(fus_arena *arena, fus_dtype dtype)
 {
-    static const char letters[] = {
-        [FUS_BOOLEAN] = 'b', [FUS_SIGNED] = 'i', [FUS_UNSIGNED] = 'u', [FUS_FLOAT] = 'f'};
+    static const char letters[] = {[FUS_BOOLEAN] = 'b',
+                                   [FUS_SIGNED] = 'i',
+                                   [FUS_UNSIGNED] = 'u',
+                                   [FUS_FLOAT] = 'f',
+                                   [FUS_COMPLEX] = 'c'};
     bool is_raw = dtype == FUS_BF16 || fus_is_float8(dtype);
     return fus_format(arena, "%c%zu", is_raw ? 'V' : letters[fus_dtype_kind(dtype)],
                       fus_dtype_size(dtype));
@@ -200,11 +203,12 @@ static void *read_elements(fus_arena *arena, const header *head, const char *sou
     if (!head->is_fortran && !head->is_swapped)
         return fus_copy(arena, source, (size_t)count, width);
     char *elements = fus_alloc(arena, (size_t)count, width);
+    size_t number_width = head->dtype == FUS_C64 ? width / 2 : width;
     for (int64_t i = 0; i < count; i++) {
         const char *from =
             source + width * (head->is_fortran ? fortran_position(&head->shape, i) : i);
         for (size_t byte = 0; byte < width; byte++)
-            elements[width * i + byte] = from[head->is_swapped ? width - 1 - byte : byte];
+            elements[width * i + byte] = from[head->is_swapped ? byte ^ (number_width - 1) : byte];
     }
     return elements;
 }

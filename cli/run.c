@@ -39,6 +39,9 @@ static void write_element(fus_writer *report, const fus_tensor *tensor, int64_t 
     uint64_t bits = fus_get_element(&array, index);
     if (fus_is(dtype, FUS_FLOAT))
         fus_write(report, "%g", fus_decode_float(dtype, bits));
+    else if (dtype == FUS_C64)
+        fus_write(report, "%g%+gj", fus_decode_float(FUS_F32, (uint32_t)bits),
+                  fus_decode_float(FUS_F32, bits >> 32));
     else if (fus_is(dtype, FUS_SIGNED))
         fus_write(report, "%" PRId64, (int64_t)fus_extend_integer(dtype, bits));
     else

@@ -51,6 +51,7 @@ typedef enum {
     FUS_F64 = 11,
     FUS_U32 = 12,
     FUS_U64 = 13,
+    FUS_C64 = 14, /* Two FUS_F32, real then imaginary. Only cann.AddV2 takes it. */
     FUS_BF16 = 16,
     FUS_F8E4M3FN = 17,
     FUS_F8E5M2 = 19,
@@ -141,6 +142,14 @@ FUS_API void fus_builder_output(fus_builder *builder, const char *name);
 /* Frees the builder, whether or not it succeeds. */
 FUS_API fus_status fus_builder_finish(fus_builder *builder, const fus_options *options,
                                       fus_model **model, fus_error *error);
+
+/* Inference, without data, for a builder that holds one node. The arrays have an entry for each
+ * name that the node lists. Either call takes the place of fus_builder_finish: it frees the
+ * builder. Shapes are inferred for the domain "cann"; of a port, only rank and shape count. */
+FUS_API fus_status fus_infer_dtypes(fus_builder *builder, const fus_dtype *inputs,
+                                    fus_dtype *outputs, fus_error *error);
+FUS_API fus_status fus_infer_shapes(fus_builder *builder, const fus_port *inputs, fus_port *outputs,
+                                    fus_error *error);
 
 /* Running. A context holds the working memory of one run at a time.
  *

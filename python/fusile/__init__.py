@@ -4,12 +4,12 @@ model = fusile.load("model.onnx")
 outputs = model.run({"x": x})
 """
 
-from fusile import _native, hfusion
+from fusile import _native, hfusion, ops
 from fusile._arrays import hifloat8
 from fusile._errors import Error, UnsupportedError
 from fusile._model import Model, Port, load
 
-__all__ = ["Error", "Model", "Port", "UnsupportedError", "hfusion", "hifloat8", "load", "stats"]
+__all__ = ["Error", "Model", "Port", "UnsupportedError", "hfusion", "hifloat8", "load", "ops", "stats"]
 __version__ = _native.version
 
 

@@ -45,7 +45,8 @@ def export_dlpack(name: str, array: Any) -> object:
 def normalize(name: str, array: Any) -> tuple[NDArray[Any], int]:
     """Returns the array's bits as aligned, native unsigned integers, and the number of its dtype.
 
-    It copies only if the array is misaligned or has a foreign byte order.
+    It copies only if the array is misaligned or has a foreign byte order. Complex numbers stay as
+    they are, because each half has an order of its own.
     """
     try:
         values = np.asarray(array)
@@ -56,7 +57,7 @@ def normalize(name: str, array: Any) -> tuple[NDArray[Any], int]:
         raise UnsupportedError(f"input {name!r} has dtype {dtype}, which is not supported")
     if values.ndim > _max_rank:
         raise UnsupportedError(f"input {name!r} has rank {values.ndim}; the limit is {_max_rank}")
-    bits = np.dtype(f"u{dtype.itemsize}")
+    bits = dtype if dtype.kind == "c" else np.dtype(f"u{dtype.itemsize}")
     values = values.view(bits if values.dtype.isnative else bits.newbyteorder())
     if values.dtype != bits or any(
         n % bits.itemsize for n in (values.ctypes.data, *values.strides)

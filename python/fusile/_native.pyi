@@ -1,7 +1,9 @@
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Self, overload
 
 from numpy.typing import NDArray
+
+from fusile._node import Node
 
 _PortFields = tuple[str, str | None, tuple[int | str | None, ...] | None, bool]
 
@@ -10,8 +12,16 @@ version: str
 def stats() -> dict[str, int]: ...
 def enums() -> dict[str, dict[str, tuple[int, str]]]: ...
 def enum_value(enum: int, word: str, /) -> int: ...
+def dtype_number(name: str, array: object, /) -> int: ...
+def infer_dtypes(node: Node, /) -> list[str]: ...
+def infer_shapes(
+    node: Node, shapes: tuple[tuple[int, ...] | None, ...], /
+) -> list[tuple[int | None, ...] | None]: ...
 
 class Model:
+    @overload
+    def __new__(cls, node: Node, /) -> Self: ...
+    @overload
     def __new__(
         cls, source: bytes | bytearray | memoryview, is_path: bool, settings: dict[bytes, bytes], /
     ) -> Self: ...

@@ -35,6 +35,8 @@ static fus_dtype buffer_dtype(const char *format, size_t bytes)
         return FUS_U8;
     if (*format == '@' || *format == '=' || *format == (PY_LITTLE_ENDIAN ? '<' : '>'))
         format++;
+    if (strcmp(format, "Zf") == 0)
+        return FUS_C64;
     if (!format[0] || format[1])
         return FUS_NO_DTYPE;
     if (strchr("fde", *format))
@@ -72,6 +74,7 @@ static fus_dtype dlpack_dtype(DLDataType type)
     static const fus_kind kinds[UINT8_MAX + 1] = {[kDLInt] = FUS_SIGNED,
                                                   [kDLUInt] = FUS_UNSIGNED,
                                                   [kDLFloat] = FUS_FLOAT,
+                                                  [kDLComplex] = FUS_COMPLEX,
                                                   [DLPACK_BOOL] = FUS_BOOLEAN};
     static const fus_dtype named[UINT8_MAX + 1] = {[kDLBfloat] = FUS_BF16,
                                                    [DLPACK_E4M3FN] = FUS_F8E4M3FN,

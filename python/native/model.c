@@ -3,6 +3,7 @@
 #include "api/explain.h"
 #include "api/names.h"
 #include "arrays.h"
+#include "node.h"
 
 #include <stdlib.h>
 
@@ -197,7 +198,7 @@ static PyObject *explain(PyObject *object, PyObject *feed)
     return result;
 }
 
-static PyObject *declared_shape(const fus_port *port)
+PyObject *declared_shape(const fus_port *port)
 {
     if (port->rank == FUS_UNKNOWN)
         return Py_NewRef(Py_None);
@@ -290,6 +291,15 @@ static bool load(model_object *self, PyObject *arguments)
     return status == FUS_OK;
 }
 
+static bool build(model_object *self, PyObject *node)
+{
+    fus_error error;
+    fus_builder *builder = build_node(node);
+    if (builder && fus_builder_finish(builder, NULL, &self->model, &error) != FUS_OK)
+        raise_error(&error);
+    return self->model;
+}
+
 static bool list_names(model_object *self)
 {
     self->input_count = fus_model_input_count(self->model);
@@ -304,7 +314,9 @@ static bool list_names(model_object *self)
 static PyObject *new_model(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords))
 {
     PyObject *object = PyType_GenericAlloc(type, 0);
-    if (object && !(load((model_object *)object, arguments) && list_names((model_object *)object)))
+    model_object *self = (model_object *)object;
+    PyObject *node = PyTuple_Size(arguments) == 1 ? PyTuple_GetItem(arguments, 0) : NULL;
+    if (object && !((node ? build(self, node) : load(self, arguments)) && list_names(self)))
         Py_CLEAR(object);
     return object;
 }

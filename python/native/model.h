@@ -3,4 +3,7 @@
 
 #include "module.h"
 
+/* A tuple in which None is an unknown dimension; None if the rank is unknown. */
+PyObject *declared_shape(const fus_port *port);
+
 bool add_model_type(PyObject *module);

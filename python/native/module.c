@@ -2,6 +2,7 @@
 
 #include "arrays.h"
 #include "model.h"
+#include "node.h"
 #include "runtime/stats.h"
 
 #include <fusile/hfusion.h>
@@ -72,6 +73,7 @@ static bool fill_module(PyObject *module)
     error_type = import_from("fusile._errors", "Error");
     unsupported_type = error_type ? import_from("fusile._errors", "UnsupportedError") : NULL;
     return unsupported_type && start_arrays() && add_model_type(module) &&
+           add_node_functions(module) &&
            PyModule_AddStringConstant(module, "version", fus_version()) == 0;
 }
 

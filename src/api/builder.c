@@ -1,7 +1,7 @@
 /* The builder: a front end whose input is a series of calls. */
 #include "api/model.h"
+#include "ops/infer.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -47,27 +47,14 @@ static void submit(fus_builder *builder, request call)
     (void)fus_guarded(take_step, &call, &builder->error);
 }
 
-static fus_status check_dtype(fus_dtype dtype, fus_error *error)
-{
-    if (!fus_dtype_name(dtype))
-        return fus_fail(error, FUS_INVALID, "the number %d names no dtype", (int)dtype);
-    return FUS_OK;
-}
-
 static fus_status add_input(const request *call, fus_error *error)
 {
     const fus_port *given = call->value;
     fus_port port = {.name = call->name, .dtype = given->dtype, .rank = given->rank};
-    FUS_TRY(check_dtype(port.dtype, error));
-    if (port.rank < FUS_UNKNOWN || port.rank > FUS_MAX_RANK)
-        return fus_fail(error, FUS_INVALID, "found rank %d, expected FUS_UNKNOWN or 0 to %d",
-                        port.rank, FUS_MAX_RANK);
+    FUS_TRY(fus_check_dtype_number(port.dtype, error));
+    FUS_TRY(fus_check_open_shape(given, error));
     for (int axis = 0; axis < port.rank; axis++) {
         port.shape[axis] = given->shape[axis];
-        if (port.shape[axis] < FUS_UNKNOWN)
-            return fus_fail(error, FUS_INVALID,
-                            "axis %d: found %" PRId64 ", expected FUS_UNKNOWN or a size", axis,
-                            port.shape[axis]);
         if (port.shape[axis] == FUS_UNKNOWN && given->dim_names[axis])
             port.dim_names[axis] = fus_format(&call->program->arena, "%s", given->dim_names[axis]);
     }
@@ -91,7 +78,7 @@ static fus_status copy_literal(const request *call, const fus_literal **result, 
     fus_arena *arena = &call->program->arena;
     const fus_tensor *tensor = call->value;
     fus_literal *literal = FUS_NEW(arena, fus_literal, 1);
-    FUS_TRY(check_dtype(tensor->dtype, error));
+    FUS_TRY(fus_check_dtype_number(tensor->dtype, error));
     if (tensor->rank < 0)
         return fus_fail(error, FUS_INVALID, "found rank %d, expected 0 or more", tensor->rank);
     FUS_TRY(fus_make_shape(arena, tensor->shape, (size_t)tensor->rank, &literal->shape, error));
@@ -237,6 +224,19 @@ void fus_builder_output(fus_builder *builder, const char *name)
     submit(builder, (request){add_output, __func__, .name = name});
 }
 
+/* Frees the builder, whose program `step` has been applied to unless there was a mistake. */
+static fus_status conclude(fus_builder *builder, fus_status (*step)(void *, fus_error *), void *job,
+                           fus_error *error)
+{
+    fus_status status = builder->error.status;
+    if (status == FUS_OK)
+        status = fus_guarded(step, job, error);
+    else if (error)
+        *error = builder->error;
+    free(builder);
+    return status;
+}
+
 static fus_status finish_program(void *program, fus_error *error)
 {
     return fus_program_finish(program, error);
@@ -248,15 +248,48 @@ fus_status fus_builder_finish(fus_builder *builder, const fus_options *options, 
     if (!builder)
         return fus_fail(error, FUS_INVALID, "the builder is NULL");
     fus_program *program = builder->program;
-    fus_status status = builder->error.status;
-    if (status == FUS_OK)
-        status = fus_guarded(finish_program, program, error);
-    else if (error)
-        *error = builder->error;
-    free(builder);
-
+    fus_status status = conclude(builder, finish_program, program, error);
     if (status == FUS_OK)
         return fus_model_adopt(program, options, model, error);
     fus_program_free(program);
     return status;
+}
+
+typedef struct {
+    bool is_of_shapes;
+    const void *inputs;
+    void *outputs;
+    fus_program *program;
+} inference;
+
+static fus_status infer_node(void *job, fus_error *error)
+{
+    const inference *call = job;
+    if (!call->inputs || !call->outputs)
+        return fus_fail(error, FUS_INVALID, "the array of inputs or of outputs is NULL");
+    if (call->is_of_shapes)
+        return fus_infer_node_shapes(call->program, call->inputs, call->outputs, error);
+    return fus_infer_node_dtypes(call->program, call->inputs, call->outputs, error);
+}
+
+static fus_status infer(fus_builder *builder, inference call, fus_error *error)
+{
+    if (!builder)
+        return fus_fail(error, FUS_INVALID, "the builder is NULL");
+    call.program = builder->program;
+    fus_status status = conclude(builder, infer_node, &call, error);
+    fus_program_free(call.program);
+    return status;
+}
+
+fus_status fus_infer_dtypes(fus_builder *builder, const fus_dtype *inputs, fus_dtype *outputs,
+                            fus_error *error)
+{
+    return infer(builder, (inference){.inputs = inputs, .outputs = outputs}, error);
+}
+
+fus_status fus_infer_shapes(fus_builder *builder, const fus_port *inputs, fus_port *outputs,
+                            fus_error *error)
+{
+    return infer(builder, (inference){.is_of_shapes = true, inputs, outputs}, error);
 }

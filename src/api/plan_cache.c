@@ -30,8 +30,10 @@ typedef struct {
     fus_cached_plan *cached;
 } planning;
 
-static fus_cached_plan *describe_plan(fus_plan *plan, const fus_tensor *inputs, size_t input_count)
+static fus_cached_plan *describe_plan(fus_plan *plan, const fus_program *program,
+                                      const fus_tensor *inputs)
 {
+    const size_t input_count = program->inputs.count;
     const fus_graph *graph = &plan->graph;
     fus_cached_plan *cached = FUS_NEW(&plan->arena, fus_cached_plan, 1);
     *cached = (fus_cached_plan){.plan = plan,
@@ -43,7 +45,9 @@ static fus_cached_plan *describe_plan(fus_plan *plan, const fus_tensor *inputs, 
         cached->inputs[i] = fus_layout_of(&inputs[i]);
     for (size_t i = 0; i < cached->output_count; i++) {
         const fus_node *output = fus_at(graph, graph->outputs.items[i]);
-        cached->outputs[i] = fus_dense_layout(output->dtype, &output->shape);
+        fus_dtype dtype = program->outputs.items[i].dtype;
+        fus_shape shape = fus_value_shape(dtype, &output->shape);
+        cached->outputs[i] = fus_dense_layout(dtype, &shape);
     }
     cached->pinned_values = hash_pinned_values(cached, inputs);
     return cached;
@@ -54,7 +58,7 @@ static fus_status lower_and_compile(void *job, fus_error *error)
     planning *p = job;
     (void)fus_lower(p->program, p->inputs, &p->plan->graph); /* The graph keeps its failure. */
     FUS_TRY(fus_plan_compile(p->plan, error));
-    p->cached = describe_plan(p->plan, p->inputs, p->program->inputs.count);
+    p->cached = describe_plan(p->plan, p->program, p->inputs);
     return FUS_OK;
 }
 

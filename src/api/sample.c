@@ -55,9 +55,10 @@ static int64_t draw_integer(const sample *self, int64_t position, uint64_t rando
 
 static void draw(const sample *self)
 {
-    fus_dtype dtype = self->tensor->dtype;
+    const bool is_complex = self->tensor->dtype == FUS_C64;
+    fus_dtype dtype = is_complex ? FUS_F32 : self->tensor->dtype;
     uint64_t state = self->seed;
-    for (int64_t i = 0; i < self->count; i++) {
+    for (int64_t i = 0; i < (is_complex ? 2 : 1) * self->count; i++) {
         uint64_t random = next_random(&state);
         /* E8M0 has no sign. */
         double real = (double)(int64_t)(dtype == FUS_F8E8M0 ? random >> 1 : random) * 0x1p-63;

@@ -15,6 +15,7 @@
     X(IS_EPILOGUE, "it is computed on the hot tiles of the contraction before it") \
     X(IS_ORDERED,  "a scan, sort or scatter produces it in an order of its own") \
     X(HAS_PARTS,   "it joins many parts, which are each written in place") \
+    X(IS_COPY,     "the model asks for a copy in storage of its own") \
     X(OTHER_LOOPS, "its reduction and its reader need different loops") \
     X(OTHER_SHAPE, "its reader's axes do not line up with its own") \
     X(READER_FULL, "its reader is as large as a kernel may be")

@@ -6,6 +6,7 @@ enum {
     MOST_NODES = 160, /* In one kernel: bounds compile time and register pressure. */
     MOST_SITES = 4,   /* Of one costly node: recomputation cannot compound beyond this factor. */
     MOST_PARTS = 4,   /* Of a concat that is tested for in a loop. */
+    SHORT_LIST = 4096,
 };
 
 /* How often a loop nest would compute the site's value. */
@@ -32,6 +33,8 @@ fus_reason fus_objection(const fus_graph *graph, const fus_lineage *lineage, con
         return FUS_READER_FULL;
     if (is_free)
         return FUS_FUSED;
+    if (node->op == FUS_OP_CONCAT && node->arg_count == 1)
+        return FUS_IS_COPY;
     if (node->op == FUS_OP_CONCAT && node->arg_count > MOST_PARTS)
         return FUS_HAS_PARTS;
     if (site->in_prologue)
@@ -40,6 +43,10 @@ fus_reason fus_objection(const fus_graph *graph, const fus_lineage *lineage, con
                    : FUS_IS_OPERAND;
     if (lineage->is_epilogue && group->form != FUS_MAPS && group->form != FUS_CONTRACTS)
         return FUS_IS_EPILOGUE;
+    /* A few operations on a short list, such as a parameter for each channel, cost less to repeat
+     * than a kernel of their own would cost to start. */
+    if (lineage->is_trivial && !site->in_prologue && fus_elements(&node->shape) <= SHORT_LIST)
+        return FUS_FUSED;
     /* A guard keeps a site to its part of the space, which the count of its loops overstates. */
     int64_t allowance = site->args[FUS_GUARD_ARG] && fus_is_cheap(node) ? MOST_PARTS : 1;
     if (evaluations(lineage, site) > allowance * fus_elements(&node->shape))

@@ -66,6 +66,8 @@ fus_ref fus_slice(fus_graph *graph, fus_ref x, int axis, int64_t start, int64_t 
 fus_ref fus_pad(fus_graph *graph, fus_ref x, const int64_t *before, const int64_t *after,
                 fus_ref fill);
 fus_ref fus_concat(fus_graph *graph, const fus_ref *parts, uint32_t count, int axis);
+/* x, of rank 1 or more, in memory of its own: a concat of one part, which is never fused away. */
+fus_ref fus_stored_copy(fus_graph *graph, fus_ref x);
 /* Widens *shape to what it and `other` broadcast to. Records a failure if there is no such shape.
  */
 bool fus_broadcast_shape(fus_graph *graph, fus_shape *shape, const fus_shape *other);

@@ -16,6 +16,7 @@ typedef enum {
     FUS_SIGNED = 2,
     FUS_UNSIGNED = 4,
     FUS_FLOAT = 8,
+    FUS_COMPLEX = 16, /* Never in a graph, which has an axis of pairs in its place. */
     FUS_INTEGER = FUS_SIGNED | FUS_UNSIGNED,
     FUS_NUMBER = FUS_INTEGER | FUS_FLOAT,
     FUS_ANY_KIND = FUS_NUMBER | FUS_BOOLEAN,
@@ -36,6 +37,7 @@ typedef enum {
     X(BF16, bf16, "bfloat16", FUS_FLOAT,    2, F32)  \
     X(F32,  f32,  "float32",  FUS_FLOAT,    4, F32)  \
     X(F64,  f64,  "float64",  FUS_FLOAT,    8, F64)  \
+    X(C64,  c64,  "complex64", FUS_COMPLEX, 8, F32)  \
     X(F8E4M3FN, e4m3, "float8_e4m3fn",  FUS_FLOAT, 1, F32) \
     X(F8E5M2,   e5m2, "float8_e5m2",    FUS_FLOAT, 1, F32) \
     X(F8E8M0,   e8m0, "float8_e8m0fnu", FUS_FLOAT, 1, F32) \

@@ -13,6 +13,15 @@ static bool check_shapes_match_off_axis(fus_graph *graph, const char *op, fus_re
     return !fus_failed(graph);
 }
 
+fus_ref fus_stored_copy(fus_graph *graph, fus_ref x)
+{
+    if (!fus_check_axis(graph, "copy", x, 0))
+        return FUS_NO_REF;
+    const fus_node *source = fus_at(graph, x);
+    return fus_add_node(
+        graph, (fus_node){FUS_OP_CONCAT, source->dtype, source->shape, &x, .arg_count = 1});
+}
+
 fus_ref fus_concat(fus_graph *graph, const fus_ref *parts, uint32_t count, int axis)
 {
     if (count == 0)

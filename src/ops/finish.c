@@ -145,23 +145,17 @@ static fus_status check_nodes(finisher *job)
         fus_call *node = &program->nodes.items[n];
         if (!node->row)
             continue;
-        if (fus_check_signature(program, node, job->error) == FUS_OK) {
+        fus_status status = fus_check_signature(program, node, job->error);
+        if (status == FUS_OK) {
             const char *result = name_of(job, node->outputs.items[0]);
             node->origin = (fus_origin){node->source_op ? node->source_op : node->op,
                                         *node->name ? node->name : result};
         } else if (program->lacks.count == 0) {
-            return fail_at(job, node);
+            fus_locate_call(job->error, node);
+            return status;
         }
     }
     return FUS_OK;
-}
-
-fus_status fus_report_lacks(fus_program *program, fus_error *error)
-{
-    fus_writer list = {.arena = &program->arena};
-    for (uint32_t i = 0; i < program->lacks.count; i++)
-        fus_write(&list, "%s%s", i ? ", " : "", program->lacks.items[i]);
-    return fus_fail(error, FUS_UNSUPPORTED, "Fusile does not support %s", fus_text(&list));
 }
 
 static fus_status check_graph(finisher *job)
@@ -181,8 +175,7 @@ fus_status fus_program_finish(fus_program *program, fus_error *error)
 
     finisher job = {program, FUS_NEW(&program->arena, uint32_t, program->values.count), error};
     fus_status status = check_graph(&job);
-    if (program->lacks.count > 0)
-        return fus_report_lacks(program, error);
+    FUS_TRY(fus_report_lacks(program, error));
     FUS_TRY(status);
     FUS_TRY(finish_inputs(&job));
     return finish_outputs(&job);

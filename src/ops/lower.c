@@ -1,6 +1,24 @@
 /* Lowering a program: each node in turn, through its row of the operator table. */
 #include "ops/lowering.h"
 
+static fus_ref lower_input(fus_graph *graph, uint32_t index, const fus_tensor *tensor)
+{
+    if (tensor->dtype != FUS_C64)
+        return fus_input(graph, index, tensor);
+    fus_shape shape = fus_shape_from(graph, tensor->shape, tensor->rank);
+    shape = fus_shape_of_pairs(graph, &shape);
+    int64_t strides[FUS_MAX_RANK];
+    fus_tensor pairs = {.dtype = FUS_F32, shape.rank, .strides = tensor->strides ? strides : NULL};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        pairs.shape[axis] = shape.dims[axis];
+        /* A stride that reaches no other element has not been checked, and may be anything. */
+        bool steps = tensor->strides && axis < tensor->rank && shape.dims[axis] > 1 &&
+                     fus_volume(&shape, fus_axis_range(0, shape.rank)) > 0;
+        strides[axis] = steps ? 2 * tensor->strides[axis] : 1;
+    }
+    return fus_input(graph, index, &pairs);
+}
+
 static fus_status lower_inputs(fus_lowering *state, const fus_tensor *inputs)
 {
     const fus_program *program = state->program;
@@ -10,7 +28,7 @@ static fus_status lower_inputs(fus_lowering *state, const fus_tensor *inputs)
         uint32_t index = program->input_values.items[i].index;
         data[i] = inputs[i].data;
         if (inputs[i].dtype != FUS_NO_DTYPE)
-            state->refs[index] = fus_input(state->graph, i, &inputs[i]);
+            state->refs[index] = lower_input(state->graph, i, &inputs[i]);
         else if (!program->values.items[index].literal)
             fus_reject(state->graph, FUS_INVALID, "it is missing");
         if (fus_failed(state->graph)) {

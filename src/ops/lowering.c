@@ -15,8 +15,68 @@ static const char *slot_name(const fus_lowering *node, uint32_t slot)
     return fus_slot_at(node->call->row->inputs, slot)->name;
 }
 
+fus_lowering *fus_inspect(fus_inspection *inspection, fus_program *program, const fus_call *node)
+{
+    inspection->error.status = FUS_OK;
+    inspection->graph = (fus_graph){.arena = &program->arena, .error = &inspection->error};
+    inspection->node = (fus_lowering){node, &inspection->graph, .program = program};
+    return &inspection->node;
+}
+
+fus_status fus_verdict(const fus_inspection *inspection, fus_error *error)
+{
+    if (inspection->error.status == FUS_OK)
+        return FUS_OK;
+    return fus_fail(error, inspection->error.status, "%s", inspection->error.message);
+}
+
+uint32_t fus_slot_named(const fus_lowering *node, const char *name)
+{
+    const fus_slot *slots = node->call->row->inputs;
+    for (uint32_t slot = 0; slots[slot].name; slot++)
+        if (strcmp(slots[slot].name, name) == 0)
+            return slot;
+    return FUS_ABSENT;
+}
+
+fus_dtype fus_operand_dtype(const fus_lowering *node, uint32_t slot)
+{
+    if (!fus_has_operand(node, slot))
+        return FUS_NO_DTYPE;
+    return node->program->values.items[node->call->inputs.items[slot].index].dtype;
+}
+
+const fus_shape *fus_operand_shapes(fus_lowering *node)
+{
+    fus_shape *shapes = FUS_NEW(node->graph->arena, fus_shape, node->call->inputs.count);
+    for (uint32_t slot = 0; slot < node->call->inputs.count; slot++) {
+        fus_shape held = fus_shape_of(node->graph, fus_operand(node, slot));
+        shapes[slot] = fus_value_shape(fus_operand_dtype(node, slot), &held);
+    }
+    return shapes;
+}
+
+fus_shape fus_shape_of_pairs(fus_graph *graph, const fus_shape *shape)
+{
+    fus_shape pairs = *shape;
+    fus_append_dims(graph, &pairs, &(fus_shape){1, {2}}, 0, 1);
+    return pairs;
+}
+
+fus_shape fus_value_shape(fus_dtype dtype, const fus_shape *held)
+{
+    fus_shape shape = *held;
+    if (dtype == FUS_C64 && shape.rank > 0)
+        shape.dims[--shape.rank] = 0;
+    return shape;
+}
+
 fus_ref fus_literal_ref(fus_graph *graph, const fus_literal *literal)
 {
+    if (literal->dtype == FUS_C64)
+        return fus_literal_ref(
+            graph,
+            &(fus_literal){FUS_F32, fus_shape_of_pairs(graph, &literal->shape), literal->data});
     return fus_weight(graph, literal->dtype, &literal->shape, literal->data);
 }
 
@@ -64,13 +124,19 @@ void fus_operand_pair(fus_lowering *node, fus_ref *a, fus_ref *b)
 
 bool fus_expect_rank(fus_lowering *node, uint32_t slot, int lowest, int highest)
 {
+    fus_shape shape = fus_shape_of(node->graph, fus_operand(node, slot));
+    return fus_check_rank(node, slot, &shape, lowest, highest);
+}
+
+bool fus_check_rank(fus_lowering *node, uint32_t slot, const fus_shape *shape, int lowest,
+                    int highest)
+{
     fus_graph *graph = node->graph;
-    fus_shape shape = fus_shape_of(graph, fus_operand(node, slot));
-    if (shape.rank < lowest || shape.rank > highest) {
-        const char *bound = shape.rank < lowest ? "at least " : "at most ";
+    if (shape->rank != FUS_UNKNOWN && (shape->rank < lowest || shape->rank > highest)) {
+        const char *bound = shape->rank < lowest ? "at least " : "at most ";
         fus_reject(graph, FUS_INVALID, "input %s: found shape %s, expected rank %s%d",
-                   slot_name(node, slot), fus_shape_text(graph->arena, &shape),
-                   lowest == highest ? "" : bound, shape.rank < lowest ? lowest : highest);
+                   slot_name(node, slot), fus_shape_text(graph->arena, shape),
+                   lowest == highest ? "" : bound, shape->rank < lowest ? lowest : highest);
     }
     return !fus_failed(graph);
 }
@@ -94,8 +160,9 @@ fus_dtype fus_result_type(const fus_lowering *node)
 void fus_set_result(fus_lowering *node, uint32_t slot, fus_ref value)
 {
     uint32_t index = slot < node->call->outputs.count ? node->call->outputs.items[slot].index : 0;
+    fus_dtype dtype = node->program->values.items[index].dtype;
     if (index)
-        node->refs[index] = fus_cast(node->graph, value, node->program->values.items[index].dtype);
+        node->refs[index] = dtype == FUS_C64 ? value : fus_cast(node->graph, value, dtype);
 }
 
 const fus_attribute *fus_attribute_of(fus_lowering *node, const char *name, fus_attribute_kind kind)
@@ -226,10 +293,8 @@ fus_ints fus_known_ints(fus_lowering *node, const char *name)
     if (attribute)
         return (fus_ints){attribute->ints, (int)fus_min((int64_t)attribute->count, INT32_MAX),
                           true};
-    for (uint32_t slot = 0; slot < node->call->inputs.count; slot++)
-        if (fus_has_operand(node, slot) && strcmp(slot_name(node, slot), name) == 0)
-            return evaluate_ints(node, slot);
-    return (fus_ints){0};
+    uint32_t slot = fus_slot_named(node, name);
+    return fus_has_operand(node, slot) ? evaluate_ints(node, slot) : (fus_ints){0};
 }
 
 int64_t fus_known_int(fus_lowering *node, const char *name, int64_t fallback)

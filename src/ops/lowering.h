@@ -21,8 +21,24 @@ struct fus_lowering {
     const void *const *data; /* For each of its inputs. */
 };
 
+/* A node as a row's check and infer_shape see it: its graph only records a failure. */
+typedef struct {
+    fus_lowering node;
+    fus_graph graph;
+    fus_error error;
+} fus_inspection;
+
+fus_lowering *fus_inspect(fus_inspection *inspection, fus_program *program, const fus_call *node);
+fus_status fus_verdict(const fus_inspection *inspection, fus_error *error);
+
 /* Operands and results */
 
+/* The position of the row's input with this name; FUS_ABSENT, an empty slot, if it has none. */
+uint32_t fus_slot_named(const fus_lowering *node, const char *name);
+/* FUS_NO_DTYPE if the slot is empty. */
+fus_dtype fus_operand_dtype(const fus_lowering *node, uint32_t slot);
+/* One for each of the node's inputs, as infer_shape takes them. */
+const fus_shape *fus_operand_shapes(fus_lowering *node);
 bool fus_has_operand(const fus_lowering *node, uint32_t slot);
 /* FUS_NO_REF if the slot is empty. */
 fus_ref fus_operand(fus_lowering *node, uint32_t slot);
@@ -34,6 +50,9 @@ fus_ref fus_scalar_operand(fus_lowering *node, uint32_t slot);
 void fus_operand_pair(fus_lowering *node, fus_ref *a, fus_ref *b);
 /* Fails unless the operand's rank is in this range. */
 bool fus_expect_rank(fus_lowering *node, uint32_t slot, int lowest, int highest);
+/* The same for a shape that may be open. An unknown rank passes. */
+bool fus_check_rank(fus_lowering *node, uint32_t slot, const fus_shape *shape, int lowest,
+                    int highest);
 bool fus_expect_shape(fus_lowering *node, uint32_t slot, const fus_shape *expected);
 
 /* The dtype of the first output. */
@@ -41,6 +60,8 @@ fus_dtype fus_result_type(const fus_lowering *node);
 /* Gives an output its value, cast to its dtype. Does nothing if the slot is empty. */
 void fus_set_result(fus_lowering *node, uint32_t slot, fus_ref value);
 
+/* The shape of the f32 tensor that holds a complex one. */
+fus_shape fus_shape_of_pairs(fus_graph *graph, const fus_shape *shape);
 fus_ref fus_literal_ref(fus_graph *graph, const fus_literal *literal);
 
 /* Attributes. `fallback` stands for an absent one. */

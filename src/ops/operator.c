@@ -21,7 +21,9 @@
     X(mlir_linalg, "MLIR's loop nests")      \
     X(mlir_hfusion, "HFusion's tensor operators") \
     X(einsum,     "Einstein summation")      \
-    X(loss,       "Losses") \
+    X(loss,       "Losses")                  \
+    X(cann,       "Domain `cann`: sums, copies and scale words") \
+    X(conv2d,     "Domain `cann`: convolutions") \
     X(hfusion_integer, "Domain `hfusion`: arithmetic, bits and comparison") \
     X(hfusion_float,   "Domain `hfusion`: functions of floats") \
     X(hfusion_enum,    "Domain `hfusion`: conversions, and functions chosen by an enum")

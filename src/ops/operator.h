@@ -63,6 +63,14 @@ struct fus_operator {
     fus_op primitive; /* Tells apart the rows that share a lowering. */
 
     const char *domain; /* NULL for ONNX's own. */
+
+    /* These may be NULL. They read the node and reject it as a lowering does, but build nothing. */
+
+    /* Refuses, when the model is loaded, attributes and dtypes that do not go together. */
+    void (*check)(fus_lowering *node);
+    /* The shape of every output, given one for each input. Ranks and dimensions may be FUS_UNKNOWN.
+     * It sees no dtypes. */
+    fus_shape (*infer_shape)(fus_lowering *node, const fus_shape *shapes);
 };
 
 typedef struct {

@@ -46,6 +46,26 @@ fus_status fus_make_shape(fus_arena *arena, const int64_t *dims, size_t rank, fu
     return FUS_OK;
 }
 
+fus_status fus_check_dtype_number(fus_dtype dtype, fus_error *error)
+{
+    if (!fus_dtype_name(dtype))
+        return fus_fail(error, FUS_INVALID, "the number %d names no dtype", (int)dtype);
+    return FUS_OK;
+}
+
+fus_status fus_check_open_shape(const fus_port *port, fus_error *error)
+{
+    if (port->rank < FUS_UNKNOWN || port->rank > FUS_MAX_RANK)
+        return fus_fail(error, FUS_INVALID, "found rank %d, expected FUS_UNKNOWN or 0 to %d",
+                        port->rank, FUS_MAX_RANK);
+    for (int axis = 0; axis < port->rank; axis++)
+        if (port->shape[axis] < FUS_UNKNOWN)
+            return fus_fail(error, FUS_INVALID,
+                            "axis %d: found %" PRId64 ", expected FUS_UNKNOWN or a size", axis,
+                            port->shape[axis]);
+    return FUS_OK;
+}
+
 fus_value_id fus_value_named(fus_program *program, const char *name)
 {
     if (program->values.count == 0)
@@ -127,12 +147,22 @@ void fus_lacks(fus_program *program, const char *format, ...)
     FUS_PUSH(&program->arena, program->lacks, fus_format(&program->arena, "%s", text));
 }
 
+fus_status fus_report_lacks(fus_program *program, fus_error *error)
+{
+    if (program->lacks.count == 0)
+        return FUS_OK;
+    fus_writer list = {.arena = &program->arena};
+    for (uint32_t i = 0; i < program->lacks.count; i++)
+        fus_write(&list, "%s%s", i ? ", " : "", program->lacks.items[i]);
+    return fus_fail(error, FUS_UNSUPPORTED, "Fusile does not support %s", fus_text(&list));
+}
+
 fus_dtype fus_dtype_numbered(fus_program *program, int64_t number)
 {
     static const char *const names[] = {
-        [8] = "string",           [14] = "complex64", [15] = "complex128", [18] = "float8_e4m3fnuz",
-        [20] = "float8_e5m2fnuz", [21] = "uint4",     [22] = "int4",       [23] = "float4_e2m1fn",
-        [25] = "uint2",           [26] = "int2"};
+        [8] = "string",           [15] = "complex128", [18] = "float8_e4m3fnuz",
+        [20] = "float8_e5m2fnuz", [21] = "uint4",      [22] = "int4",
+        [23] = "float4_e2m1fn",   [25] = "uint2",      [26] = "int2"};
     if (number >= 0 && number <= INT32_MAX && fus_dtype_name((fus_dtype)number))
         return (fus_dtype)number;
     if (number >= 0 && number < FUS_COUNT(names) && names[number])

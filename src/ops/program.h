@@ -106,6 +106,10 @@ void *fus_alloc_weights(fus_arena *arena, size_t bytes);
 fus_status fus_make_shape(fus_arena *arena, const int64_t *dims, size_t rank, fus_shape *shape,
                           fus_error *error);
 
+/* These refuse what a caller of the C API may have got wrong. */
+fus_status fus_check_dtype_number(fus_dtype dtype, fus_error *error);
+fus_status fus_check_open_shape(const fus_port *port, fus_error *error);
+
 /* The value with this name, which is made at its first mention. "" is no value. */
 fus_value_id fus_value_named(fus_program *program, const char *name);
 /* A name may be both an input and a constant: the input is then optional. */
@@ -115,10 +119,10 @@ fus_status fus_add_constant(fus_program *program, const char *name, const fus_li
 fus_status fus_add_output(fus_program *program, const fus_port *port, fus_error *error);
 /* The result is good until the next node is added. */
 fus_call *fus_add_call(fus_program *program, const fus_call *node);
-/* Notes something valid that Fusile does not do, such as "dtype complex64", so that one message
+/* Notes something valid that Fusile does not do, such as "dtype string", so that one message
  * can list them all. A value that it leaves without a dtype has FUS_NO_DTYPE. */
 void fus_lacks(fus_program *program, const char *format, ...) FUS_PRINTF(2, 3);
-/* Fails with FUS_UNSUPPORTED, listing them. */
+/* Fails with FUS_UNSUPPORTED if anything has been noted. */
 fus_status fus_report_lacks(fus_program *program, fus_error *error);
 /* The dtype with this ONNX number. If Fusile lacks it, notes that and returns FUS_NO_DTYPE. */
 fus_dtype fus_dtype_numbered(fus_program *program, int64_t number);
@@ -136,6 +140,10 @@ void fus_locate_call(fus_error *error, const fus_call *node);
 /* Finds each node's operator, orders the nodes, and infers every dtype, the outputs' included. If
  * anything is lacking, the failure is FUS_UNSUPPORTED and lists it all. */
 fus_status fus_program_finish(fus_program *program, fus_error *error);
+
+/* The shape of a value whose node in the graph has `held` shape. They differ only for a complex
+ * value, which a graph holds as f32 with one more axis: the real part, then the imaginary. */
+fus_shape fus_value_shape(fus_dtype dtype, const fus_shape *held);
 
 /* Builds the graph of a finished program, under a guard. `inputs` has an entry for each port, and
  * has been checked against it; one with FUS_NO_DTYPE takes its default. Data is read only where a

@@ -17,8 +17,7 @@ fus_ref fus_parameter_along(fus_lowering *node, uint32_t slot, fus_ref x, int ax
 void fus_expect_zero_point(fus_lowering *node, uint32_t zero_slot, uint32_t slot)
 {
     fus_graph *graph = node->graph;
-    fus_dtype expected = fus_type_of(graph, fus_operand(node, slot));
-    fus_dtype found = fus_type_of(graph, fus_operand(node, zero_slot));
+    fus_dtype expected = fus_operand_dtype(node, slot), found = fus_operand_dtype(node, zero_slot);
     const fus_slot *slots = node->call->row->inputs;
     if (fus_has_operand(node, zero_slot) && found != expected)
         fus_reject(graph, FUS_INVALID, "input %s: found %s, expected %s to match input %s",

@@ -1,6 +1,6 @@
 #include "ops/signature.h"
 
-#include "ops/operator.h"
+#include "ops/lowering.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -78,6 +78,8 @@ static fus_status check_dtypes(fus_program *program, const fus_call *node, fus_d
         if (value->dtype == FUS_NO_DTYPE)
             continue;
         fus_dtypes allowed = slot->form & FUS_T ? node->row->dtypes : slot->form;
+        if (value->dtype == FUS_C64 && !(allowed & FUS_ONLY(C64)) && !*node->domain)
+            fus_lacks(program, "dtype complex64 in %s", node->op); /* ONNX may well allow it. */
         if (!(allowed >> value->dtype & 1))
             return fus_fail(error, FUS_INVALID, "input %s (\"%s\"): found %s, expected %s",
                             slot->name, value->name, fus_dtype_name(value->dtype),
@@ -109,19 +111,31 @@ static fus_status infer_dtypes(fus_program *program, const fus_call *node, fus_d
         if (number <= 0)
             return fus_fail(error, FUS_INVALID, "its attributes give output %s no dtype",
                             slot->name);
+        if (number == FUS_C64 && !(node->row->dtypes & FUS_ONLY(C64)))
+            fus_lacks(program, "dtype complex64 in %s", node->op);
         program->values.items[index].dtype = fus_dtype_numbered(program, number);
     }
     return FUS_OK;
 }
 
-fus_status fus_check_signature(fus_program *program, const fus_call *node, fus_error *error)
+fus_status fus_check_slots(fus_program *program, const fus_call *node, fus_error *error)
 {
     const fus_operator *row = node->row;
     FUS_TRY(check_attributes(&program->arena, node, error));
     FUS_TRY(check_slots("input", row->inputs, node->inputs.items, node->inputs.count, error));
-    FUS_TRY(check_slots("output", fus_output_slots(row), node->outputs.items, node->outputs.count,
-                        error));
+    return check_slots("output", fus_output_slots(row), node->outputs.items, node->outputs.count,
+                       error);
+}
+
+fus_status fus_check_signature(fus_program *program, const fus_call *node, fus_error *error)
+{
+    FUS_TRY(fus_check_slots(program, node, error));
     fus_dtype shared;
     FUS_TRY(check_dtypes(program, node, &shared, error));
+    if (node->row->check && program->lacks.count == 0) {
+        fus_inspection inspection;
+        node->row->check(fus_inspect(&inspection, program, node));
+        FUS_TRY(fus_verdict(&inspection, error));
+    }
     return infer_dtypes(program, node, shared, error);
 }

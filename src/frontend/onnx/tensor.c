@@ -17,6 +17,8 @@ static typed_list list_for(const Fus__Onnx__Tensor *tensor, fus_dtype dtype)
     switch (dtype) {
     case FUS_F32:
         return (typed_list){tensor->floats, tensor->n_floats, sizeof(float)};
+    case FUS_C64:
+        return (typed_list){tensor->floats, tensor->n_floats / 2, 2 * sizeof(float)};
     case FUS_F64:
         return (typed_list){tensor->doubles, tensor->n_doubles, sizeof(double)};
     case FUS_I64:
