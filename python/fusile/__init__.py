@@ -9,7 +9,17 @@ from fusile._arrays import hifloat8
 from fusile._errors import Error, UnsupportedError
 from fusile._model import Model, Port, load
 
-__all__ = ["Error", "Model", "Port", "UnsupportedError", "hfusion", "hifloat8", "load", "ops", "stats"]
+__all__ = [
+    "Error",
+    "Model",
+    "Port",
+    "UnsupportedError",
+    "hfusion",
+    "hifloat8",
+    "load",
+    "ops",
+    "stats",
+]
 __version__ = _native.version
 
 

@@ -63,3 +63,14 @@ def minilm_path():
     from huggingface_hub import hf_hub_download
 
     return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+
+
+@pytest.fixture(params=["generic", "avx2", "avx512", "avx512-emulated", "neon"])
+def isa(request):
+    """Each instruction set that this build can run here."""
+    try:
+        fusile.load(b"", isa=request.param)  # Options are read before the model is.
+    except fusile.Error as refusal:
+        if "instruction set" in str(refusal):
+            pytest.skip(str(refusal))
+    return request.param

@@ -1,0 +1,141 @@
+"""ONNX's convolution, pooling and quantisation, beyond what its own cases reach."""
+
+import re
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from onnx import helper
+
+import fusile
+from onnx_models import model_of, run_node, single_node
+
+F32, I8, U8 = np.float32, np.int8, np.uint8
+
+
+def whole_numbers(rng, *shape):
+    """Their sums are exact in any order."""
+    return F32(rng.integers(-9, 10, shape))
+
+
+def run_in_onnxruntime(op, *operands, **attributes):
+    model, inputs = single_node(op, *operands, **attributes)
+    model.graph.output[0].type.tensor_type.elem_type = helper.np_dtype_to_tensor_dtype(
+        np.dtype(np.int32) if "Integer" in op else operands[7].dtype
+    )
+    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)[0]
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize(("groups", "group_size"), [(1, 5), (2, 3), (4, 1)])
+def test_convolutions_agree_with_pytorch(rank, groups, group_size):
+    rng = np.random.default_rng([rank, groups])
+    x = whole_numbers(rng, 2, groups * group_size, *rng.integers(7, 12, rank))
+    filter = whole_numbers(rng, 3 * groups, group_size, *rng.integers(1, 4, rank))
+    bias = whole_numbers(rng, 3 * groups)
+    strides, dilations, pads = (rng.integers(1, 3, rank).tolist() for _ in range(3))
+    found = run_node(
+        "Conv", x, filter, bias, strides=strides, dilations=dilations, pads=pads * 2, group=groups
+    )
+    convolve = getattr(torch, f"conv{rank}d")
+    expected = convolve(*map(torch.from_numpy, (x, filter, bias)), strides, pads, dilations, groups)
+    np.testing.assert_array_equal(found, expected.numpy(), strict=True)
+
+
+@pytest.mark.parametrize("group", [1, 2, 6])
+def test_quantised_convolutions_agree_with_onnx_runtime(group):
+    rng = np.random.default_rng(group)
+    x, w = rng.integers(0, 256, (2, 6, 9, 11), U8), rng.integers(0, 256, (6, 6 // group, 3, 2), U8)
+    scales, bias = F32(rng.uniform(0.01, 0.02, 6)), rng.integers(-999, 999, 6, np.int32)
+    geometry = {"group": group, "pads": [1, 0, 2, 1], "strides": [2, 1]}
+    for op, operands in [
+        ("ConvInteger", [x, w, U8(120), U8(131)]),
+        ("QLinearConv", [x, F32(0.1), U8(120), w, scales, U8(131), F32(0.7), U8(100), bias]),
+    ]:
+        expected = run_in_onnxruntime(op, *operands, **geometry)
+        np.testing.assert_array_equal(run_node(op, *operands, **geometry), expected, strict=True)
+
+
+def test_zero_points_of_rows_and_columns():
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(0, 256, (2, 3, 40), U8), rng.integers(-128, 128, (40, 5), I8)
+    a_zero, b_zero = a[:, :, :1].copy(), b[0].copy()
+    expected = (np.int32(a) - a_zero) @ (np.int32(b) - b_zero)
+    np.testing.assert_array_equal(run_node("MatMulInteger", a, b, a_zero, b_zero), expected)
+
+
+def test_products_of_bytes_never_saturate(isa):
+    model, inputs = single_node("MatMulInteger", np.full((1, 4), 255, U8), np.full((4, 1), 127, I8))
+    assert fusile.load(model.SerializeToString(), isa=isa).run(inputs)["y"].item() == 129540
+
+
+def test_quantisation_rounds_to_even_before_it_adds_the_zero_point():
+    x = F32([0.25, 0.75, 1.25, -0.25, -0.75, 100, -100, np.inf, np.nan])
+    found = run_node("QuantizeLinear", x, F32(0.5), I8(3))
+    assert found.tolist() == [3, 5, 5, 3, 1, 127, -128, 127, 3]
+
+
+def test_zeros_are_quantised_without_a_division_by_zero():
+    y, scale, zero = run_node("DynamicQuantizeLinear", np.zeros(3, F32), outputs=("y", "s", "z"))
+    assert (y.tolist(), scale, zero) == ([0, 0, 0], F32(1 / 255), 0)
+
+
+def test_a_pad_before_a_pool_keeps_its_own_value():
+    inputs = {"x": F32([[[-3, -1, -2]]])}
+    nodes = [
+        helper.make_node("Pad", ["x", "pads"], ["padded"]),
+        helper.make_node("MaxPool", ["padded"], ["y"], kernel_shape=[2]),
+    ]
+    model = model_of(nodes, inputs, {"pads": np.int64([0, 0, 1, 0, 0, 1])})
+    assert fusile.load(model.SerializeToString()).run(inputs)["y"].tolist() == [[[0, -1, -1, 0]]]
+
+
+@pytest.mark.parametrize("dtype", [F32, I8])
+def test_the_padding_of_a_pool_never_wins(dtype):
+    x = dtype([[[-3, -1, -2]]])
+    y, at = run_node("MaxPool", x, kernel_shape=[2], pads=[1, 1], outputs=("y", "at"))
+    assert (y.tolist(), at.tolist()) == ([[[-3, -1, -1, -2]]], [[[0, 1, 1, 2]]])
+
+
+@pytest.mark.parametrize("ceil_mode", [False, True])
+def test_pools_agree_with_pytorch(ceil_mode):
+    x = whole_numbers(np.random.default_rng(0), 2, 3, 8, 5)
+    x[0, 0, 3, 3] = np.nan
+    window = ([3, 2], [2, 2], [1, 1])
+    attributes = {"kernel_shape": window[0], "strides": window[1], "pads": window[2] * 2}
+    attributes["ceil_mode"] = ceil_mode
+    expected = torch.max_pool2d(torch.from_numpy(x), *window, ceil_mode=ceil_mode)
+    np.testing.assert_array_equal(run_node("MaxPool", x, **attributes), expected)
+    for counts in (False, True):
+        expected = torch.nn.functional.avg_pool2d(torch.from_numpy(x), *window, ceil_mode, counts)
+        found = run_node("AveragePool", x, count_include_pad=counts, **attributes)
+        np.testing.assert_array_equal(found, expected)
+
+
+X, W = np.ones((1, 4, 5, 5), F32), np.ones((2, 4, 3, 3), F32)
+
+
+@pytest.mark.parametrize(
+    ("op", "operands", "attributes", "message"),
+    [
+        ("Conv", [X[0, 0], W], {}, "input X: found shape [5, 5], expected rank at least 3"),
+        ("Conv", [X, W[0]], {}, "input W: found shape [4, 3, 3], expected rank 4"),
+        ("Conv", [X, W], {"group": 2}, "found 4 input channels, expected 2 groups of the filter"),
+        ("Conv", [X, W[:, :1]], {"group": 4}, "found 2 output channels, expected a multiple of"),
+        ("Conv", [X, W], {"group": 0}, 'attribute "group": found 0, expected 1 to'),
+        ("Conv", [X, W, F32([1])], {}, "input B: found shape [1], expected [2]"),
+        ("Conv", [X, W], {"kernel_shape": [3, 2]}, "input W: found shape [2, 4, 3, 3], expected"),
+        ("Conv", [X, W[:, :, :0]], {}, "input W: found shape [2, 4, 0, 3], expected"),
+        ("Conv", [X, W], {"strides": [1, 0]}, 'attribute "strides": found 0, expected 1 to'),
+        ("Conv", [X, W], {"pads": [1, 1]}, 'attribute "pads": found 2 values, expected 4'),
+        ("Conv", [X, W], {"dilations": [1, 3]}, "spatial axis 1: found size 5 with padding"),
+        ("MaxPool", [X], {"kernel_shape": [2, 2], "auto_pad": "SAME"}, "one of: NOTSET VALID"),
+        ("ConvInteger", [U8(X), I8(W), None, U8(0)], {}, "found uint8, expected int8 to match"),
+        ("QuantizeLinear", [X, F32([1, 2])], {}, "input y_scale: found shape [2], expected [4]"),
+        ("BatchNormalization", [X, *[F32([1, 2])] * 4], {}, "found shape [2], expected [4]"),
+    ],
+)
+def test_refusals(op, operands, attributes, message):
+    with pytest.raises(fusile.Error, match=rf'node "it" \({op}\): .*{re.escape(message)}'):
+        run_node(op, *operands, **attributes)
