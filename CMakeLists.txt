@@ -23,7 +23,9 @@ if(FUSILE_TESTS)
   add_compile_options(-Werror)
 endif()
 if(FUSILE_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g1)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g1 -O1
+                      -fno-unroll-loops)
+  add_compile_definitions(FUS_SANITIZED)
   add_link_options(-fsanitize=address,undefined)
 endif()
 

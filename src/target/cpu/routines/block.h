@@ -126,7 +126,7 @@ FUS_TEMPLATE void fus_sum_run(fus_terms kind, fus_block_sums sums, fus_block_cur
     for (; terms >= FUS_SHORTEST_RUN; terms -= FUS_SHORTEST_RUN) {
         fus_prefetch_ahead(at, ahead_rate);
         /* Unrolled by hand, this makes gcc move sums from register to register. */
-#pragma GCC unroll 4
+        FUS_FOUR_AT_A_TIME
         for (int k = 0; k < FUS_SHORTEST_RUN; k++)
             fus_add_term(kind, sums, at, rows, vectors);
     }

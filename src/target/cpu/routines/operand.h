@@ -10,12 +10,15 @@
 #define FUS_TEMPLATE static inline __attribute__((always_inline))
 /* Goes before a loop over registers. Emulated or sanitized, each copy of the body is slow to
  * compile. */
-#if defined(FUS_EMULATE) || defined(__SANITIZE_ADDRESS__)
+#if defined(FUS_EMULATE) || defined(FUS_SANITIZED)
 #define FUS_UNROLLED
+#define FUS_FOUR_AT_A_TIME
 #elif defined(__clang__)
 #define FUS_UNROLLED _Pragma("clang loop unroll(full)")
+#define FUS_FOUR_AT_A_TIME _Pragma("unroll 4")
 #else
 #define FUS_UNROLLED _Pragma("GCC unroll 32")
+#define FUS_FOUR_AT_A_TIME _Pragma("GCC unroll 4")
 #endif
 
 FUS_TEMPLATE void *fus_element(const fus_operand *operand, fus_index r, fus_index c, size_t bytes)
