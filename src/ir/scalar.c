@@ -55,14 +55,14 @@ static const fus_node *repeated_const(const fus_graph *graph, fus_ref x)
 }
 
 /* Widens, computes and narrows. */
-static fus_ref compute_in_carrier(fus_graph *graph, fus_op op, const fus_ref *args)
+static fus_ref compute_in_carrier(fus_graph *graph, fus_op op, const fus_ref *args, int count)
 {
     const fus_op_row *info = fus_op_info(op);
     fus_dtype dtype = fus_at(graph, args[0])->dtype;
     if (!fus_check_kind(graph, info->name, dtype, info->kinds))
         return FUS_NO_REF;
     fus_ref wide[3] = {0};
-    for (int a = 0; a < info->arity; a++)
+    for (int a = 0; a < count; a++)
         wide[a] = fus_widen(graph, args[a]);
     if (info->traits & FUS_COMPARES)
         return fus_add_scalar_op(graph, op, FUS_BOOL, wide);
@@ -93,8 +93,7 @@ static fus_ref change_narrow_sign(fus_graph *graph, fus_op op, fus_ref x)
 
 fus_ref fus_unary(fus_graph *graph, fus_op op, fus_ref x)
 {
-    const fus_ref args[3] = {x};
-    if (!check_operands(graph, op, args, 1))
+    if (!check_operands(graph, op, &x, 1))
         return FUS_NO_REF;
     const fus_node *node = fus_at(graph, x);
     if (op == FUS_OP_ABS && fus_is(node->dtype, FUS_UNSIGNED | FUS_BOOLEAN))
@@ -104,7 +103,7 @@ fus_ref fus_unary(fus_graph *graph, fus_op op, fus_ref x)
     if ((op == FUS_OP_NEG || op == FUS_OP_ABS) &&
         (node->dtype == FUS_F16 || node->dtype == FUS_BF16))
         return change_narrow_sign(graph, op, x);
-    return compute_in_carrier(graph, op, args);
+    return compute_in_carrier(graph, op, &x, 1);
 }
 
 static fus_op as_logic(fus_op op)
@@ -133,7 +132,7 @@ static fus_ref binary_on_bools(fus_graph *graph, fus_op op, fus_ref a, fus_ref b
     case FUS_OP_LE:
         return fus_binary(graph, FUS_OP_OR, fus_unary(graph, FUS_OP_NOT, a), b);
     default:
-        return compute_in_carrier(graph, as_logic(op), (fus_ref[3]){a, b});
+        return compute_in_carrier(graph, as_logic(op), (fus_ref[]){a, b}, 2);
     }
 }
 
@@ -155,7 +154,7 @@ static fus_ref exact_reciprocal(fus_graph *graph, fus_ref divisor)
 
 fus_ref fus_binary(fus_graph *graph, fus_op op, fus_ref a, fus_ref b)
 {
-    const fus_ref args[3] = {a, b};
+    const fus_ref args[] = {a, b};
     if (!check_operands(graph, op, args, 2))
         return FUS_NO_REF;
     if (fus_at(graph, a)->dtype == FUS_BOOL)
@@ -163,7 +162,7 @@ fus_ref fus_binary(fus_graph *graph, fus_op op, fus_ref a, fus_ref b)
     fus_ref reciprocal = op == FUS_OP_DIV ? exact_reciprocal(graph, b) : FUS_NO_REF;
     if (reciprocal.index)
         return fus_binary(graph, FUS_OP_MUL, a, reciprocal);
-    return compute_in_carrier(graph, op, args);
+    return compute_in_carrier(graph, op, args, 2);
 }
 
 static fus_ref select_between(fus_graph *graph, fus_ref condition, fus_ref a, fus_ref b)
@@ -187,5 +186,5 @@ fus_ref fus_ternary(fus_graph *graph, fus_op op, fus_ref a, fus_ref b, fus_ref c
     if (!check_operands(graph, op, args, 3))
         return FUS_NO_REF;
     return op == FUS_OP_SELECT ? select_between(graph, a, b, c)
-                               : compute_in_carrier(graph, op, args);
+                               : compute_in_carrier(graph, op, args, 3);
 }
