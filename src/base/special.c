@@ -66,3 +66,11 @@ double fus_scale_by_power_of_two(double x, double y)
     int exponent = (int)fmin(fmax(whole, -past_any_range), past_any_range);
     return whole == y ? ldexp(x, exponent) : (double)ldexpl(x * exp2l(y - whole), exponent);
 }
+
+uint64_t fus_wrapping_power(uint64_t x, uint64_t exponent)
+{
+    uint64_t power = 1;
+    for (; exponent; exponent /= 2, x *= x)
+        power *= exponent % 2 ? x : 1;
+    return power;
+}

@@ -72,6 +72,7 @@ typedef enum {
     X(DIV,     div,     2, FUS_NUMBER,                0) \
     X(REM,     rem,     2, FUS_NUMBER,                FUS_RARE) \
     X(POW,     pow,     2, FUS_FLOAT,                 FUS_LIBM) \
+    X(IPOW,    ipow,    2, FUS_UNSIGNED,              FUS_RARE) \
     X(ATAN2,   atan2,   2, FUS_FLOAT,                 FUS_LIBM) \
     X(HYPOT,   hypot,   2, FUS_FLOAT,                 FUS_LIBM) \
     X(LDEXP,   ldexp,   2, FUS_FLOAT,                 FUS_LIBM) \

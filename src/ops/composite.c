@@ -30,20 +30,16 @@ fus_ref fus_floor_mod(fus_graph *graph, fus_ref dividend, fus_ref divisor)
     return fus_select(graph, fus_and(graph, signs_differ, is_inexact), shifted, remainder);
 }
 
-/* One bit of the exponent at a time. A negative power truncates to zero, except
- * that of 1 or -1, for which the same bits give the right parity. */
+/* A negative power truncates to zero, except that of 1 or -1, for which the exponent's bits give
+ * the right parity. */
 fus_ref fus_integer_power(fus_graph *graph, fus_ref x, fus_ref exponent)
 {
-    int bits = 8 * (int)fus_dtype_size(fus_type_of(graph, exponent));
-    fus_ref rest = fus_widen(graph, exponent);
-    fus_ref square = x;
-    fus_ref power = fus_like(graph, x, 1);
-    for (int bit = 0; bit < bits; bit++) {
-        fus_ref is_even = fus_with(graph, fus_with(graph, rest, FUS_OP_AND, 1), FUS_OP_EQ, 0);
-        power = fus_select(graph, is_even, power, fus_mul(graph, power, square));
-        square = fus_mul(graph, square, square);
-        rest = fus_with(graph, rest, FUS_OP_SHR, 1);
-    }
+    fus_dtype dtype = fus_type_of(graph, x);
+    bool is_wide = fus_dtype_size(dtype) == 8 || fus_dtype_size(fus_type_of(graph, exponent)) == 8;
+    fus_dtype word = is_wide ? FUS_U64 : FUS_U32;
+    fus_ref power = fus_cast(graph, x, word);
+    power = fus_binary(graph, FUS_OP_IPOW, power, fus_cast(graph, exponent, word));
+    power = fus_cast(graph, power, dtype);
     fus_ref is_unit = fus_with(graph, fus_magnitude(graph, x), FUS_OP_EQ, 1);
     fus_ref is_negative = fus_with(graph, exponent, FUS_OP_LT, 0);
     fus_ref vanishes = fus_and(graph, is_negative, fus_not(graph, is_unit));

@@ -160,6 +160,7 @@ static uint64_t apply_to_integers(fus_op op, fus_dtype dtype, uint64_t a, uint64
     case FUS_OP_MUL: return a * b;
     case FUS_OP_DIV:
     case FUS_OP_REM: return divide(op, is_signed, a, b);
+    case FUS_OP_IPOW: return fus_wrapping_power(a, b);
     case FUS_OP_MAX: return is_less ? b : a;
     case FUS_OP_MIN: return is_less ? a : b;
     case FUS_OP_AND: return a & b;

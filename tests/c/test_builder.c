@@ -1,5 +1,6 @@
 #include "support/test.h"
 
+#include <fusile/hfusion.h>
 #include <string.h>
 
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -212,9 +213,36 @@ static void a_failed_start_is_harmless(void **state)
     expect_refusal(builder, FUS_INVALID, "the builder is NULL");
 }
 
+static void enums_choose_functions_of_another_domain(void **state)
+{
+    (void)state;
+    fus_builder *builder = start();
+    fus_builder_node(builder, "hfusion.elemwise_unary", NAMES("x"), NAMES("root"));
+    fus_builder_ints(builder, "fun", (int64_t[]){FUS_UNARY_FN_SQRT}, 1);
+    fus_builder_node(builder, "hfusion.cast", NAMES("root"), NAMES("y"));
+    fus_builder_ints(builder, "to", (int64_t[]){FUS_F32}, 1);
+    fus_builder_string(builder, "round_mode",
+                       fus_enum_name(FUS_ENUM_ROUND_MODE, FUS_ROUND_MODE_CEIL));
+    expect_output(builder, (float[]){1, 2, 2}, 3);
+}
+
+static void enums_convert_both_ways(void **state)
+{
+    (void)state;
+    assert_string_equal(fus_enum_name(FUS_ENUM_FUSION_KIND, 2), "AnyPB");
+    assert_string_equal(fus_enum_mnemonic(FUS_ENUM_FUSION_KIND, 2), "ANY_PB");
+    assert_int_equal(fus_enum_value(FUS_ENUM_OUTPUT_MODE, "single-aggr"), 3);
+    assert_null(fus_enum_name(FUS_ENUM_FUSION_KIND, 0));
+    assert_null(fus_enum_mnemonic((fus_enum)(FUS_ENUM_EVICTION_POLICY + 1), 1));
+    assert_int_equal(fus_enum_value(FUS_ENUM_ROUND_MODE, "sqrt"), -1);
+    assert_int_equal(fus_enum_value(FUS_ENUM_ROUND_MODE, NULL), -1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(enums_choose_functions_of_another_domain),
+        cmocka_unit_test(enums_convert_both_ways),
         cmocka_unit_test(names_and_strided_constants_are_copied),
         cmocka_unit_test(an_empty_slot_shifts_no_other),
         cmocka_unit_test(ports_report_declared_names_and_inferred_dtypes),

@@ -50,7 +50,7 @@ def encode(values, dtype):
 
 
 def boundaries(dtype, source):
-    """Every value and every tie of an 8-bit float, the `source` floats beside each, and extremes."""
+    """Each value and tie of an 8-bit float, the `source` floats beside it, and the extremes."""
     values = decode(CODES.view(dtype))
     sizes = np.unique(np.abs(values[np.isfinite(values)]))
     ties = (sizes[:-1] + sizes[1:]) / 2

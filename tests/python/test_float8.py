@@ -3,6 +3,9 @@
 import numpy as np
 import onnx
 import pytest
+from onnx import TensorProto, helper
+
+import fusile
 from eight_bit_floats import (
     CODES,
     E4M3,
@@ -16,10 +19,7 @@ from eight_bit_floats import (
     decode,
     encode,
 )
-from onnx import TensorProto, helper
 from onnx_models import Graph
-
-import fusile
 
 NAMES = {E4M3: "e4m3", E5M2: "e5m2", E8M0: "e8m0", HIF8: "hif8"}
 each_format = pytest.mark.parametrize("dtype", NAMES, ids=NAMES.get)

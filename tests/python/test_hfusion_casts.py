@@ -5,10 +5,10 @@ import itertools
 import ml_dtypes
 import numpy as np
 import pytest
-from eight_bit_floats import E4M3, E5M2, HIF8, assert_same_values, boundaries, decode, encode
-from onnx_models import Graph, dtype_number
 
+from eight_bit_floats import E4M3, E5M2, HIF8, assert_same_values, boundaries, decode, encode
 from fusile.hfusion import RoundMode
+from onnx_models import Graph, dtype_number
 
 F16, BF16, F32, F64 = map(np.dtype, ["f2", ml_dtypes.bfloat16, "f4", "f8"])
 FLOATS = [E4M3, E5M2, F16, BF16, F32, F64]

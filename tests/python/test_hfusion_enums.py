@@ -6,11 +6,11 @@ import re
 import numpy as np
 import pytest
 from onnx import TensorProto
-from onnx_models import Graph
 
 import fusile
 from fusile import hfusion
 from fusile.hfusion import BinaryFn, CompareFn, EvictionPolicy, TernaryFn, UnaryFn
+from onnx_models import Graph
 
 # Each enum's first number, and its members in order, as name or name=mnemonic.
 PUBLISHED = """
@@ -39,7 +39,9 @@ CastMode 0 F32TOI8 F32TOI16 F16TOI8 I64TOI32 I64TOI16 I64TOI8 I32TOI16 I32TOI8 I
 """
 
 
-@pytest.mark.parametrize("words", map(str.split, PUBLISHED.split(";")), ids=lambda words: words[0])
+@pytest.mark.parametrize(
+    "words", [text.split() for text in PUBLISHED.split(";")], ids=lambda words: words[0]
+)
 def test_numbers_names_and_mnemonics(words):
     enum = getattr(hfusion, words[0])
     assert len(enum) == len(words[2:])

@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
+
 from eight_bit_floats import E4M3, E5M2, assert_same_values, decode, encode
 from onnx_models import Graph
 

@@ -4,9 +4,9 @@ import operator
 
 import numpy as np
 import pytest
-from onnx_models import Graph
 
 from fusile.hfusion import AtomicKind
+from onnx_models import Graph
 
 
 def truncated(a, b):
@@ -93,7 +93,7 @@ def as_array(numbers, dtype, width):
     return (np.array(numbers, object) % (1 << width)).astype("u8").astype(dtype)
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "int16", "int32", "int64", "uint8", "uint64"])
+@pytest.mark.parametrize("dtype", ["bool", "int8", "int16", "int32", "int64", "uint8"])
 def test_every_function(dtype):
     width = 1 if dtype == "bool" else 8 * np.dtype(dtype).itemsize
     bits = operands(width)

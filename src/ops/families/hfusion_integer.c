@@ -101,7 +101,7 @@ static fus_ref lower_floor_div(fus_graph *graph, fus_lowering *node)
 static fus_ref lower_power(fus_graph *graph, fus_lowering *node)
 {
     fus_ref x = fus_signed_operand(node, 0);
-    fus_ref exponent = fus_as_signed(graph, fus_operand(node, 1));
+    fus_ref exponent = fus_signed_operand(node, 1);
     fus_ref power = fus_integer_power(graph, x, exponent);
     fus_ref is_zero = fus_with(graph, x, FUS_OP_EQ, 0);
     fus_ref divides_by_zero = fus_and(graph, is_zero, fus_with(graph, exponent, FUS_OP_LT, 0));

@@ -61,6 +61,7 @@ static void to_lanes(lanes *to, const void *vector, size_t bytes)
 #define OP_PROBES(X) /* op, function, result, operand, arguments */ \
     BITWISE(X, bool) SIGNED(X, i32) SIGNED(X, i64) UNSIGNED(X, u32) UNSIGNED(X, u64) \
     FLOATING(X, f32) FLOATING(X, f64) \
+    X(IPOW, ipow_u32, u32, u32, math, a, b) X(IPOW, ipow_u64, u64, u64, math, a, b) \
     X(SELECT, select_bool, bool, bool, condition, b, c) \
     SELECTS(X, i8, u8) SELECTS(X, i16, u16) SELECTS(X, i32, u32) SELECTS(X, i64, u64) \
     SELECTS(X, f16, bf16) SELECTS(X, f32, f64) \

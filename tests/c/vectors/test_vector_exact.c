@@ -55,6 +55,11 @@ static double float_result(fus_op op, fus_dtype dtype, double a, double b, doubl
     return dtype == FUS_F32 ? fmaf((float)a, (float)b, (float)c) : fma(a, b, c);
 }
 
+static uint64_t power(uint64_t a, uint64_t b)
+{
+    return b ? power(a * a, b / 2) * (b % 2 ? a : 1) : 1;
+}
+
 static uint64_t integer_result(fus_op op, fus_dtype dtype, long double x, long double y)
 {
     __int128 wide_x = (__int128)x, wide_y = (__int128)y;
@@ -69,6 +74,7 @@ static uint64_t integer_result(fus_op op, fus_dtype dtype, long double x, long d
     case FUS_OP_MUL: return a * b;
     case FUS_OP_DIV: return wide_y ? wide_x / wide_y : -1;
     case FUS_OP_REM: return wide_y ? wide_x % wide_y : -1;
+    case FUS_OP_IPOW: return power(a, b);
     case FUS_OP_MAX: return x > y ? a : b;
     case FUS_OP_MIN: return x < y ? a : b;
     case FUS_OP_AND: return a & b;

@@ -10,6 +10,8 @@
 
 /* clang-format off */
 #define FUS_RARE_FUNCTIONS(UNARY, BINARY) /* name, dtype, what one call takes, implementation */ \
+    BINARY(ipow,   u32, fus_u32, fus_wrapping_power) \
+    BINARY(ipow,   u64, fus_u64, fus_wrapping_power) \
     UNARY(sin,     f32, vector, SLEEF(sinf, _u10)) \
     UNARY(cos,     f32, vector, SLEEF(cosf, _u10)) \
     UNARY(tan,     f32, vector, SLEEF(tanf, _u10)) \

@@ -29,6 +29,8 @@ static double sigmoid(double x)
     return (x < 0 ? e : 1) / (1 + e);
 }
 
+#define LANES_OF_fus_u32 1
+#define LANES_OF_fus_u64 1
 #define LANES_OF_float 1
 #define LANES_OF_double 1
 
