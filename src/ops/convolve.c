@@ -169,10 +169,11 @@ fus_ref fus_convolve(fus_graph *graph, const fus_convolution *convolution)
     if (fus_failed(graph))
         return FUS_NO_REF;
 
-    bool is_depthwise = groups > 1 && fus_extent_of(graph, filter, 1) == 1;
+    bool is_depthwise = groups > 1 && fus_extent_of(graph, filter, 0) == groups &&
+                        fus_extent_of(graph, filter, 1) == 1;
     contraction *contract = fus_contract;
-    if (!is_depthwise && fus_fits_i16(graph, image) && (!convolution->fill.index || fus_fits_i16(graph, fill)) &&
-        fus_fits_i16(graph, filter)) {
+    if (!is_depthwise && fus_fits_i16(graph, image) &&
+        (!convolution->fill.index || fus_fits_i16(graph, fill)) && fus_fits_i16(graph, filter)) {
         /* Channels are paired here, where they are still an axis of their own. */
         windows = fus_join_axes(
             graph, fus_pair_up(graph, split_groups(graph, windows, 1, groups), 2), 1, 3);

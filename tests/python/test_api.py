@@ -251,4 +251,14 @@ def test_explain_names_the_operators(add):
 
 def test_public_names():
     names = {name for name in dir(fusile) if not name.startswith("_")}
-    assert names == {"Error", "Model", "Port", "UnsupportedError", "load", "stats"}
+    assert names == {
+        "Error",
+        "Model",
+        "Port",
+        "UnsupportedError",
+        "hfusion",
+        "hifloat8",
+        "load",
+        "ops",
+        "stats",
+    }

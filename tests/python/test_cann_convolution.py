@@ -51,6 +51,8 @@ def test_packing_clamps_offsets_and_may_round_scales():
     assert fields.tolist() == [255, 256, 2, 511]
     rounded = pack_scale([0.3, 1 + 2**-11, 1 + 3 * 2**-11], round_mode=1) & 0xFFFFFFFF
     assert rounded.tolist() == [0x3E99A000, 0x3F800000, 0x3F804000]
+    with pytest.raises(fusile.Error, match="a scale that is infinite"):
+        pack_scale(np.finfo(F32).max, round_mode=1)
 
 
 @pytest.mark.parametrize("scale", [np.inf, np.nan, 1e-39])
@@ -172,6 +174,24 @@ def test_each_node_with_a_tail_is_one_kernel(op, has_weights):
     model = fusile.load(cann_model([node, *tail], inputs, operands if has_weights else {}, ["z"]))
     np.testing.assert_array_equal(model.run(inputs)["z"], residual + np.maximum(NODES[op][3], 0))
     assert count_kernels(model, inputs) == 1, model.explain(inputs)
+
+
+@pytest.mark.parametrize("data_format", ["NCHW", "NHWC"])
+@pytest.mark.parametrize(("groups", "outputs"), [(1, 32), (2, 32), (16, 16), (16, 32)])
+def test_padding_groups_and_parameters_cost_no_kernel(data_format, groups, outputs):
+    x, filter = np.zeros((2, 16, 14, 14), I8), np.zeros((outputs, 16 // groups, 3, 3), I8)
+    if data_format == "NHWC":
+        x, filter = x.transpose(0, 2, 3, 1).copy(), filter.transpose(2, 3, 1, 0).copy()
+    inputs = {
+        "x": x,
+        "filter": filter,
+        "scale0": np.zeros(outputs, U64),
+        "slope": np.zeros(outputs, F32),
+    }
+    slots = ["x", "filter", "", "", "scale0", "slope"]
+    geometry = {"strides": ONES, "pad_mode": "SAME", "groups": groups, "data_format": data_format}
+    node = cann_node("ExtendConv2D", slots, ["y"], **geometry, offset_x=3, enable_relu0=1)
+    assert "\n1 kernel " in fusile.load(cann_model([node], inputs)).explain(inputs)
 
 
 def test_a_node_applies_relu():

@@ -28,12 +28,12 @@ def run_in_onnxruntime(op, *operands, **attributes):
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3])
-@pytest.mark.parametrize(("groups", "group_size"), [(1, 5), (2, 3), (4, 1)])
-def test_convolutions_agree_with_pytorch(rank, groups, group_size):
+@pytest.mark.parametrize(("groups", "group_size", "outputs"), [(1, 5, 3), (2, 1, 6), (4, 1, 4)])
+def test_convolutions_agree_with_pytorch(rank, groups, group_size, outputs):
     rng = np.random.default_rng([rank, groups])
     x = whole_numbers(rng, 2, groups * group_size, *rng.integers(7, 12, rank))
-    filter = whole_numbers(rng, 3 * groups, group_size, *rng.integers(1, 4, rank))
-    bias = whole_numbers(rng, 3 * groups)
+    filter = whole_numbers(rng, outputs, group_size, *rng.integers(1, 4, rank))
+    bias = whole_numbers(rng, outputs)
     strides, dilations, pads = (rng.integers(1, 3, rank).tolist() for _ in range(3))
     found = run_node(
         "Conv", x, filter, bias, strides=strides, dilations=dilations, pads=pads * 2, group=groups
