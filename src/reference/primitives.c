@@ -226,13 +226,17 @@ static void read_factors(const fus_array *x, int64_t first, int64_t step, int64_
                               : (factor){.integer = fus_get_element(x, first + i * step)};
 }
 
+static uint64_t signed_half(uint64_t pair, int shift)
+{
+    return fus_extend_integer(FUS_I16, fus_wrap_integer(FUS_I16, pair >> shift));
+}
+
 static uint64_t dot_of_pairs(const factor *a, const factor *b, int64_t count)
 {
     uint64_t sum = 0;
     for (int64_t k = 0; k < count; k++)
         for (int shift = 0; shift <= 16; shift += 16)
-            sum += fus_wrap_integer(FUS_I16, a[k].integer >> shift) *
-                   fus_wrap_integer(FUS_I16, b[k].integer >> shift);
+            sum += signed_half(a[k].integer, shift) * signed_half(b[k].integer, shift);
     return fus_wrap_integer(FUS_I32, sum);
 }
 

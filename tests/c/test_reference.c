@@ -149,6 +149,9 @@ static void contraction_is_a_batch_of_matrix_products(void **state)
     EXPECT_VALUES(g, fus_contract(g, x, x), 2, 3, 6, 11, 46, 55, 66, 79);
     fus_ref bytes = fus_broadcast(g, fus_int(g, FUS_U8, 255), SHAPE(1, 4, 4));
     assert_int_equal(bits_at(g, fus_contract(g, bytes, bytes), 15), 4 * 255 * 255);
+    fus_ref row = fus_reshape(g, VECTOR(g, FUS_I8, -128, 3, -5), SHAPE(1, 1, 3));
+    fus_ref column = fus_reshape(g, VECTOR(g, FUS_I8, 127, -2, -7), SHAPE(1, 3, 1));
+    EXPECT_VALUES(g, fus_contract(g, row, column), -128 * 127 - 6 + 35);
 
     fus_ref tall = fus_reshape(g, fus_iota(g, 600), SHAPE(2, 300, 1));
     fus_ref product =
