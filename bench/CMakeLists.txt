@@ -4,3 +4,7 @@ set_target_properties(bench_call PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_B
 
 # bandwidth.py compiles this for the CPU at hand. It is here for the warnings and the linter.
 add_library(bench_stream OBJECT native/stream.c)
+
+add_executable(bench_model native/model.c native/kernels.c)
+target_link_libraries(bench_model PRIVATE test_support)
+set_target_properties(bench_model PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

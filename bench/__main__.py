@@ -5,11 +5,17 @@ import json
 import sys
 from pathlib import Path
 
-from bench import convolution, encoder, machine, overheads, vector
+from bench import convolution, encoder, machine, model, overheads, vector
 from bench.runners import Mismatch
 from bench.timing import FULL, QUICK
 
-SUITES = {"vector": vector, "encoder": encoder, "overheads": overheads, "convolution": convolution}
+SUITES = {
+    "vector": vector,
+    "encoder": encoder,
+    "overheads": overheads,
+    "convolution": convolution,
+    "model": model,
+}
 
 
 def make_parser() -> argparse.ArgumentParser:

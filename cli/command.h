@@ -30,7 +30,8 @@ typedef struct {
     fus_status (*perform)(invocation *call, fus_error *error);
 } command;
 
-extern const command run_command, check_command, explain_command, bench_command, cache_command;
+extern const command run_command, check_command, explain_command, bench_command, cache_command,
+    calibrate_command;
 
 /* Loads the model, and reads or makes up its inputs. */
 fus_status open_model(invocation *call, const char *path, bool will_run, fus_error *error);

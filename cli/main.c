@@ -9,8 +9,8 @@
 
 enum { EXIT_DIFFERENCE = 1, EXIT_INVALID = 2, EXIT_UNSUPPORTED = 3 };
 
-static const command *const commands[] = {&run_command, &check_command, &explain_command,
-                                          &bench_command, &cache_command};
+static const command *const commands[] = {&run_command,   &check_command, &explain_command,
+                                          &bench_command, &cache_command, &calibrate_command};
 
 typedef struct {
     char **words; /* After the program's name; ends with NULL. */

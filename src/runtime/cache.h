@@ -3,6 +3,7 @@
  *     CHECKSUM.so           a library of functions, named by the hash of its bytes
  *     KEY.fn                a symbolic link to the library that has the function with this key
  *     fusile-build-XXXXXX/  a build in progress
+ *     KEY.machine           a calibration; see calibration.h
  *
  * A library arrives by rename and is checked against its name before it is loaded, so processes
  * need no lock, and whatever a crash or a bad disk leaves is merely a miss. Files with other names

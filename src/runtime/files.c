@@ -22,13 +22,18 @@ const char *fus_read_up_to(fus_arena *arena, const char *path, size_t limit, siz
     return bytes;
 }
 
-bool fus_write_text(const char *path, const char *text)
+bool fus_write_bytes(const char *path, const void *bytes, size_t size)
 {
     FILE *file = fopen(path, "we");
     if (!file)
         return false;
-    bool is_written = fputs(text, file) >= 0;
+    bool is_written = fwrite(bytes, 1, size, file) == size;
     return fclose(file) == 0 && is_written;
+}
+
+bool fus_write_text(const char *path, const char *text)
+{
+    return fus_write_bytes(path, text, strlen(text));
 }
 
 void fus_make_directories(fus_arena *arena, const char *path, mode_t mode)

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "base/pool.h"
+#include "runtime/calibration.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -196,6 +197,8 @@ fus_status fus_resolve_options(fus_options *options, fus_error *error)
         FUS_TRY(set_cc(options, "cc", error));
     if (!*options->cache_dir && !find_cache_under("XDG_CACHE_HOME", "fusile", options->cache_dir))
         find_cache_under("HOME", ".cache/fusile", options->cache_dir);
+    if (options->machine.instruction_time == 0 && !fus_load_calibration(options, &options->machine))
+        options->machine = fus_default_machine();
     if (!options->compile_seconds)
         options->compile_seconds = DEFAULT_COMPILE_SECONDS;
     return FUS_OK;

@@ -3,6 +3,7 @@
 
 #include "fuse/modes.h"
 #include "target/cpu/isa.h"
+#include "tile/machine.h"
 
 #include <limits.h>
 #include <stdbool.h>
@@ -15,6 +16,7 @@ struct fus_options {
     char entry[PATH_MAX];
     char cc[PATH_MAX];
     char cache_dir[PATH_MAX]; /* Stays empty if the user has no home directory. */
+    fus_machine machine;      /* The cost model's: the calibration in the cache, if any. */
     uint32_t candidate;       /* As in fus_cpu_options; only tests and benchmarks set it. */
     int compile_seconds;      /* After which a C compiler is taken to hang. */
 };

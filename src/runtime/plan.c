@@ -42,7 +42,7 @@ static fus_status compile(void *job, fus_error *error)
                                  .threads = options->threads,
                                  .candidate = options->candidate,
                                  .modes = options->modes,
-                                 .cache_dir = *options->cache_dir ? options->cache_dir : NULL};
+                                 .machine = &options->machine};
     FUS_TRY(fus_fold_constants(&plan->graph, error));
     return fus_cpu_compile(&plan->graph, &cpu, &plan->executable, error);
 }

@@ -6,21 +6,23 @@
 #include <math.h>
 
 /* Proportions that follow from the code of the steps, so need no calibration. */
-#define SPARE_SLOWDOWN 1.0 /* Of a vector outside the unrolled loop, which waits on latency. */
-#define SEGMENT_ROWS 2.0   /* A segment starts as slowly as this many rows. */
+#define SPARE_SLOWDOWN 1.0      /* Of a vector outside the unrolled loop, which waits on latency. */
+#define STREAM_STARTS 4.0       /* Aligning a stream, in starts of a row. */
+#define GUARD_INSTRUCTIONS 10.0 /* To find where a guard flips. */
 #define GATHER_INSTRUCTIONS 30.0 /* To clamp and scale a vector of indices. */
 #define EXTREME_SUMS 1.5         /* A vector of a row's maximum, in vectors of its sum. */
 #define ROW_FINISH_SUMS 12.0     /* Reducing across the lanes, likewise. */
-#define SORT_STEPS 5.0           /* Scalar elements for each comparison, with its mispredictions. */
+#define SORT_STEPS 8.0           /* Scalar elements for each comparison, with its mispredictions. */
+#define FLOAT_CHAIN 3.0          /* A scalar float waits for the one before. */
 #define SCATTER_STEPS 2.0
-#define SCALAR_MOVE 0.6   /* A scalar copy or multiply-add, which wait for no other. */
-#define CALL_OPERANDS 2.0 /* The call itself costs as much as passing this many. */
+#define SCALAR_MOVE 0.6 /* A scalar copy, or two multiply-adds. */
 
 typedef struct {
     const fus_tiling *tiling;
     const fus_step *step;
     const fus_volume *work;
     const fus_machine *machine;
+    double segments, partial_vectors; /* In each row of a map, and in all. */
     fus_cost cost;
 } pricer;
 
@@ -60,11 +62,14 @@ static void price_access(pricer *p, const fus_statement *statement, double count
     busy[FUS_ARITHMETIC] +=
         count * machine->instruction_time *
         (repacking(slot->dtype, slot->is_written) + (gathers ? GATHER_INSTRUCTIONS : 0));
+    if (statement->action == FUS_GATHER && !gathers)
+        busy[FUS_OVERHEAD] += p->work->rows * GATHER_INSTRUCTIONS * machine->instruction_time;
     if (gathers || slot->lanes == FUS_STRIDED)
         *pipe += count * p->tiling->unit.lanes * machine->lane_time;
     if (gathers || slot->lanes == FUS_STRIDED || slot->lanes == FUS_CONTIGUOUS)
-        busy[FUS_OVERHEAD] += p->work->partial_vectors * registers(slot->dtype) *
-                              (slot->is_written ? 2 : 1) * machine->tail_time;
+        busy[FUS_OVERHEAD] += p->partial_vectors * registers(slot->dtype) * (1 + slot->is_written) *
+                              (fus_dtype_size(slot->dtype) < sizeof(float) ? 3 : 1) *
+                              machine->tail_time;
 }
 
 static void price_statement(pricer *p, uint32_t s)
@@ -75,6 +80,8 @@ static void price_statement(pricer *p, uint32_t s)
     const double counts[] = {work->calls, work->rows, work->vectors};
     double count = counts[step->scopes[s]], *busy = p->cost.busy;
     double instruction = p->machine->instruction_time;
+    if (statement->args[FUS_GUARD_ARG])
+        busy[FUS_OVERHEAD] += count * p->machine->branch_time;
     switch (statement->action) {
     case FUS_COMPUTE: {
         uint32_t last = statement->args[fus_op_info(statement->op)->arity - 1];
@@ -88,10 +95,9 @@ static void price_statement(pricer *p, uint32_t s)
         break;
     }
     case FUS_GUARD:
-        busy[FUS_OVERHEAD] += count * p->machine->row_time;
+        busy[FUS_OVERHEAD] += count * p->segments * GUARD_INSTRUCTIONS * instruction;
         break;
     case FUS_CHOOSE:
-        busy[FUS_OVERHEAD] += count * p->machine->loop_time;
         break;
     case FUS_POSITION:
         busy[FUS_ARITHMETIC] += count * 4 * instruction;
@@ -101,26 +107,41 @@ static void price_statement(pricer *p, uint32_t s)
     }
 }
 
+/* A row is cut where a guard flips, which two guards mostly do at once. */
+static void cut_rows(pricer *p)
+{
+    p->segments = 1;
+    p->partial_vectors = p->work->partial_vectors;
+    for (uint32_t s = 0; s < p->step->slots.count; s++) {
+        const fus_slot *slot = &p->step->slots.items[s];
+        if (fus_cuts_rows(slot)) {
+            p->segments += 0.5;
+            p->partial_vectors +=
+                slot->access.limit % p->tiling->unit.lanes ? p->work->rows / 2 : 0;
+        }
+    }
+}
+
 static void price_map(pricer *p)
 {
     const fus_step *step = p->step;
     const fus_volume *work = p->work;
     const fus_machine *machine = p->machine;
-    double *busy = p->cost.busy, starts = 1, segments = 0;
+    double *busy = p->cost.busy, starts = 1;
     bool has_chain = false;
+    cut_rows(p);
     for (uint32_t s = 1; s < step->body.count; s++)
         price_statement(p, s);
     for (const fus_slot *slot = step->slots.items; slot < step->slots.items + step->slots.count;
          slot++) {
         starts += slot->lanes != FUS_SCALAR;
-        segments += slot->streams ||
-                    (slot->place == FUS_AT_NO_PLACE && slot->column != 0 && slot->access.limit > 0);
+        starts += slot->streams ? STREAM_STARTS : 0;
         has_chain |= slot->is_written && slot->row == 0 && step->rows;
         if (slot->lanes == FUS_AHEAD)
             busy[FUS_OVERHEAD] += work->vectors * machine->prefetch_time;
     }
     busy[FUS_OVERHEAD] += work->vectors / step->unroll * machine->loop_time +
-                          work->rows * (starts + SEGMENT_ROWS * segments) * machine->row_time;
+                          work->rows * starts * p->segments * machine->row_time;
     if (has_chain) /* Each row waits for the totals of the one before. */
         busy[FUS_ARITHMETIC] = fmax(busy[FUS_ARITHMETIC], work->rows * machine->chain_time);
 }
@@ -135,7 +156,7 @@ static void price_row_reduction(pricer *p)
                                (op == FUS_OP_ADD ? 1 : EXTREME_SUMS) * p->machine->reduce_time;
     else
         busy[FUS_ARITHMETIC] = p->work->points * p->machine->scalar_time *
-                               (fus_is(p->step->dtype, FUS_FLOAT) ? 1 : SCALAR_MOVE);
+                               (fus_is(p->step->dtype, FUS_FLOAT) ? FLOAT_CHAIN : 1);
 }
 
 /* The blocks at the edges overlap their neighbours, so an edge costs as much as a whole block. */
@@ -146,7 +167,9 @@ static double transpose_time(const pricer *p, fus_axes rows, fus_axes columns, d
     int64_t height = fus_tile_points(tiling, rows), width = fus_tile_points(tiling, columns);
     if (fus_dtype_size(p->step->dtype) != sizeof(float) || fus_min(height, width) < 2)
         return points * SCALAR_MOVE * p->machine->scalar_time;
-    int64_t side = fus_min(height, width) >= 2 * (int64_t)SQUARE ? SQUARE : QUAD;
+    int64_t side = fus_min(height, width) >= 2 * (int64_t)SQUARE
+                       ? SQUARE
+                       : fus_min(QUAD, fus_min(height, width));
     double padding = fus_rounds(tiling, rows, side) * fus_rounds(tiling, columns, side) *
                      (double)(side * side) /
                      (double)fus_points(&tiling->kernel->space, rows | columns);
@@ -160,6 +183,13 @@ static double block_time(double rows, double vectors)
     return fmax(fmax(rows * vectors, rows + vectors), IN_FLIGHT);
 }
 
+/* The routine reads its left factor in place only if the terms spread well over the cache. */
+static bool is_copied_in_bands(const fus_slot *left)
+{
+    enum { NEAR_TERMS = 600, CROWDING_TERMS = 64 };
+    return left->column < 0 || left->column > NEAR_TERMS || left->column % CROWDING_TERMS == 0;
+}
+
 static void price_product(pricer *p)
 {
     enum { LONE_ROW_VECTORS = 8, SHORTEST_RUN = 32, TERMS_TO_STORE = 4, TERMS_TO_CALL = 6 };
@@ -168,8 +198,8 @@ static void price_product(pricer *p)
     const fus_shape *space = &tiling->kernel->space;
     double *busy = p->cost.busy;
     p->cost.operations = 2 * p->work->points;
-    if (step->dtype != FUS_F32) {
-        busy[FUS_ARITHMETIC] = p->work->points * SCALAR_MOVE * p->machine->scalar_time;
+    if (step->dtype != FUS_F32 && step->op != FUS_OP_PAIR) {
+        busy[FUS_ARITHMETIC] = p->work->points * SCALAR_MOVE / 2 * p->machine->scalar_time;
         return;
     }
     double rows = (double)fus_points(space, step->rows);
@@ -180,13 +210,14 @@ static void price_product(pricer *p)
         fus_rounds(tiling, step->columns,
                    rows > 1 ? tiling->unit.panel : LONE_ROW_VECTORS * tiling->unit.lanes);
     double vectors = fus_rounds(tiling, step->columns, tiling->unit.lanes);
-    double runs = fus_rounds(tiling, step->depth, tiling->unit.run) +
-                  fmin(2, floor((depth - 1) / SHORTEST_RUN));
-    double terms =
-        depth + TERMS_TO_STORE * runs + TERMS_TO_CALL * (double)fus_tile_count(tiling, step->depth);
+    double calls = (double)fus_tile_count(tiling, step->depth);
+    double runs = step->op == FUS_OP_PAIR
+                      ? calls
+                      : fus_rounds(tiling, step->depth, tiling->unit.run) + (depth > SHORTEST_RUN);
+    double terms = depth + TERMS_TO_STORE * runs + TERMS_TO_CALL * calls;
     busy[FUS_ARITHMETIC] = batches * heights * widths * terms *
                            block_time(rows / heights, vectors / widths) * p->machine->multiply_time;
-    if (step->slots.items[0].column != 1) /* The routine copies the left factor. */
+    if (is_copied_in_bands(&step->slots.items[0]))
         busy[FUS_OVERHEAD] += transpose_time(p, step->rows, step->depth, p->work->rows);
 }
 
@@ -195,7 +226,8 @@ fus_cost fus_price_core(const fus_tiling *tiling, const fus_step *step, const fu
 {
     pricer p = {tiling, step, work, machine, .cost = {0}};
     double *busy = p.cost.busy;
-    busy[FUS_OVERHEAD] = work->calls * (CALL_OPERANDS + step->slots.count) * machine->call_time;
+    busy[FUS_OVERHEAD] =
+        work->calls * (machine->step_time + step->slots.count * machine->operand_time);
     switch (step->kind) {
     case FUS_STEP_MAP:
         price_map(&p);

@@ -12,6 +12,11 @@ static double overlap(double a, double b, double exposure)
     return fmax(a, b) + exposure * fmin(a, b);
 }
 
+static double far_exposure(bool is_prefetched, const fus_machine *machine)
+{
+    return is_prefetched ? machine->prefetch_exposure : machine->far_exposure;
+}
+
 /* The pipes work side by side, but compete for the instructions that the core can issue. */
 static double core_time(const double busy[FUS_PIPES])
 {
@@ -20,27 +25,40 @@ static double core_time(const double busy[FUS_PIPES])
                 busy[FUS_STORES] * busy[FUS_STORES]);
 }
 
-static fus_cost price_step(const fus_tiling *tiling, const fus_pass *pass, const fus_step *step,
-                           const fus_caches *caches, const fus_machine *machine)
+typedef struct {
+    const fus_tiling *tiling;
+    const fus_machine *machine;
+    fus_caches caches;
+    fus_cost total;
+    double own_memory_time;   /* That steps have overlapped with their own work. */
+    double ahead_memory_time; /* That is left to overlap with the work of all. */
+    bool has_prefetches;
+} pricer;
+
+static void add_step(pricer *p, const fus_pass *pass, const fus_step *step)
 {
-    fus_volume work = fus_step_volume(tiling, pass, step);
-    fus_cost cost = fus_price_core(tiling, step, &work, machine);
-    fus_traffic traffic = fus_price_traffic(tiling, pass, step, &work, caches, machine);
+    const fus_machine *machine = p->machine;
+    const int threads = p->tiling->schedule.threads;
+    fus_volume work = fus_step_volume(p->tiling, pass, step);
+    fus_cost cost = fus_price_core(p->tiling, step, &work, machine);
+    fus_traffic traffic = fus_price_traffic(p->tiling, pass, step, &work, &p->caches, machine);
 
+    double core = core_time(cost.busy) * (threads > 1 ? 1 + machine->crowding : 1);
     double near = traffic.time[FUS_L2] + traffic.time[FUS_L3];
-    double far = traffic.time[FUS_MEMORY], exposure = machine->far_exposure;
-    if (traffic.prefetch_time > 0)
-        exposure = machine->prefetch_exposure;
-    /* Threads queue for memory. */
-    double queue = traffic.memory_bytes * machine->shared_time * tiling->schedule.threads;
-    double memory = hypot(far, queue);
+    double queue = traffic.memory_bytes * machine->shared_time * threads;
+    double far = hypot(traffic.time[FUS_MEMORY], queue), own = far - traffic.ahead_time;
+    p->total.time += overlap(overlap(core, near, machine->near_exposure), own,
+                             far_exposure(traffic.prefetches, machine));
+    p->has_prefetches |= traffic.prefetches;
+    p->own_memory_time += own;
+    p->ahead_memory_time += traffic.ahead_time;
 
-    double core = core_time(cost.busy) * (tiling->schedule.threads > 1 ? 1 + machine->crowding : 1);
-    cost.time = overlap(overlap(core, near, machine->near_exposure), memory, exposure);
-    cost.busy[FUS_LOADS] += near + memory - traffic.store_time;
+    cost.busy[FUS_LOADS] += near + far - traffic.store_time;
     cost.busy[FUS_STORES] += traffic.store_time;
-    cost.bytes = traffic.fresh_bytes;
-    return cost;
+    for (int pipe = 0; pipe < FUS_PIPES; pipe++)
+        p->total.busy[pipe] += cost.busy[pipe];
+    p->total.bytes += traffic.fresh_bytes;
+    p->total.operations += cost.operations;
 }
 
 /* The share of the kernel that falls to the busiest thread. */
@@ -57,23 +75,17 @@ static double busiest_share(const fus_tiling *tiling, const fus_machine *machine
 
 fus_cost fus_price(const fus_tiling *tiling, const fus_machine *machine)
 {
-    fus_caches caches = fus_survey_caches(tiling, machine);
-    fus_cost total = {0};
-    for (uint32_t i = 0; i < tiling->passes.count; i++) {
-        const fus_pass *pass = &tiling->passes.items[i];
-        for (uint32_t s = 0; s < pass->steps.count; s++) {
-            fus_cost cost = price_step(tiling, pass, &pass->steps.items[s], &caches, machine);
-            total.time += cost.time;
-            total.bytes += cost.bytes;
-            total.operations += cost.operations;
-            for (int pipe = 0; pipe < FUS_PIPES; pipe++)
-                total.busy[pipe] += cost.busy[pipe];
-        }
-    }
+    pricer p = {tiling, machine, .caches = fus_survey_caches(tiling, machine)};
+    for (uint32_t i = 0; i < tiling->passes.count; i++)
+        for (uint32_t s = 0; s < tiling->passes.items[i].steps.count; s++)
+            add_step(&p, &tiling->passes.items[i], &tiling->passes.items[i].steps.items[s]);
+
+    double work = p.own_memory_time + overlap(p.total.time - p.own_memory_time, p.ahead_memory_time,
+                                              far_exposure(p.has_prefetches, machine));
     double start = machine->kernel_time + machine->wake_time * log2(tiling->schedule.threads);
-    total.time = total.time * busiest_share(tiling, machine) + start;
-    total.busy[FUS_OVERHEAD] += start;
-    return total;
+    p.total.time = work * busiest_share(tiling, machine) + start;
+    p.total.busy[FUS_OVERHEAD] += start;
+    return p.total;
 }
 
 fus_pipe fus_limiting_pipe(const fus_cost *cost)

@@ -5,7 +5,8 @@
 
 const fus_figure_row *fus_figure_info(int figure)
 {
-#define AS_ROW(name, field, typical, meaning) {#name, meaning, offsetof(fus_machine, field)},
+#define AS_ROW(name, field, typical, unit, meaning) \
+    {#name, meaning, FUS_IN_##unit, offsetof(fus_machine, field)},
     static const fus_figure_row rows[] = {FUS_MACHINE_FIGURES(AS_ROW)};
 #undef AS_ROW
     return &rows[figure];
@@ -19,7 +20,7 @@ static double cache_bytes(int name, double typical)
 
 fus_machine fus_default_machine(void)
 {
-#define AS_INITIALISER(name, field, typical, meaning) .field = (typical),
+#define AS_INITIALISER(name, field, typical, ...) .field = (typical),
     fus_machine machine = {FUS_MACHINE_FIGURES(AS_INITIALISER)};
 #undef AS_INITIALISER
     double *bytes = machine.cache_bytes;

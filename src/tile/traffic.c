@@ -110,6 +110,14 @@ static int next_tile_axis(const pricer *p)
     return fus_last_axis(cut & kernel->roles.serial ? cut & kernel->roles.serial : cut);
 }
 
+/* A narrow transpose goes over its tile several times, which the processor's prefetcher does not
+ * follow. */
+static bool is_walked_in_strips(const pricer *p)
+{
+    return p->step->kind == FUS_STEP_TRANSPOSE &&
+           fmin(p->work->points / p->work->rows, p->work->rows / p->work->calls) < 2 * SQUARE_LINES;
+}
+
 static double early_bytes(double run_bytes)
 {
     return fmin(run_bytes + FUS_LINE_BYTES, EARLY_BYTES);
@@ -124,6 +132,8 @@ static double early_share(const pricer *p, const fus_slot *slot)
         return 0;
     fus_runs tile = fus_runs_in(tiling, &slot->access.at, slot->dtype, 0);
     double size = (double)fus_dtype_size(slot->dtype);
+    if (is_walked_in_strips(p) && tile.count == 1)
+        return 1;
     if (slot->access.limit > 0) {
         bool is_by_lane = p->step->kind == FUS_STEP_SCATTER || fus_gathers_lanes(p->step, slot);
         double run = is_by_lane ? (double)slot->access.limit * size : tile.bytes;
@@ -148,6 +158,13 @@ static double prefetched_share(const pricer *p)
     return axis == FUS_NO_AXIS ? 0 : 1 - 1 / (double)fus_tile_count(p->tiling, fus_bit(axis));
 }
 
+/* While other steps run, the processor fetches on into the next tile, if that adjoins this one. */
+static double foreseen_share(const pricer *p, const fus_slot *slot)
+{
+    fus_runs tile = fus_runs_in(p->tiling, &slot->access.at, slot->dtype, 0);
+    return tile.count > 1 ? 0 : p->machine->lookahead / (p->machine->lookahead + tile.bytes);
+}
+
 /* Where a step finds the bytes that it reads for the first time. */
 static const fus_depth *first_depth(const pricer *p, const company *others)
 {
@@ -168,7 +185,8 @@ static void price_prefetch(pricer *p, const fus_slot *slot)
     double before = p->traffic.time[FUS_MEMORY];
     move(p, p->work->vectors * (double)slot->access.stride, &depth,
          &(manner){.early = early_share(p, slot)});
-    p->traffic.prefetch_time += p->traffic.time[FUS_MEMORY] - before;
+    p->traffic.ahead_time += (p->traffic.time[FUS_MEMORY] - before) * foreseen_share(p, slot);
+    p->traffic.prefetches = true;
 }
 
 /* Tiles along an axis that does not move the slot come back to the same bytes. */
@@ -198,8 +216,7 @@ static void price_stream(pricer *p, const fus_slot *slot, const manner *how)
     double torn = starts % lanes ? p->work->rows : p->work->partial_vectors;
     for (uint32_t s = 0; s < p->step->slots.count; s++) {
         const fus_slot *guard = &p->step->slots.items[s];
-        if (guard->place == FUS_AT_NO_PLACE && guard->column != 0 &&
-            guard->access.limit % lanes != 0)
+        if (fus_cuts_rows(guard) && guard->access.limit % lanes != 0)
             torn += p->work->rows;
     }
     double bytes = slot_bytes(p->tiling, slot);
@@ -224,7 +241,10 @@ static void price_buffer(pricer *p, const fus_slot *slot)
         price_stream(p, slot, &how);
         return;
     }
+    double before = p->traffic.time[FUS_MEMORY];
     move(p, fresh, &p->caches->kernel, &how);
+    if (!is_indexed)
+        p->traffic.ahead_time += (p->traffic.time[FUS_MEMORY] - before) * foreseen_share(p, slot);
     if (is_indexed) {
         double table =
             all / (double)fus_points(&tiling->kernel->space,

@@ -7,9 +7,10 @@
 typedef struct {
     double time[FUS_LEVELS]; /* Spent on what lies at each level, on all threads together. */
     double store_time;       /* The part of all that which is for results. */
-    double prefetch_time;    /* The part of the time in memory that the step only asks for. */
+    double ahead_time;       /* The part of that in memory which passes while any step runs. */
     double memory_bytes;
     double fresh_bytes; /* Of buffers, that no step has touched before. */
+    bool prefetches;
 } fus_traffic;
 
 fus_traffic fus_price_traffic(const fus_tiling *tiling, const fus_pass *pass, const fus_step *step,

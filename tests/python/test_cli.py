@@ -52,6 +52,7 @@ def test_version_is_the_packages(cli):
         ("explain", "--html FILE"),
         ("bench", "--runs N"),
         ("cache", "--clear"),
+        ("calibrate", "--threads N"),
     ],
 )
 def test_each_command_has_help(cli, command, flag):
@@ -227,6 +228,27 @@ def test_the_cache_fills_serves_without_a_compiler_and_clears(cli, tmp_path):
     assert report("cache")["libraries"] > 0
     assert report("run", "add.onnx", *GIVEN)["stats"]["kernels_compiled"] == 0
     assert cli("cache", "--clear", env=env).stdout.startswith(f"{tmp_path}/cache\nlibraries: 0;")
+
+
+def test_later_plans_use_a_calibration(cli, tmp_path):
+    env = {"FUSILE_CACHE_DIR": str(tmp_path / "cache")}
+
+    def report(*arguments):
+        return json.loads(cli(*arguments, "--json", env=env).stdout)
+
+    before = report("explain", "add.onnx", *GIVEN)["limits"]
+    calibration = report("calibrate")
+    assert all(figure > 0 for figure in calibration["figures"].values())
+    limits = report("explain", "add.onnx", *GIVEN)["limits"]
+    assert limits != before
+    assert limits["bytes_per_ns"]["memory"] <= 1 / calibration["figures"]["memory_read"]
+    (tmp_path / "cache" / calibration["path"]).unlink()
+    assert report("explain", "add.onnx", *GIVEN)["limits"] == before
+
+
+def test_calibrating_needs_a_compiler(cli):
+    env = {"FUSILE_CACHE_DIR": "cache", "FUSILE_CC": "no-such-compiler"}
+    assert "no C compiler 'no-such-compiler'" in cli("calibrate", status=2, env=env).stderr
 
 
 def test_without_a_compiler_one_warning_says_why(cli):

@@ -4,14 +4,15 @@
 #include "fuse/modes.h"
 #include "ir/graph.h"
 #include "target/cpu/isa.h"
+#include "tile/machine.h"
 
 typedef struct fus_executable fus_executable;
 
 typedef struct {
     const fus_isa *isa;
     int threads;
-    const char *cache_dir; /* Where a calibration of this machine may be kept; may be NULL. */
-    uint32_t candidate;    /* Which tiling each kernel takes, by price: 0 but to test the model. */
+    const fus_machine *machine; /* NULL for the default one. */
+    uint32_t candidate; /* Which tiling each kernel takes, by price: 0 but to test the model. */
     fus_fusion_modes modes;
 } fus_cpu_options;
 

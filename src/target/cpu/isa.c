@@ -25,6 +25,11 @@ static bool host_has_avx512(void)
 }
 #endif
 
+const char *fus_cpu_name(void)
+{
+    return cpuinfo_initialize() ? cpuinfo_get_package(0)->name : "";
+}
+
 int fus_list_isas(const fus_isa *isas[FUS_MAX_ISAS])
 {
     int count = 0;

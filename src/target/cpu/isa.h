@@ -54,5 +54,8 @@ enum { FUS_MAX_ISAS = 4 };
  * ends the list with "avx512-emulated" on a host with AVX2. */
 int fus_list_isas(const fus_isa *isas[FUS_MAX_ISAS]);
 
+/* What the processor calls itself; "" if that is not known. */
+const char *fus_cpu_name(void);
+
 /* The text of kernels/, which goes before generated functions. */
 const char *fus_kernel_prelude(void);
