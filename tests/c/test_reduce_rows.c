@@ -30,7 +30,7 @@ static void check_rows(const fus_isa *isa, fus_op combiner, fus_dtype carrier, i
 static void check_combiner(const void *isa, fus_op combiner, fus_dtype carrier)
 {
     static const int long_rows[] = {255, 256, 257, 511, 512, 513, 1023, 1024, 1025, 2100};
-    for (int columns = 1; columns <= (carrier == FUS_F32 ? 150 : 20); columns++)
+    for (int columns = 1; columns <= (carrier == FUS_F32 ? 150 : 50); columns++)
         check_rows(isa, combiner, carrier, 1 + (int)(next_random() % 9), columns);
     for (int i = 0; i < FUS_COUNT(long_rows); i++)
         check_rows(isa, combiner, carrier, 1 + i % 5, long_rows[i]);
@@ -67,9 +67,10 @@ static void extremes_see_special_values_wherever_they_stand(void **state)
     for (int i = 0; i < FUS_COUNT(values) * FUS_COUNT(values); i++) {
         float odd = values[i / FUS_COUNT(values)], rest = values[i % FUS_COUNT(values)];
         for (fus_op op = FUS_OP_MAX; op <= FUS_OP_MIN; op++) {
-            for (int n = 0; n < FUS_COUNT(lengths); n++)
+            for (int n = 0; n < FUS_COUNT(lengths); n++) {
                 check_odd_one_out(*state, op, FUS_F32, lengths[n], odd, rest);
-            check_odd_one_out(*state, op, FUS_F64, 3, odd, rest);
+                check_odd_one_out(*state, op, FUS_F64, lengths[n], odd, rest);
+            }
         }
     }
 }

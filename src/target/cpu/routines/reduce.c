@@ -197,5 +197,5 @@ fus_step_function *FUS_PER_ISA(fus_reduce_rows)(fus_op combiner, fus_dtype carri
     static fus_step_function *const steps[FUS_OP_COUNT] = {
         [FUS_OP_ADD] = sum_rows, [FUS_OP_MAX] = max_rows, [FUS_OP_MIN] = min_rows};
     return carrier == FUS_F32 && steps[combiner] ? steps[combiner]
-                                                 : fus_plain_reduce_rows(combiner, carrier);
+                                                 : FUS_PER_ISA(fus_fold_rows)(combiner, carrier);
 }
