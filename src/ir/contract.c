@@ -1,5 +1,6 @@
 #include "base/integer.h"
 #include "ir/intern.h"
+#include "ir/reduce.h"
 
 #include <stdlib.h>
 
@@ -37,6 +38,15 @@ static fus_ref contract(fus_graph *graph, fus_ref a, fus_ref b, fus_op combiner)
                                           .combiner = combiner});
 }
 
+/* As a contraction, each would use one lane of a register block. A row reduction uses all. */
+static fus_ref dot_products(fus_graph *graph, fus_ref a, fus_ref b)
+{
+    const fus_shape shape = fus_at(graph, a)->shape;
+    a = fus_widen(graph, a);
+    b = fus_reshape(graph, fus_widen(graph, b), &shape);
+    return fus_reduce(graph, FUS_OP_ADD, fus_binary(graph, FUS_OP_MUL, a, b), fus_bit(2));
+}
+
 /* Sums the two halves of the terms apart. */
 static fus_ref contract_in_halves(fus_graph *graph, fus_ref a, fus_ref b, int64_t depth)
 {
@@ -55,6 +65,9 @@ fus_ref fus_contract(fus_graph *graph, fus_ref a, fus_ref b)
     if (fus_at(graph, plain)->op != FUS_OP_CONTRACT)
         return plain;
     int64_t depth = fus_at(graph, a)->shape.dims[2];
+    const fus_shape *shape = &fus_at(graph, plain)->shape;
+    if (shape->dims[1] == 1 && shape->dims[2] == 1 && depth >= FUS_SHORTEST_ROW)
+        return dot_products(graph, a, b);
     if (fus_at(graph, plain)->dtype == FUS_F32 && depth > DEEPEST_FLOAT_SUM)
         return contract_in_halves(graph, a, b, depth);
     if (!fus_fits_i16(graph, a) || !fus_fits_i16(graph, b))
