@@ -83,6 +83,8 @@ fus_ref fus_scatter(fus_graph *graph, fus_ref base, fus_ref index, fus_ref updat
 
 /* Reductions. A narrow dtype is accumulated in its carrier and narrowed once. */
 
+/* The scalar that the combiner leaves any value unchanged by. */
+fus_ref fus_identity(fus_graph *graph, fus_op combiner, fus_dtype dtype);
 /* Reduced axes keep size 1. Over no elements, the result is the combiner's identity. */
 fus_ref fus_reduce(fus_graph *graph, fus_op combiner, fus_ref x, fus_axes axes);
 /* Inclusive, in order. */

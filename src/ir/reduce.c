@@ -18,7 +18,7 @@ bool fus_is_row_reduction(const fus_graph *graph, const fus_node *reduce)
 }
 
 /* A narrow integer has its own extremes, which are not its carrier's narrowed. */
-static fus_ref identity(fus_graph *graph, fus_op combiner, fus_dtype dtype)
+fus_ref fus_identity(fus_graph *graph, fus_op combiner, fus_dtype dtype)
 {
     fus_dtype wide = fus_is(dtype, FUS_FLOAT) ? fus_carrier(dtype) : dtype;
     return fus_cast(graph, fus_scalar_bits(graph, wide, fus_identity_bits(combiner, wide)), dtype);
@@ -50,7 +50,7 @@ static fus_ref reduce_chunks(fus_graph *graph, fus_op combiner, fus_ref x, int a
     view.moves[axis].step = CHUNK;
     FUS_EACH_BIT (a, inner)
         totals.dims[a] = 1;
-    x = fus_view_of(graph, x, &chunks, &view, identity(graph, combiner, source.dtype));
+    x = fus_view_of(graph, x, &chunks, &view, fus_identity(graph, combiner, source.dtype));
     return fus_reshape(graph, add_reduce(graph, combiner, x, (inner | fus_bit(axis)) << 1),
                        &totals);
 }
@@ -107,7 +107,7 @@ fus_ref fus_reduce(fus_graph *graph, fus_op combiner, fus_ref x, fus_axes axes)
     if (!without_unit_axes(graph, x, axes))
         return x;
     if (fus_elements(&source.shape) == 0)
-        return fus_broadcast(graph, identity(graph, combiner, source.dtype), &shape);
+        return fus_broadcast(graph, fus_identity(graph, combiner, source.dtype), &shape);
 
     x = fus_widen(graph, x);
     while (!fus_failed(graph) && (axes = without_unit_axes(graph, x, axes)))

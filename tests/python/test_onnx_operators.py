@@ -77,6 +77,7 @@ def test_agrees_with_onnx_runtime(op, operands, options):
     ("left", "right"),
     [
         ((3,), (3,)),
+        ((2, 1, 77), (2, 77, 1)),
         ((3,), (2, 3, 4)),
         ((2, 4, 3), (3,)),
         ((2, 4, 3), (1, 1, 3, 5)),
@@ -143,6 +144,23 @@ def test_nan_counts_wherever_it_stands():
     assert_array_equal(run_node("ReduceMax", b), [nan])
     assert_array_equal(run_node("ArgMin", b), [1])
     assert_array_equal(run_node("ArgMax", floats(nan, 9, nan), select_last_index=1), [2])
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "u1"])
+def test_top_k_of_long_rows_is_that_of_a_stable_sort(dtype, largest):
+    """Each row draws on a few neighbouring values, so that ties and extremes are everywhere."""
+    values = [0, 1, 2, 254, 255] if dtype == "u1" else [-inf, -2, -1, -0.0, 0, 1, inf, nan, -nan]
+    ranks = np.unique(values, return_inverse=True)[1]
+    random = np.random.default_rng(0)
+    rare = random.integers(len(values), size=(len(values), 1001))
+    picks = np.where(random.random(rare.shape) < 0.01, rare, np.arange(len(values))[:, None])
+    picks[-1, :-1] = picks[-1, 0]
+    x = np.array(values, dtype)[picks]
+    expected = np.argsort(-ranks[picks] if largest else ranks[picks], kind="stable")[:, :7]
+    found, positions = run_node("TopK", x, [7], largest=largest, outputs=["a", "b"])
+    assert_array_equal(positions, expected)
+    assert_array_equal(found, np.take_along_axis(x, expected, 1))
 
 
 def test_infinite_rows():

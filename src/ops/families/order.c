@@ -23,6 +23,70 @@ static fus_ref lower_cumulative(fus_graph *graph, fus_lowering *node)
     return is_reversed ? fus_flip(graph, x, axis) : x;
 }
 
+/* Integers in the order that fus_argsort gives x. Unlike floats, they have an exact reverse. */
+static fus_ref integer_keys(fus_graph *graph, fus_ref x)
+{
+    x = fus_widen(graph, x);
+    if (!fus_is(fus_type_of(graph, x), FUS_FLOAT))
+        return x;
+    fus_dtype dtype = fus_type_of(graph, x) == FUS_F64 ? FUS_I64 : FUS_I32;
+    fus_ref size = fus_bitcast(graph, fus_unary(graph, FUS_OP_ABS, x), dtype);
+    fus_ref keys = fus_select(graph, fus_with(graph, x, FUS_OP_LT, 0),
+                              fus_unary(graph, FUS_OP_NEG, size), size);
+    return fus_select(graph, fus_is_nan(graph, x), fus_identity(graph, FUS_OP_MIN, dtype), keys);
+}
+
+/* In each row of a matrix, the positions of the `count` lowest keys, lowest and earliest first. */
+static fus_ref lowest_by_sorting(fus_graph *graph, fus_ref keys, int64_t count)
+{
+    return fus_slice(graph, fus_argsort(graph, keys), 1, 0, 1, count);
+}
+
+/* The same. They all lie in the `count` chunks with the lowest minima, so only those are sorted. */
+static fus_ref lowest_by_chunks(fus_graph *graph, fus_ref keys, int64_t count, int64_t width)
+{
+    int64_t rows = fus_extent_of(graph, keys, 0), extent = fus_extent_of(graph, keys, 1);
+    int64_t chunk_count = fus_ceil_div(extent, width);
+    keys = fus_pad(graph, keys, (int64_t[]){0, 0}, (int64_t[]){0, chunk_count * width - extent},
+                   fus_identity(graph, FUS_OP_MIN, fus_type_of(graph, keys)));
+    fus_ref chunks = fus_reshape(graph, keys, &(fus_shape){3, {rows, chunk_count, width}});
+    fus_ref minima = fus_join_axes(graph, fus_reduce(graph, FUS_OP_MIN, chunks, fus_bit(2)), 1, 3);
+
+    fus_ref chosen = lowest_by_sorting(graph, minima, count);
+    chosen =
+        fus_gather(graph, chosen, fus_argsort(graph, chosen), 1); /* So that ties keep order. */
+    fus_ref starts = fus_with_int(graph, fus_align(graph, chosen, 0, 3), FUS_OP_MUL, width);
+    fus_ref candidates =
+        fus_join_axes(graph, fus_add(graph, starts, fus_positions(graph, width, 2, 3)), 1, 3);
+    fus_ref best = lowest_by_sorting(graph, fus_gather(graph, keys, candidates, 1), count);
+    return fus_gather(graph, candidates, best, 1);
+}
+
+/* The same for a tensor of any rank, along its last axis. */
+static fus_ref lowest_positions(fus_graph *graph, fus_ref keys, int64_t count)
+{
+    enum { LEAST_SAVING = 2 };
+    if (fus_failed(graph))
+        return FUS_NO_REF;
+    fus_shape shape = fus_shape_of(graph, keys);
+    int last = shape.rank - 1;
+    int64_t extent = shape.dims[last];
+    int64_t rows = fus_volume(&shape, fus_axis_range(0, last));
+    shape.dims[last] = count;
+    if (fus_elements(&shape) == 0)
+        return fus_filled(graph, FUS_I64, &shape, 0);
+
+    /* About as many chunks as candidates makes the two sorts shortest. */
+    int64_t width = 1;
+    while (2 * width * width * count <= extent)
+        width *= 2;
+    keys = fus_reshape(graph, keys, &(fus_shape){2, {rows, extent}});
+    fus_ref best = LEAST_SAVING * (extent / width + count * width) <= extent
+                       ? lowest_by_chunks(graph, keys, count, width)
+                       : lowest_by_sorting(graph, keys, count);
+    return fus_reshape(graph, best, &shape);
+}
+
 static fus_ref lower_top_k(fus_graph *graph, fus_lowering *node)
 {
     fus_ref x = fus_operand(node, 0);
@@ -37,10 +101,10 @@ static fus_ref lower_top_k(fus_graph *graph, fus_lowering *node)
         return FUS_NO_REF;
 
     int last = fus_rank_of(graph, x) - 1;
-    fus_ref rows = fus_swap_axes(graph, x, axis, last);
-    fus_ref order = fus_flag(node, "largest", true) ? fus_argsort_downward(graph, rows)
-                                                    : fus_argsort(graph, rows);
-    fus_ref best = fus_swap_axes(graph, fus_slice(graph, order, last, 0, 1, count), axis, last);
+    fus_ref keys = integer_keys(graph, fus_swap_axes(graph, x, axis, last));
+    if (fus_flag(node, "largest", true))
+        keys = fus_not(graph, keys);
+    fus_ref best = fus_swap_axes(graph, lowest_positions(graph, keys, count), axis, last);
     fus_set_result(node, 1, best);
     return fus_take_along(graph, x, best, axis);
 }
