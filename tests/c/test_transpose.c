@@ -33,7 +33,7 @@ static void words_move_at_every_size(void **state)
 
 static void every_width_of_element_moves(void **state)
 {
-    static const int sizes[] = {1, 2, 7, 16, 33, 64, 131};
+    static const int sizes[] = {1, 2, 7, 8, 15, 16, 17, 33, 64, 131};
     for (size_t bytes = 1; bytes <= 8; bytes *= 2)
         for (int r = 0; r < FUS_COUNT(sizes); r++)
             for (int c = 0; c < FUS_COUNT(sizes); c++)
