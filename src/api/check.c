@@ -1,6 +1,7 @@
 #include "api/check.h"
 
 #include "api/context.h"
+#include "base/quota.h"
 
 typedef struct {
     const fus_plan *plan;
@@ -22,6 +23,20 @@ static void build_probe(const fus_graph *graph, fus_graph *probe)
             FUS_PUSH(probe->arena, probe->outputs, (fus_ref){i});
 }
 
+/* The inputs, the probe's outputs and the plan's are all in memory at once. */
+static double bytes_held(const fus_graph *graph, const fus_graph *probe)
+{
+    double bytes = 0;
+    for (uint32_t i = 0; i < graph->nodes.count; i++)
+        if (graph->nodes.items[i].op == FUS_OP_INPUT)
+            bytes += (double)fus_node_bytes(&graph->nodes.items[i]);
+    for (uint32_t i = 0; i < graph->outputs.count; i++)
+        bytes += (double)fus_node_bytes(fus_at(graph, graph->outputs.items[i]));
+    for (uint32_t i = 0; i < probe->outputs.count; i++)
+        bytes += (double)fus_node_bytes(fus_at(probe, probe->outputs.items[i]));
+    return bytes;
+}
+
 static void **allocate_outputs(const fus_graph *graph, fus_arena *arena)
 {
     void **outputs = FUS_NEW(arena, void *, graph->outputs.count);
@@ -36,6 +51,8 @@ static fus_status run_probe(checking *check, const void **values, fus_error *err
 {
     fus_plan *probe = check->probe;
     build_probe(&check->plan->graph, &probe->graph);
+    FUS_TRY(fus_check_fit("the tensors to check", bytes_held(&check->plan->graph, &probe->graph),
+                          error));
     FUS_TRY(fus_plan_compile(probe, error));
     FUS_TRY(fus_plan_build(probe, error));
     if (probe->is_interpreted || check->plan->is_interpreted)

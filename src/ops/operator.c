@@ -19,7 +19,7 @@
     X(quantize,   "Quantisation")            \
     X(mlir_tensor, "MLIR's tensors")         \
     X(mlir_linalg, "MLIR's loop nests")      \
-    X(mlir_hfusion, "HFusion's tensor operators") \
+    X(mlir_hfusion, "Domain `hfusion`: reductions") \
     X(einsum,     "Einstein summation")      \
     X(loss,       "Losses")                  \
     X(cann,       "Domain `cann`: sums, copies and scale words") \

@@ -9,7 +9,7 @@ void fus_bind_operator(fus_program *program, fus_call *node)
 {
     const char *dot = *node->domain ? "." : "";
     const fus_operator *row = fus_find_operator(node->domain, node->op, node->opset);
-    if (!row) {
+    if (!row || (strcmp(node->domain, FUS_MLIR_DOMAIN) == 0 && !node->source_op)) {
         fus_lacks(program, "operator %s%s%s", node->domain, dot, node->op);
         return;
     }

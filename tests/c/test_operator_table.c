@@ -46,12 +46,17 @@ static void write_attributes(fus_writer *page, const fus_operator *row)
     }
 }
 
+static bool is_public(const fus_operator *row)
+{
+    return !row->domain || strcmp(row->domain, FUS_MLIR_DOMAIN) != 0;
+}
+
 static void write_family(fus_writer *page, const fus_family *family)
 {
     fus_write(page, "\n### %s\n\n", family->title);
     fus_line(page, "| Operator | From opset | T | Inputs | Attributes |");
     fus_line(page, "|---|---|---|---|---|");
-    for (const fus_operator *row = family->rows; row->name; row++) {
+    for (const fus_operator *row = family->rows; row->name && is_public(row); row++) {
         fus_write(page, "| %s | %d | %s | ", row->name, row->since,
                   dtypes_text(page->arena, row->dtypes));
         write_inputs(page, row->inputs);
@@ -76,7 +81,7 @@ static void the_manual_lists_every_row(void **state)
     fus_writer page = {.arena = &arena};
     fus_line(&page, "%.*s%s", (int)(table - manual), manual, marker);
     for (const fus_family *family = fus_families; family->title; family++)
-        if (!family->rows->domain || strcmp(family->rows->domain, FUS_MLIR_DOMAIN) != 0)
+        if (is_public(family->rows))
             write_family(&page, family);
     expect_file(fus_text(&page), path);
     fus_arena_release(&arena);

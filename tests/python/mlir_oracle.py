@@ -67,12 +67,16 @@ def workshop():
     """A folder with the runtime library and the transforms, which lasts as long as the process."""
     folder = tempfile.TemporaryDirectory()
     Path(folder.name, "transforms.mlir").write_text(TRANSFORMS)
-    subprocess.run(["cc", "-O1", "-shared", "-fPIC", RUNTIME, "-o", "runtime.so"], cwd=folder.name, check=True)
+    subprocess.run(
+        ["cc", "-O1", "-shared", "-fPIC", RUNTIME, "-o", "runtime.so"], cwd=folder.name, check=True
+    )
     return folder
 
 
 def tool(name, *arguments, data):
-    result = subprocess.run([TOOLS / name, *arguments], input=data, capture_output=True, timeout=300)
+    result = subprocess.run(
+        [TOOLS / name, *arguments], input=data, capture_output=True, timeout=300
+    )
     if result.returncode != 0:
         raise Unrunnable(result.stderr.decode(errors="replace").strip() or f"{name} died")
     return result.stdout
@@ -86,13 +90,16 @@ def with_zeros_for_empty(text):
         constant = f"{name}_zero = arith.constant {zero} : {element}"
         return f"{constant}\n{name} = {splat} : tensor<{shape}{element}>"
 
-    empty = r"(%[\w.]+) *= *tensor\.empty *\(([^)]*)\) *(?:{[^}]*})? *: *tensor<((?:[\d?]+ *x *)*)(\w+)>"
+    declared = r"tensor<((?:[\d?]+ *x *)*)(\w+)>"
+    empty = r"(%[\w.]+) *= *tensor\.empty *\(([^)]*)\) *(?:{[^}]*})? *: *" + declared
     return re.sub(empty, zeros, re.sub(r"%(\d)", r"%v\1", text))
 
 
 def signature(text):
     """The name, argument types and result types of the first function."""
-    generic = tool("mlir-opt", "--allow-unregistered-dialect", "--mlir-print-op-generic", data=text.encode())
+    generic = tool(
+        "mlir-opt", "--allow-unregistered-dialect", "--mlir-print-op-generic", data=text.encode()
+    )
     pattern = r'function_type = \((.*?)\) -> \(?(.*?)\)?, (?:res_attrs.*?)?sym_name = "(.*?)"'
     arguments, results, name = re.search(pattern, generic.decode()).groups()
     return name, arguments.split(", ") if arguments else [], results.split(", ")
@@ -119,7 +126,9 @@ def driver(entry, arguments, results, inputs, outputs):
         layout, allocation, reading = transfer(f"a{i}", "read", 0, declared, array)
         lines += allocation + reading
         if declared.startswith("tensor"):
-            lines.append(f"%t{i} = bufferization.to_tensor %a{i}_buffer restrict : memref<{layout}>")
+            lines.append(
+                f"%t{i} = bufferization.to_tensor %a{i}_buffer restrict : memref<{layout}>"
+            )
             lines.append(f"%a{i} = tensor.cast %t{i} : tensor<{layout}> to {declared}")
         else:
             lines.append(f"%a{i} = memref.load %a{i}_buffer[] : memref<{layout}>")
@@ -161,15 +170,27 @@ def run_mlir(text, inputs, like):
     source = text + driver(*signature(text), inputs, like)
     passes = PASSES.format(transforms=folder / "transforms.mlir").split()
     passes = [word.replace(",", " ") for word in passes]
+    if re.search(r"math\.(expm1|log1p)", text):  # Else they become exp(x) - 1 and log(1 + x).
+        passes.insert(passes.index("--convert-math-to-llvm"), "--convert-math-to-libm")
     lowered = folder / "lowered.mlir"
-    lowered.write_bytes(tool("mlir-opt", "--allow-unregistered-dialect", *passes, data=source.encode()))
+    lowered.write_bytes(
+        tool("mlir-opt", "--allow-unregistered-dialect", *passes, data=source.encode())
+    )
     # On a pipe, one read or write could come up short.
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as taken:
         given.write(b"".join(array.tobytes() for array in inputs))
         given.seek(0)
-        command = [TOOLS / "mlir-cpu-runner", lowered, "-e", "oracle_main", "--entry-point-result=void"]
+        command = [
+            TOOLS / "mlir-cpu-runner",
+            lowered,
+            "-e",
+            "oracle_main",
+            "--entry-point-result=void",
+        ]
         command.append(f"--shared-libs={folder / 'runtime.so'}")
-        result = subprocess.run(command, stdin=given, stdout=taken, stderr=subprocess.PIPE, timeout=300)
+        result = subprocess.run(
+            command, stdin=given, stdout=taken, stderr=subprocess.PIPE, timeout=300
+        )
         taken.seek(0)
         written = taken.read()
     assert result.returncode != SHAPES_DIFFER, text
@@ -179,7 +200,9 @@ def run_mlir(text, inputs, like):
     raw = [written[start : start + a.nbytes] for start, a in zip(starts, like, strict=False)]
     # Only the lowest bit of an i1 in memory has a meaning.
     return [
-        (np.frombuffer(data, "u1") & 1 == 1 if a.dtype == bool else np.frombuffer(data, a.dtype)).reshape(a.shape)
+        (
+            np.frombuffer(data, "u1") & 1 == 1 if a.dtype == bool else np.frombuffer(data, a.dtype)
+        ).reshape(a.shape)
         for data, a in zip(raw, like, strict=True)
     ]
 
@@ -226,7 +249,9 @@ def agree(ours, theirs, text):
         return np.array_equal(ours, theirs, equal_nan=True)
     scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
     places = 2 if epsilon > 1e-4 else 64
-    slack = places * epsilon * scale if re.search(r"reduc|matmul|vec|mmt|conv|dot|pool", text) else 0
+    slack = (
+        places * epsilon * scale if re.search(r"reduc|matmul|vec|mmt|conv|dot|pool", text) else 0
+    )
     return np.allclose(ours, theirs, rtol=places * epsilon, atol=slack, equal_nan=True)
 
 
@@ -246,7 +271,9 @@ def compare(text):
 
 def largest_tensor(text):
     shapes = re.findall(r"tensor<((?:[\d?]+ *x *)*)", text)
-    return max((math.prod(map(int, re.findall(r"\d+", s.replace("?", "16")))) for s in shapes), default=1)
+    return max(
+        (math.prod(map(int, re.findall(r"\d+", s.replace("?", "16")))) for s in shapes), default=1
+    )
 
 
 def judge_file(path):

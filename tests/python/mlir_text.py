@@ -28,7 +28,7 @@ def type_of(array):
 
 
 def program(body, inputs, results):
-    """In `body`, the inputs are %a, %b, ... of types A, B, ..., and the results %r of types R, S."""
+    """`body` has inputs %a, %b, ... of types !A, !B, ..., and gives %r of types !R and !S."""
     aliases = [*zip("ABCDE", inputs, strict=False), *zip("RS", results, strict=False)]
     arguments = ", ".join(f"%{name.lower()}: !{name}" for name in "ABCDE"[: len(inputs)])
     types = ", ".join(f"!{name}" for name in "RS"[: len(results)])

@@ -4,9 +4,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from mlir_text import expect, program, run
 
 import fusile
+from mlir_text import expect, program, run
 
 NAN, INF = np.nan, np.inf
 ONE_TO_ONE = "ins(%a : !A) outs(%b : !B) -> !R"
@@ -97,7 +97,9 @@ def test_atomic_store(kind, expected):
 
 
 def test_other_atomics_return_the_old_contents():
-    expect("%r = hfusion.atomic_rmw ins(%a : !A) outs(%b : !B) atomic_kind = <add> -> !R", [I, J], J)
+    expect(
+        "%r = hfusion.atomic_rmw ins(%a : !A) outs(%b : !B) atomic_kind = <add> -> !R", [I, J], J
+    )
     expect(f"%r = hfusion.atomic_cas {TWO_TO_ONE}", [J, I, J], J)
     body = "%r = hfusion.atomic_xchg ins(%a : !A) outs(%b : !B) mask(%c : !C) -> !R"
     expect(body, [I, J, I > 0], J)
@@ -107,7 +109,9 @@ def test_functions_with_a_syntax_of_their_own():
     for name in ("isnan", "isinf", "isfinite"):
         expect(f"%r = hfusion.{name} %a : !A -> !R", [SPECIAL], getattr(np, name)(SPECIAL))
     for dtype in (bool, "i1"):
-        expect('%r = "hfusion.signbit"(%a) : (!A) -> !R', [SPECIAL], np.signbit(SPECIAL).astype(dtype))
+        expect(
+            '%r = "hfusion.signbit"(%a) : (!A) -> !R', [SPECIAL], np.signbit(SPECIAL).astype(dtype)
+        )
     expect("%r = hfusion.nextafter %a, %b : !A, !B -> !R", [X, Y], np.nextafter(X, Y))
     norm = np.hypot(np.hypot(X, Y), Z)
     expect("%r = hfusion.hypot %a, %b, %c : !A, !B, !C -> !R", [X, Y, Z], norm, tolerance=1e-6)
@@ -168,7 +172,9 @@ def test_scans(name, attributes, x, function, axis, reverse):
 
 def test_cumsum_widens_before_it_adds():
     x = np.full(5, 2**31 - 1, "i4")
-    expect("%r = hfusion.cumsum %a : !A cum_dims = [0] reverse = false -> !R", [x], x.cumsum(0, "i8"))
+    expect(
+        "%r = hfusion.cumsum %a : !A cum_dims = [0] reverse = false -> !R", [x], x.cumsum(0, "i8")
+    )
 
 
 @pytest.mark.parametrize("descending", [False, True])
@@ -267,7 +273,9 @@ def test_matmul_mx(number, dtype):
     expected = start + (a.astype(float) * left) @ (b.astype(float) * right.T)
     formats = f"{{lhsFormat = {number} : i32, rhsFormat = {number} : i32}}" if number else ""
     data = [a.view("i1"), b.view("i1")] if number else [a, b]
-    body = f"%r = hfusion.matmul_mx {formats} ins(%a, %b, %c, %d : !A, !B, !C, !D) outs(%e : !E) -> !R"
+    body = (
+        f"%r = hfusion.matmul_mx {formats} ins(%a, %b, %c, %d : !A, !B, !C, !D) outs(%e : !E) -> !R"
+    )
     inputs = [*data, *(s.view("i1") for s in scales), start]
     expect(body, inputs, expected.astype("f4"), tolerance=1e-6)
 

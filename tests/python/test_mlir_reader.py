@@ -2,13 +2,13 @@
 
 import json
 
-import mlir_corpus
-import mlir_oracle
 import numpy as np
 import pytest
-from mlir_text import run
 
 import fusile
+import mlir_corpus
+import mlir_oracle
+from mlir_text import run
 
 needs_corpus = pytest.mark.skipif(
     not mlir_corpus.programs(), reason=f"needs the HFusion corpus in {mlir_corpus.CORPUS}"
@@ -82,7 +82,12 @@ def test_how_a_file_is_laid_out_changes_nothing(saved, text, name):
             "3:29",
             "found 1 items, expected 2",
         ),
-        ("arith.negf %x", "arith.constant 256 : i8 //", "3:23", "found 256, expected a value of type i8"),
+        (
+            "arith.negf %x",
+            "arith.constant 256 : i8 //",
+            "3:23",
+            "found 256, expected a value of type i8",
+        ),
         ("}\n", "", "4:30", "found the end of the file, expected '}'"),
     ],
 )
@@ -118,8 +123,8 @@ def test_one_message_lists_all_that_is_out_of_scope(cli, saved):
     func.func @unused() { gpu.barrier }"""
     first_line = cli("run", saved(text), status=3).stderr.splitlines()[0]
     assert first_line.endswith(
-        ":1:14: Fusile does not support type memref, operator hfusion.gather_load, operator scf.for,"
-        " operator memref.load, calling @g, which has no body"
+        ":1:14: Fusile does not support type memref, operator hfusion.gather_load,"
+        " operator scf.for, operator memref.load, calling @g, which has no body"
     )
 
 
@@ -138,7 +143,9 @@ def constant(name, value, attributes="", line=""):
         (NEGATE.replace("?x", "4294967296x" * 2), r"more than 2\^56 elements"),
         (constant("f", 1, line="call @f() : () -> i32"), "recursion"),
         (
-            "".join(constant(f"f{i}", 1, line=f"call @f{i + 1}() : () -> i32\n" * 2) for i in range(40))
+            "".join(
+                constant(f"f{i}", 1, line=f"call @f{i + 1}() : () -> i32\n" * 2) for i in range(40)
+            )
             + constant("f40", 1),
             "more than 200000 operators",
         ),
@@ -152,7 +159,9 @@ def test_limits(text, limit):
 
 def test_the_entry():
     calls_b = "call @b() : () -> i32"
-    text = constant("a", 1) + constant("b", 2, "hacc.entry") + constant("c", 3, "hacc.entry", calls_b)
+    text = (
+        constant("a", 1) + constant("b", 2, "hacc.entry") + constant("c", 3, "hacc.entry", calls_b)
+    )
     assert run(text) == [3]
     assert run(text, entry="b") == [2]
     assert run(text.replace("hacc.entry", "")) == [1]
@@ -287,7 +296,9 @@ def test_the_kinds_that_upstream_asserts(cli):
 def test_a_seeded_part_of_the_corpus(cli_path):
     sample = mlir_corpus.programs(40)
     paths = [path for path in sample if mlir_oracle.largest_tensor(path.read_text()) < 10**5]
-    counts = mlir_corpus.tally("check", lambda path: mlir_corpus.check(cli_path, path), paths, False)
+    counts = mlir_corpus.tally(
+        "check", lambda path: mlir_corpus.check(cli_path, path), paths, False
+    )
     assert not counts.keys() & mlir_corpus.FAULTS
     assert counts[mlir_corpus.PASSED] >= 0.8 * len(paths)
     if mlir_oracle.is_installed():

@@ -2,12 +2,12 @@
 
 import re
 
-import mlir_oracle
 import numpy as np
 import pytest
-from mlir_text import expect
 
 import fusile
+import mlir_oracle
+from mlir_text import expect
 
 needs_mlir = pytest.mark.skipif(not mlir_oracle.is_installed(), reason="needs mlir-19-tools")
 
@@ -46,7 +46,9 @@ def named(op, *shapes, attributes="", element="f32", narrow=None, extra=""):
     names = ", ".join(f"%x{i}" for i in range(len(inputs)))
     arguments = ", ".join(f"%x{i}: {declared}" for i, declared in enumerate(inputs))
     operands = f"ins({names} : {', '.join(inputs)}) outs(%o : {output})"
-    return function(f"{arguments}, %o: {output}", f"%r = linalg.{op} {attributes} {operands} -> {output}")
+    return function(
+        f"{arguments}, %o: {output}", f"%r = linalg.{op} {attributes} {operands} -> {output}"
+    )
 
 
 def generic(maps, loops, inputs, output, body):
@@ -95,7 +97,9 @@ PROGRAMS = {
         "atan2 copysign powf",
     ),
     "integer math": family("i32", "math", "absi ctlz cttz ctpop", "ipowi"),
-    "cmpf": comparisons("cmpf", "f32", "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true"),
+    "cmpf": comparisons(
+        "cmpf", "f32", "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true"
+    ),
     "cmpi": comparisons("cmpi", "i16", "eq ne slt sle sgt sge ult ule ugt uge"),
     "scalar casts and literals": function(
         "%a: f32, %b: i8",
@@ -119,7 +123,9 @@ PROGRAMS = {
     "integer reductions": reductions(
         "i8", "addi muli maxsi minsi maxui minui andi ori xori", "arith.subi %a, %b"
     ),
-    "bit reductions": reductions("i1", "addi muli maxsi minsi maxui minui xori", "arith.andi %a, %b"),
+    "bit reductions": reductions(
+        "i1", "addi muli maxsi minsi maxui minui xori", "arith.andi %a, %b"
+    ),
     "map": function(
         "%a: tensor<?x3xf32>, %o: tensor<?x3xf32>",
         "%r = linalg.map { arith.subf } ins(%a, %o : tensor<?x3xf32>, tensor<?x3xf32>)"
@@ -175,7 +181,9 @@ PROGRAMS = {
     "grouped convolution": named(
         "conv_2d_ngchw_fgchw", "1x2x3x7x8", "4x2x3x3x2", "1x2x4x3x6", attributes=WINDOW
     ),
-    "depthwise": named("depthwise_conv_2d_nchw_chw", "2x3x7x8", "3x3x2", "2x3x3x6", attributes=WINDOW),
+    "depthwise": named(
+        "depthwise_conv_2d_nchw_chw", "2x3x7x8", "3x3x2", "2x3x3x6", attributes=WINDOW
+    ),
     "pool": named("pooling_nchw_max", "2x3x7x8", "3x2", "2x3x3x6", attributes=WINDOW),
     "slices": function(
         "%a: tensor<9x8x7xf32>, %b: tensor<3x2xf32>, %i: index, %x: f32",

@@ -151,21 +151,15 @@ static int any_rank(mlir_converter *converter)
 static void convert_reduce_with_index(mlir_converter *converter)
 {
     int kind = mlir_enumerator(converter, "reduce_kind", "reduce_with_index_kind", MLIR_REQUIRED);
-    bool is_max =
-        kind == FUS_REDUCE_WITH_INDEX_KIND_MAX || kind == FUS_REDUCE_WITH_INDEX_KIND_MAXUI;
-    bool is_unsigned = kind == FUS_REDUCE_WITH_INDEX_KIND_MINUI ||
-                       kind == FUS_REDUCE_WITH_INDEX_KIND_MAXUI ||
-                       mlir_integer(converter, "unsigned_src", false);
     bool has_indices = mlir_operand_count(converter) > 3;
     mlir_known start = mlir_known_operand(converter, 1 + has_indices);
-    fus_value_id value = MLIR_EMIT(converter, "mlir.reduce_with_index", mlir_operand(converter, 0),
-                                   start.id, mlir_operand(converter, 2 + has_indices),
-                                   optional_operand(converter, 1, has_indices));
+    fus_value_id value = MLIR_EMIT(
+        converter, "hfusion.reduce_with_index", mlir_operand(converter, 0), start.id,
+        mlir_operand(converter, 2 + has_indices), optional_operand(converter, 1, has_indices));
     fus_value_id index = mlir_another_output(converter);
     mlir_with_int(converter, "axis", mlir_axis(converter, "dimensions", any_rank(converter)));
-    mlir_with_text(
-        converter, "combiner",
-        fus_format(converter->arena, "%s%s", is_unsigned ? "u" : "", is_max ? "max" : "min"));
+    mlir_with_int(converter, "reduce_kind", kind);
+    pass_on(converter, "unsigned_src");
     mlir_with_int(converter, "has_start", !start.is_empty);
     pass_on(converter, "tie_break_left");
     mlir_set_result(converter, 0, value);

@@ -42,22 +42,35 @@ static fus_ref prepended(fus_graph *graph, fus_ref first, fus_ref x, int axis)
 
 static fus_ref lower_reduce_with_index(fus_graph *graph, fus_lowering *node)
 {
-    fus_combiner combiner = fus_combiner_attribute(node);
+    static const fus_combiner combiners[] = {
+        [FUS_REDUCE_WITH_INDEX_KIND_MIN] = {.op = FUS_OP_MIN},
+        [FUS_REDUCE_WITH_INDEX_KIND_MAX] = {.op = FUS_OP_MAX},
+        [FUS_REDUCE_WITH_INDEX_KIND_MINUI] = {FUS_OP_MIN, .is_unsigned = true},
+        [FUS_REDUCE_WITH_INDEX_KIND_MAXUI] = {FUS_OP_MAX, .is_unsigned = true},
+    };
+    fus_combiner combiner =
+        combiners[fus_enum_attribute(node, "reduce_kind", FUS_ENUM_REDUCE_WITH_INDEX_KIND, 0)];
+    combiner.is_unsigned |= fus_flag(node, "unsigned_src", false);
     fus_ref x = fus_operand(node, 0);
     int axis = fus_axis_attribute(node, x, 0);
     fus_shape shape = fus_shape_of(graph, x);
     fus_shape reduced = {0};
     fus_append_dims(graph, &reduced, &shape, 0, axis);
     fus_append_dims(graph, &reduced, &shape, axis + 1, shape.rank);
-    if (!fus_expect_shape(node, 1, &reduced) || !fus_expect_shape(node, 2, &reduced))
+    for (uint32_t slot = 1; slot <= 2; slot++)
+        if (fus_has_operand(node, slot))
+            fus_expect_shape(node, slot, &reduced);
+    if (fus_failed(graph))
         return FUS_NO_REF;
 
     bool has_indices = fus_has_operand(node, 3) && fus_expect_shape(node, 3, &shape);
     fus_ref indices = has_indices ? fus_operand(node, 3)
                                   : fus_positions(graph, shape.dims[axis], axis, shape.rank);
-    bool has_start = fus_flag(node, "has_start", true);
+    bool has_start = fus_has_operand(node, 1) && fus_flag(node, "has_start", true);
     if (has_start) {
-        fus_ref start = fus_cast(graph, fus_operand(node, 2), fus_type_of(graph, indices));
+        fus_ref start = fus_has_operand(node, 2) ? fus_operand(node, 2)
+                                                 : fus_filled(graph, FUS_I64, &reduced, 0);
+        start = fus_cast(graph, start, fus_type_of(graph, indices));
         indices = prepended(graph, start, fus_broadcast(graph, indices, &shape), axis);
         x = prepended(graph, fus_operand(node, 1), x, axis);
     }
@@ -284,14 +297,19 @@ static fus_ref lower_matmul_mx(fus_graph *graph, fus_lowering *node)
 #define MASK {"mask", FUS_INTS | FUS_ONLY(BOOL) | FUS_OPTIONAL}
 #define BYTES (FUS_ONLY(I8) | FUS_ONLY(U8))
 
-static const fus_slot with_integers[] = {{"Y", FUS_T}, {"integers", FUS_ONLY(I64)}, {0}};
+static const fus_slot with_integers[] = {
+    {"Y", FUS_T}, {"integers", FUS_ONLY(I64) | FUS_OPTIONAL}, {0}};
 static const fus_slot integers[] = {{"Y", FUS_ONLY(I64)}, {0}};
 
 const fus_operator fus_mlir_hfusion_operators[] = {
-    HFUSION(reduce_with_index, FUS_ALL_DTYPES,
-            FUS_SLOTS(SOURCE, {"value", FUS_T}, {"index", FUS_INTS},
-                      {"indices", FUS_INTS | FUS_OPTIONAL}),
-            with_integers, .required = "axis combiner", .attributes = "has_start tie_break_left"),
+    /* This one checks everything itself, so that the builder may use it. */
+    {"reduce_with_index", 1, FUS_ALL_DTYPES,
+     FUS_SLOTS(SOURCE, {"start", FUS_T | FUS_OPTIONAL}, {"start_index", FUS_INTS | FUS_OPTIONAL},
+               {"indices", FUS_INTS | FUS_OPTIONAL}),
+     with_integers, .required = "axis reduce_kind",
+     .attributes = "has_start tie_break_left unsigned_src", .domain = "hfusion",
+     .lower = lower_reduce_with_index},
+
     HFUSION(scan, FUS_ALL_DTYPES, fus_slots_x, .required = "axis combiner", .attributes = "reverse"),
     HFUSION(sort, FUS_ALL_DTYPES, fus_slots_x, with_integers, .attributes = "descending"),
     HFUSION(flip, FUS_ALL_DTYPES, fus_slots_x, .required = "axis"),
