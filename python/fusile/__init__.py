@@ -8,6 +8,7 @@ from fusile import _native, hfusion, ops
 from fusile._arrays import hifloat8
 from fusile._errors import Error, UnsupportedError
 from fusile._model import Model, Port, load
+from fusile._stats import stats
 
 __all__ = [
     "Error",
@@ -21,8 +22,3 @@ __all__ = [
     "stats",
 ]
 __version__ = _native.version
-
-
-def stats() -> dict[str, int]:
-    """Totals for this process: kernels_compiled, kernels_run, interpreted_ops and plans_built."""
-    return _native.stats()

@@ -1,6 +1,7 @@
 """Loading a model, and what it declares."""
 
 import os
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -57,6 +58,10 @@ def _encode(what: str, value: int | _Path) -> bytes:
     return text
 
 
+def encode_options(options: Mapping[str, int | _Path | None]) -> dict[bytes, bytes]:
+    return {name.encode(): _encode(name, v) for name, v in options.items() if v is not None}
+
+
 def load(
     path_or_bytes: _Path | bytes | bytearray | memoryview,
     *,
@@ -87,7 +92,7 @@ def load(
         "output_mode": output_mode,
         "flatten_mode": flatten_mode,
     }
-    settings = {name.encode(): _encode(name, v) for name, v in options.items() if v is not None}
+    settings = encode_options(options)
     if isinstance(path_or_bytes, str | os.PathLike):
         return Model(_encode("the path", path_or_bytes), True, settings)
     return Model(path_or_bytes, False, settings)

@@ -64,7 +64,7 @@ def _model(node: Node) -> Model:
         (name, dtype, fixed and np.frombuffer(fixed.data, fixed.dtype).reshape(fixed.shape))
         for name, dtype, fixed in node.inputs
     )
-    return Model(node._replace(inputs=inputs))
+    return Model((node._replace(inputs=inputs),), node.outputs, {})
 
 
 def run(

@@ -127,7 +127,9 @@ bool borrow_array(PyObject *array, PyObject *name, fus_tensor *tensor, array_loa
         else if (read_buffer(tensor, loan))
             return true;
     } else {
-        loan->capsule = PyObject_CallFunctionObjArgs(export_dlpack, name, array, NULL);
+        loan->capsule = PyCapsule_CheckExact(array)
+                            ? Py_NewRef(array)
+                            : PyObject_CallFunctionObjArgs(export_dlpack, name, array, NULL);
         const DLManagedTensor *managed =
             loan->capsule ? PyCapsule_GetPointer(loan->capsule, "dltensor") : NULL;
         if (!managed)

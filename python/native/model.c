@@ -13,7 +13,7 @@ typedef struct runner {
     struct runner *next;
     fus_context *context;
     fus_tensor *inputs, *outputs;
-    array_loan *loans;
+    array_loan *loans; /* Of the inputs, then of the outputs. */
 } runner;
 
 typedef struct {
@@ -43,7 +43,7 @@ static runner *new_runner(const model_object *owner)
     if (!self)
         return (runner *)PyErr_NoMemory();
     self->inputs = PyMem_Calloc(owner->input_count, sizeof *self->inputs);
-    self->loans = PyMem_Calloc(owner->input_count, sizeof *self->loans);
+    self->loans = PyMem_Calloc(owner->input_count + owner->output_count, sizeof *self->loans);
     self->outputs = PyMem_Calloc(owner->output_count, sizeof *self->outputs);
     fus_error error;
     if (!self->inputs || !self->loans || !self->outputs)
@@ -67,7 +67,7 @@ static runner *take_runner(model_object *self)
 
 static void return_runner(model_object *self, runner *taken)
 {
-    for (size_t i = 0; i < self->input_count; i++)
+    for (size_t i = 0; i < self->input_count + self->output_count; i++)
         end_loan(&taken->loans[i]);
     taken->next = self->idle;
     self->idle = taken;
@@ -157,6 +157,15 @@ static bool warn_once(model_object *self)
     return PyErr_WarnFormat(PyExc_RuntimeWarning, 1, "%s", warning) == 0;
 }
 
+static bool run_unlocked(const runner *call)
+{
+    fus_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    fus_status status = fus_run(call->context, call->inputs, call->outputs, &error);
+    PyEval_RestoreThread(thread);
+    return status == FUS_OK || raise_error(&error);
+}
+
 static PyObject *run(PyObject *object, PyObject *feed)
 {
     model_object *self = (model_object *)object;
@@ -164,17 +173,36 @@ static PyObject *run(PyObject *object, PyObject *feed)
     if (!call)
         return NULL;
     PyObject *results = NULL;
-    if (borrow_inputs(self, feed, call)) {
-        fus_error error;
-        PyThreadState *thread = PyEval_SaveThread();
-        fus_status status = fus_run(call->context, call->inputs, call->outputs, &error);
-        PyEval_RestoreThread(thread);
-        results = status == FUS_OK ? adopt_outputs(self, call->outputs) : raise_error(&error);
-    }
+    if (borrow_inputs(self, feed, call) && run_unlocked(call))
+        results = adopt_outputs(self, call->outputs);
     return_runner(self, call);
     if (results && !warn_once(self))
         Py_CLEAR(results);
     return results;
+}
+
+/* `arrays` is a tuple of every input, then every output. */
+static PyObject *run_into(PyObject *object, PyObject *arrays)
+{
+    model_object *self = (model_object *)object;
+    runner *call = take_runner(self);
+    if (!call)
+        return NULL;
+    const size_t inputs = self->input_count;
+    bool is_going = true;
+    for (size_t i = 0; is_going && i < inputs + self->output_count; i++) {
+        PyObject *array = PyTuple_GetItem(arrays, (Py_ssize_t)i);
+        PyObject *name = i < inputs ? PyTuple_GetItem(self->input_names, (Py_ssize_t)i)
+                                    : PyTuple_GetItem(self->output_names, (Py_ssize_t)(i - inputs));
+        fus_tensor *tensor = i < inputs ? &call->inputs[i] : &call->outputs[i - inputs];
+        is_going = array && borrow_array(array, name, tensor, &call->loans[i]);
+        if (i >= inputs && !tensor->data) /* It is empty; NULL would ask fus_run to allocate. */
+            tensor->data = tensor;
+    }
+    is_going = is_going && run_unlocked(call);
+    memset(call->outputs, 0, self->output_count * sizeof *call->outputs);
+    return_runner(self, call);
+    return is_going && warn_once(self) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *explain(PyObject *object, PyObject *feed)
@@ -251,15 +279,16 @@ static PyObject *output_ports(PyObject *object, PyObject *Py_UNUSED(arguments))
 
 /* Life cycle */
 
-/* `settings` is a dict from bytes to bytes. */
-static fus_status apply_settings(PyObject *settings, fus_options *options, fus_error *error)
+/* `settings` is a dict from bytes to bytes. The options are to be freed even after a failure. */
+static fus_status read_settings(PyObject *settings, fus_options **options, fus_error *error)
 {
+    FUS_TRY(fus_options_new(options, error));
     PyObject *name = NULL;
     PyObject *value = NULL;
     for (Py_ssize_t position = 0; PyDict_Next(settings, &position, &name, &value);) {
         if (!PyBytes_Check(name) || !PyBytes_Check(value))
             return fus_fail(error, FUS_INVALID, "use fusile.load to make a model");
-        FUS_TRY(fus_options_set(options, PyBytes_AsString(name), PyBytes_AsString(value), error));
+        FUS_TRY(fus_options_set(*options, PyBytes_AsString(name), PyBytes_AsString(value), error));
     }
     return FUS_OK;
 }
@@ -274,9 +303,7 @@ static bool load(model_object *self, PyObject *arguments)
     const char *path = is_path ? PyBytes_AsString(source.obj) : NULL;
     fus_error error;
     fus_options *options = NULL;
-    fus_status status = fus_options_new(&options, &error);
-    if (status == FUS_OK)
-        status = apply_settings(settings, options, &error);
+    fus_status status = read_settings(settings, &options, &error);
     if (status == FUS_OK) {
         PyThreadState *thread = PyEval_SaveThread();
         status = path ? fus_model_load(path, options, &self->model, &error)
@@ -291,11 +318,20 @@ static bool load(model_object *self, PyObject *arguments)
     return status == FUS_OK;
 }
 
-static bool build(model_object *self, PyObject *node)
+static bool build(model_object *self, PyObject *arguments)
 {
+    PyObject *nodes = NULL, *outputs = NULL, *settings = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!O!O!", &PyTuple_Type, &nodes, &PyTuple_Type, &outputs,
+                          &PyDict_Type, &settings))
+        return false;
     fus_error error;
-    fus_builder *builder = build_node(node);
-    if (builder && fus_builder_finish(builder, NULL, &self->model, &error) != FUS_OK)
+    fus_options *options = NULL;
+    fus_status status = read_settings(settings, &options, &error);
+    fus_builder *builder = status == FUS_OK ? build_nodes(nodes, outputs) : NULL;
+    if (builder)
+        status = fus_builder_finish(builder, options, &self->model, &error);
+    fus_options_free(options);
+    if (status != FUS_OK)
         raise_error(&error);
     return self->model;
 }
@@ -315,8 +351,8 @@ static PyObject *new_model(PyTypeObject *type, PyObject *arguments, PyObject *Py
 {
     PyObject *object = PyType_GenericAlloc(type, 0);
     model_object *self = (model_object *)object;
-    PyObject *node = PyTuple_Size(arguments) == 1 ? PyTuple_GetItem(arguments, 0) : NULL;
-    if (object && !((node ? build(self, node) : load(self, arguments)) && list_names(self)))
+    bool has_nodes = PyTuple_Size(arguments) > 0 && PyTuple_Check(PyTuple_GetItem(arguments, 0));
+    if (object && !((has_nodes ? build : load)(self, arguments) && list_names(self)))
         Py_CLEAR(object);
     return object;
 }
@@ -344,6 +380,7 @@ bool add_model_type(PyObject *module)
         {"explain", explain, METH_O,
          "explain($self, inputs, /)\n--\n\n"
          "Describes the kernels for such inputs, and the reason for each boundary."},
+        {"_run_into", run_into, METH_O, NULL},
         {"_input_ports", input_ports, METH_NOARGS, NULL},
         {"_output_ports", output_ports, METH_NOARGS, NULL},
         {0},

@@ -69,29 +69,40 @@ static bool add_attribute(fus_builder *builder, PyObject *pair)
 }
 
 /* Frees a builder that a Python exception has interrupted. */
-static fus_builder *unless_raised(fus_builder *builder)
+static void discard(fus_builder *builder)
 {
-    if (!PyErr_Occurred())
-        return builder;
     fus_model *model = NULL;
     (void)fus_builder_finish(builder, NULL, &model, NULL);
     fus_model_free(model);
-    return NULL;
 }
 
-static fus_builder *start_builder(PyObject *tuple, description *node)
+static bool add_node(fus_builder *builder, PyObject *tuple, description *node)
 {
-    fus_builder *builder = NULL;
-    fus_error error;
     if (!read_node(tuple, node))
-        return NULL;
-    if (fus_builder_new(FUS_NEWEST_OPSET, &builder, &error) != FUS_OK)
-        return (fus_builder *)raise_error(&error);
+        return false;
     fus_builder_node(builder, node->op, node->input_names, node->output_names);
     for (Py_ssize_t i = 0; i < PyTuple_Size(node->attributes); i++)
         if (!add_attribute(builder, PyTuple_GetItem(node->attributes, i)))
             break;
-    return unless_raised(builder);
+    return !PyErr_Occurred();
+}
+
+static fus_builder *new_builder(void)
+{
+    fus_builder *builder = NULL;
+    fus_error error;
+    if (fus_builder_new(FUS_NEWEST_OPSET, &builder, &error) != FUS_OK)
+        raise_error(&error);
+    return builder;
+}
+
+static fus_builder *start_builder(PyObject *tuple, description *node)
+{
+    fus_builder *builder = new_builder();
+    if (builder && add_node(builder, tuple, node))
+        return builder;
+    discard(builder);
+    return NULL;
 }
 
 static void add_constant(fus_builder *builder, const char *name, PyObject *array)
@@ -105,22 +116,37 @@ static void add_constant(fus_builder *builder, const char *name, PyObject *array
     Py_XDECREF(key);
 }
 
-fus_builder *build_node(PyObject *node)
+static bool declare_inputs(fus_builder *builder, const description *node)
 {
-    description parts;
-    fus_builder *builder = start_builder(node, &parts);
-    if (!builder)
-        return NULL;
-    for (int i = 0; parts.input_names[i] && !PyErr_Occurred(); i++) {
-        const fus_port port = {parts.input_names[i], parts.dtypes[i], .rank = FUS_UNKNOWN};
-        if (parts.constants[i] != Py_None)
-            add_constant(builder, port.name, parts.constants[i]);
-        else if (*port.name)
+    for (int i = 0; node->input_names[i] && !PyErr_Occurred(); i++) {
+        const fus_port port = {node->input_names[i], node->dtypes[i], .rank = FUS_UNKNOWN};
+        if (node->constants[i] != Py_None)
+            add_constant(builder, port.name, node->constants[i]);
+        else if (port.dtype != FUS_NO_DTYPE)
             fus_builder_input(builder, &port);
     }
-    for (int i = 0; parts.output_names[i]; i++)
-        fus_builder_output(builder, parts.output_names[i]);
-    return unless_raised(builder);
+    return !PyErr_Occurred();
+}
+
+fus_builder *build_nodes(PyObject *nodes, PyObject *outputs)
+{
+    fus_builder *builder = new_builder();
+    bool is_going = builder;
+    for (Py_ssize_t i = 0; is_going && i < PyTuple_Size(nodes); i++) {
+        description node;
+        is_going =
+            add_node(builder, PyTuple_GetItem(nodes, i), &node) && declare_inputs(builder, &node);
+    }
+    for (Py_ssize_t i = 0; is_going && i < PyTuple_Size(outputs); i++) {
+        const char *name = NULL;
+        is_going = PyArg_Parse(PyTuple_GetItem(outputs, i), "s", &name);
+        if (is_going)
+            fus_builder_output(builder, name);
+    }
+    if (is_going)
+        return builder;
+    discard(builder);
+    return NULL;
 }
 
 static PyObject *dtype_number(PyObject *Py_UNUSED(module), PyObject *arguments)

@@ -1,0 +1,128 @@
+"""Views, copies, and tensors made from nothing."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import torch
+
+from fusile._torch.rules.table import rule
+from fusile._torch.value import Number, Value, concatenate, positions
+
+# The result's own dtype and shape say all that there is to do.
+rule(
+    "_to_copy",
+    "alias",
+    "clone",
+    "expand",
+    "lift_fresh_copy",
+    "prims::convert_element_type",
+    "squeeze.dim",
+    "squeeze.dims",
+    "unsqueeze",
+    "view",
+)(lambda out, x, *_, **__: x)
+rule("copy")(lambda out, x, source, *_: source)
+
+rule("empty.memory_format", "empty_permuted", "empty_strided")(lambda out, *_, **__: out.like(0))
+rule("full", "full_like", "fill.Scalar")(lambda out, _, number, **__: out.like(number))
+rule("scalar_tensor")(lambda out, number, **_: out.like(number))
+
+
+@rule("arange.start_step")
+def arange(out: Value, start: Number, end: Number, step: Number = 1, **_: Any) -> Value:
+    exact = torch.float64 if out.dtype.is_floating_point else torch.int64
+    return positions(out.program, out.count).to(exact) * step + start
+
+
+@rule("prims::iota")
+def iota(out: Value, length: int, *, start: int, step: int, **_: Any) -> Value:
+    return positions(out.program, length) * step + start
+
+
+@rule("permute")
+def permute(out: Value, x: Value, dims: Sequence[int]) -> Value:
+    return x.permute(*map(x.axis, dims))
+
+
+@rule("prims::broadcast_in_dim")
+def broadcast_in_dim(out: Value, x: Value, _: Sequence[int], axes: Sequence[int]) -> Value:
+    sizes = dict(zip(axes, x.shape, strict=True))
+    return x.reshape(*(sizes.get(axis, 1) for axis in range(out.rank)))
+
+
+@rule("slice.Tensor")
+def slice_(
+    out: Value, x: Value, dim: int = 0, start: Any = None, end: Any = None, step: int = 1
+) -> Value:
+    return x.slice(x.axis(dim), range(x.shape[dim])[start:end:step])
+
+
+@rule("select.int")
+def select(out: Value, x: Value, dim: int, index: int) -> Value:
+    index %= x.shape[dim]
+    return x.slice(x.axis(dim), range(index, index + 1))
+
+
+@rule("split_with_sizes")
+def split(out: Value, x: Value, sizes: Sequence[int], dim: int = 0) -> list[Value]:
+    ends = zip(sizes, accumulate(sizes), strict=True)
+    return [x.slice(x.axis(dim), range(end - size, end)) for size, end in ends]
+
+
+@rule("diagonal")
+def diagonal(out: Value, x: Value, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Value:
+    pair = x.axis(dim1), x.axis(dim2)
+    rows, columns = x.shape[dim1], x.shape[dim2]
+    x = x.permute(*(axis for axis in range(x.rank) if axis not in pair), *pair)
+    flat = x.reshape(*x.shape[:-2], rows * columns)
+    first = offset if offset >= 0 else -offset * columns
+    return flat.slice(flat.rank - 1, range(first, rows * columns, columns + 1)[: out.shape[-1]])
+
+
+@rule("flip", "prims::rev")
+def flip(out: Value, x: Value, dims: Sequence[int]) -> Value:
+    return x.at_least_1d().flip(map(x.axis, dims))
+
+
+@rule("repeat")
+def repeat(out: Value, x: Value, repeats: Sequence[int]) -> Value:
+    if not repeats:
+        return x
+    x = x.reshape(*[1] * (out.rank - x.rank), *x.shape)
+    return x.apply("Tile", x.program.integers(repeats), shape=out.shape)
+
+
+@rule("cat")
+def cat(out: Value, parts: Sequence[Value], dim: int = 0) -> Value:
+    return concatenate([out.like(part) for part in parts if part.count], out.axis(dim))
+
+
+@rule("constant_pad_nd")
+def pad(out: Value, x: Value, amounts: Sequence[int], fill: Number = 0) -> Value:
+    if not amounts:
+        return x
+    last_first = [*amounts, *[0] * (2 * x.rank - len(amounts))]
+    return x.pad(last_first[-2::-2], last_first[::-2], fill)
+
+
+@rule("slice_scatter")
+def slice_scatter(
+    out: Value,
+    x: Value,
+    part: Value,
+    dim: int = 0,
+    start: Any = None,
+    end: Any = None,
+    step: int = 1,
+) -> Value:
+    axis, size = x.axis(dim), x.shape[dim]
+    covered = range(size)[start:end:step]
+    if not covered:
+        return x
+    if step == 1:
+        before, after = range(covered.start), range(covered.stop, size)
+        return cat(out, [x.slice(axis, before), part, x.slice(axis, after)], axis)
+    index = positions(x.program, len(covered)) * step + covered.start
+    index = index.reshape(len(covered), *[1] * (x.rank - axis - 1)).expand(*part.shape)
+    return x.apply("ScatterElements", index, x.like(part), shape=x.shape, axis=axis)

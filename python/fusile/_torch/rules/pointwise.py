@@ -1,0 +1,224 @@
+"""Elementwise operators, with eager's type promotion."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from fusile._torch.rules.table import rule
+from fusile._torch.value import Declined, Number, Value, working_dtype
+
+Operand = Value | Number
+
+
+def promoted(out: Value, x: Operand) -> Value:
+    """On its way to the working dtype, only a tensor is rounded to the result's."""
+    if not isinstance(x, Value) and out.dtype.is_floating_point:
+        return out.program.scalar(x, working_dtype(out.dtype))
+    return out.like(x).widened()
+
+
+def _formula(formula: Callable[..., Value], *operators: str) -> None:
+    rule(*operators)(lambda out, *operands: formula(*(promoted(out, x) for x in operands)))
+
+
+def _row(op: str, *operators: str) -> None:
+    _formula(lambda x, *others: x.map(op, *others), *operators)
+
+
+def _with_scalar(name: str) -> tuple[str, str]:
+    return f"{name}.Tensor", f"{name}.Scalar"
+
+
+_NAMED_AS_IN_ONNX = """abs acos acosh asin asinh atan atanh cos cosh erf exp log reciprocal relu
+sigmoid sin sinh sqrt tan tanh"""
+_NAMED_AS_IN_HFUSION = "atan2 erfc exp2 expm1 hypot log10 log1p log2 neg rsqrt"
+
+for _name in _NAMED_AS_IN_ONNX.split():
+    _row(_name.capitalize(), _name)
+for _name in _NAMED_AS_IN_HFUSION.split():
+    _row(f"hfusion.{_name}", _name)
+
+_row("Max", "maximum")
+_row("Min", "minimum")
+_row("hfusion.copysign", *_with_scalar("copysign"))
+_row("BitwiseAnd", *_with_scalar("bitwise_and"))
+_row("BitwiseOr", *_with_scalar("bitwise_or"))
+_row("BitwiseXor", *_with_scalar("bitwise_xor"))
+_row("hfusion.shli", "bitwise_left_shift.Tensor", *_with_scalar("__lshift__"))
+_formula(
+    lambda a, b: a.map("hfusion.shrsi" if a.dtype.is_signed else "hfusion.shrui", b),
+    "bitwise_right_shift.Tensor",
+    *_with_scalar("__rshift__"),
+)
+_formula(lambda x: (x > 0).to(x.dtype) - (x < 0).to(x.dtype), "sign")
+_formula(lambda a, b: a.map("Mod", b, fmod=1), *_with_scalar("fmod"))
+_formula(lambda x: x / (x.map("Neg").map("Exp") + 1), "silu")
+
+
+def _rounding(op: str, operator: str) -> None:
+    _formula(lambda x: x.map(op) if x.dtype.is_floating_point else x, operator)
+
+
+_rounding("Ceil", "ceil")
+_rounding("Floor", "floor")
+_rounding("Round", "round")
+_rounding("hfusion.trunc", "trunc")
+
+
+def _extreme_of_numbers(op: str, operator: str) -> None:
+    def formula(a: Value, b: Value) -> Value:
+        return a.where(a.equals(a), b).map(op, b.where(b.equals(b), a))
+
+    _formula(formula, operator)
+
+
+_extreme_of_numbers("Max", "fmax")
+_extreme_of_numbers("Min", "fmin")
+
+# Arithmetic
+
+
+def _scaled(out: Value, x: Operand, alpha: Number) -> Value:
+    return promoted(out, x) if alpha == 1 else promoted(out, x) * alpha
+
+
+@rule(*_with_scalar("add"))
+def add(out: Value, a: Operand, b: Operand, alpha: Number = 1) -> Value:
+    return promoted(out, a) + _scaled(out, b, alpha)
+
+
+@rule(*_with_scalar("sub"))
+def subtract(out: Value, a: Operand, b: Operand, alpha: Number = 1) -> Value:
+    return promoted(out, a) - _scaled(out, b, alpha)
+
+
+def _factor(out: Value, x: Operand) -> Value:
+    """In a product or quotient, eager takes a tensor of rank 0 for a number."""
+    if isinstance(x, Value) and x.rank == 0 and out.dtype.is_floating_point:
+        return x.to(working_dtype(out.dtype))
+    return promoted(out, x)
+
+
+@rule(*_with_scalar("mul"))
+def multiply(out: Value, a: Operand, b: Operand) -> Value:
+    return promoted(out, a) * _factor(out, b)
+
+
+def _truncated_remainder(a: Value, b: Value) -> tuple[Value, Value]:
+    """Also where it has the wrong sign for Python."""
+    rest = a.map("Mod", b, fmod=1)
+    return rest, ~rest.equals(0) & ((rest < 0) ^ (b < 0))
+
+
+@rule(*_with_scalar("remainder"), "remainder.Scalar_Tensor")
+def remainder(out: Value, a: Operand, b: Operand) -> Value:
+    divisor = out.like(b).widened()
+    rest, is_off = _truncated_remainder(promoted(out, a), divisor)
+    return (rest + divisor).where(is_off, rest)
+
+
+def _floor_divide(a: Value, b: Value) -> Value:
+    """Python's `//`, which is not the floor of the rounded quotient."""
+    rest, is_off = _truncated_remainder(a, b)
+    if not a.dtype.is_floating_point:
+        return a / b - is_off.to(a.dtype)
+    near = (a - rest) / b - is_off.to(a.dtype)
+    whole = near.map("Floor")
+    whole = (whole + 1).where(near - whole > 0.5, whole)
+    whole = a.like(0).map("hfusion.copysign", a / b).where(near.equals(0), whole)
+    return (a / b).where(b.equals(0), whole)
+
+
+@rule(*_with_scalar("div"), "div.Tensor_mode", "div.Scalar_mode")
+def divide(out: Value, a: Operand, b: Operand, rounding_mode: str | None = None) -> Value:
+    if rounding_mode and working_dtype(out.dtype) != out.dtype:
+        raise Declined(f"rounded division in {out.dtype}")  # Eager rounds each of its steps.
+    dividend, divisor = promoted(out, a), _factor(out, b)
+    if rounding_mode == "floor":
+        return _floor_divide(dividend, divisor)
+    quotient = dividend / divisor
+    is_cut = rounding_mode == "trunc" and out.dtype.is_floating_point
+    return quotient.map("hfusion.trunc") if is_cut else quotient
+
+
+@rule("floor_divide")
+def floor_divide(out: Value, a: Operand, b: Operand) -> Value:
+    return divide(out, a, b, "floor")
+
+
+@rule("pow.Tensor_Tensor", "pow.Tensor_Scalar", "pow.Scalar")
+def power(out: Value, base: Operand, exponent: Operand) -> Value:
+    x = promoted(out, base)
+    if not out.dtype.is_floating_point:
+        return x.to(torch.int64).map("Pow", promoted(out, exponent).to(torch.int64))
+    if isinstance(exponent, Value):
+        return x.map("Pow", promoted(out, exponent))
+    if abs(exponent) == 0.5:  # Eager takes the root, which differs at -0 and -infinity.
+        return x.map("Sqrt" if exponent > 0 else "hfusion.rsqrt")
+    return x.map("Pow", float(exponent))
+
+
+@rule("clamp", "clamp.Tensor")
+def clamp(out: Value, x: Value, low: Operand | None = None, high: Operand | None = None) -> Value:
+    x = promoted(out, x)
+    for op, bound in (("Max", low), ("Min", high)):
+        if bound is not None:
+            _expect_in_range(bound, out.dtype)
+            x = x.map(op, promoted(out, bound))
+    return x
+
+
+@rule("hardtanh")
+def hardtanh(out: Value, x: Value, low: Number = -1, high: Number = 1) -> Value:
+    return clamp(out, x, low, high)
+
+
+@rule("gelu")
+def gelu(out: Value, x: Value, approximate: str = "none") -> Value:
+    return x.map("Gelu", approximate=approximate)
+
+
+# Comparison and logic
+
+
+def _expect_in_range(x: Operand, dtype: torch.dtype) -> None:
+    if isinstance(x, int) and not dtype.is_floating_point and dtype != torch.bool:
+        limits = torch.iinfo(dtype)
+        if not limits.min <= x <= limits.max:
+            raise Declined(f"a scalar beyond the range of {dtype}")
+
+
+def _stand_in(x: Operand) -> Any:
+    if isinstance(x, Value):
+        return torch.empty([1] * min(x.rank, 1), dtype=x.dtype, device="meta")
+    return x
+
+
+def _comparison(op: str, name: str, *, negated: bool = False) -> None:
+    @rule(*_with_scalar(name))
+    def compare(out: Value, a: Value, b: Operand) -> Value:
+        a = a.to(torch.result_type(_stand_in(a), _stand_in(b)))
+        _expect_in_range(b, a.dtype)
+        holds = a.widened().test(op, a.like(b).widened())
+        return ~holds if negated else holds
+
+
+_comparison("Equal", "eq")
+_comparison("Equal", "ne", negated=True)
+_comparison("Less", "lt")
+_comparison("LessOrEqual", "le")
+_comparison("Greater", "gt")
+_comparison("GreaterOrEqual", "ge")
+
+rule("logical_and")(lambda out, a, b: out.like(a).map("And", out.like(b)))
+rule("logical_or")(lambda out, a, b: out.like(a).map("Or", out.like(b)))
+rule("logical_xor")(lambda out, a, b: out.like(a).map("Xor", out.like(b)))
+rule("logical_not")(lambda out, x: ~out.like(x))
+rule("bitwise_not")(lambda out, x: ~x if x.dtype == torch.bool else x.map("BitwiseNot"))
+rule("isnan")(lambda out, x: ~x.equals(x))
+rule("isinf")(lambda out, x: x.test("IsInf") if x.dtype.is_floating_point else out.like(False))
+rule("signbit")(
+    lambda out, x: x.test("hfusion.signbit") if x.dtype.is_floating_point else x.widened() < 0
+)
+rule("where.self")(lambda out, condition, a, b: out.like(a).where(condition.to(torch.bool), b))

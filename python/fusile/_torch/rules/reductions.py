@@ -1,0 +1,121 @@
+"""Reductions, scans, softmax and the normalisations."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from fusile._torch.rules.table import rule
+from fusile._torch.value import Number, Value
+
+Dims = int | Sequence[int] | None
+
+
+def _axes(x: Value, dims: Dims) -> list[int]:
+    """No dims at all stands for every axis."""
+    listed = [dims] if isinstance(dims, int) else dims
+    return [x.axis(dim) for dim in listed] if listed and x.rank else list(range(x.rank))
+
+
+def _reduction(op: str, *operators: str) -> None:
+    @rule(*operators)
+    def reduce(out: Value, x: Value, dims: Dims = None, *_: Any, **__: Any) -> Value:
+        return out.like(x).widened().reduce(op, _axes(x, dims))
+
+
+_reduction("ReduceSum", "sum.dim_IntList", "prims::sum")
+_reduction("ReduceProd", "prod", "prod.dim_int")
+_reduction("ReduceMax", "amax", "max")
+_reduction("ReduceMin", "amin", "min")
+_reduction("ReduceMean", "mean", "mean.dim")
+
+
+@rule("any", "any.dim", "any.dims")
+def any_(out: Value, x: Value, dims: Dims = None, *_: Any) -> Value:
+    is_over_none = isinstance(dims, Sequence) and not dims
+    return x.to(torch.bool).reduce("ReduceMax", [] if is_over_none else _axes(x, dims))
+
+
+def _position(op: str, x: Value, dim: int | None) -> Value:
+    x = (x.reshape(x.count) if dim is None else x.at_least_1d()).widened()
+    axis = x.axis(dim or 0)
+    return replace(x.apply(op, shape=x.resized(axis, 1), axis=axis), dtype=torch.int64)
+
+
+def _extreme(name: str) -> None:
+    reduce, locate = f"Reduce{name.capitalize()}", f"Arg{name.capitalize()}"
+    rule(f"arg{name}")(lambda out, x, dim=None, *_: _position(locate, x, dim))
+    rule(f"{name}.dim")(
+        lambda out, x, dim, *_: (x.reduce(reduce, _axes(x, dim)), _position(locate, x, dim))
+    )
+
+
+_extreme("max")
+_extreme("min")
+
+
+@rule("var_mean.correction")
+def var_mean(
+    out: Value, x: Value, dims: Dims = None, *, correction: Number | None = None, **_: Any
+) -> tuple[Value, Value]:
+    x, axes = x.widened(), _axes(x, dims)
+    center = x.reduce("ReduceMean", axes)
+    freedom = math.prod(x.shape[axis] for axis in axes) - (1 if correction is None else correction)
+    return (x - center).reduce("ReduceSumSquare", axes) / max(freedom, 0), center
+
+
+rule("var.correction")(lambda *args, **kwargs: var_mean(*args, **kwargs)[0])
+
+
+def _scan(op: str, operator: str) -> None:
+    @rule(operator)
+    def scan(out: Value, x: Value, dim: int, **_: Any) -> Value:
+        x = out.like(x).at_least_1d()
+        x = x.to(torch.float64) if x.dtype == torch.float32 else x.widened()  # As eager does.
+        axis = x.program.integers([x.axis(dim)], may_vary=False)
+        return x.apply(op, axis, shape=x.shape)
+
+
+_scan("CumSum", "cumsum")
+_scan("CumProd", "cumprod")
+
+rule("_softmax")(lambda out, x, dim, _: x.at_least_1d().map("Softmax", axis=dim))
+rule("_log_softmax")(lambda out, x, dim, _: x.at_least_1d().map("LogSoftmax", axis=dim))
+
+
+def _standardize(x: Value, axes: Iterable[int], epsilon: float) -> tuple[Value, Value, Value]:
+    """Also the mean and the inverse deviation, which the backward operator wants."""
+    center = x.reduce("ReduceMean", axes)
+    centered = x - center
+    inverse = ((centered * centered).reduce("ReduceMean", axes) + epsilon).map("hfusion.rsqrt")
+    return centered * inverse, center, inverse
+
+
+def _scale_and_shift(x: Value, weight: Value | None, bias: Value | None, *shape: int) -> Value:
+    x = x * x.like(weight).reshape(*shape) if weight else x
+    return x + x.like(bias).reshape(*shape) if bias else x
+
+
+@rule("native_layer_norm")
+def layer_norm(
+    out: Value,
+    x: Value,
+    row: Sequence[int],
+    weight: Value | None,
+    bias: Value | None,
+    epsilon: float,
+) -> tuple[Value, ...]:
+    standard, *statistics = _standardize(x.widened(), range(x.rank - len(row), x.rank), epsilon)
+    return _scale_and_shift(standard, weight, bias, *row), *statistics
+
+
+@rule("native_group_norm")
+def group_norm(
+    out: Value, x: Value, weight: Value | None, bias: Value | None, *sizes_and_epsilon: Any
+) -> tuple[Value, ...]:
+    batch, channels, plane, groups, epsilon = sizes_and_epsilon
+    grouped = x.widened().reshape(batch, groups, channels // groups, plane)
+    standard, *statistics = _standardize(grouped, (2, 3), epsilon)
+    return _scale_and_shift(standard, weight, bias, groups, channels // groups, 1), *statistics

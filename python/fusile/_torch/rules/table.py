@@ -1,0 +1,31 @@
+"""The table of rules.
+
+A rule takes `out`, which has the dtype and shape of the (first) result, and then the operator's
+arguments, with a Value for each tensor. It returns the result, or a sequence of them, or raises
+Declined. What it returns is cast to the right dtype, and reshaped or broadcast to the right shape.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+
+aten = torch.ops.aten
+
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+RULES: dict[Any, Callable[..., Any]] = {}
+
+
+def rule(*operators: str) -> Callable[[Rule], Rule]:
+    """Registers for overloads named as in "add.Tensor", "relu" or "prims::iota"."""
+
+    def register(function: Rule) -> Rule:
+        for operator in operators:
+            namespace, _, full_name = operator.rpartition("::")
+            name, _, overload = full_name.partition(".")
+            packet = getattr(getattr(torch.ops, namespace or "aten"), name)
+            RULES[getattr(packet, overload or "default")] = function
+        return function
+
+    return register

@@ -1,0 +1,172 @@
+"""Cuts a translated graph into stages: a model, then the eager operators that it makes ready.
+
+A node joins the earliest stage that it can, so that an eager operator splits only what depends on
+it. Eager operators keep their order, and with it the order of random numbers.
+
+A view belongs to no stage. Each model that reads it has its own copy, and if it is needed as a
+tensor, PyTorch takes it from the tensor of its base. So results alias as they do in eager.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch._C import _to_dlpack
+from torch.fx import Graph, Node
+
+from fusile import _node
+from fusile._errors import UnsupportedError
+from fusile._model import Model
+from fusile._torch.steps import ModelStep, Step, Values, eager_step, substitutes
+from fusile._torch.translate import Translation, is_view
+from fusile._torch.value import DTYPE_NUMBERS, Call
+
+ModelSource = Callable[[Any, Callable[[dict[bytes, bytes]], Model]], Model]
+"""Given a key and a way to build the model from settings, returns one, perhaps an earlier one."""
+
+
+def _assign_stages(graph: Graph, translation: Translation) -> dict[Node, int]:
+    stages: dict[Node, int] = {}
+    ready: dict[Node, int] = defaultdict(int)  # The first model that can read the node.
+    latest_eager = 0
+    for node in graph.nodes:
+        operands = node.all_input_nodes
+        if node in translation.calls:
+            ready[node] = max((ready[x] for x in operands), default=0)
+            if not is_view(node):
+                stages[node] = ready[node]
+        elif node in translation.declined:
+            latest_eager = max(
+                [latest_eager, *(stages.get(_base(x, translation), 0) for x in operands)]
+            )
+            stages[node], ready[node] = latest_eager, latest_eager + 1
+    return stages
+
+
+def _base(node: Node, translation: Translation) -> Node:
+    while node in translation.calls and is_view(node):
+        node = node.args[0]
+    return node
+
+
+def _views_behind(nodes: Iterable[Node], translation: Translation) -> list[Node]:
+    """The views among the nodes' operands, and theirs in turn, each after its own operand."""
+    views: dict[Node, None] = {}
+
+    def visit(node: Node) -> None:
+        if node not in views and node in translation.calls and is_view(node):
+            visit(node.args[0])
+            views[node] = None
+
+    for user in nodes:
+        for operand in user.all_input_nodes:
+            visit(operand)
+    return list(views)
+
+
+class Schedule:
+    """Steps that compute the graph's results, each with the values that it is the last to read."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        translation: Translation,
+        packed: Mapping[Node, torch.Tensor],
+        find_model: ModelSource,
+    ) -> None:
+        self.numbers = translation.numbers
+        self._translation, self._packed, self._find_model = translation, packed, find_model
+        self._stages = _assign_stages(graph, translation)
+        self._steps: list[tuple[Step, Sequence[Node]]] = []
+
+        by_stage: dict[int, list[Node]] = defaultdict(list)
+        for node, stage in self._stages.items():
+            by_stage[stage].append(node)
+        for stage in sorted(by_stage):
+            self._add_model([node for node in by_stage[stage] if node in translation.calls])
+            for node in by_stage[stage]:
+                if node in translation.declined:
+                    self._add_views(node)
+                    self._steps.append((eager_step(node, translation.declined[node]), [node]))
+        self._add_views(graph.output_node())
+        self.steps = self._with_releases(set(graph.output_node().all_input_nodes))
+
+    def _with_releases(self, kept: set[Node]) -> list[tuple[Step, list[Node]]]:
+        steps = []
+        for step, nodes in reversed(self._steps):
+            read = {operand for node in nodes for operand in node.all_input_nodes}
+            steps.append((step, [x for x in read - kept if x not in nodes]))
+            kept |= read
+        return steps[::-1]
+
+    def _add_views(self, user: Node) -> None:
+        for view in _views_behind([user], self._translation):
+            self._steps.append((eager_step(view, None), [view]))
+
+    def _escapes(self, node: Node, stage: int) -> bool:
+        for user in node.users:
+            if user in self.numbers:
+                continue
+            if user not in self._translation.calls:
+                return True
+            if self._escapes(user, stage) if is_view(user) else self._stages[user] != stage:
+                return True
+        return False
+
+    def _add_model(self, nodes: list[Node]) -> None:
+        translation = self._translation
+        outputs = [node for node in nodes if self._escapes(node, self._stages[node])]
+        if not outputs:
+            return
+        members = sorted({*nodes, *_views_behind(nodes, translation)})
+        calls = [call for node in members for call in translation.calls[node]]
+        layouts = [(node, translation.layouts[node]) for node in outputs]
+        for node, layout in layouts:
+            op, order = (
+                ("Transpose", (("perm", layout.order),)) if layout.order else ("Identity", ())
+            )
+            calls.append(Call(op, (node.name,), (f"result:{node.name}",), order))
+        results = tuple(call.outputs[0] for call in calls[-len(outputs) :])
+
+        operands = {x.name: x for node in members for x in node.all_input_nodes}
+        try:
+            model = self._find_model(
+                tuple(calls),
+                lambda settings: Model(self._declare(calls, operands), results, settings),
+            )
+        except UnsupportedError as refusal:
+            self._steps += zip(substitutes(members, refusal), ([x] for x in members), strict=True)
+            return
+        sources = operands | translation.program.sizes
+        inputs = [sources[port.name] for port in model.inputs]
+        self._steps.append((ModelStep(model, members, inputs, layouts), members))
+
+    def _declare(self, calls: list[Call], operands: dict[str, Node]) -> tuple[_node.Node, ...]:
+        """Gives each input and constant its dtype and data, where it is first named."""
+        program, known = self._translation.program, set()
+
+        def slot(name: str) -> tuple[str, int, Any]:
+            if name in known:
+                return name, 0, None
+            known.add(name)
+            if name in program.constants:
+                return name, 0, program.constants[name]
+            if name in program.sizes:
+                return name, DTYPE_NUMBERS[torch.int64], None
+            if operands[name] in self._packed:
+                return name, 0, _to_dlpack(self._packed[operands[name]].detach().clone())
+            return name, DTYPE_NUMBERS[operands[name].meta["val"].dtype], None
+
+        nodes = []
+        for op, inputs, outputs, attributes in calls:
+            nodes.append(_node.Node(op, tuple(map(slot, inputs)), outputs, attributes))
+            known.update(outputs)
+        return tuple(nodes)
+
+    def run(self, values: Values) -> None:
+        values.update(self.numbers)
+        for step, last_read in self.steps:
+            step(values)
+            for node in last_read:
+                del values[node]

@@ -1,0 +1,92 @@
+"""The two things that a call of a graph consists of: eager operators, and runs of a model."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch._C import _to_dlpack
+from torch._ops import OperatorBase
+from torch.fx import Node, map_arg
+
+from fusile import _stats
+from fusile._errors import Error, UnsupportedError
+from fusile._model import Model
+from fusile._torch.translate import Layout, is_view
+
+Values = dict[Node, Any]
+Step = Callable[[Values], None]
+
+_log = logging.getLogger("fusile")
+_reported: set[tuple[str, str]] = set()
+
+
+def _is_work(node: Node) -> bool:
+    """As opposed to arithmetic on sizes, or picking from a tuple."""
+    return isinstance(node.target, OperatorBase)
+
+
+def _report(node: Node, reason: str) -> None:
+    if (entry := (str(node.target), reason)) not in _reported:
+        _reported.add(entry)
+        _log.warning("fusile: %s runs in eager: %s", *entry)
+
+
+def eager_step(node: Node, reason: str | None) -> Step:
+    """With no reason it is not a fallback: the node is a view, whose result has to alias."""
+    counts = reason is not None and _is_work(node)
+    if counts and reason:
+        _report(node, reason)
+
+    def run(values: Values) -> None:
+        args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
+        values[node] = node.target(*args, **kwargs)
+        if counts:
+            _stats.count_fallback()
+
+    return run
+
+
+@dataclass
+class ModelStep:
+    """Runs the model that `members` were translated into."""
+
+    model: Model
+    members: Sequence[Node]
+    inputs: Sequence[Any]
+    """In the model's order: nodes, and arrays of sizes."""
+    outputs: Sequence[tuple[Node, Layout]]
+    substitutes: Sequence[Step] = ()
+
+    def __post_init__(self) -> None:
+        self._allocations = [
+            (node, shape, strides, dtype, order if list(order) != sorted(order) else None)
+            for node, (shape, strides, dtype, order) in self.outputs
+        ]
+
+    def __call__(self, values: Values) -> None:
+        if not self.substitutes:
+            try:
+                return self._run(values)
+            except UnsupportedError as refusal:
+                self.substitutes = substitutes(self.members, refusal)
+            except Error:
+                # If the data is at fault, eager raises the exception that callers expect.
+                for node in self.members:
+                    eager_step(node, None)(values)
+                raise
+        for step in self.substitutes:
+            step(values)
+
+    def _run(self, values: Values) -> None:
+        targets = []
+        for node, shape, strides, dtype, order in self._allocations:
+            values[node] = result = torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
+            targets.append(_to_dlpack(result.permute(order) if order else result))
+        sources = [_to_dlpack(values[x]) if type(x) is Node else x for x in self.inputs]
+        self.model._run_into((*sources, *targets))
+
+
+def substitutes(members: Sequence[Node], refusal: UnsupportedError) -> list[Step]:
+    return [eager_step(node, None if is_view(node) else str(refusal)) for node in members]

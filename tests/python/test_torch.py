@@ -1,0 +1,258 @@
+"""torch.compile(backend="fusile"): whole models, and what it promises besides values."""
+
+import copy
+import subprocess
+import sys
+from importlib.metadata import entry_points
+
+import pytest
+
+import fusile
+from torch_harness import check, compiled, counting, expect_fallbacks, torch
+
+nn, functional = torch.nn, torch.nn.functional
+CLOSE = {"rtol": 1e-4, "atol": 1e-5}
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+class Transformer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.norm = nn.Embedding(11, 16), nn.LayerNorm(16)
+        self.project, self.head = nn.Linear(16, 32), nn.Linear(16, 11)
+        self.feed = nn.Sequential(nn.RMSNorm(16), nn.Linear(16, 24), nn.GELU(), nn.Linear(24, 16))
+
+    def forward(self, tokens):
+        x = self.embed(tokens)
+        heads = self.project(self.norm(x)).unflatten(2, (8, 4)).transpose(1, 2).split([4, 2, 2], 1)
+        mixed = functional.scaled_dot_product_attention(*heads, is_causal=True, enable_gqa=True)
+        x = x + mixed.transpose(1, 2).flatten(2)
+        return self.head(x + self.feed(x)).flatten(0, 1)
+
+    @staticmethod
+    def batch():
+        return torch.randint(11, (2, 5)), torch.randint(11, (10,))
+
+
+class ConvNet(nn.Sequential):
+    def __init__(self):
+        super().__init__(
+            nn.Conv2d(3, 4, 3, padding=1, bias=False),
+            nn.BatchNorm2d(4),
+            nn.ReLU(),
+            nn.MaxPool2d(2),
+            nn.Conv2d(4, 6, 3, stride=2, padding=1, groups=2),
+            nn.AdaptiveAvgPool2d(1),
+            nn.Flatten(),
+            nn.Linear(6, 3),
+        )
+
+    @staticmethod
+    def batch():
+        return torch.randn(2, 3, 8, 8), torch.randint(3, (2,))
+
+
+@pytest.mark.parametrize("kind", [Transformer, ConvNet])
+@torch.no_grad()
+def test_a_model_runs_without_fallback(kind):
+    model = kind().eval()
+    check(lambda x: model(x), kind.batch()[0], **CLOSE)
+
+
+@pytest.mark.parametrize("kind", [Transformer, ConvNet])
+def test_training_follows_eager(kind):
+    batches = [kind.batch()] * 10
+
+    def train(model, wrap):
+        loss_of = wrap(lambda x, labels: functional.cross_entropy(model(x), labels))
+        optimizer, losses = torch.optim.SGD(model.parameters(), lr=0.1), []
+        for batch in batches:
+            optimizer.zero_grad()
+            loss = loss_of(*batch)
+            loss.backward()
+            optimizer.step()
+            losses.append(loss.item())
+        return losses, model.state_dict()
+
+    model = kind()
+    expected = train(copy.deepcopy(model), lambda function: function)
+    with expect_fallbacks(0):
+        actual = train(model, compiled)
+    torch.testing.assert_close(actual, expected, **CLOSE)
+
+
+@torch.no_grad()
+def test_dynamic_shapes_share_one_graph_and_one_model(monkeypatch):
+    from fusile._torch import schedule
+
+    built = []
+    monkeypatch.setattr(schedule, "Model", lambda *a: built.append(a) or fusile.Model(*a))
+    layer = nn.Linear(8, 8)
+
+    def program(x):
+        rows = x.shape[0]
+        return layer(x).reshape(rows * 2, 4)[1:].var(0) + torch.arange(rows).sum() / rows
+
+    dynamic = compiled(program, dynamic=True)
+    with expect_fallbacks(0), torch._dynamo.config.patch(error_on_recompile=True):
+        for rows in (5, 7, 13, 5):
+            x = torch.randn(rows, 8)
+            torch.testing.assert_close(dynamic(x), program(x))
+    assert len(built) == 1
+
+
+def test_inputs_may_be_strided_and_results_have_eagers_strides():
+    x = torch.randn(2, 3, 4, 6)
+    last = x.contiguous(memory_format=torch.channels_last)
+    inputs = last, x[:, :, ::2, 1:].transpose(0, 3), x[0, 0, 0].expand(3, 6)
+    check(lambda a, b, c: (a * 2, b.exp(), c + 1, a.permute(1, 0, 3, 2).relu()[1:]), *inputs)
+
+
+def test_results_alias_as_in_eager():
+    def program(x):
+        y = x + 1
+        return y, y.t()[0], x[1], y.clone()
+
+    x = torch.zeros(2, 2)
+    y, column, row, separate = check(program, x)
+    column += 1
+    row += 5
+    assert (y.tolist(), x.tolist()) == ([[2, 1], [2, 1]], [[0, 0], [5, 5]])
+    assert separate.tolist() == [[1, 1], [1, 1]]
+
+
+def test_inputs_that_overlap_see_each_others_updates():
+    def program(a, b):
+        a.mul_(2)
+        return b + 1
+
+    x = torch.arange(4.0)
+    assert compiled(program)(x[:3], x[1:]).tolist() == [3, 5, 4]
+    assert x.tolist() == [0, 2, 4, 3]
+
+
+def test_types_are_promoted_as_in_eager():
+    def program(byte, half, flag, wide):
+        mixed = byte + half, byte * 2.5, byte / byte, byte + 200, flag + flag, half * wide
+        return (
+            *mixed,
+            byte > 100.5,
+            half == 0.1,
+            byte.sum(),
+            flag.sum(),
+            torch.where(flag, byte, 0.5),
+        )
+
+    byte, half = torch.tensor([100, 101], dtype=torch.uint8), torch.tensor([0.1, 3]).half()
+    inputs = byte, half, torch.tensor([True, False]), torch.tensor(0.1, dtype=torch.float64)
+    check(program, *inputs, rtol=0, atol=0)
+
+
+def replace(layer):
+    layer.weight = nn.Parameter(torch.randn(4, 4))
+
+
+def swap_data(layer):
+    layer.weight.data = torch.randn(4, 4)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda layer: layer.weight.add_(1),
+        lambda layer: layer.weight.data[1].zero_(),
+        replace,
+        swap_data,
+    ],
+    ids=["in place", "through data", "replaced", "data swapped"],
+)
+@torch.no_grad()
+def test_a_parameter_is_packed_once_and_a_change_is_noticed(change):
+    layer, x = nn.Linear(4, 4), torch.randn(3, 4)
+    first = compiled(lambda x: layer(x))
+    second = torch.compile(lambda x: -layer(x), backend="fusile")
+    plans = []
+    for _ in range(6):
+        with counting() as rises:
+            results = [(first(x), -second(x)) for _ in range(2)]
+        torch.testing.assert_close(results, [(layer(x), layer(x))] * 2)
+        plans.append(rises["plans_built"])
+        change(layer)
+    assert plans == [2, 2, 2, 2, 0, 0]  # What keeps changing is in the end read in place.
+
+
+def test_an_operator_that_is_lacking_runs_in_eager_and_is_named(caplog):
+    check(lambda x: (x.exp().t().digamma() + 1).t() * x, torch.rand(3, 4), fallbacks=1)
+    assert "aten.digamma.default runs in eager" in caplog.text
+
+
+def test_so_do_other_dtypes_and_sizes_that_depend_on_data():
+    check(lambda z: (z * z).abs() + 1, torch.randn(3, dtype=torch.complex64), fallbacks=2)
+    x = torch.tensor([1.0, -2, 3])
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        assert compiled(lambda x: x[x * 2 > 0].sum() + 1)(x) == 5
+
+
+def test_random_numbers_are_eagers():
+    def program(x):
+        return functional.dropout(x.exp(), 0.5) + torch.rand_like(x) * torch.randn(5)
+
+    x = torch.randn(5)
+    results = []
+    for function in (program, compiled(program)):
+        torch.manual_seed(1)
+        results.append(function(x))
+    torch.testing.assert_close(*results)
+
+
+@pytest.mark.parametrize("index", [3, -1])
+def test_an_index_out_of_range_raises_as_in_eager(index):
+    lookup = compiled(lambda index, table: functional.embedding(index, table))
+    with pytest.raises(IndexError, match="index out of range"):
+        lookup(torch.tensor([index]), torch.ones(3, 2))
+
+
+def test_threads_follow_pytorch_unless_an_option_says_otherwise(monkeypatch, request):
+    from fusile._torch import schedule
+
+    seen = []
+    monkeypatch.setattr(schedule, "Model", lambda *a: seen.append(a[2]) or fusile.Model(*a))
+    before = torch.get_num_threads()
+    request.addfinalizer(lambda: torch.set_num_threads(before))
+    following = compiled(lambda x: x + 1)
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        following(torch.ones(3))
+    compiled(lambda x: x + 1, options={"threads": 3, "strict": True})(torch.ones(3))
+    assert seen == [{b"threads": b"1"}, {b"threads": b"2"}, {b"threads": b"3", b"strict": b"1"}]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"fats": True}, "unknown option 'fats'"),
+        ({"threads": 0}, "threads"),
+        ({"target": "tpu"}, "tpu"),
+    ],
+)
+def test_a_wrong_option_is_refused(options, message):
+    with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match=message):
+        compiled(lambda x: x + 1, options=options)(torch.ones(3))
+
+
+def test_importing_fusile_does_not_import_torch():
+    script = "import sys, fusile; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.skipif(
+    not entry_points(group="torch_dynamo_backends", name="fusile"),
+    reason="needs an installed fusile",
+)
+def test_the_backend_needs_no_import():
+    script = "import torch; print(torch.compile(torch.exp, backend='fusile')(torch.zeros(())))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "tensor(1.)\n"
