@@ -25,7 +25,7 @@ div.no_rounding_mode div.trunc_rounding dot eq erf erfc exp exp2 expand expm1 fl
 floor_divide fmax fmin fmod frac full_like gather ge gt hypot index_add index_copy index_fill
 index_put index_select isfinite isinf isnan le lerp log log10 log1p log2 log_softmax logical_and
 logical_not logical_or logical_xor logsumexp lt masked_fill matmul max.binary max.reduction_no_dim
-max.reduction_with_dim maximum mean min.reduction_with_dim minimum mm mul mv nan_to_num narrow
+max.reduction_with_dim maximum mean min.reduction_with_dim minimum mm mul mv nan_to_num
 native_layer_norm ne neg ones_like outer permute pow prod reciprocal remainder repeat reshape roll
 round rsqrt rsub scatter_add select select_scatter sigmoid sign signbit sin sinh slice_scatter
 softmax split_with_sizes sqrt square squeeze stack std sub sum t take_along_dim tan tanh transpose
