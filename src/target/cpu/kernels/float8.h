@@ -24,7 +24,8 @@ FUS_INLINE fus_u8v fus_encode_float8(fus_f32v a, int fraction, int bias, int ove
     fus_i32v anchor = fus_splat_i32((128 - bias + cut) << 23);
     fus_i32v subnormal = (fus_i32v)((fus_f32v)size + (fus_f32v)anchor) - anchor;
     fus_i32v code = fus_blend(normal < 1 << fraction, subnormal, normal);
-    code = fus_blend(a != a, fus_splat_i32(nan), fus_min_i32(code, fus_splat_i32(overflow)));
+    code = fus_blend((fus_i32v)size > FUS_F32_INFINITY, fus_splat_i32(nan),
+                     fus_min_i32(code, fus_splat_i32(overflow)));
     return (fus_u8v)code | ((fus_u32v)a >> 24 & 0x80);
 }
 
@@ -80,7 +81,7 @@ FUS_INLINE fus_u8v fus_cast_hif8_f32(fus_f32v a)
     fus_i32v code = prefix + ((distance << fraction) | (bits & 0x7fffff) >> (23 - fraction));
     code = fus_blend(exponent < -15, fus_max_i32(exponent + 23, fus_splat_i32(1)), code);
     code = fus_blend(size >= 40960, fus_splat_i32(0x6f), code) | ((a < 0) & 0x80);
-    return (fus_u8v)fus_blend(size >= 0x1p-23F, code, (a != a) & 0x80);
+    return (fus_u8v)fus_blend(size >= 0x1p-23F, code, ((fus_i32v)size > FUS_F32_INFINITY) & 0x80);
 }
 
 FUS_INLINE fus_f32v fus_cast_f32_hif8(fus_u8v a)

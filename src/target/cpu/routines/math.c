@@ -59,6 +59,7 @@ static double sigmoid(double x)
 
 #define ENTRY(name, T, piece, function) .name##_##T = name##_##T,
 
+/* NOLINTNEXTLINE(performance-type-promotion-in-math-fn): the extra digits are wanted. */
 FUS_RARE_FUNCTIONS(UNARY, BINARY)
 
 const fus_math FUS_PER_ISA(fus_math) = {FUS_RARE_FUNCTIONS(ENTRY, ENTRY)};
