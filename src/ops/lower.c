@@ -39,6 +39,16 @@ static fus_status lower_inputs(fus_lowering *state, const fus_tensor *inputs)
     return state->graph->error->status;
 }
 
+/* A guard is a constant, unless it was itself in a branch that was not taken. */
+static bool is_reached(const fus_lowering *state)
+{
+    uint32_t guard = state->call->guard.index;
+    if (!guard)
+        return true;
+    fus_ref truth = state->refs[guard];
+    return truth.index && *(const bool *)fus_at(state->graph, truth)->data;
+}
+
 fus_status fus_lower(const fus_program *program, const fus_tensor *inputs, fus_graph *graph)
 {
     fus_ref *refs = FUS_NEW(graph->arena, fus_ref, program->values.count);
@@ -47,6 +57,8 @@ fus_status fus_lower(const fus_program *program, const fus_tensor *inputs, fus_g
 
     for (uint32_t n = 0; n < program->nodes.count; n++) {
         state.call = &program->nodes.items[n];
+        if (!is_reached(&state))
+            continue;
         graph->origin = &state.call->origin;
         fus_set_result(&state, 0, state.call->row->lower(graph, &state));
         if (fus_failed(graph)) {

@@ -311,6 +311,14 @@ double fus_known_float(fus_lowering *node, uint32_t slot)
     return value ? *value : 0;
 }
 
+const double *fus_known_floats(fus_lowering *node, uint32_t slot, int count)
+{
+    fus_ref list = fus_cast(node->graph, fus_operand(node, slot), FUS_F64);
+    return fus_expect_shape(node, slot, &(fus_shape){1, {count}})
+               ? fus_evaluate(node->graph, list, node->data)
+               : NULL;
+}
+
 bool fus_expect_count(fus_lowering *node, const char *name, fus_ints list, int count)
 {
     if (list.is_given && list.count != count)

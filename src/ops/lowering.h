@@ -96,6 +96,8 @@ typedef struct {
 fus_ints fus_known_ints(fus_lowering *node, const char *name);
 int64_t fus_known_int(fus_lowering *node, const char *name, int64_t fallback);
 double fus_known_float(fus_lowering *node, uint32_t slot);
+/* An operand that must be a list of `count` numbers. NULL after a failure. */
+const double *fus_known_floats(fus_lowering *node, uint32_t slot, int count);
 /* Fails if a list is given and does not have `count` items. */
 bool fus_expect_count(fus_lowering *node, const char *name, fus_ints list, int count);
 

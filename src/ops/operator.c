@@ -16,6 +16,12 @@
     X(normalize,  "Softmax and normalisation") \
     X(matmul,     "Matrix products")         \
     X(sliding,    "Convolution and pooling") \
+    X(fold,       "Transposed convolution")  \
+    X(resize,     "Resizing")                \
+    X(sample,     "Sampling on a grid")      \
+    X(attention,  "Attention")               \
+    X(recurrent,  "Recurrent layers")        \
+    X(dynamic,    "Sizes and branches that depend on data") \
     X(quantize,   "Quantisation")            \
     X(mlir_tensor, "MLIR's tensors")         \
     X(mlir_linalg, "MLIR's loop nests")      \

@@ -66,18 +66,29 @@ fus_status fus_check_open_shape(const fus_port *port, fus_error *error)
     return FUS_OK;
 }
 
-fus_value_id fus_value_named(fus_program *program, const char *name)
+static void reserve_no_value(fus_program *program)
 {
     if (program->values.count == 0)
         FUS_PUSH(&program->arena, program->values, (fus_value){.name = ""});
+}
+
+fus_value_id fus_new_value(fus_program *program, const char *name)
+{
+    reserve_no_value(program);
+    FUS_PUSH(&program->arena, program->values, (fus_value){.name = name});
+    return (fus_value_id){program->values.count - 1};
+}
+
+fus_value_id fus_value_named(fus_program *program, const char *name)
+{
+    reserve_no_value(program);
     if (!*name)
         return (fus_value_id){0};
 
     fus_hash key = fus_hash_text(name);
     uint32_t index = fus_table_get(&program->by_name, key);
     if (index == FUS_ABSENT) {
-        index = program->values.count;
-        FUS_PUSH(&program->arena, program->values, (fus_value){.name = name});
+        index = fus_new_value(program, name).index;
         fus_table_set(&program->arena, &program->by_name, key, index);
     }
     return (fus_value_id){index};
@@ -101,12 +112,17 @@ fus_status fus_add_input(fus_program *program, const fus_port *port, fus_error *
 fus_status fus_add_constant(fus_program *program, const char *name, const fus_literal *literal,
                             fus_error *error)
 {
-    fus_value_id id = fus_value_named(program, name);
+    return fus_set_constant(program, fus_value_named(program, name), literal, error);
+}
+
+fus_status fus_set_constant(fus_program *program, fus_value_id id, const fus_literal *literal,
+                            fus_error *error)
+{
     fus_value *value = &program->values.items[id.index];
     if (!id.index)
         return fus_fail(error, FUS_INVALID, "a constant has no name");
     if (value->literal)
-        return fus_fail(error, FUS_INVALID, "constant \"%s\" is defined twice", name);
+        return fus_fail(error, FUS_INVALID, "constant \"%s\" is defined twice", value->name);
     value->literal = literal;
     if (!value->is_input)
         value->dtype = literal->dtype;

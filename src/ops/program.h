@@ -37,7 +37,7 @@ typedef struct {
 typedef enum {
     FUS_HOLDS_INTS,
     FUS_HOLDS_FLOATS,
-    FUS_HOLDS_TEXT,
+    FUS_HOLDS_TEXT, /* A list of strings has spaces between. */
     FUS_HOLDS_LITERAL,
     FUS_HOLDS_OTHER, /* Something that no operator here takes, such as a nested program. */
 } fus_attribute_kind;
@@ -65,6 +65,7 @@ typedef struct {
     const char *source_op; /* The operator as the user wrote it, if that is not `op`. */
     FUS_LIST(fus_value_id) inputs, outputs; /* By slot. */
     FUS_LIST(fus_attribute) attributes;
+    fus_value_id guard; /* If there is one, the node is lowered only if it lowers to true. */
 
     /* Filled in by the program: */
     uint32_t position; /* Among the nodes as they were added. */
@@ -112,9 +113,13 @@ fus_status fus_check_open_shape(const fus_port *port, fus_error *error);
 
 /* The value with this name, which is made at its first mention. "" is no value. */
 fus_value_id fus_value_named(fus_program *program, const char *name);
+/* A value that no name leads to. `name` is for messages. */
+fus_value_id fus_new_value(fus_program *program, const char *name);
 /* A name may be both an input and a constant: the input is then optional. */
 fus_status fus_add_input(fus_program *program, const fus_port *port, fus_error *error);
 fus_status fus_add_constant(fus_program *program, const char *name, const fus_literal *literal,
+                            fus_error *error);
+fus_status fus_set_constant(fus_program *program, fus_value_id id, const fus_literal *literal,
                             fus_error *error);
 fus_status fus_add_output(fus_program *program, const fus_port *port, fus_error *error);
 /* The result is good until the next node is added. */

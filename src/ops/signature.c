@@ -123,8 +123,9 @@ fus_status fus_check_slots(fus_program *program, const fus_call *node, fus_error
     const fus_operator *row = node->row;
     FUS_TRY(check_attributes(&program->arena, node, error));
     FUS_TRY(check_slots("input", row->inputs, node->inputs.items, node->inputs.count, error));
-    return check_slots("output", fus_output_slots(row), node->outputs.items, node->outputs.count,
-                       error);
+    FUS_TRY(check_slots("output", fus_output_slots(row), node->outputs.items, node->outputs.count,
+                        error));
+    return node->outputs.count > 0 ? FUS_OK : fus_fail(error, FUS_INVALID, "it has no outputs");
 }
 
 fus_status fus_check_signature(fus_program *program, const fus_call *node, fus_error *error)

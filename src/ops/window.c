@@ -33,3 +33,40 @@ fus_ref fus_windows(fus_graph *graph, fus_ref image, const fus_window *window, f
     }
     return fus_view_of(graph, image, &space, &view, fill);
 }
+
+bool fus_expect_image(fus_lowering *node)
+{
+    return fus_expect_rank(node, 0, 3, 2 + FUS_MOST_SPATIAL_AXES);
+}
+
+fus_padding fus_read_padding(fus_lowering *node)
+{
+    return fus_choice(node, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
+}
+
+fus_window fus_read_window(fus_lowering *node, int rank, const int64_t *sizes)
+{
+    if (fus_find_attribute(node->call, "kernel_shape"))
+        sizes = fus_bounded_ints(node, "kernel_shape", rank, 1, INT32_MAX);
+    const int64_t *strides = fus_bounded_ints(node, "strides", rank, 1, INT32_MAX);
+    const int64_t *dilations = fus_bounded_ints(node, "dilations", rank, 1, INT32_MAX);
+    const int64_t *pads = fus_bounded_ints(node, "pads", 2 * rank, 0, INT32_MAX);
+    fus_window window = {.rank = rank};
+    for (int a = 0; a < rank; a++)
+        window.axes[a] = (fus_slide){sizes[a], strides[a], dilations[a], pads[a], pads[rank + a]};
+    return window;
+}
+
+bool fus_read_filter_window(fus_lowering *node, uint32_t slot, fus_window *window)
+{
+    int rank = fus_rank_of(node->graph, fus_operand(node, 0));
+    if (!fus_expect_image(node) || !fus_expect_rank(node, slot, rank, rank))
+        return false;
+    fus_shape filter = fus_shape_of(node->graph, fus_operand(node, slot));
+    for (int a = 2; a < rank; a++)
+        filter.dims[a] = fus_clamp(filter.dims[a], 1, INT32_MAX);
+    *window = fus_read_window(node, rank - 2, filter.dims + 2);
+    for (int a = 2; a < rank; a++)
+        filter.dims[a] = window->axes[a - 2].size;
+    return fus_expect_shape(node, slot, &filter);
+}

@@ -1,7 +1,7 @@
 /* A window that slides over the spatial axes of an image, as in convolution and pooling. */
 #pragma once
 
-#include "ops/formula.h"
+#include "ops/lowering.h"
 
 /* A convolution's windows have two axes for each of these, and three more. */
 enum { FUS_MOST_SPATIAL_AXES = (FUS_MAX_RANK - 3) / 2 };
@@ -43,3 +43,13 @@ void fus_choose_padding(fus_slide *slide, fus_padding rule, int64_t extent);
 
 /* [N, C, extents...] as [N, C, sizes..., stops...], a view with `fill` in its padding. */
 fus_ref fus_windows(fus_graph *graph, fus_ref image, const fus_window *window, fus_ref fill);
+
+/* Reading a node whose first operand is an image */
+
+bool fus_expect_image(fus_lowering *node);
+/* The attribute "auto_pad", which the windows below have yet to follow. */
+fus_padding fus_read_padding(fus_lowering *node);
+/* `sizes` stand unless the node gives kernel_shape. */
+fus_window fus_read_window(fus_lowering *node, int rank, const int64_t *sizes);
+/* The window of the filter in this slot, whose spatial axes it checks. */
+bool fus_read_filter_window(fus_lowering *node, uint32_t slot, fus_window *window);

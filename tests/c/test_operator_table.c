@@ -97,20 +97,11 @@ static void every_row_is_found_at_its_first_opset(void **state)
                 fus_find_operator(row->domain ? row->domain : "", row->name, row->since), row);
 }
 
-static void the_first_output_is_never_optional(void **state)
-{
-    (void)state;
-    for (const fus_family *family = fus_families; family->title; family++)
-        for (const fus_operator *row = family->rows; row->name; row++)
-            assert_false(fus_output_slots(row)->form & FUS_OPTIONAL);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_manual_lists_every_row),
         cmocka_unit_test(every_row_is_found_at_its_first_opset),
-        cmocka_unit_test(the_first_output_is_never_optional),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -6,6 +6,14 @@ from onnx import helper, numpy_helper
 import fusile
 
 
+def floats(*values):
+    return np.array(values, np.float32)
+
+
+def noise(*shape):
+    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
+
+
 def port(name, array):
     return helper.make_tensor_value_info(
         name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape

@@ -25,10 +25,12 @@ DTYPES = {
 RANDOM = {f"test_training_dropout{form}" for form in ("", "_default", "_default_mask", "_mask")}
 
 
-def lacking_operators(model):
-    return {
-        node.op_type for node in model.graph.node if node.domain or node.op_type not in OPERATORS
-    }
+def lacking_operators(graph):
+    lacking = {node.op_type for node in graph.node if node.domain or node.op_type not in OPERATORS}
+    branches = [
+        branch.g for node in graph.node if node.op_type == "If" for branch in node.attribute
+    ]
+    return lacking.union(*map(lacking_operators, branches))
 
 
 def has_only_known_types(model):
@@ -75,7 +77,7 @@ def test_the_cases_and_the_manual_are_found():
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_passes_or_is_refused(case):
     model = onnx.load(case / "model.onnx")
-    lacking = lacking_operators(model)
+    lacking = lacking_operators(model.graph)
     if lacking or not has_only_known_types(model):
         with pytest.raises(fusile.UnsupportedError) as refusal:
             fusile.load(case / "model.onnx")

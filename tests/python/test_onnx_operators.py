@@ -9,16 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from onnx import TensorProto, helper
 
 import fusile
-from onnx_models import model_of, run_node, single_node
-
-
-def floats(*values):
-    return np.array(values, np.float32)
-
-
-def noise(*shape):
-    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
-
+from onnx_models import floats, model_of, noise, run_node, single_node
 
 CUBE = noise(2, 3, 4)
 LOWEST, HIGHEST = -(2**63), 2**63 - 1

@@ -5,29 +5,13 @@
 
 #include <math.h>
 
-/* Requires: the first operand is an image. `sizes` stand unless the node gives kernel_shape. */
-static fus_window read_window(fus_lowering *node, const int64_t *given_sizes)
+/* Requires: the first operand is an image that has the window's axes. */
+static void pad_window(fus_lowering *node, fus_window *window)
 {
     fus_shape image = fus_shape_of(node->graph, fus_operand(node, 0));
-    fus_window window = {.rank = image.rank - 2};
-    const int rank = window.rank;
-    const int64_t *sizes = fus_bounded_ints(node, "kernel_shape", rank, 1, INT32_MAX);
-    const int64_t *strides = fus_bounded_ints(node, "strides", rank, 1, INT32_MAX);
-    const int64_t *dilations = fus_bounded_ints(node, "dilations", rank, 1, INT32_MAX);
-    const int64_t *pads = fus_bounded_ints(node, "pads", 2 * rank, 0, INT32_MAX);
-    fus_padding rule = fus_choice(node, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
-    if (!fus_find_attribute(node->call, "kernel_shape"))
-        sizes = given_sizes;
-    for (int a = 0; a < rank; a++) {
-        window.axes[a] = (fus_slide){sizes[a], strides[a], dilations[a], pads[a], pads[rank + a]};
-        fus_choose_padding(&window.axes[a], rule, image.dims[2 + a]);
-    }
-    return window;
-}
-
-static bool expect_image(fus_lowering *node)
-{
-    return fus_expect_rank(node, 0, 3, 2 + FUS_MOST_SPATIAL_AXES);
+    fus_padding rule = fus_read_padding(node);
+    for (int a = 0; a < window->rank; a++)
+        fus_choose_padding(&window->axes[a], rule, image.dims[2 + a]);
 }
 
 /* Convolution */
@@ -38,21 +22,15 @@ enum { NO_BIAS = INT32_MAX };
 static bool read_convolution(fus_lowering *node, uint32_t filter_slot, uint32_t bias_slot,
                              fus_convolution *convolution)
 {
-    fus_graph *graph = node->graph;
-    int rank = fus_rank_of(graph, fus_operand(node, 0));
-    if (!expect_image(node) || !fus_expect_rank(node, filter_slot, rank, rank))
+    if (!fus_read_filter_window(node, filter_slot, &convolution->window))
         return false;
-    fus_shape filter = fus_shape_of(graph, fus_operand(node, filter_slot));
-    for (int a = 2; a < rank; a++)
-        filter.dims[a] = fus_clamp(filter.dims[a], 1, INT32_MAX);
-    convolution->window = read_window(node, filter.dims + 2);
-    for (int a = 2; a < rank; a++)
-        filter.dims[a] = convolution->window.axes[a - 2].size;
+    pad_window(node, &convolution->window);
+    int64_t outputs = fus_extent_of(node->graph, fus_operand(node, filter_slot), 0);
     convolution->groups = fus_bounded_int(node, "group", 1, 1, INT32_MAX);
     convolution->bias = fus_operand(node, bias_slot);
     if (convolution->bias.index)
-        fus_expect_shape(node, bias_slot, &(fus_shape){1, {filter.dims[0]}});
-    return fus_expect_shape(node, filter_slot, &filter);
+        fus_expect_shape(node, bias_slot, &(fus_shape){1, {outputs}});
+    return !fus_failed(node->graph);
 }
 
 static fus_ref lower_conv(fus_graph *graph, fus_lowering *node)
@@ -97,6 +75,28 @@ static fus_ref lower_qlinear_conv(fus_graph *graph, fus_lowering *node)
     return fus_requantize(node, sums, image_scale, fus_parameter_along(node, 4, sums, 1));
 }
 
+/* A depthwise convolution over time, which carries on from the end of the last input. */
+static fus_ref lower_causal_conv(fus_graph *graph, fus_lowering *node)
+{
+    enum { INPUT, FILTER, BIAS, PAST, TIME = 2 };
+    fus_ref x = fus_operand(node, INPUT);
+    fus_convolution convolution = {.filter = fus_operand(node, FILTER)};
+    if (!fus_expect_rank(node, INPUT, 3, 3) || !read_convolution(node, FILTER, BIAS, &convolution))
+        return FUS_NO_REF;
+    fus_shape state = fus_shape_of(graph, x);
+    int64_t length = state.dims[TIME];
+    state.dims[TIME] = convolution.window.axes[0].size - 1;
+    fus_ref past = fus_filled(graph, fus_type_of(graph, x), &state, 0);
+    if (fus_has_operand(node, PAST) && fus_expect_shape(node, PAST, &state))
+        past = fus_operand(node, PAST);
+    convolution.image = fus_concat(graph, (const fus_ref[]){past, x}, 2, TIME);
+    convolution.groups = fus_max(state.dims[1], 1);
+    fus_set_result(node, 1, fus_slice(graph, convolution.image, TIME, length, 1, state.dims[TIME]));
+    fus_ref y = fus_failed(graph) ? FUS_NO_REF : fus_convolve(graph, &convolution);
+    bool is_gated = fus_choice(node, "activation", "none silu swish") > 0;
+    return is_gated ? fus_mul(graph, y, fus_unary(graph, FUS_OP_SIGMOID, y)) : y;
+}
+
 /* Pooling */
 
 typedef struct {
@@ -106,10 +106,12 @@ typedef struct {
 
 static bool read_pool(fus_lowering *node, pooling *result)
 {
-    if (!expect_image(node))
+    if (!fus_expect_image(node))
         return false;
     fus_shape image = fus_shape_of(node->graph, fus_operand(node, 0));
-    result->declared = result->window = read_window(node, image.dims + 2);
+    result->window = fus_read_window(node, image.rank - 2, image.dims + 2);
+    pad_window(node, &result->window);
+    result->declared = result->window;
     result->sizes = fus_axis_range(2, image.rank);
     bool rounds_up = fus_flag(node, "ceil_mode", false);
     for (int a = 0; rounds_up && a < result->window.rank; a++) {
@@ -248,6 +250,11 @@ const fus_operator fus_sliding_operators[] = {
                {"y_scale", FUS_ONLY(F32)}, {"y_zero_point", FUS_T},
                {"B", FUS_ONLY(I32) | FUS_OPTIONAL}),
      .attributes = CONVOLVES, .lower = lower_qlinear_conv},
+    {"CausalConvWithState", 27, FUS_FLOATS,
+     FUS_SLOTS({"input", FUS_T}, {"weight", FUS_T}, {"bias", FUS_T | FUS_OPTIONAL},
+               {"past_state", FUS_T | FUS_OPTIONAL}),
+     FUS_SLOTS({"output", FUS_T}, {"present_state", FUS_T}), .attributes = "activation",
+     .lower = lower_causal_conv},
 
     {"MaxPool", 1, FUS_FLOATS | FUS_BYTE_INTS, fus_slots_x,
      FUS_SLOTS({"Y", FUS_T}, {"Indices", FUS_ONLY(I64) | FUS_OPTIONAL}),

@@ -1,0 +1,288 @@
+/* Recurrent layers, unrolled. The inputs of all steps go through their weights in one product. */
+#include "ops/composite.h"
+#include "ops/lowering.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { INPUT, WEIGHTS, RECURRENCE, BIAS, LENGTHS, FIRST_STATE, FIRST_MEMORY, PEEPHOLES };
+enum { FORWARD, REVERSE, BOTH };
+enum { SIGMOID, TANH, RELU };
+enum { MOST_FUNCTIONS = 3, MOST_STEPS = 1 << 14 };
+
+/* Each is [batch, hidden]. Only an LSTM has a memory. */
+typedef struct {
+    fus_ref hidden, memory;
+} state;
+
+typedef struct one_way one_way;
+
+typedef struct {
+    int gates;
+    int function_count, functions[MOST_FUNCTIONS];
+    /* `drive` is what the step's input gives to all gates: [batch, gates * hidden]. */
+    state (*step)(fus_graph *graph, const one_way *layer, fus_ref drive, state before);
+} cell_kind;
+
+/* One direction of a node. */
+struct one_way {
+    fus_lowering *node;
+    int64_t steps, batch, width;
+    bool is_batch_first;
+    int functions[MOST_FUNCTIONS];
+    fus_ref recurrence, recurrent_bias, peepholes; /* Gates lie along their last axes. */
+};
+
+static fus_ref gates_of(fus_graph *graph, const one_way *layer, fus_ref x, int first, int count)
+{
+    int last = (int)fus_max(fus_rank_of(graph, x) - 1, 0);
+    return fus_slice(graph, x, last, first * layer->width, 1, count * layer->width);
+}
+
+static fus_ref gate(fus_graph *graph, const one_way *layer, fus_ref x, int number)
+{
+    return gates_of(graph, layer, x, number, 1);
+}
+
+/* What a hidden state gives to some gates. */
+static fus_ref feed_back(fus_graph *graph, const one_way *layer, fus_ref hidden, int first,
+                         int count)
+{
+    fus_ref weights = gates_of(graph, layer, layer->recurrence, first, count);
+    return fus_add(graph, fus_matmul(graph, hidden, weights),
+                   gates_of(graph, layer, layer->recurrent_bias, first, count));
+}
+
+static fus_ref apply(fus_graph *graph, int function, fus_ref x)
+{
+    if (function == RELU)
+        return fus_with(graph, x, FUS_OP_MAX, 0);
+    return fus_unary(graph, function == TANH ? FUS_OP_TANH : FUS_OP_SIGMOID, x);
+}
+
+static fus_ref activate(fus_graph *graph, const one_way *layer, int function, fus_ref x)
+{
+    if (fus_find_attribute(layer->node->call, "clip")) {
+        double clip = fus_float_attribute(layer->node, "clip", 0);
+        x = fus_with(graph, fus_with(graph, x, FUS_OP_MAX, -clip), FUS_OP_MIN, clip);
+    }
+    return apply(graph, layer->functions[function], x);
+}
+
+static fus_ref complement(fus_graph *graph, fus_ref x)
+{
+    return fus_sub(graph, fus_like(graph, x, 1), x);
+}
+
+static state step_plain(fus_graph *graph, const one_way *layer, fus_ref drive, state before)
+{
+    fus_ref sum = fus_add(graph, drive, feed_back(graph, layer, before.hidden, 0, 1));
+    return (state){.hidden = activate(graph, layer, 0, sum)};
+}
+
+static state step_gated(fus_graph *graph, const one_way *layer, fus_ref drive, state before)
+{
+    enum { UPDATE, RESET, CANDIDATE };
+    fus_ref sums = fus_add(graph, gates_of(graph, layer, drive, UPDATE, 2),
+                           feed_back(graph, layer, before.hidden, UPDATE, 2));
+    fus_ref update = activate(graph, layer, 0, gate(graph, layer, sums, UPDATE));
+    fus_ref reset = activate(graph, layer, 0, gate(graph, layer, sums, RESET));
+    fus_ref recalled =
+        fus_int_attribute(layer->node, "linear_before_reset", 0)
+            ? fus_mul(graph, reset, feed_back(graph, layer, before.hidden, CANDIDATE, 1))
+            : feed_back(graph, layer, fus_mul(graph, reset, before.hidden), CANDIDATE, 1);
+    fus_ref candidate =
+        activate(graph, layer, 1, fus_add(graph, gate(graph, layer, drive, CANDIDATE), recalled));
+    fus_ref fresh = fus_mul(graph, complement(graph, update), candidate);
+    return (state){.hidden = fus_add(graph, fresh, fus_mul(graph, update, before.hidden))};
+}
+
+static fus_ref peeping_gate(fus_graph *graph, const one_way *layer, fus_ref sums, int number,
+                            fus_ref memory)
+{
+    fus_ref sum = gate(graph, layer, sums, number);
+    if (layer->peepholes.index) {
+        fus_ref peephole = gate(graph, layer, layer->peepholes, number);
+        sum = fus_add(graph, sum, fus_mul(graph, peephole, memory));
+    }
+    return activate(graph, layer, 0, sum);
+}
+
+static state step_with_memory(fus_graph *graph, const one_way *layer, fus_ref drive, state before)
+{
+    enum { ADMIT, EMIT, KEEP, CANDIDATE, GATES };
+    fus_ref sums = fus_add(graph, drive, feed_back(graph, layer, before.hidden, 0, GATES));
+    fus_ref admit = peeping_gate(graph, layer, sums, ADMIT, before.memory);
+    fus_ref keep = fus_flag(layer->node, "input_forget", false)
+                       ? complement(graph, admit)
+                       : peeping_gate(graph, layer, sums, KEEP, before.memory);
+    fus_ref fresh = activate(graph, layer, 1, gate(graph, layer, sums, CANDIDATE));
+    fresh = fus_mul(graph, admit, fresh);
+    fus_ref memory = fus_add(graph, fus_mul(graph, keep, before.memory), fresh);
+    fus_ref emit = peeping_gate(graph, layer, sums, EMIT, memory);
+    return (state){fus_mul(graph, emit, apply(graph, layer->functions[2], memory)), memory};
+}
+
+/* Reading the node */
+
+static bool expect_shapes(const one_way *layer, int gates, int directions)
+{
+    fus_lowering *node = layer->node;
+    int64_t width = layer->width, rows = gates * width;
+    int64_t features = fus_extent_of(node->graph, fus_operand(node, INPUT), 2);
+    fus_shape states = {3, {directions, layer->batch, width}};
+    if (layer->is_batch_first)
+        states = (fus_shape){3, {layer->batch, directions, width}};
+    const fus_shape shapes[] = {[WEIGHTS] = {3, {directions, rows, features}},
+                                [RECURRENCE] = {3, {directions, rows, width}},
+                                [BIAS] = {2, {directions, 2 * rows}},
+                                [LENGTHS] = {1, {layer->batch}},
+                                [FIRST_STATE] = states,
+                                [FIRST_MEMORY] = states,
+                                [PEEPHOLES] = {2, {directions, 3 * width}}};
+    for (uint32_t slot = WEIGHTS; slot <= PEEPHOLES; slot++)
+        if (fus_has_operand(node, slot))
+            fus_expect_shape(node, slot, &shapes[slot]);
+    if (layer->steps < 1 || layer->steps > MOST_STEPS)
+        fus_reject(node->graph, FUS_UNSUPPORTED, "found %" PRId64 " steps, expected 1 to %d",
+                   layer->steps, MOST_STEPS);
+    return !fus_failed(node->graph);
+}
+
+static void read_functions(one_way *layer, const cell_kind *cell, int direction)
+{
+    fus_graph *graph = layer->node->graph;
+    memcpy(layer->functions, cell->functions, sizeof layer->functions);
+    const fus_attribute *list = fus_attribute_of(layer->node, "activations", FUS_HOLDS_TEXT);
+    char *rest = list ? fus_format(graph->arena, "%s", list->text) : NULL;
+    for (int i = 0; list && i < (direction + 1) * cell->function_count; i++) {
+        int function = rest ? fus_word_position("Sigmoid Tanh Relu", strsep(&rest, " ")) : -1;
+        if (function < 0)
+            fus_reject(graph, FUS_UNSUPPORTED,
+                       "attribute \"activations\": found \"%s\", expected %d of Sigmoid, Tanh and "
+                       "Relu for each direction",
+                       list->text, cell->function_count);
+        layer->functions[i % cell->function_count] = function;
+    }
+}
+
+static fus_ref entry_of(fus_graph *graph, fus_ref x, int axis, int64_t position)
+{
+    return fus_squeeze(graph, fus_slice(graph, x, axis, position, 1, 1), fus_bit(axis));
+}
+
+/* One direction's part of an operand. If that is absent, zeros of `shape`, or else FUS_NO_REF. */
+static fus_ref part_of(const one_way *layer, uint32_t slot, int direction, const fus_shape *shape)
+{
+    fus_lowering *node = layer->node;
+    fus_graph *graph = node->graph;
+    if (!fus_has_operand(node, slot))
+        return shape ? fus_filled(graph, fus_type_of(graph, fus_wide_operand(node, 0)), shape, 0)
+                     : FUS_NO_REF;
+    int axis = layer->is_batch_first && (slot == FIRST_STATE || slot == FIRST_MEMORY);
+    return entry_of(graph, fus_wide_operand(node, slot), axis, direction);
+}
+
+/* Sets the layer's weights, and returns the drive of all steps. */
+static fus_ref drive_layer(fus_graph *graph, one_way *layer, int gates, int direction)
+{
+    fus_ref biases = part_of(layer, BIAS, direction, &(fus_shape){1, {layer->width * gates * 2}});
+    layer->recurrent_bias = gates_of(graph, layer, biases, gates, gates);
+    layer->recurrence = fus_swap_axes(graph, part_of(layer, RECURRENCE, direction, NULL), 0, 1);
+    layer->peepholes = part_of(layer, PEEPHOLES, direction, NULL);
+    fus_ref weights = fus_swap_axes(graph, part_of(layer, WEIGHTS, direction, NULL), 0, 1);
+    fus_ref products = fus_matmul(graph, fus_wide_operand(layer->node, INPUT), weights);
+    return fus_add(graph, products, gates_of(graph, layer, biases, 0, gates));
+}
+
+/* Unrolling */
+
+/* `inside` for the sequences that are long enough to have this step, and `beyond` for the rest. */
+static fus_ref at_step(const one_way *layer, int64_t step, fus_ref inside, fus_ref beyond)
+{
+    fus_graph *graph = layer->node->graph;
+    if (!fus_has_operand(layer->node, LENGTHS) || !inside.index)
+        return inside;
+    fus_ref lengths = fus_align(graph, fus_operand(layer->node, LENGTHS), 0, 2);
+    return fus_select(graph, fus_with_int(graph, lengths, FUS_OP_LE, step), beyond, inside);
+}
+
+/* Parts of one shape, along a new axis. */
+static fus_ref stack(fus_graph *graph, fus_ref *parts, int64_t count, int axis)
+{
+    for (int64_t i = 0; i < count && !fus_failed(graph); i++)
+        parts[i] = fus_join_axes(graph, parts[i], axis, axis);
+    return fus_concat(graph, parts, (uint32_t)count, axis);
+}
+
+static fus_ref unroll(fus_graph *graph, fus_lowering *node, const cell_kind *cell)
+{
+    if (!fus_expect_rank(node, INPUT, 3, 3) || !fus_expect_rank(node, RECURRENCE, 3, 3))
+        return FUS_NO_REF;
+    const int way = fus_choice(node, "direction", "forward reverse bidirectional");
+    const int directions = way == BOTH ? 2 : 1, time = fus_flag(node, "layout", false);
+    const fus_shape input = fus_shape_of(graph, fus_operand(node, INPUT));
+    int64_t width = fus_extent_of(graph, fus_operand(node, RECURRENCE), 2);
+    width = fus_bounded_int(node, "hidden_size", width, 1, INT32_MAX);
+    one_way layer = {node, input.dims[time], input.dims[!time], width, .is_batch_first = time};
+    if (!expect_shapes(&layer, cell->gates, directions))
+        return FUS_NO_REF;
+
+    const fus_shape states = {2, {layer.batch, width}};
+    fus_ref *outputs = FUS_NEW(graph->arena, fus_ref, layer.steps);
+    fus_ref sequences[2], hiddens[2], memories[2];
+    for (int d = 0; d < directions; d++) {
+        read_functions(&layer, cell, d);
+        fus_ref drives = drive_layer(graph, &layer, cell->gates, d);
+        state now = {part_of(&layer, FIRST_STATE, d, &states),
+                     part_of(&layer, FIRST_MEMORY, d, &states)};
+        for (int64_t i = 0; i < layer.steps && !fus_failed(graph); i++) {
+            int64_t step = way == REVERSE || d == 1 ? layer.steps - 1 - i : i;
+            state next = cell->step(graph, &layer, entry_of(graph, drives, time, step), now);
+            outputs[step] = at_step(&layer, step, next.hidden, fus_like(graph, drives, 0));
+            now.hidden = at_step(&layer, step, next.hidden, now.hidden);
+            now.memory = at_step(&layer, step, next.memory, now.memory);
+        }
+        sequences[d] = stack(graph, outputs, layer.steps, time);
+        hiddens[d] = now.hidden;
+        memories[d] = now.memory;
+    }
+    fus_set_result(node, 1, stack(graph, hiddens, directions, time));
+    if (node->call->outputs.count > 2)
+        fus_set_result(node, 2, stack(graph, memories, directions, time));
+    return stack(graph, sequences, directions, time + 1);
+}
+
+static fus_ref lower_rnn(fus_graph *graph, fus_lowering *node)
+{
+    return unroll(graph, node, &(cell_kind){1, 1, {TANH}, step_plain});
+}
+
+static fus_ref lower_gru(fus_graph *graph, fus_lowering *node)
+{
+    return unroll(graph, node, &(cell_kind){3, 2, {SIGMOID, TANH}, step_gated});
+}
+
+static fus_ref lower_lstm(fus_graph *graph, fus_lowering *node)
+{
+    return unroll(graph, node, &(cell_kind){4, 3, {SIGMOID, TANH, TANH}, step_with_memory});
+}
+
+/* clang-format off */
+#define MAYBE_T (FUS_T | FUS_OPTIONAL)
+#define OPERANDS {"X", FUS_T}, {"W", FUS_T}, {"R", FUS_T}, {"B", MAYBE_T}, \
+                 {"sequence_lens", FUS_ONLY(I32) | FUS_OPTIONAL}, {"initial_h", MAYBE_T}
+#define RESULTS {"Y", MAYBE_T}, {"Y_h", MAYBE_T}
+#define RECURS "activations clip direction hidden_size layout"
+
+const fus_operator fus_recurrent_operators[] = {
+    {"RNN", 7, FUS_FLOATS, FUS_SLOTS(OPERANDS), FUS_SLOTS(RESULTS), .attributes = RECURS,
+     .lower = lower_rnn},
+    {"GRU", 7, FUS_FLOATS, FUS_SLOTS(OPERANDS), FUS_SLOTS(RESULTS),
+     .attributes = RECURS " linear_before_reset", .lower = lower_gru},
+    {"LSTM", 7, FUS_FLOATS, FUS_SLOTS(OPERANDS, {"initial_c", MAYBE_T}, {"P", MAYBE_T}),
+     FUS_SLOTS(RESULTS, {"Y_c", MAYBE_T}), .attributes = RECURS " input_forget",
+     .lower = lower_lstm},
+    {0},
+};
+/* clang-format on */
