@@ -38,7 +38,8 @@ class Layer:
 
     @property
     def name(self) -> str:
-        return f"{self.channels}-{self.outputs} {self.side}px {self.window}x{self.window}/{self.stride}"
+        window = f"{self.window}x{self.window}/{self.stride}"
+        return f"{self.channels}-{self.outputs} {self.side}px {window}"
 
 
 def resnet50_layers() -> list[Layer]:
@@ -174,9 +175,8 @@ def run_layers(options: argparse.Namespace) -> list[dict[str, Any]]:
     print()
     for kind in "f32", "int8":
         ratios = [speedup(result[kind]) for result in results]
-        print(
-            f"{kind} over the fastest peer: {geometric_mean(ratios):.2f}x; worst {min(ratios):.2f}x."
-        )
+        mean, worst = geometric_mean(ratios), min(ratios)
+        print(f"{kind} over the fastest peer: {mean:.2f}x; worst {worst:.2f}x.")
     gain = geometric_mean(r["f32"]["fusile"] / r["int8"]["fusile"] for r in results)
     print(f"int8 over our own f32: {gain:.2f}x.\n")
     return results

@@ -47,16 +47,28 @@ static fus_ref dot_products(fus_graph *graph, fus_ref a, fus_ref b)
     return fus_reduce(graph, FUS_OP_ADD, fus_binary(graph, FUS_OP_MUL, a, b), fus_bit(2));
 }
 
-/* Sums the two halves of the terms apart. */
-static fus_ref contract_in_halves(fus_graph *graph, fus_ref a, fus_ref b, int64_t depth)
+/* A factor's terms, which lie along `axis`, in a batch of equal chunks. The last ends in zeros. */
+static fus_ref in_chunks(fus_graph *graph, fus_ref x, int axis, int64_t chunks)
 {
-    fus_ref halves[2];
-    for (int h = 0; h < 2; h++) {
-        int64_t start = h * (depth / 2), count = h ? depth - start : depth / 2;
-        fus_ref left = fus_slice(graph, a, 2, start, 1, count);
-        halves[h] = fus_contract(graph, left, fus_slice(graph, b, 1, start, 1, count));
-    }
-    return fus_binary(graph, FUS_OP_ADD, halves[0], halves[1]);
+    const fus_node source = *fus_at(graph, x);
+    fus_shape shape = source.shape;
+    shape.dims[axis] = fus_ceil_div(shape.dims[axis], chunks);
+    const fus_view view = {source.shape,
+                           .moves = {{0, 1}, {axis, shape.dims[axis]}, {1, 1}, {2, 1}}};
+    const fus_shape space = {4, {shape.dims[0], chunks, shape.dims[1], shape.dims[2]}};
+    x = fus_view_of(graph, x, &space, &view, fus_int(graph, source.dtype, 0));
+    shape.dims[0] *= chunks;
+    return fus_reshape(graph, x, &shape);
+}
+
+static fus_ref contract_in_chunks(fus_graph *graph, fus_ref a, fus_ref b, fus_shape result)
+{
+    int64_t chunks = fus_ceil_div(fus_at(graph, a)->shape.dims[2], DEEPEST_FLOAT_SUM);
+    a = in_chunks(graph, a, 2, chunks);
+    fus_ref parts = contract(graph, a, in_chunks(graph, b, 1, chunks), FUS_OP_NONE);
+    parts = fus_reshape(graph, parts,
+                        &(fus_shape){4, {result.dims[0], chunks, result.dims[1], result.dims[2]}});
+    return fus_reshape(graph, fus_reduce(graph, FUS_OP_ADD, parts, fus_bit(1)), &result);
 }
 
 fus_ref fus_contract(fus_graph *graph, fus_ref a, fus_ref b)
@@ -69,7 +81,7 @@ fus_ref fus_contract(fus_graph *graph, fus_ref a, fus_ref b)
     if (shape->dims[1] == 1 && shape->dims[2] == 1 && depth >= FUS_SHORTEST_ROW)
         return dot_products(graph, a, b);
     if (fus_at(graph, plain)->dtype == FUS_F32 && depth > DEEPEST_FLOAT_SUM)
-        return contract_in_halves(graph, a, b, depth);
+        return contract_in_chunks(graph, a, b, fus_at(graph, plain)->shape);
     if (!fus_fits_i16(graph, a) || !fus_fits_i16(graph, b))
         return plain;
     a = fus_pair_up(graph, a, 2);

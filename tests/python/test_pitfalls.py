@@ -131,3 +131,19 @@ def test_offsets_pass_32_bits():
     x[:] = 1, 2, 3
     assert_array_equal(run(x, step("Add", np.uint8(1))), [2, 3, 4])
     assert_array_equal(run(memory, step("Slice", [2**31 + 2], [0], [0], [-(2**30 + 1)])), [3, 2])
+
+
+@pytest.mark.parametrize("depth", [65_536, 1_000_003])
+def test_a_deep_product_of_equal_terms_keeps_the_bound(depth):
+    x = np.full((2, depth), 0.1, np.float32)
+    product = run(x, step("MatMul", np.ones((depth, 3), np.float32)))
+    exact = depth * float(x[0, 0])
+    assert np.abs(product.astype(np.float64) - exact).max() <= 265 * 2**-24 * exact
+
+
+def test_bytes_multiply_exactly_at_an_odd_depth():
+    random = np.random.default_rng(0)
+    x = random.choice(np.array([0, 1, 254, 255], np.uint8), (13, 771))
+    w = random.choice(np.array([-128, -127, 1, 127], np.int8), (771, 35))
+    product = run(x, step("MatMulInteger", w, np.uint8(255), np.int8(127)))
+    assert_array_equal(product, (x.astype(np.int32) - 255) @ (w.astype(np.int32) - 127))
