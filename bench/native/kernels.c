@@ -63,8 +63,11 @@ static fus_ref chain(maker *m, fus_ref x, int most)
     static const fus_op functions[] = {FUS_OP_EXP,  FUS_OP_TANH, FUS_OP_ERF,   FUS_OP_SIGMOID,
                                        FUS_OP_LOG,  FUS_OP_SQRT, FUS_OP_FLOOR, FUS_OP_NEG,
                                        FUS_OP_RINT, FUS_OP_SIN};
+    /* In f64 these are scalar calls, which would take too long on a large tensor. */
+    bool takes_functions =
+        fus_is(m->dtype, FUS_FLOAT) && (m->dtype != FUS_F64 || m->elements < 1 << 17);
     for (int64_t left = roll(&m->luck, 0, most); left > 0; left--) {
-        if (fus_is(m->dtype, FUS_FLOAT) && one_in(&m->luck, 3)) {
+        if (takes_functions && one_in(&m->luck, 3)) {
             x = fus_unary(m->graph, ROLL_FROM(&m->luck, functions), x);
         } else if (one_in(&m->luck, 6)) {
             fus_ref is_less = fus_binary(m->graph, FUS_OP_LT, x, constant(m));
@@ -187,10 +190,10 @@ static fus_ref product(maker *m)
     return chain(m, fus_contract(m->graph, left, right), 3);
 }
 
-/* A scan, a sort or a scatter. They are slow, so they get fewer elements. */
+/* A scan, a sort or a scatter.  */
 static fus_ref ordered(maker *m)
 {
-    m->elements = fus_min(m->elements, 1 << 17);
+
     int64_t columns = roll_size(m, 8, 512), rows = rest_of(m, columns), kind = roll(&m->luck, 0, 3);
     fus_ref x = input(m, SHAPE(rows, columns));
     if (kind < 2)
@@ -207,13 +210,14 @@ const char *roll_kernel(fus_graph *graph, uint64_t seed)
     static const struct {
         const char *name;
         fus_ref (*make)(maker *m);
+        int64_t most_elements; /* Fewer where kernels are slow, or have dozens of candidates. */
     } families[] = {
-        {"flat", flat},          {"broadcast", broadcast},
-        {"select", selection},   {"transposed", transposed},
-        {"rows", long_rows},     {"short rows", short_rows},
-        {"columns", outer_axis}, {"total", total},
-        {"concat", joined},      {"gather", gathered},
-        {"matmul", product},     {"ordered", ordered},
+        {"flat", flat, 16 << 20},         {"broadcast", broadcast, 10 << 20},
+        {"select", selection, 5 << 20},   {"transposed", transposed, 5 << 20},
+        {"rows", long_rows, 12 << 20},    {"short rows", short_rows, 5 << 20},
+        {"columns", outer_axis, 5 << 20}, {"total", total, 16 << 20},
+        {"concat", joined, 8 << 20},      {"gather", gathered, 4 << 20},
+        {"matmul", product, 1 << 20},     {"ordered", ordered, 1 << 17},
     };
     static const fus_dtype others[] = {FUS_F16, FUS_BF16, FUS_F64, FUS_F64, FUS_I32,
                                        FUS_I64, FUS_I8,   FUS_U8,  FUS_I16, FUS_U32};
@@ -223,6 +227,7 @@ const char *roll_kernel(fus_graph *graph, uint64_t seed)
     /* Kernels of other dtypes do more work for each byte, so they stop sooner. */
     m.elements = roll_size(&m, 1 << 10, m.dtype == FUS_F32 ? 1 << 24 : 1 << 22);
     uint64_t family = seed % FUS_COUNT(families);
+    m.elements = fus_min(m.elements, families[family].most_elements);
     fus_output(graph, families[family].make(&m));
     return families[family].name;
 }

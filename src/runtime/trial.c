@@ -43,7 +43,7 @@ fus_status fus_open_trial(const fus_graph *graph, const fus_cpu_options *options
             count = fus_rank_tilings(&executable->fusion, subject, &target, graph->arena).count;
         }
         FUS_PUSH(graph->arena, trial->entrants,
-                 (fus_entrant){executable, &executable->launches[kernel], INFINITY});
+                 (fus_entrant){executable, &executable->launches[kernel], .time = INFINITY});
     }
     return FUS_OK;
 }
@@ -163,6 +163,20 @@ static void time_entrant(fus_entrant *entrant, const ground *g, bool is_first)
         fus_run_launch(entrant->launch, &memory);
     double time = (double)fus_max(fus_nanoseconds() - start, 1) / (double)repeats;
     entrant->time = fmin(entrant->time, time);
+    entrant->timings++;
+}
+
+static void run_round(fus_trial *trial, const ground *g, bool is_first)
+{
+    enum { FAIR_CHANCES = 3, HOPELESS = 2 };
+    double best = INFINITY;
+    for (uint32_t e = 0; e < trial->entrants.count; e++)
+        best = fmin(best, trial->entrants.items[e].time);
+    for (uint32_t e = 0; e < trial->entrants.count; e++) {
+        fus_entrant *entrant = &trial->entrants.items[e];
+        if (e == 0 || entrant->timings < FAIR_CHANCES || entrant->time < HOPELESS * best)
+            time_entrant(entrant, g, is_first && e == 0);
+    }
 }
 
 fus_status fus_run_trial(fus_trial *trial, int rounds, fus_error *error)
@@ -173,8 +187,7 @@ fus_status fus_run_trial(fus_trial *trial, int rounds, fus_error *error)
     g.start = allocation;
     place_tensors(&g);
     for (int round = 0; round < rounds; round++)
-        for (uint32_t e = 0; e < trial->entrants.count; e++)
-            time_entrant(&trial->entrants.items[e], &g, round == 0 && e == 0);
+        run_round(trial, &g, round == 0);
     fus_buffer_free(allocation);
     return FUS_OK;
 }

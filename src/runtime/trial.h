@@ -9,6 +9,7 @@ typedef struct {
     fus_executable *executable;
     const fus_launch *launch;
     double time; /* The least so far, in nanoseconds. */
+    int timings;
 } fus_entrant;
 
 typedef struct {
@@ -25,5 +26,6 @@ fus_status fus_open_trial(const fus_graph *graph, const fus_cpu_options *options
 fus_status fus_build_trials(const fus_trial *trials, int count, const fus_options *options,
                             fus_error *error);
 
-/* Times the entrants in turn, `rounds` times over, on data that it makes up. */
+/* Times the entrants in turn, `rounds` times over, on data that it makes up. One that is still
+ * twice as slow as the best after three timings drops out, unless it is the first. */
 fus_status fus_run_trial(fus_trial *trial, int rounds, fus_error *error);
