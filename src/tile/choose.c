@@ -64,7 +64,7 @@ static fus_status choose(void *job, fus_error *error)
     (void)error;
     choice *c = job;
     fus_candidates ranked = fus_rank_tilings(c->fusion, c->kernel, c->target, &c->scratch);
-    *c->best = ranked.items[c->target->candidate % ranked.count];
+    *c->best = ranked.items[c->target->candidate % fus_max(ranked.count, 1)];
     return FUS_OK;
 }
 

@@ -12,6 +12,7 @@
 #define GATHER_INSTRUCTIONS 30.0 /* To clamp and scale a vector of indices. */
 #define EXTREME_SUMS 1.5         /* A vector of a row's maximum, in vectors of its sum. */
 #define ROW_FINISH_SUMS 12.0     /* Reducing across the lanes, likewise. */
+#define LONE_ROW_SUMS 1.3        /* A vector of a row that is not in a whole group, likewise. */
 #define SORT_STEPS 8.0           /* Scalar elements for each comparison, with its mispredictions. */
 #define FLOAT_CHAIN 3.0          /* A scalar float waits for the one before. */
 #define SCATTER_STEPS 2.0
@@ -150,13 +151,17 @@ static void price_row_reduction(pricer *p)
 {
     fus_op op = p->step->op;
     double *busy = p->cost.busy;
+    enum { ROW_GROUP = 4 };
+    double groups = p->work->calls * ceil(p->work->rows / p->work->calls / ROW_GROUP);
     p->cost.operations = p->work->points;
     if (p->step->dtype == FUS_F32 && (op == FUS_OP_ADD || op == FUS_OP_MAX || op == FUS_OP_MIN))
-        busy[FUS_ARITHMETIC] = (p->work->vectors + ROW_FINISH_SUMS * p->work->rows) *
-                               (op == FUS_OP_ADD ? 1 : EXTREME_SUMS) * p->machine->reduce_time;
+        busy[FUS_ARITHMETIC] =
+            (p->work->vectors * (p->work->rows < ROW_GROUP * p->work->calls ? LONE_ROW_SUMS : 1) +
+             ROW_FINISH_SUMS * ROW_GROUP * groups) *
+            (op == FUS_OP_ADD ? 1 : EXTREME_SUMS) * p->machine->reduce_time;
     else
         busy[FUS_ARITHMETIC] = p->work->points * p->machine->scalar_time *
-                               (fus_is(p->step->dtype, FUS_FLOAT) ? FLOAT_CHAIN : 1);
+                               (fus_is(p->step->dtype, FUS_FLOAT) ? FLOAT_CHAIN : SCALAR_MOVE);
 }
 
 /* The blocks at the edges overlap their neighbours, so an edge costs as much as a whole block. */

@@ -61,6 +61,22 @@ static void add_step(pricer *p, const fus_pass *pass, const fus_step *step)
     p->total.operations += cost.operations;
 }
 
+static double task_count(const fus_tiling *tiling)
+{
+    int64_t tiles = fus_tile_count(tiling, fus_parallel_axes(tiling->kernel));
+    return (double)fus_min(tiles, (int64_t)tiling->schedule.threads * FUS_TASKS_PER_THREAD);
+}
+
+/* Of the kernel, its threads and each one's tasks. */
+static double start_time(const fus_tiling *tiling, const fus_machine *machine)
+{
+    double threads = tiling->schedule.threads;
+    if (threads == 1)
+        return machine->kernel_time;
+    return machine->kernel_time + machine->wake_time * log2(threads) +
+           machine->task_time * task_count(tiling) / threads;
+}
+
 /* The share of the kernel that falls to the busiest thread. */
 static double busiest_share(const fus_tiling *tiling, const fus_machine *machine)
 {
@@ -69,8 +85,8 @@ static double busiest_share(const fus_tiling *tiling, const fus_machine *machine
     double whole_tile = (double)fus_tile_points(tiling, parallel) /
                         (double)fus_points(&tiling->kernel->space, parallel);
     double share = fmax(ceil(tiles / threads) / tiles, whole_tile);
-    double task = 1 / fmin(tiles, threads * FUS_TASKS_PER_THREAD);
-    return fmin(1, fmax(share, 1 / threads + machine->straggling * task));
+
+    return fmin(1, fmax(share, 1 / threads + machine->straggling / task_count(tiling)));
 }
 
 fus_cost fus_price(const fus_tiling *tiling, const fus_machine *machine)
@@ -82,7 +98,7 @@ fus_cost fus_price(const fus_tiling *tiling, const fus_machine *machine)
 
     double work = p.own_memory_time + overlap(p.total.time - p.own_memory_time, p.ahead_memory_time,
                                               far_exposure(p.has_prefetches, machine));
-    double start = machine->kernel_time + machine->wake_time * log2(tiling->schedule.threads);
+    double start = start_time(tiling, machine);
     p.total.time = work * busiest_share(tiling, machine) + start;
     p.total.busy[FUS_OVERHEAD] += start;
     return p.total;

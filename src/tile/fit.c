@@ -6,7 +6,7 @@
 
 #define NOISE 0.1        /* Errors up to about this count in full. */
 #define RATIO_WEIGHT 3.0 /* Of an error within a kernel, against one in a sample's own time. */
-#define INERTIA 0.2      /* Of a figure's distance from its start. */
+#define INERTIA 0.6      /* Of a figure's distance from its start. */
 
 typedef struct {
     double price, error, weight;

@@ -8,8 +8,6 @@
 
 /* The processor's prefetcher follows about this many streams from one tile to the next. */
 #define FOLLOWED_STREAMS 8.0
-/* It takes about this much of a run to get up to speed. */
-#define EARLY_BYTES 1024.0
 #define SQUARE_LINES 16.0 /* That a transpose works on at a time. */
 
 typedef struct {
@@ -118,9 +116,10 @@ static bool is_walked_in_strips(const pricer *p)
            fmin(p->work->points / p->work->rows, p->work->rows / p->work->calls) < 2 * SQUARE_LINES;
 }
 
-static double early_bytes(double run_bytes)
+/* The processor's prefetcher takes a while to get up to speed. */
+static double early_bytes(const pricer *p, double run_bytes)
 {
-    return fmin(run_bytes + FUS_LINE_BYTES, EARLY_BYTES);
+    return fmin(run_bytes + FUS_LINE_BYTES, p->machine->ramp);
 }
 
 /* How many bytes are early in a run, for each that the slot uses. A run does not start anew if it
@@ -137,7 +136,7 @@ static double early_share(const pricer *p, const fus_slot *slot)
     if (slot->access.limit > 0) {
         bool is_by_lane = p->step->kind == FUS_STEP_SCATTER || fus_gathers_lanes(p->step, slot);
         double run = is_by_lane ? (double)slot->access.limit * size : tile.bytes;
-        return early_bytes(run) / run;
+        return early_bytes(p, run) / run;
     }
     int axis = next_tile_axis(p);
     double band = axis == FUS_NO_AXIS
@@ -147,7 +146,7 @@ static double early_share(const pricer *p, const fus_slot *slot)
     double starts = tile.count * (1 - fmin(1, FOLLOWED_STREAMS / tile.count) * continued);
     bool looks_ahead =
         slot->lanes == FUS_AHEAD || (p->step->kind == FUS_STEP_TRANSPOSE && !slot->is_written);
-    return starts * early_bytes(tile.bytes) * (looks_ahead ? p->machine->prefetched_start : 1) /
+    return starts * early_bytes(p, tile.bytes) * (looks_ahead ? p->machine->prefetched_start : 1) /
            (size * (double)fus_tile_points(tiling, fus_strided_axes(&slot->access.at)));
 }
 
