@@ -6,7 +6,7 @@
 
 #include <stdatomic.h>
 
-enum { LINE_BYTES = 64 };
+enum { LINE_BYTES = 64, PAGE_BYTES = 4096 };
 
 typedef struct {
     const fus_launch *launch;
@@ -28,7 +28,9 @@ static size_t operand_bytes(const fus_launch *launch)
 
 size_t fus_private_bytes(const fus_launch *launch)
 {
-    return operand_bytes(launch) + (size_t)launch->tiling.scratch_bytes;
+    /* Without a gap, one core's prefetcher keeps taking lines that the next core is writing. */
+    size_t gap = launch->tiling.schedule.threads > 1 ? PAGE_BYTES : 0;
+    return operand_bytes(launch) + (size_t)launch->tiling.scratch_bytes + gap;
 }
 
 static void *address_of(const job *j, const fus_slot *slot, char *scratch)
