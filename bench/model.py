@@ -31,7 +31,7 @@ class Verdict:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kernels", type=int, default=120, metavar="N")
-    parser.add_argument("--seed", type=int, default=3600, metavar="N", help="of the first kernel")
+    parser.add_argument("--seed", type=int, default=2400, metavar="N", help="of the first kernel")
     parser.add_argument(
         "--build",
         type=Path,

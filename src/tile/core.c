@@ -178,7 +178,11 @@ static double transpose_time(const pricer *p, fus_axes rows, fus_axes columns, d
     double padding = fus_rounds(tiling, rows, side) * fus_rounds(tiling, columns, side) *
                      (double)(side * side) /
                      (double)fus_points(&tiling->kernel->space, rows | columns);
-    return points * padding / tiling->unit.lanes * p->machine->transpose_time;
+    double stores =
+        width < tiling->unit.lanes && (width > QUAD || fus_tile_count(tiling, columns) > 1)
+            ? 2
+            : 1; /* Of part of a vector. */
+    return points * padding * stores / tiling->unit.lanes * p->machine->transpose_time;
 }
 
 /* In multiply-adds: a small register block waits on their latency, or on its loads. */

@@ -161,7 +161,10 @@ static double prefetched_share(const pricer *p)
 static double foreseen_share(const pricer *p, const fus_slot *slot)
 {
     fus_runs tile = fus_runs_in(p->tiling, &slot->access.at, slot->dtype, 0);
-    return tile.count > 1 ? 0 : p->machine->lookahead / (p->machine->lookahead + tile.bytes);
+    bool has_other_steps = p->tiling->scratch_bytes > 0;
+    return tile.count > 1 || !has_other_steps
+               ? 0
+               : p->machine->lookahead / (p->machine->lookahead + tile.bytes);
 }
 
 /* Where a step finds the bytes that it reads for the first time. */
@@ -255,6 +258,13 @@ static void price_buffer(pricer *p, const fus_slot *slot)
     if (others.touched > 0)
         move(p, fmin(bytes, all) - fresh, first_depth(p, &others), &how);
     price_revisits(p, slot, fmin(bytes, all), &how);
+
+    /* Whole lines move, also where a tile uses only some of each. */
+    fus_runs tile = fus_runs_in(tiling, &slot->access.at, slot->dtype, 0);
+    double used = (double)fus_tile_points(tiling, fus_strided_axes(&slot->access.at)) *
+                  (double)fus_dtype_size(slot->dtype);
+    if (slot->place == FUS_AT_BUFFER && tile.count * tile.bytes > used)
+        move(p, fresh * (tile.count * tile.bytes / used - 1), &p->caches->tile, &how);
 }
 
 static void price_scratch(pricer *p, const fus_slot *slot)
