@@ -245,7 +245,7 @@ static fus_site *distinct_sites(fuser *f, fus_ref ref)
         fus_hash key =
             fus_hash_extend(fus_hash_bytes(context, sizeof context), &position, sizeof position);
         uint32_t first = fus_table_get(&seen, key);
-        if (first == FUS_ABSENT) {
+        if (first >= distinct.count) {
             fus_table_set(f->groups.arena, &seen, key, distinct.count);
             FUS_PUSH(f->groups.arena, distinct, site);
             link = &site->next_of_node;

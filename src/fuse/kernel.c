@@ -87,8 +87,10 @@ void fus_merge_axes(fus_kernel *kernel, fus_flatten_mode mode)
     /* Serial axes, and those of a contraction, decide the order of a sum, so they always merge. */
     bool keeps_axes = mode == FUS_FLATTEN_MODE_GREEDY && kernel->form != FUS_CONTRACTS &&
                       (kernel->form != FUS_MAPS || broadcasts(kernel));
-    for (int a = space->rank - 1; a-- > 0;) {
-        if ((!keeps_axes || fus_has_bit(kernel->roles.serial, a)) && merges_with_next(kernel, a)) {
+    for (int a = space->rank; a-- > 0;) {
+        bool may_merge =
+            a + 1 < space->rank && (!keeps_axes || fus_has_bit(kernel->roles.serial, a));
+        if (may_merge && merges_with_next(kernel, a)) {
             space->dims[a + 1] *= space->dims[a];
             remove_axis(kernel, a);
         }

@@ -41,16 +41,11 @@ static int classify_values(fus_stager *stager)
     return levels;
 }
 
-static fus_axes axis_set(int axis)
-{
-    return axis == FUS_NO_AXIS ? 0 : fus_bit(axis);
-}
-
 /* The axes of a contraction's register block. Lanes run along the columns. */
 static fus_frame product_layout(const fus_tiling *tiling)
 {
     const fus_roles *roles = &tiling->kernel->roles;
-    bool is_swapped = axis_set(tiling->schedule.vector_axis) & roles->left;
+    bool is_swapped = fus_axis_set(tiling->schedule.vector_axis) & roles->left;
     return (fus_frame){fus_parallel_axes(tiling->kernel), is_swapped ? roles->right : roles->left,
                        is_swapped ? roles->left : roles->right};
 }
@@ -59,7 +54,8 @@ static void open_stages(arranger *a)
 {
     const fus_tiling *tiling = a->stager.tiling;
     const fus_kernel *kernel = tiling->kernel;
-    fus_axes vector = axis_set(tiling->schedule.vector_axis), parallel = fus_parallel_axes(kernel);
+    fus_axes vector = fus_axis_set(tiling->schedule.vector_axis),
+             parallel = fus_parallel_axes(kernel);
     fus_frame sweep = {.span = fus_all_axes(&kernel->space), .inner = vector};
     fus_frame summary = {.span = parallel, .inner = vector & parallel};
     if (kernel->form == FUS_REDUCES_ROWS || kernel->form == FUS_SORTS) {

@@ -161,10 +161,10 @@ static fus_axes vector_axes(const fus_kernel *kernel)
                 axes |= fus_bit(a);
     }
     enum { LONG_ENOUGH = 32 };
-    if (!axes && parallel)
-        axes = fus_bit(fus_last_axis(parallel));
+    if (!axes)
+        axes = fus_axis_set(fus_last_axis(parallel));
     if (axes && kernel->space.dims[fus_last_axis(axes)] < LONG_ENOUGH)
-        axes |= fus_bit(longest);
+        axes |= fus_axis_set(longest);
     return axes;
 }
 

@@ -5,7 +5,7 @@
 void fus_open_stage(fus_stager *stager, fus_stage *stage, int order, fus_frame layout)
 {
     *stage = (fus_stage){.order = order, .layout = layout, .map = {.kind = FUS_STEP_MAP}};
-    stage->map.columns = layout.inner ? fus_bit(fus_last_axis(layout.inner)) : 0;
+    stage->map.columns = fus_axis_set(fus_last_axis(layout.inner));
     stage->local = FUS_NEW(stager->arena, uint32_t, stager->body.count);
 }
 

@@ -133,6 +133,11 @@ static inline int fus_last_axis(fus_axes axes)
     return axes ? 31 - __builtin_clz(axes) : FUS_NO_AXIS;
 }
 
+static inline fus_axes fus_axis_set(int axis)
+{
+    return axis < 0 ? 0 : UINT32_C(1) << axis;
+}
+
 /* How many tiles there are along some axes, and how many points a whole tile has along them. */
 int64_t fus_tile_count(const fus_tiling *tiling, fus_axes axes);
 int64_t fus_tile_points(const fus_tiling *tiling, fus_axes axes);

@@ -125,7 +125,7 @@ static fus_ref lower_grid_sample(fus_graph *graph, fus_lowering *node)
         return FUS_NO_REF;
 
     grid = fus_swap_axes(graph, fus_join_axes(graph, grid, 1, rank - 1), 1, 2);
-    taps axes[MOST_AXES];
+    taps axes[MOST_AXES] = {0};
     for (int a = 0; a < count; a++)
         axes[a] = taps_around(graph, fus_slice(graph, grid, 1, count - 1 - a, 1, 1),
                               image.dims[2 + a], &how);

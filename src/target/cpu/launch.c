@@ -137,9 +137,10 @@ static void run_tile(cursor *c)
 {
     const fus_tiling *tiling = &c->launch->tiling;
     const fus_function *const *functions = c->launch->functions;
-    fus_operand *first = c->operands, *operands = first;
-    for (uint32_t p = 0; p < tiling->passes.count; p++, first = operands) {
+    fus_operand *operands = c->operands;
+    for (uint32_t p = 0; p < tiling->passes.count; p++) {
         const fus_pass *pass = &tiling->passes.items[p];
+        fus_operand *first = operands;
         bool is_first = true;
         do {
             operands = first;
