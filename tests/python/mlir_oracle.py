@@ -15,6 +15,10 @@ import fusile
 
 TOOLS = Path("/usr/lib/llvm-19/bin")
 RUNTIME = Path(__file__).parents[1] / "c/mlir_runner/runtime.c"
+LIMITED = ["timeout", "300"]  # Seconds, after which a tool counts as unable.
+SUMS = r'"reduction"|linalg\.\w*(reduce|mat|mmt|conv|dot|pool)'
+# Without attributes, elemwise_unary is exp.
+TRANSCENDENTALS = r"math\.|[.<](exp|log|tanh|erf|powf|rsqrt)\b|elemwise_unary\s+ins"
 SHAPES_DIFFER = 77  # An exit status.
 MOST_ELEMENTS = 1 << 22
 PASSES = """
@@ -74,9 +78,7 @@ def workshop():
 
 
 def tool(name, *arguments, data):
-    result = subprocess.run(
-        [TOOLS / name, *arguments], input=data, capture_output=True, timeout=300
-    )
+    result = subprocess.run([*LIMITED, TOOLS / name, *arguments], input=data, capture_output=True)
     if result.returncode != 0:
         raise Unrunnable(result.stderr.decode(errors="replace").strip() or f"{name} died")
     return result.stdout
@@ -181,6 +183,7 @@ def run_mlir(text, inputs, like):
         given.write(b"".join(array.tobytes() for array in inputs))
         given.seek(0)
         command = [
+            *LIMITED,
             TOOLS / "mlir-cpu-runner",
             lowered,
             "-e",
@@ -188,9 +191,7 @@ def run_mlir(text, inputs, like):
             "--entry-point-result=void",
         ]
         command.append(f"--shared-libs={folder / 'runtime.so'}")
-        result = subprocess.run(
-            command, stdin=given, stdout=taken, stderr=subprocess.PIPE, timeout=300
-        )
+        result = subprocess.run(command, stdin=given, stdout=taken, stderr=subprocess.PIPE)
         taken.seek(0)
         written = taken.read()
     assert result.returncode != SHAPES_DIFFER, text
@@ -245,13 +246,11 @@ def agree(ours, theirs, text):
         return np.array_equal(ours, theirs)
     epsilon = float(ml_dtypes.finfo(ours.dtype).eps)
     ours, theirs = ours.astype(float), theirs.astype(float)
-    if not re.search(r"reduc|mat|mmt|conv|dot|pool|exp\b|log|tanh|erf|pow|sqrt", text):
+    if not re.search(f"{SUMS}|{TRANSCENDENTALS}", text):
         return np.array_equal(ours, theirs, equal_nan=True)
     scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
     places = 2 if epsilon > 1e-4 else 64
-    slack = (
-        places * epsilon * scale if re.search(r"reduc|matmul|vec|mmt|conv|dot|pool", text) else 0
-    )
+    slack = places * epsilon * scale if re.search(SUMS, text) else 0
     return np.allclose(ours, theirs, rtol=places * epsilon, atol=slack, equal_nan=True)
 
 
@@ -281,10 +280,14 @@ def judge_file(path):
     text = path.read_text()
     if largest_tensor(text) > MOST_ELEMENTS:
         return "left out for its size", ""
+    if re.search(r"(low|high) *\[[^]]*-\d", text):
+        return "MLIR 19 cannot run it", "on a negative pad, its code writes out of bounds"
     try:
         verdict = compare(text)
         if verdict is not False:
             return ("passed" if verdict else "refused by Fusile on every input tried"), ""
+        if not re.search(SUMS, text):
+            return "disagreement", ""
         if compare(with_zeros_for_empty(text)):
             return "differs as a reduction into tensor.empty starts from the first element", ""
         if compare(re.sub(r"b?f16\b", "f32", with_zeros_for_empty(text))):
