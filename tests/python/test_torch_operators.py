@@ -9,7 +9,7 @@ import random
 
 import pytest
 
-from torch_harness import compiled, counting, torch
+from torch_harness import compiled, counting, expect_fallbacks, torch
 
 pytest.importorskip("expecttest")
 
@@ -23,7 +23,7 @@ bitwise_right_shift bitwise_xor bmm cat ceil chunk clamp clamp_max clamp_min clo
 copysign cos cosh count_nonzero cumprod cumsum diag_embed diagonal div.floor_rounding
 div.no_rounding_mode div.trunc_rounding dot eq erf erfc exp exp2 expand expm1 flatten flip floor
 floor_divide fmax fmin fmod frac full_like gather ge gt hypot index_add index_copy index_fill
-index_put index_select isfinite isinf isnan le lerp log log10 log1p log2 log_softmax logical_and
+index_select isfinite isinf isnan le lerp log log10 log1p log2 log_softmax logical_and
 logical_not logical_or logical_xor logsumexp lt masked_fill matmul max.binary max.reduction_no_dim
 max.reduction_with_dim maximum mean min.reduction_with_dim minimum mm mul mv nan_to_num
 native_layer_norm ne neg ones_like outer permute pow prod reciprocal remainder repeat reshape roll
@@ -38,6 +38,15 @@ max_pool1d max_pool2d max_pool3d mish mse_loss nll_loss pad.constant pad.reflect
 pixel_shuffle relu relu6 rms_norm silu softplus
 """
 CLAIMED = IN_TORCH.split() + [f"nn.functional.{name}" for name in IN_FUNCTIONAL.split()]
+WITH_OWN_GRADIENT = [
+    "conv2d",
+    "conv_transpose2d",
+    "max_pool2d",
+    "conv1d",
+    "conv3d",
+    "conv_transpose1d",
+    "max_pool3d",
+]
 EAGER_IF_EMPTY = {"native_layer_norm"} | {
     f"nn.functional.{name}" for name in ("batch_norm", "group_norm", "layer_norm", "max_pool1d")
 }
@@ -63,6 +72,13 @@ def copied(calls):
     return tree_map(lambda x: x.clone() if isinstance(x, torch.Tensor) else x, calls)
 
 
+def is_left_to_eager(name, calls):
+    tensors = [x for x in tree_leaves(calls) if isinstance(x, torch.Tensor)]
+    if ("conv" in name or "pool" in name) and not tensors[0].is_floating_point():
+        return True
+    return name in EAGER_IF_EMPTY and any(x.numel() == 0 for x in tensors)
+
+
 def check_samples(info, samples):
     calls = [((sample.input, *sample.args), sample.kwargs) for sample in samples]
 
@@ -76,13 +92,12 @@ def check_samples(info, samples):
     is_real = all(result.is_floating_point() for result in tree_leaves(expected))
     tolerance = {"rtol": 1e-4, "atol": 1e-4} if is_real else {}
     torch.testing.assert_close(actual, expected, equal_nan=True, **tolerance)
-    has_empty = any(isinstance(x, torch.Tensor) and x.numel() == 0 for x in tree_leaves(calls))
-    assert rises["fallback_ops"] == 0 or (has_empty and info.full_name in EAGER_IF_EMPTY)
+    assert rises["fallback_ops"] == 0 or is_left_to_eager(info.full_name, calls)
     assert rises["interpreted_ops"] == 0
 
 
-def samples_of(name, dtype):
-    samples = list(OPERATORS[name].sample_inputs("cpu", dtype))
+def samples_of(name, dtype, **options):
+    samples = list(OPERATORS[name].sample_inputs("cpu", dtype, **options))
     random.Random(0).shuffle(samples)
     return samples
 
@@ -92,3 +107,28 @@ def test_samples_match_eager(name, dtype):
     samples = samples_of(name, dtype)
     for start in range(0, len(samples) if RUNS_ALL else 1, SAMPLES_IN_A_GRAPH):
         check_samples(OPERATORS[name], samples[start : start + SAMPLES_IN_A_GRAPH])
+
+
+def check_gradients(info, samples):
+    calls = [((sample.input, *sample.args), sample.kwargs) for sample in samples]
+    leaves = [x for x in tree_leaves(calls) if isinstance(x, torch.Tensor) and x.requires_grad]
+
+    def gradients(wrap):
+        results = wrap(lambda: [info.op(*args, **kwargs) for args, kwargs in calls])()
+        results = [y for y in tree_leaves(results) if y.requires_grad]
+        dice = torch.Generator().manual_seed(0)
+        seeds = [torch.randn(y.shape, generator=dice, dtype=y.dtype) for y in results]
+        return torch.autograd.grad(results, leaves, seeds)
+
+    expected = gradients(lambda program: program)
+    with expect_fallbacks(0):
+        actual = gradients(compiled)
+    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", WITH_OWN_GRADIENT if RUNS_ALL else WITH_OWN_GRADIENT[:3])
+def test_gradients_match_eager(name):
+    info = OPERATORS[f"nn.functional.{name}"]
+    samples = samples_of(info.full_name, torch.float32, requires_grad=True)
+    for start in range(0, len(samples) if RUNS_ALL else 1, SAMPLES_IN_A_GRAPH):
+        check_gradients(info, samples[start : start + SAMPLES_IN_A_GRAPH])

@@ -118,3 +118,28 @@ def test_padding_is_not_folded_into_a_pool():
     x = tensor([[[-3.0, -1, -2]]])
     pooled = check(lambda x: functional.max_pool1d(functional.pad(x, (1, 1)), 2, 1), x)
     assert pooled.flatten().tolist() == [0, -1, -1, 0]
+
+
+def test_indexed_axes_go_where_eager_puts_them():
+    def program(x, rows, columns):
+        apart, added, masked = x.clone(), x.clone(), x.clone()
+        apart[:, rows, :, columns] = x[0, 0, :, 0]
+        added.index_put_((rows * 0, columns), x[0, 0], accumulate=True)
+        added[:, :, rows, columns] = x[:, :, :2, :3]
+        masked[x[..., 0] > 50] = -1
+        masked[:, ::2] = 7
+        return x[:, rows, columns], x[:, rows, :, columns], x[..., rows], apart, added, masked
+
+    x = torch.arange(3 * 4 * 4 * 5).view(3, 4, 4, 5)
+    check(program, x, tensor([[2], [-1]]), tensor([1, 0, -2]))
+
+
+def test_narrow_integers_keep_their_sign_and_width():
+    def program(a, b, shift):
+        return [
+            (x >> shift, x << shift, -x, x.abs(), x.sign(), x * x, x**3, x // 7, x % 7, x.cumsum(0))
+            for x in (a, b)
+        ]
+
+    a = tensor([0, 1, 127, 128, 200, 255], dtype=torch.uint8)
+    check(program, a, a.to(torch.int8), tensor([0, 7, 8, 1, 9, 3], dtype=torch.uint8))
