@@ -11,7 +11,7 @@
 enum {
     MOST_ENTRANTS = 8,
     /* Probes take turns, so that a busy moment of the machine spoils none for good. */
-    TURNS = 4,
+    TURNS = 7,
     ROUNDS = 3,
     PAST_CACHES = 0, /* As the rows of a probe. */
 };

@@ -3,6 +3,7 @@
 import array
 import ctypes
 import gc
+import importlib
 import pickle
 import sys
 import threading
@@ -250,6 +251,7 @@ def test_explain_names_the_operators(add):
 
 
 def test_public_names():
+    importlib.import_module("fusile.onnx_backend")  # It needs onnx, and so is not imported for us.
     names = {name for name in dir(fusile) if not name.startswith("_")}
     assert names == {
         "Error",
@@ -259,6 +261,7 @@ def test_public_names():
         "hfusion",
         "hifloat8",
         "load",
+        "onnx_backend",
         "ops",
         "stats",
     }

@@ -72,7 +72,7 @@ def test_run_writes_files_and_reports_them(cli):
     report = json.loads(cli("run", "--json", "-o", "new dir/out", *GIVEN, "--", "add.onnx").stdout)
     file = "new dir/out/sum.npy"
     assert report["outputs"] == [{"name": "sum", "dtype": "float32", "shape": [4, 3], "file": file}]
-    assert report["stats"].keys() == fusile.stats().keys()
+    assert report["stats"].keys() == fusile.stats().keys() - {"fallback_ops"}  # PyTorch's own.
     assert (np.load(file) == A + A).all()
 
 
