@@ -179,7 +179,8 @@ fus_status fus_program_finish(fus_program *program, fus_error *error)
     for (uint32_t n = 0; n < program->nodes.count; n++)
         fus_bind_operator(program, &program->nodes.items[n]);
 
-    finisher job = {program, FUS_NEW(&program->arena, uint32_t, program->values.count), error};
+    /* One more, since an empty slot is value 0 even in a program that names no value. */
+    finisher job = {program, FUS_NEW(&program->arena, uint32_t, program->values.count + 1), error};
     fus_status status = check_graph(&job);
     FUS_TRY(fus_report_lacks(program, error));
     FUS_TRY(status);

@@ -92,6 +92,13 @@ static int64_t footprint(const fus_kernel *kernel)
 static void offer_with_streaming(lister *l, fus_schedule schedule)
 {
     offer(l, &schedule);
+    /* A plain map gains nothing from a large tile, and would prefetch too far ahead. */
+    enum { LARGEST_PREFETCHED_MAP = 4096 };
+    int64_t points = 1;
+    for (int a = 0; a < l->kernel->space.rank; a++)
+        points *= schedule.tile[a];
+    if (l->kernel->form == FUS_MAPS && !schedule.stages && points > LARGEST_PREFETCHED_MAP)
+        return;
     schedule.prefetches = true;
     if ((double)footprint(l->kernel) > l->machine->cache_bytes[FUS_L2])
         offer(l, &schedule);
