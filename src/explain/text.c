@@ -2,8 +2,6 @@
 
 #include "base/text.h"
 
-#include "base/text.h"
-
 #include <inttypes.h>
 #include <string.h>
 

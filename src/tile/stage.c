@@ -68,8 +68,8 @@ static void add_transpose(fus_stager *stager, fus_drafts *drafts, fus_axes span,
 {
     fus_step *step =
         fus_add_routine(stager, drafts, FUS_STEP_TRANSPOSE, span, (fus_slot[]){from, to, {0}});
-    step->rows = fus_bit(from_axis);
-    step->columns = fus_bit(to_axis);
+    step->rows = fus_axis_set(from_axis);
+    step->columns = fus_axis_set(to_axis);
 }
 
 /* If the value is a load that needs staging, has it transposed into scratch before the stage. */
