@@ -5,10 +5,10 @@ import json
 import os
 import subprocess
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
 
+from bench.programs import add_build_argument, build_program
 from bench.report import Table
 from bench.timing import QUICK
 
@@ -32,22 +32,15 @@ class Verdict:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kernels", type=int, default=120, metavar="N")
     parser.add_argument("--seed", type=int, default=2400, metavar="N", help="of the first kernel")
-    parser.add_argument(
-        "--build",
-        type=Path,
-        default=Path("build"),
-        metavar="DIR",
-        help="a CMake build directory with FUSILE_TESTS on (default: %(default)s)",
-    )
+    add_build_argument(parser)
 
 
 def measure(options: argparse.Namespace) -> list[dict[str, Any]]:
-    build = ["cmake", "--build", options.build, "--target", "bench_model"]
-    subprocess.check_call(build, stdout=subprocess.DEVNULL)
+    program = build_program(options.build, "bench_model")
     timings = QUICK_TIMINGS if options.effort is QUICK else TIMINGS
     arguments = [str(number) for number in (options.seed, options.kernels, timings)]
     lines = subprocess.check_output(
-        [options.build / "bin" / "bench_model", *arguments],
+        [program, *arguments],
         env=os.environ | {"FUSILE_NUM_THREADS": str(options.threads)},
     )
     return [json.loads(line) for line in lines.splitlines()]

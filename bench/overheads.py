@@ -11,6 +11,7 @@ import numpy as np
 
 from bench import graphs
 from bench.machine import cached_file
+from bench.programs import add_build_argument, build_program
 from bench.report import Table, duration
 from bench.runners import Array, Tolerance, fusile_runner, ort_runner, outputs_of
 from bench.timing import Timer, measure, wall_clock
@@ -31,13 +32,7 @@ class Synthetic:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--only", nargs="+", choices=list(PARTS), default=list(PARTS))
     parser.add_argument("--nodes", type=int, default=300, metavar="N", help="of the smaller graphs")
-    parser.add_argument(
-        "--build",
-        type=Path,
-        default=Path("build"),
-        metavar="DIR",
-        help="a CMake build directory with FUSILE_TESTS on (default: %(default)s)",
-    )
+    add_build_argument(parser)
 
 
 def run(options: argparse.Namespace) -> dict[str, Any]:
@@ -57,11 +52,10 @@ def random_input(*shape: int) -> dict[str, Array]:
 def calls(options: argparse.Namespace) -> dict[str, Any]:
     model = graphs.tiny(TINY_LENGTH).SerializeToString()
     case = checked(Synthetic("tiny", model, random_input(TINY_LENGTH)), options.threads)
-    build = ["cmake", "--build", options.build, "--target", "bench_call"]
-    subprocess.check_call(build, stdout=subprocess.DEVNULL)
+    program = build_program(options.build, "bench_call")
 
     def from_c(outputs: str) -> float:
-        command = [options.build / "bin" / "bench_call", case.onnx_file(), outputs]
+        command: list[str | Path] = [program, case.onnx_file(), outputs]
         return float(subprocess.check_output(command))
 
     timers: dict[str, Timer] = {

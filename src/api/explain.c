@@ -1,16 +1,16 @@
 #include "api/explain.h"
 
 #include "api/context.h"
+#include "base/clock.h"
 #include "explain/report.h"
 #include "runtime/buffer.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum { MOST_ROUNDS = 50, FEWEST_ROUNDS = 3 };
-#define ENOUGH_NANOSECONDS 5e8
+#define ENOUGH_NANOSECONDS 500000000
 
 typedef struct {
     fus_context *context;
@@ -22,24 +22,17 @@ typedef struct {
     char *text;
 } explainer;
 
-static double nanoseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
-}
-
 /* Each kernel's least time within whole runs, so that it finds the caches as it really would. */
 static void time_kernels(const fus_executable *executable, const fus_memory *memory, double *times)
 {
-    double start = nanoseconds();
+    int64_t start = fus_nanoseconds();
     for (int round = 0; round < MOST_ROUNDS; round++) {
         for (uint32_t k = 0; k < executable->fusion.kernels.count; k++) {
-            double before = nanoseconds();
+            int64_t before = fus_nanoseconds();
             fus_run_launch(&executable->launches[k], memory);
-            times[k] = fmin(nanoseconds() - before, round ? times[k] : INFINITY);
+            times[k] = fmin((double)(fus_nanoseconds() - before), round ? times[k] : INFINITY);
         }
-        if (round + 1 >= FEWEST_ROUNDS && nanoseconds() - start > ENOUGH_NANOSECONDS)
+        if (round + 1 >= FEWEST_ROUNDS && fus_nanoseconds() - start > ENOUGH_NANOSECONDS)
             break;
     }
 }

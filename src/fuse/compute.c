@@ -127,8 +127,7 @@ static bool add_serial_axis(fus_group *group, int64_t extent)
 static fus_site *count_through(fus_groups *groups, fus_group *group, fus_axes axes)
 {
     fus_affine position = {0};
-    FUS_EACH_BIT (a, axes)
-        position.strides[a] = fus_points(&group->space, axes & ~(fus_bit(a + 1) - 1));
+    fus_count_densely(&group->space, axes, 1, &position);
     fus_view map = flat_view(&position, fus_points(&group->space, axes));
     return fus_new_site(groups, group, &map);
 }

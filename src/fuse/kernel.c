@@ -12,6 +12,12 @@ int64_t fus_points(const fus_shape *space, fus_axes axes)
     return points;
 }
 
+void fus_count_densely(const fus_shape *space, fus_axes axes, int64_t stride, fus_affine *at)
+{
+    FUS_EACH_BIT (a, axes)
+        at->strides[a] = stride * fus_points(space, axes & ~(fus_bit(a + 1) - 1));
+}
+
 fus_axes fus_strided_axes(const fus_affine *affine)
 {
     fus_axes strided = 0;

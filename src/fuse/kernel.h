@@ -76,6 +76,8 @@ static inline fus_axes fus_all_axes(const fus_shape *space)
 
 /* The product of the extents of some axes. */
 int64_t fus_points(const fus_shape *space, fus_axes axes);
+/* Sets the strides of `axes` so that they count in row-major order, `stride` at a time. */
+void fus_count_densely(const fus_shape *space, fus_axes axes, int64_t stride, fus_affine *at);
 fus_axes fus_strided_axes(const fus_affine *affine);
 
 static inline bool fus_reads_memory(const fus_statement *statement)

@@ -38,19 +38,14 @@ fus_slot fus_row_factor(fus_stager *stager, fus_stage *stage, uint32_t value, fu
 static bool tiles_start_at_multiples(const fus_tiling *tiling, fus_axes axes, int64_t multiple)
 {
     const fus_shape *space = &tiling->kernel->space;
+    fus_affine position = {0};
+    fus_count_densely(space, axes, 1, &position);
     FUS_EACH_BIT (a, axes) {
-        int64_t inside = fus_points(space, axes & ~(fus_bit(a + 1) - 1));
         int64_t tile = tiling->schedule.tile[a];
-        if (tile < space->dims[a] && tile * inside % multiple != 0)
+        if (tile < space->dims[a] && tile * position.strides[a] % multiple != 0)
             return false;
     }
     return true;
-}
-
-static void count_densely(const fus_shape *space, fus_axes axes, int64_t stride, fus_affine *at)
-{
-    FUS_EACH_BIT (a, axes)
-        at->strides[a] = stride * fus_points(space, axes & ~(fus_bit(a + 1) - 1));
 }
 
 fus_slot fus_column_factor(fus_stager *stager, fus_stage *stage, uint32_t value, fus_axes rows,
@@ -73,8 +68,8 @@ fus_slot fus_column_factor(fus_stager *stager, fus_stage *stage, uint32_t value,
                                         fus_points(space, depth),   fus_stride_along(at, depth),
                                         fus_points(space, columns), fus_stride_along(at, columns)};
         fus_slot panels = {FUS_AT_PANELS, load->dtype, .access = {.buffer = load->access.buffer}};
-        count_densely(space, depth, tiling->unit.panel, &panels.access.at);
-        count_densely(space, columns, tiling->packing.depth, &panels.access.at);
+        fus_count_densely(space, depth, tiling->unit.panel, &panels.access.at);
+        fus_count_densely(space, columns, tiling->packing.depth, &panels.access.at);
         return panels;
     }
     bool is_read_in_place = fus_is_contiguous_load(space, load, columns) &&

@@ -1,6 +1,8 @@
 """Small ONNX models, made from arrays."""
 
 import numpy as np
+import onnxruntime
+from numpy.testing import assert_allclose
 from onnx import helper, numpy_helper
 
 import fusile
@@ -40,6 +42,13 @@ def single_node(op, *operands, opset=21, outputs=("y",), **attributes):
     constants = {name: np.asarray(value) for name, value in given.items() if name not in inputs}
     node = helper.make_node(op, names, outputs, name="it", **attributes)
     return model_of([node], inputs, constants, outputs, opset), inputs
+
+
+def assert_agrees_with_runtime(model, inputs, *, rtol, atol):
+    content = model.SerializeToString()
+    expected = onnxruntime.InferenceSession(content).run(None, inputs)
+    for found, wanted in zip(fusile.load(content).run(inputs).values(), expected, strict=True):
+        assert_allclose(found, wanted, rtol=rtol, atol=atol, strict=True)
 
 
 def run_node(op, *operands, **options):

@@ -1,12 +1,11 @@
 """Attention, resizing, transposed convolution and recurrence, beyond ONNX's own test data."""
 
 import numpy as np
-import onnxruntime
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import fusile
-from onnx_models import floats, noise, run_node, single_node
+from onnx_models import assert_agrees_with_runtime, floats, noise, run_node, single_node
 
 
 def constant(*values):
@@ -76,11 +75,7 @@ AGAINST_RUNTIME = [
     ("op", "operands", "options"), AGAINST_RUNTIME, ids=[row[0] for row in AGAINST_RUNTIME]
 )
 def test_agrees_with_onnx_runtime(op, operands, options):
-    model, inputs = single_node(op, *operands, **options)
-    content = model.SerializeToString()
-    expected = onnxruntime.InferenceSession(content).run(None, inputs)
-    for found, wanted in zip(fusile.load(content).run(inputs).values(), expected, strict=True):
-        assert_allclose(found, wanted, rtol=1e-4, atol=1e-5, strict=True)
+    assert_agrees_with_runtime(*single_node(op, *operands, **options), rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize(

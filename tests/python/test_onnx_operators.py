@@ -2,14 +2,13 @@
 
 import ml_dtypes
 import numpy as np
-import onnxruntime
 import pytest
 from numpy import inf, nan
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import TensorProto, helper
 
 import fusile
-from onnx_models import floats, model_of, noise, run_node, single_node
+from onnx_models import assert_agrees_with_runtime, floats, model_of, noise, run_node, single_node
 
 CUBE = noise(2, 3, 4)
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
@@ -57,11 +56,7 @@ AGAINST_RUNTIME = [
     ("op", "operands", "options"), AGAINST_RUNTIME, ids=[row[0] for row in AGAINST_RUNTIME]
 )
 def test_agrees_with_onnx_runtime(op, operands, options):
-    model, inputs = single_node(op, *operands, **options)
-    content = model.SerializeToString()
-    expected = onnxruntime.InferenceSession(content).run(None, inputs)
-    for found, wanted in zip(fusile.load(content).run(inputs).values(), expected, strict=True):
-        assert_allclose(found, wanted, rtol=1e-5, atol=1e-6, strict=True)
+    assert_agrees_with_runtime(*single_node(op, *operands, **options), rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize(
