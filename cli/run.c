@@ -28,7 +28,7 @@ static fus_status write_outputs(invocation *call, const char *directory, fus_out
         files[i].parts[1].bytes = tensor->data;
         files[i].parts[1].size = (size_t)fus_layout_of(tensor).high;
     }
-    fus_make_directories(&call->arena, directory, ACCESSPERMS);
+    FUS_TRY(fus_make_directories(&call->arena, directory, ACCESSPERMS, error));
     return fus_replace_files(&call->arena, files, count, error);
 }
 

@@ -2,10 +2,12 @@
 
 #include "base/integer.h"
 
+#include <errno.h>
 #include <ftw.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 const char *fus_read_up_to(fus_arena *arena, const char *path, size_t limit, size_t *size)
 {
@@ -36,14 +38,17 @@ bool fus_write_text(const char *path, const char *text)
     return fus_write_bytes(path, text, strlen(text));
 }
 
-void fus_make_directories(fus_arena *arena, const char *path, mode_t mode)
+fus_status fus_make_directories(fus_arena *arena, const char *path, mode_t mode, fus_error *error)
 {
     char *prefix = fus_format(arena, "%s/", path);
     for (char *slash = prefix; (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
-        mkdir(prefix, mode);
+        if (access(prefix, F_OK) != 0 && mkdir(prefix, mode) != 0 && errno != EEXIST)
+            return fus_fail(error, FUS_SYSTEM, "cannot make the directory %s: %s", prefix,
+                            strerror(errno));
         *slash = '/';
     }
+    return FUS_OK;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)

@@ -108,10 +108,10 @@ static fus_output_file record_file(const destination *folder, const char *start,
                              {{start, strlen(start)}, {rest, strlen(rest)}}};
 }
 
-static void make_parents(fus_arena *arena, const char *path)
+static fus_status make_parents(fus_arena *arena, const char *path, fus_error *error)
 {
     int length = (int)(strrchr(path, '/') - path);
-    fus_make_directories(arena, fus_format(arena, "%.*s", length, path), ACCESSPERMS);
+    return fus_make_directories(arena, fus_format(arena, "%.*s", length, path), ACCESSPERMS, error);
 }
 
 fus_status fus_write_export(const fus_export *export, const char *folder, fus_error *error)
@@ -138,7 +138,7 @@ fus_status fus_write_export(const fus_export *export, const char *folder, fus_er
      */
     outputs[0] = record_file(&into, into.record, fus_text(&lines));
     for (uint32_t i = 0; i < count; i++)
-        make_parents(arena, outputs[i].path);
+        FUS_TRY(make_parents(arena, outputs[i].path, error));
     FUS_TRY(fus_replace_files(arena, outputs, count, error));
     remove_outdated(&into, export);
     fus_output_file record = record_file(&into, RECORD_HEADING, fus_text(&lines));

@@ -1,8 +1,10 @@
 #include "base/replace.h"
 
+#include "base/clock.h"
 #include "base/interrupt.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -14,21 +16,23 @@
 /* Where a file is written, and what that is then renamed to. */
 typedef struct {
     const char *draft, *target;
+    mode_t mode; /* Of the file that it replaces, or 0. */
     bool is_pending;
 } staging;
 
 static staging plan_staging(fus_arena *arena, const char *path, size_t serial)
 {
-    struct stat found;
+    struct stat found = {0};
     if (stat(path, &found) == 0 && !S_ISREG(found.st_mode))
         return (staging){.draft = path}; /* A pipe or a device is written to, not replaced. */
     char resolved[PATH_MAX];
     const char *target = realpath(path, resolved) ? fus_format(arena, "%s", resolved) : path;
     const char *slash = strrchr(target, '/');
+    /* In containers, the process that was killed here last time had the same number. */
     const char *draft =
-        fus_format(arena, "%.*s.fusile-%ld-%zu", slash ? (int)(slash + 1 - target) : 0, target,
-                   (long)getpid(), serial);
-    return (staging){.draft = draft, .target = target};
+        fus_format(arena, "%.*s.fusile-%ld-%" PRId64 "-%zu", slash ? (int)(slash + 1 - target) : 0,
+                   target, (long)getpid(), fus_nanoseconds(), serial);
+    return (staging){.draft = draft, .target = target, .mode = found.st_mode};
 }
 
 static bool write_draft(const fus_output_file *file, staging *stage)
@@ -37,6 +41,8 @@ static bool write_draft(const fus_output_file *file, staging *stage)
     if (!stream)
         return false;
     stage->is_pending = stage->target != NULL;
+    if (stage->mode)
+        (void)fchmod(fileno(stream), stage->mode & ACCESSPERMS); /* Not every file system can. */
     bool is_written = true;
     for (size_t i = 0; is_written && i < sizeof file->parts / sizeof *file->parts; i++)
         if (file->parts[i].size)

@@ -11,7 +11,7 @@ typedef struct {
     } parts[2];
 } fus_output_file;
 
-/* No file is replaced until all have been written, and then they are replaced in order. Runs under
- * a guard. */
+/* No file is replaced until all have been written, and then they are replaced in order, and keep
+ * their permissions. Runs under a guard. */
 fus_status fus_replace_files(fus_arena *arena, const fus_output_file *files, size_t count,
                              fus_error *error);

@@ -31,7 +31,7 @@ fus_status fus_cache_open(fus_arena *arena, const char *directory, const char **
                           fus_error *error)
 {
     *cache = NULL;
-    fus_make_directories(arena, directory, S_IRWXU);
+    (void)fus_make_directories(arena, directory, S_IRWXU, NULL);
     char *path = FUS_NEW(arena, char, PATH_MAX);
     struct stat status;
     if (!realpath(directory, path) || stat(path, &status) != 0)

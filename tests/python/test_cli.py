@@ -151,6 +151,19 @@ def test_no_file_is_replaced_unless_all_can_be(cli):
     assert Path("out/first.npy").read_text() == "old"
 
 
+def test_a_replaced_file_stays_private(cli):
+    Path("sum.npy").touch(0o600)
+    cli("run", "add.onnx", *GIVEN, "-o", ".", umask=0o022)
+    assert (np.load("sum.npy") == A + A).all()
+    assert Path("sum.npy").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("command", ["run", "export"])
+def test_a_directory_that_cannot_be_made_is_named(cli, command):
+    result = cli(command, "add.onnx", *GIVEN, "-o", "a.npy/inner/most", status=2)
+    assert "cannot make the directory a.npy/inner: Not a directory" in result.stderr
+
+
 def test_a_full_disk_leaves_no_partial_file(cli):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))

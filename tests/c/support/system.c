@@ -29,7 +29,8 @@ void write_file(const char *path, const char *text)
     fus_arena arena = {0};
     const char *slash = strrchr(path, '/');
     if (slash)
-        fus_make_directories(&arena, fus_format(&arena, "%.*s", (int)(slash - path), path), 0700);
+        (void)fus_make_directories(&arena, fus_format(&arena, "%.*s", (int)(slash - path), path),
+                                   0700, NULL);
     fus_arena_release(&arena);
     assert_true(fus_write_text(path, text));
 }
