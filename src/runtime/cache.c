@@ -21,10 +21,14 @@ enum {
     ABANDONED_SECONDS = 60 * 60,
 };
 
+static bool has_trusted_owner(const struct stat *status)
+{
+    return status->st_uid == geteuid() || status->st_uid == 0;
+}
+
 static bool is_private(const struct stat *status)
 {
-    bool is_trusted_owner = status->st_uid == geteuid() || status->st_uid == 0;
-    return is_trusted_owner && !(status->st_mode & (S_IWGRP | S_IWOTH));
+    return has_trusted_owner(status) && !(status->st_mode & (S_IWGRP | S_IWOTH));
 }
 
 fus_status fus_cache_open(fus_arena *arena, const char *directory, const char **cache,
@@ -38,11 +42,16 @@ fus_status fus_cache_open(fus_arena *arena, const char *directory, const char **
         return FUS_OK;
     if (!S_ISDIR(status.st_mode))
         return fus_fail(error, FUS_SYSTEM, "the cache '%s' is not a directory", directory);
+    if (!has_trusted_owner(&status))
+        return fus_fail(error, FUS_SYSTEM,
+                        "the cache '%s', which holds code, belongs to another user (%u); set "
+                        "FUSILE_CACHE_DIR to a directory of your own",
+                        directory, status.st_uid);
     if (!is_private(&status))
         return fus_fail(error, FUS_SYSTEM,
-                        "other users can write to the cache '%s' (owner %u, mode %o), which holds "
-                        "code; use a directory that only you can write to (chmod go-w)",
-                        directory, status.st_uid, status.st_mode & ALLPERMS);
+                        "other users can write to the cache '%s' (mode %o), which holds code; use "
+                        "a directory that only you can write to (chmod go-w)",
+                        directory, status.st_mode & ALLPERMS);
     *cache = path;
     return FUS_OK;
 }
@@ -84,15 +93,26 @@ static bool has_room(const char *directory)
     return statvfs(directory, &disk) == 0 && disk.f_bavail * disk.f_frsize >= SCRATCH_BYTES;
 }
 
+static bool forbids_execution(const char *directory)
+{
+    struct statvfs disk;
+    return statvfs(directory, &disk) == 0 && disk.f_flag & ST_NOEXEC;
+}
+
 fus_status fus_make_scratch(fus_arena *arena, const char *cache, const char **scratch,
                             fus_error *error)
 {
-    if (cache && has_room(cache) &&
+    if (cache && has_room(cache) && !forbids_execution(cache) &&
         (*scratch = mkdtemp(fus_format(arena, "%s/" SCRATCH_TEMPLATE, cache))))
         return FUS_OK;
     const char *temporary = secure_getenv("TMPDIR");
     if (!temporary || !*temporary)
         temporary = P_tmpdir;
+    if (forbids_execution(temporary))
+        return fus_fail(error, FUS_SYSTEM,
+                        "kernels cannot be loaded from '%s', which is mounted noexec; set "
+                        "FUSILE_CACHE_DIR to a writable directory on another file system",
+                        temporary);
     if ((*scratch = mkdtemp(fus_format(arena, "%s/" SCRATCH_TEMPLATE, temporary))))
         return FUS_OK;
     return fus_fail(error, FUS_SYSTEM, "cannot make a directory in '%s' for the C compiler: %s",

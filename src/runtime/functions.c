@@ -176,7 +176,8 @@ static fus_batch *write_batches(search *s, int count)
     fus_writer *sources = FUS_NEW(&s->arena, fus_writer, count);
     for (int b = 0; b < count; b++) {
         sources[b].arena = &s->arena;
-        fus_line(&sources[b], "%s", fus_kernel_prelude());
+        /* Else gcc copies the file's path into its assembly, where a quote in it is an error. */
+        fus_line(&sources[b], "#line 2 \"batch%d.c\"\n%s", b, fus_kernel_prelude());
     }
     for (uint32_t i = 0; i < s->missing.count; i++) {
         request *wanted = &s->missing.items[i];

@@ -17,7 +17,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define CACHE "the cache/inner"
+#define CACHE "the \"caché\"/inner"
 #define COMPILER "./my cc"
 #define STORING(number) \
     "void FUS_STEP(const fus_tile *tile) { *(int *)tile->operands->data = " #number "; }"
@@ -236,7 +236,11 @@ static void a_cache_that_others_can_write_is_refused(void **state)
     assert_int_equal(status.st_mode & ALLPERMS, 0700);
     expect_ok(fus_cache_clear(CACHE, &error), &error);
     assert_int_equal(chmod(CACHE, 0770), 0);
-    expect_refusal("other users can write to the cache 'the cache/inner'");
+    expect_refusal("other users can write to the cache '" CACHE "' (mode 770)");
+    if (geteuid() == 0) {
+        assert_int_equal(chmod(CACHE, 0700) | chown(CACHE, NOBODY, NOBODY), 0);
+        expect_refusal("belongs to another user (65534)");
+    }
     assert_int_equal(rmdir(CACHE), 0);
     write_file(CACHE, "");
     expect_refusal("is not a directory");
@@ -254,7 +258,7 @@ static void a_read_only_cache_is_read(void **state)
 {
     (void)state;
     run_in_child(compile_one);
-    assert_int_equal(chmod(".", 0755) | chmod("the cache", 0755) | chmod(CACHE, 0555), 0);
+    assert_int_equal(chmod(".", 0755) | chmod(CACHE "/..", 0755) | chmod(CACHE, 0555), 0);
     run_in_child(use_read_only_cache);
     assert_int_equal(count_files(CACHE "/*.so"), 1);
     assert_int_equal(chmod(CACHE, 0700), 0);

@@ -42,7 +42,7 @@ def on_small_disk(cli_path):
     return run
 
 
-@pytest.mark.parametrize("options", ["ro,mode=700", "size=4k,mode=700"])
+@pytest.mark.parametrize("options", ["ro,mode=700", "size=4k,mode=700", "noexec,mode=700"])
 def test_a_cache_that_takes_nothing_costs_one_warning(on_small_disk, options):
     result = on_small_disk(options, *RUN, "-o", "out", FUSILE_CACHE_DIR="disk")
     assert result.returncode == 0
@@ -60,6 +60,17 @@ def test_with_nowhere_to_write_the_cause_is_named(on_small_disk, options, cause)
     for result in building, saving:
         assert result.returncode == 2
         assert cause in result.stderr
+
+
+def test_with_nowhere_to_load_kernels_from_the_cause_is_named(on_small_disk):
+    result = on_small_disk("noexec,mode=700", *RUN, FUSILE_CACHE_DIR="disk", TMPDIR="disk")
+    assert result.returncode == 2
+    assert "cannot be loaded from 'disk', which is mounted noexec" in result.stderr
+
+
+def test_without_a_home_the_warning_says_so(cli):
+    env = dict.fromkeys(["FUSILE_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], "")
+    assert "as HOME is not set" in cli(*RUN, env=env).stderr
 
 
 def test_python_warns_of_a_cache_that_cannot_be_made():
