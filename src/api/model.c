@@ -7,6 +7,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__
+#error "Fusile's results depend on IEEE arithmetic: take -ffast-math and its like out of CFLAGS"
+#endif
+
 const char *fus_version(void)
 {
     return FUS_VERSION;

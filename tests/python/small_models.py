@@ -37,6 +37,12 @@ def add():
     return model([node("Add", ["a", "b"], "sum")], inputs, ["sum"])
 
 
+def absorbing_sum():
+    """Gives zeros, unless a compiler reassociates it."""
+    nodes = [node("Add", ["a", "big"], "more"), node("Sub", ["more", "big"], "y")]
+    return model(nodes, [port("a", "float32", [4, 3])], ["y"], big=np.float32(2**30))
+
+
 def lookup():
     """found = table[index], in a table of 5."""
     nodes = [node("Gather", ["table", "index"], "found")]

@@ -193,13 +193,16 @@ def test_check_passes_right_kernels(cli):
     assert (report["passed"], report["elements"], report["differences"]) == (True, A.size, [])
 
 
+def test_the_users_flags_do_not_change_a_result(cli):
+    Path("m.onnx").write_bytes(models.absorbing_sum())
+    assert cli("check", "m.onnx", env={"FUSILE_CC": "cc -ffast-math"}).stdout.endswith("passed\n")
+
+
 def test_check_catches_a_compiler_that_miscompiles(cli, tmp_path):
     compiler = tmp_path / "cc"
     compiler.write_text('#!/bin/sh\nexec cc "$@" -ffast-math -fno-finite-math-only\n')
     compiler.chmod(0o755)
-    nodes = [node("Add", ["a", "big"], "more"), node("Sub", ["more", "big"], "y")]
-    inputs = [port("a", "float32", [4, 3])]
-    Path("m.onnx").write_bytes(models.model(nodes, inputs, ["y"], big=np.float32(2**30)))
+    Path("m.onnx").write_bytes(models.absorbing_sum())
     env = {"FUSILE_CACHE_DIR": "cache", "FUSILE_CC": str(compiler)}
     assert "\nFAILED" in cli("check", "m.onnx", status=1, env=env).stdout
     report = json.loads(cli("check", "m.onnx", "--json", status=1, env=env).stdout)

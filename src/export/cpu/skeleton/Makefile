@@ -5,9 +5,9 @@ OBJCOPY ?= objcopy
 ISA = generic
 ISA_FLAGS = -fno-math-errno
 
-# The results depend on these, so they come after CFLAGS.
-FLAGS = -std=c11 -ffp-contract=off -fPIC -pthread -Iruntime -D_GNU_SOURCE -DFUS_WITHOUT_SLEEF \
-        $(filter -D%,$(ISA_FLAGS))
+# These overrule CFLAGS: the results depend on them, and objcopy needs machine code.
+FLAGS = -std=c11 -fno-fast-math -ffp-contract=off -fno-lto -fPIC -pthread -Iruntime \
+        -D_GNU_SOURCE -DFUS_WITHOUT_SLEEF $(filter -D%,$(ISA_FLAGS))
 
 VECTOR_SOURCES = maps.c $(wildcard runtime/target/cpu/routines/*.c)
 SOURCES = model.c plan.c maps.c
