@@ -105,6 +105,12 @@ def test_a_mistake_is_shown_with_a_caret(cli, saved, old, new, place, message):
     ]
 
 
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_any_line_end_counts_as_one(saved, line_end):
+    with pytest.raises(fusile.Error, match=r"mlir:3:19: %z is not defined\n  %y = "):
+        fusile.load(saved(NEGATE.replace("negf %x", "negf %z").replace("\n", line_end)))
+
+
 def test_sizes_that_disagree_are_reported_at_the_operator():
     text = """func.func @f(%a: tensor<?xf32>, %b: tensor<?xf32>) -> tensor<?xf32> {
         %r = arith.addf %a, %b : tensor<?xf32>

@@ -60,7 +60,10 @@ void mlir_start_scanner(mlir_scanner *in, const fus_source *source, fus_arena *a
 {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
     const char *bytes = source->bytes;
-    const char *text = copy_text(arena, bytes, bytes + source->size);
+    char *text = copy_text(arena, bytes, bytes + source->size);
+    for (char *at = strchr(text, '\r'); at; at = strchr(at + 1, '\r'))
+        if (at[1] != '\n')
+            *at = '\n';
     *in = (mlir_scanner){arena, error, source->path ? source->path : "<bytes>",
                          .end = text + source->size};
     if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
