@@ -8,6 +8,7 @@
 #include "api/sample_shapes.h"
 #include "base/integer.h"
 #include "base/quota.h"
+#include "base/writer.h"
 #include "reference/arithmetic.h"
 #include "reference/array.h"
 #include "reference/reference.h"
@@ -219,6 +220,18 @@ static fus_status check_fit(const fus_model *model, const fus_tensor *inputs,
     return fus_check_fit("the inputs", bytes, error);
 }
 
+/* Planning has failed, perhaps because a list of sizes cannot be all ones. */
+static void blame_made_up_lists(fus_arena *arena, const fus_model *model, const sample *integers,
+                                fus_error *error)
+{
+    fus_writer names = {.arena = arena};
+    for (size_t i = 0; i < fus_model_input_count(model); i++)
+        if (integers[i].tensor && integers[i].tensor->rank <= 1 && !integers[i].is_size)
+            fus_write(&names, "%s'%s'", names.length ? ", " : "", fus_model_input(model, i)->name);
+    if (names.length)
+        fus_locate(error, "with ones for %s, which no --input gives", names.text);
+}
+
 fus_status fus_sample_inputs(fus_arena *arena, fus_context *context, const fus_sizes *sizes,
                              fus_tensor *inputs, fus_error *error)
 {
@@ -249,7 +262,10 @@ fus_status fus_sample_inputs(fus_arena *arena, fus_context *context, const fus_s
     if (!has_integers)
         return FUS_OK;
     const fus_plan *plan = NULL;
-    FUS_TRY(fus_context_plan(context, inputs, &plan, error));
-    draw_integers(arena, &plan->graph, inputs, integers, count);
-    return FUS_OK;
+    fus_status status = fus_context_plan(context, inputs, &plan, error);
+    if (status == FUS_INVALID)
+        blame_made_up_lists(arena, model, integers, error);
+    if (status == FUS_OK)
+        draw_integers(arena, &plan->graph, inputs, integers, count);
+    return status;
 }

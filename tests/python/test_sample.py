@@ -83,3 +83,12 @@ def test_an_input_that_decides_a_shape_is_one(sampled):
     nodes = [node("Expand", ["table", "shape"], "y")]
     model = models.model(nodes, [port("shape", "int64", [3])], ["y"], table=TABLE)
     assert sampled(model)["y"].shape == (1, 1, 40)
+
+
+@pytest.mark.parametrize("command", ["run", "check", "export"])
+def test_a_shape_that_cannot_be_ones_is_asked_for(cli, tmp_path, command):
+    nodes = [node("Reshape", ["table", "shape"], "y")]
+    model = models.model(nodes, [port("shape", "int64", [2])], ["y"], table=TABLE)
+    (tmp_path / "m.onnx").write_bytes(model)
+    refusal = cli(command, tmp_path / "m.onnx", status=2).stderr
+    assert "with ones for 'shape', which no --input gives: " in refusal
