@@ -25,12 +25,12 @@ class Export:
     def __init__(self, cli, folder):
         self.cli, self.folder = cli, folder
 
-    def build(self, model, inputs, *flags, cc="cc"):
+    def build(self, model, inputs, *flags, cc="cc", cflags="-O2"):
         source = self.folder.parent / "source.onnx"
         source.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
         self.cli("export", source, "-o", self.folder, "--threads=2", *flags)
         self.expected = list(fusile.load(source).run(inputs).values())
-        command = ["make", "-sj2", f"CC={cc}", "CFLAGS=-O2 -Wall -Wextra -Werror"]
+        command = ["make", "-sj2", f"CC={cc}", f"CFLAGS={cflags} -Wall -Wextra -Werror"]
         subprocess.run(command, cwd=self.folder, check=True)
 
     def demo(self, inputs, weights="model.weights"):
@@ -86,8 +86,9 @@ def every_kind_of_step():
         helper.make_node("TopK", ["q", "k"], ["best", "where"]),
         node("ScatterElements", ["table", AWKWARD_NAME + "??/", "updates"], "../<script>", axis=1),
         node("Neg", ["nothing"], "less"),
+        node("Size", ["x"], "size"),
     ]
-    outputs = ["attended", "keys", "features", "sums", "where", "../<script>", "less"]
+    outputs = ["attended", "keys", "features", "sums", "where", "../<script>", "less", "size"]
     return model_of(nodes, inputs, constants, outputs), inputs
 
 
@@ -173,6 +174,7 @@ def test_a_prefix_renames_all_that_is_public(export):
         (["--dim=rows=2"], {}, "no folder is given"),
         (["-o", "out"], {}, "leaves open 'rows'"),
         (["-o", "out", "--dim=rows=2", "--prefix=a b"], {}, "the prefix 'a b' must be"),
+        (["-o", "out", "--dim=rows=2", "--prefix=fus_model"], {}, "that Fusile's own code uses"),
         (["-o", "out", "--dim=rows=2", "--isa=z80"], {}, "unknown instruction set 'z80'"),
         (["-o", ".", "--dim=rows=2"], {}, "./Makefile is in the way"),
         (
@@ -195,6 +197,25 @@ def test_minilm(export, minilm_path):
     inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids % 2}
     flags = ["--dim=batch_size=1", "--dim=sequence_length=128"]
     export.assert_same_bits(Path(minilm_path).read_bytes(), inputs, *flags)
+
+
+@thorough
+@pytest.mark.parametrize("cc", ["gcc", "clang"])
+def test_eager_cflags_change_nothing(cli, tmp_path, cc):
+    export = Export(cli, tmp_path / "out")
+    export.assert_same_bits(*every_kind_of_step(), cc=cc, cflags="-Ofast -march=native -flto")
+    export.assert_same_bits(models.absorbing_sum(), {"a": noise(4, 3)}, cc=cc, cflags="-Ofast")
+    names = subprocess.check_output(["nm", "-gj", "--defined-only", export.folder / "libmodel.a"])
+    assert all(name.startswith(b"model_") for name in names.split())
+
+
+@thorough
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_resnet(export):
+    from test_resnet import as_onnx, resnet18
+
+    image = noise(1, 3, 224, 224)
+    export.assert_same_bits(as_onnx(resnet18(), image), {"x": image})
 
 
 @thorough

@@ -42,16 +42,22 @@ def resnet18():
     return net.eval()
 
 
+def as_onnx(net, image, **options):
+    file = io.BytesIO()
+    torch.onnx.export(
+        net, (torch.as_tensor(image),), file, input_names=["x"], dynamo=False, **options
+    )
+    return file.getvalue()
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("folds_batch_norm", [True, False])
 def test_logits_agree(folds_batch_norm):
-    net, file = resnet18(), io.BytesIO()
+    net = resnet18()
     image = torch.randn(1, 3, 224, 224, generator=torch.Generator().manual_seed(0))
-    torch.onnx.export(
-        net, (image,), file, input_names=["x"], dynamo=False, do_constant_folding=folds_batch_norm
-    )
-    operators = {node.op_type for node in onnx.load_from_string(file.getvalue()).graph.node}
+    model = as_onnx(net, image, do_constant_folding=folds_batch_norm)
+    operators = {node.op_type for node in onnx.load_from_string(model).graph.node}
     assert ("BatchNormalization" in operators) != folds_batch_norm
 
-    [logits] = fusile.load(file.getvalue()).run({"x": image}).values()
+    [logits] = fusile.load(model).run({"x": image}).values()
     np.testing.assert_allclose(logits, net(image).detach().numpy(), atol=1e-4, rtol=0)

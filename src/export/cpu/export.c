@@ -208,10 +208,12 @@ static fus_status check_prefix(const char *prefix, fus_error *error)
                         "start with a letter",
                         prefix);
     static const char *const taken[] = {"fus", "map", "plan", "weights"};
+    bool is_taken = strncmp(prefix, "fus_", strlen("fus_")) == 0;
     for (int i = 0; i < FUS_COUNT(taken); i++)
-        if (strcmp(prefix, taken[i]) == 0)
-            return fus_fail(error, FUS_INVALID,
-                            "the prefix '%s' is one that the exported code uses itself", prefix);
+        is_taken |= strcmp(prefix, taken[i]) == 0;
+    if (is_taken)
+        return fus_fail(error, FUS_INVALID, "the prefix '%s' is one that Fusile's own code uses",
+                        prefix);
     return FUS_OK;
 }
 

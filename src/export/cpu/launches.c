@@ -131,7 +131,7 @@ DEFINE_LIST(pass)
 static const char *as_kernel_pointer(printer *p, const fus_kernel *kernel)
 {
     const char *fields = as_kernel(p, *kernel);
-    return fus_format(p->arena, "&(const fus_kernel)%s", fields ? fields : "{0}");
+    return fus_format(p->arena, "&(const fus_kernel)%s", fields ? fields : "{.followers = 0}");
 }
 
 /* Its number in the table, which gains it on first use. */
