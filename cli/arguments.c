@@ -72,7 +72,7 @@ void describe_flags(fus_writer *writer, uint32_t allowed)
         const char *usage = fus_format(
             writer->arena, "%s--%s %s", letter ? fus_format(writer->arena, "-%c, ", letter) : "",
             flags[which].name, flags[which].value ? flags[which].value : "");
-        fus_line(writer, "  %-19s%s", usage, flags[which].help);
+        fus_line(writer, "  %-21s%s", usage, flags[which].help);
     }
 }
 

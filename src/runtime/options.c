@@ -59,7 +59,9 @@ static fus_status set_target(fus_options *options, const char *text, fus_error *
             return FUS_OK;
     }
     if (strcmp(text, "ascend") == 0)
-        return fus_fail(error, FUS_UNSUPPORTED, "'%s' is not supported; cpu and cuda are", text);
+        return fus_fail(error, FUS_UNSUPPORTED,
+                        "'%s' runs no model; it is for the commands check, explain and export",
+                        text);
     return fus_fail(error, FUS_INVALID, "found '%s'; expected cpu, cuda or ascend", text);
 }
 

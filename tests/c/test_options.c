@@ -32,7 +32,7 @@ static void a_bad_value_is_named_and_changes_nothing(void **state)
         {"threads", "", FUS_INVALID, "found ''"},
         {"threads", "4294967298", FUS_INVALID, "from 1 to 1024"},
         {"fast", "maybe", FUS_INVALID, "option 'fast': found 'maybe'; expected true, false"},
-        {"target", "ascend", FUS_UNSUPPORTED, "option 'target': 'ascend' is not supported"},
+        {"target", "ascend", FUS_UNSUPPORTED, "option 'target': 'ascend' runs no model"},
         {"target", "gpu", FUS_INVALID, "found 'gpu'; expected cpu, cuda or ascend"},
         {"isa", "mmx", FUS_INVALID, "mmx"},
         {"cc", "", FUS_INVALID, "option 'cc': found 0 characters"},

@@ -52,6 +52,7 @@ def test_version_is_the_packages(cli):
         ("explain", "--html FILE"),
         ("bench", "--runs N"),
         ("cache", "--clear"),
+        ("export", "--flatten-mode MODE  tidy"),
         ("calibrate", "--threads N"),
     ],
 )
