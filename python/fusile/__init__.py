@@ -5,7 +5,7 @@ outputs = model.run({"x": x})
 """
 
 import importlib as _importlib
-from types import ModuleType as _ModuleType
+import typing as _typing
 
 from fusile import _native, hfusion, ops
 from fusile._arrays import hifloat8
@@ -28,8 +28,13 @@ __all__ = [
 ]
 __version__ = _native.version
 
+# These load on demand, because they need MPI and the package onnx.
+if _typing.TYPE_CHECKING:
+    from fusile import moe as moe
+    from fusile import onnx_backend as onnx_backend
+else:
 
-def __getattr__(name: str) -> _ModuleType:
-    if name == "moe":  # Only on demand, because it needs MPI.
-        return _importlib.import_module("fusile.moe")
-    raise AttributeError(f"module 'fusile' has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        if name in ("moe", "onnx_backend"):
+            return _importlib.import_module(f"fusile.{name}")
+        raise AttributeError(f"module 'fusile' has no attribute {name!r}")

@@ -76,7 +76,7 @@ class Model(_native.Model):
 
 
 def _encode(what: str, value: int | _Path) -> bytes:
-    text = os.fsencode(str(int(value)) if isinstance(value, int) else value)
+    text = os.fsencode(value if isinstance(value, bytes | os.PathLike) else str(value))
     if b"\0" in text:
         raise Error(f"{what} contains a null character")
     return text

@@ -9,10 +9,10 @@ from typing import Self
 from fusile import _native
 
 _TYPES = _native.enums()
-__all__ = ["DialectEnum", *_TYPES]
+__all__ = [*_TYPES]
 
 
-class DialectEnum(IntEnum):
+class _DialectEnum(IntEnum):
     """Calling one of these with a name or a mnemonic, in any case, gives that member."""
 
     @property
@@ -28,9 +28,9 @@ class DialectEnum(IntEnum):
         return None if number < 0 else cls(number)
 
 
-def _define(name: str) -> type[DialectEnum]:
+def _define(name: str) -> type[_DialectEnum]:
     members = {member: number for member, (number, _) in _TYPES[name].items()}
-    return DialectEnum(name, members, module=__name__)  # type: ignore[call-arg, arg-type, return-value]
+    return _DialectEnum(name, members, module=__name__)  # type: ignore[call-arg, arg-type, return-value]
 
 
 UnaryFn = _define("UnaryFn")

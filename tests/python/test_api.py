@@ -4,6 +4,7 @@ import array
 import ctypes
 import gc
 import pickle
+import subprocess
 import sys
 import threading
 import types
@@ -199,6 +200,18 @@ def test_load_says_what_is_wrong(tmp_path):
     with pytest.raises(fusile.UnsupportedError, match="StringNormalizer") as caught:
         fusile.load(models.unsupported())
     assert type(pickle.loads(pickle.dumps(caught.value))) is fusile.UnsupportedError
+
+
+def test_an_option_may_be_a_numpy_scalar():
+    with pytest.raises(fusile.Error, match="'fast' and 'strict'"):
+        fusile.load(models.add(), threads=np.int64(2), fast=np.True_, strict=1)
+    with pytest.raises(fusile.Error, match=r"option 'threads': found '1\.5'"):
+        fusile.load(models.add(), threads=1.5)
+
+
+def test_the_onnx_backend_needs_no_import_of_its_own():
+    program = "import fusile; assert fusile.onnx_backend.supports_device('CPU')"
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_threads_share_a_model(add):
