@@ -104,11 +104,15 @@ static fus_status admit(invocation *call, const command *chosen, const fus_sizes
                         fus_error *error)
 {
     FUS_TRY(blank_large_inputs(call, sizes, error));
-    (void)fus_sample_inputs(&call->arena, call->context, sizes, call->inputs, error);
+    fus_status sampling =
+        fus_sample_inputs(&call->arena, call->context, sizes, call->inputs, error);
     const fus_stages *stages = NULL;
-    fus_status status = fus_context_stages(call->context, call->inputs, &stages, error);
+    fus_status status =
+        fus_context_stages(call->context, call->inputs, &stages, sampling ? NULL : error);
+    if (status != FUS_OK && !(stages && stages->plans[0]))
+        return sampling ? sampling : status;
     if (status != FUS_OK)
-        return stages && stages->plans[0] ? FUS_OK : status;
+        return FUS_OK;
     for (int s = 0; s < stages->count; s++)
         FUS_TRY(chosen->admit(&stages->plans[s]->plan->graph, &call->arena, error));
     return FUS_OK;
