@@ -58,3 +58,4 @@ def test_it_installs_and_runs_minilm(source, minilm_path, tmp_path):
 
     for library in ["libcpuinfo", "libprotobuf-c", "libsleef"] if source == "wheel" else []:
         assert {Path(word).parent.name for word in mapped if library in word} == {"fusile.libs"}
+        assert "Copyright" in (package / f"_notices/{library}.txt").read_text()
