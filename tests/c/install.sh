@@ -31,10 +31,26 @@ project(user C)
 find_package(fusile ${version#fusile } REQUIRED)
 add_executable(by_cmake main.c)
 target_link_libraries(by_cmake fusile::fusile)
+if(EXISTS $libraries/libfusile_moe.so)
+  find_package(fusile REQUIRED COMPONENTS moe)
+  add_executable(moe_by_cmake moe.c)
+  target_link_libraries(moe_by_cmake fusile::fusile_moe)
+endif()
+END
+cat > moe.c <<'END'
+#include <fusile/moe.h>
+#include <stdio.h>
+int main(void) { fus_moe_sent_free(NULL); return printf("fusile %s\n", fus_version()) < 0; }
 END
 cmake -B build -G Ninja -DCMAKE_PREFIX_PATH="$work/moved" > /dev/null
 cmake --build build
 test "$(build/by_cmake)" = "$version"
+
+if [[ -e $libraries/libfusile_moe.so ]]; then
+    test "$(build/moe_by_cmake)" = "$version"
+    OMPI_CC=$CC MPICH_CC=$CC mpicc $CFLAGS moe.c $(pkg-config --cflags --libs fusile_moe) -o moe
+    test "$(LD_LIBRARY_PATH=$libraries ./moe)" = "$version"
+fi
 
 # With nothing to be found, one message names every package.
 if cmake -S "$2" -B bare -G Ninja -DCMAKE_FIND_ROOT_PATH="$work/empty" \
