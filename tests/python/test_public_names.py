@@ -2,6 +2,7 @@
 
 import enum
 import importlib
+import inspect
 import os
 import pkgutil
 import re
@@ -13,15 +14,31 @@ ROOT = Path(__file__).parents[2]
 GOLDEN = ROOT / "tests/golden/public.txt"
 
 
-def c_functions():
-    """tests/c/exports.sh checks that these are just what the libraries export."""
+def c_declarations():
+    """tests/c/exports.sh checks that the libraries export just these functions."""
+    declaration = r"^(?:FUS_API [^;]*|typedef [^;{]*(?:\{[^}]*\}[^;]*)?|#define FUS_\w+ .*)"
     for header in sorted(ROOT.glob("include/fusile/*.h")):
-        for name in sorted(re.findall(r"^FUS_API [^(]*?(\w+)\(", header.read_text(), re.MULTILINE)):
-            yield f"{header.name}: {name}"
+        text = re.sub(r"/\*.*?\*/", "", header.read_text(), flags=re.DOTALL)
+        for found in sorted(re.findall(declaration, text, re.MULTILINE)):
+            yield f"{header.name}: {' '.join(found.removeprefix('FUS_API').split())}"
+
+
+def variables():
+    code = "".join(path.read_text() for path in ROOT.glob("src/**/*.c"))
+    return sorted(set(re.findall(r'"(FUSILE_\w+)"', code)))
 
 
 def public(names):
     return sorted(name for name in names if not name.startswith("_"))
+
+
+def parameters(value):
+    """As a caller sees them: names, kinds and defaults."""
+    if not callable(value) or isinstance(value, type):
+        return ""
+    signature = inspect.signature(value)
+    bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+    return str(inspect.Signature(bare))
 
 
 def python_names():
@@ -30,11 +47,13 @@ def python_names():
     assert set(public(dir(fusile))) == {*fusile.__all__, *inner}
     for module in [fusile, *modules]:
         for name in public(module.__all__):
-            yield f"{module.__name__}.{name}"
             value = getattr(module, name)
+            yield f"{module.__name__}.{name}{parameters(value)}"
             if isinstance(value, type) and not issubclass(value, (enum.Enum, Exception)):
-                members = set(dir(value)) - set(dir(tuple))
-                yield from (f"{module.__name__}.{name}.{member}" for member in public(members))
+                fields = getattr(value, "__dataclass_fields__", ())
+                for member in public({*dir(value), *fields} - set(dir(tuple))):
+                    signature = parameters(getattr(value, member, None))
+                    yield f"{module.__name__}.{name}.{member}{signature}"
 
 
 def commands_and_flags(cli):
@@ -44,7 +63,7 @@ def commands_and_flags(cli):
 
 
 def test_the_public_names_are_those_listed(cli):
-    found = [*c_functions(), *python_names(), *commands_and_flags(cli)]
+    found = [*c_declarations(), *python_names(), *commands_and_flags(cli), *variables()]
     if os.environ.get("FUS_UPDATE_GOLDEN"):
         GOLDEN.write_text("".join(f"{line}\n" for line in found))
     assert found == GOLDEN.read_text().splitlines()
