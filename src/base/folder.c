@@ -12,7 +12,7 @@
 /* The folder's record of what export wrote: a heading, then a line "HASH NAME" for each file. */
 #define RECORD_NAME ".fusile-export"
 #define RECORD_HEADING \
-    "Files that `fusile export` wrote, and may replace while they are unchanged.\n"
+    "Files that `fusile export` wrote, and may replace while they are unchanged. Format 1.\n"
 
 typedef struct {
     fus_arena *arena;

@@ -51,6 +51,18 @@ static void a_second_export_replaces_the_first(void **state)
     assert_int_equal(count_files("an export/here/.f*"), 1);
 }
 
+/* Users' folders hold this format, so it is read for good. */
+static void a_record_of_format_1_is_read(void **state)
+{
+    (void)state;
+    write_file("an export/here/a.c", "1");
+    write_file("an export/here/.fusile-export",
+               "Files that `fusile export` wrote, and may replace while they are unchanged. "
+               "Format 1.\ndf3ce784d856334d65cd25028f98f158 a.c\n");
+    expect_ok(export_texts("a.c", "2"), &error);
+    expect_text("an export/here/a.c", "2");
+}
+
 static void a_file_of_the_users_stops_the_export(void **state)
 {
     (void)state;
@@ -93,6 +105,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         test_in_directory(a_second_export_replaces_the_first),
+        test_in_directory(a_record_of_format_1_is_read),
         test_in_directory(a_file_of_the_users_stops_the_export),
         test_in_directory(an_edited_file_stops_the_export),
         test_in_directory(a_link_is_not_written_through),
