@@ -1,7 +1,5 @@
 #include "ops/quantized.h"
 
-#include <math.h>
-
 fus_ref fus_parameter_along(fus_lowering *node, uint32_t slot, fus_ref x, int axis)
 {
     fus_graph *graph = node->graph;
@@ -65,17 +63,26 @@ fus_ref fus_centered(fus_graph *graph, fus_ref x, fus_ref zero)
     return zero.index ? fus_sub(graph, x, fus_cast(graph, zero, dtype)) : x;
 }
 
+/* Near `anchor`, floats are one apart. So adding it rounds, and leaves the integer in the low bits,
+ * while the bits of any other sum still lie on the right side of the grid. */
 fus_ref fus_round_to_grid(fus_graph *graph, fus_ref steps, fus_ref zero)
 {
-    fus_dtype dtype = fus_type_of(graph, zero);
-    double levels = ldexp(1, 8 * (int)fus_dtype_size(dtype));
-    double lowest = fus_is(dtype, FUS_SIGNED) ? -levels / 2 : 0;
-    steps = fus_unary(graph, FUS_OP_RINT, fus_widen(graph, steps));
-    steps = fus_select(graph, fus_equal(graph, steps, steps), steps, fus_like(graph, steps, 0));
-    steps = fus_add(graph, steps, fus_cast(graph, zero, fus_type_of(graph, steps)));
-    steps = fus_with(graph, steps, FUS_OP_MAX, lowest);
-    steps = fus_with(graph, steps, FUS_OP_MIN, lowest + levels - 1);
-    return fus_cast(graph, fus_cast(graph, steps, FUS_I32), dtype);
+    const fus_dtype dtype = fus_type_of(graph, zero);
+    const int64_t levels = INT64_C(1) << 8 * fus_dtype_size(dtype);
+    const int64_t lowest = fus_is(dtype, FUS_SIGNED) ? -levels / 2 : 0;
+    const bool is_double = fus_type_of(graph, steps) == FUS_F64;
+    const fus_dtype word = is_double ? FUS_I64 : FUS_I32;
+    steps = fus_widen(graph, steps);
+    const fus_ref anchor = fus_like(graph, steps, is_double ? 0x1.8p52 : 0x1.8p23);
+    const int64_t anchor_bits = is_double ? 0x4338000000000000 : 0x4b400000;
+
+    fus_ref sum = fus_add(graph, steps, anchor);
+    sum = fus_select(graph, fus_equal(graph, sum, sum), sum, anchor);
+    fus_ref bits = fus_add(graph, fus_bitcast(graph, sum, word), fus_cast(graph, zero, word));
+    bits = fus_binary(graph, FUS_OP_MAX, bits, fus_int(graph, word, anchor_bits + lowest));
+    bits = fus_binary(graph, FUS_OP_MIN, bits,
+                      fus_int(graph, word, anchor_bits + lowest + levels - 1));
+    return fus_cast(graph, bits, dtype);
 }
 
 fus_ref fus_requantize(fus_lowering *node, fus_ref sums, fus_ref left_scale, fus_ref right_scale)
