@@ -109,12 +109,14 @@ typedef enum {
 /* A term of a contraction may be the dot product of the narrow parts of two 32-bit words. PAIR
  * stands for that of two i16, and these for the rest. Integers are exact. In DOT_U8_I7, no part on
  * the right is beyond FUS_LARGEST_I7 either way, so that two products add up within 16 bits. In
+ * DOT_LOW_U8, any values are allowed, but it is quick only if few on the left are above 127. In
  * DOT_BF16, the words pass for f32, and subnormal parts and sums count as zero. */
 #define FUS_DOT_OPS(X) /* id, name, parts, their dtype on the left, and on the right */ \
-    X(DOT_U8_I7, dot_u8_i7, 4, FUS_U8,   FUS_I8) \
-    X(DOT_U8_I8, dot_u8_i8, 4, FUS_U8,   FUS_I8) \
-    X(DOT_I8,    dot_i8,    4, FUS_I8,   FUS_I8) \
-    X(DOT_BF16,  dot_bf16,  2, FUS_BF16, FUS_BF16)
+    X(DOT_U8_I7,  dot_u8_i7,  4, FUS_U8,   FUS_I8) \
+    X(DOT_LOW_U8, dot_low_u8, 4, FUS_U8,   FUS_I8) \
+    X(DOT_U8_I8,  dot_u8_i8,  4, FUS_U8,   FUS_I8) \
+    X(DOT_I8,     dot_i8,     4, FUS_I8,   FUS_I8) \
+    X(DOT_BF16,   dot_bf16,   2, FUS_BF16, FUS_BF16)
 /* clang-format on */
 
 enum { FUS_LARGEST_I7 = 64 };
@@ -145,7 +147,7 @@ const fus_dot_row *fus_dot_info(fus_op term);
 /* The dot products that a target has instructions for; see ir/words.h. Zeroed, it has none. */
 typedef struct {
     fus_op bytes; /* The quickest term for bytes by weights; FUS_OP_CONTRACT for a matrix unit. */
-    bool has_bf16;
+    bool has_bf16, has_low_u8;
 } fus_multiplier;
 
 static inline bool fus_is_scalar_op(fus_op op)

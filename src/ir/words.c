@@ -95,15 +95,20 @@ static fus_ref pack_bf16(fus_graph *graph, fus_ref x, int axis)
                        FUS_F32);
 }
 
-static fus_op term_for_bytes(const fus_graph *graph, fus_ref weights)
+/* Most bytes lie near their zero point, which is at most `height` above the lowest byte. */
+static fus_op term_for_bytes(const fus_graph *graph, fus_ref weights, int64_t height)
 {
+    enum { LOW_ZERO_POINT = 64 };
     const fus_op quickest = graph->multiplier.bytes;
     if (quickest == FUS_OP_NONE || !fus_at(graph, weights)->is_constant)
         return FUS_OP_NONE;
     const fus_range range = fus_range_of(graph, weights);
-    bool fits = quickest == FUS_OP_DOT_U8_I7 ? fus_is_inside(range, -FUS_LARGEST_I7, FUS_LARGEST_I7)
-                                             : fus_is_inside(range, INT8_MIN, INT8_MAX);
-    return fits ? quickest : fus_is_inside(range, INT16_MIN, INT16_MAX) ? FUS_OP_PAIR : FUS_OP_NONE;
+    if (!fus_is_inside(range, INT8_MIN, INT8_MAX))
+        return fus_is_inside(range, INT16_MIN, INT16_MAX) ? FUS_OP_PAIR : FUS_OP_NONE;
+    if (quickest != FUS_OP_DOT_U8_I7 || fus_is_inside(range, -FUS_LARGEST_I7, FUS_LARGEST_I7))
+        return quickest;
+    return graph->multiplier.has_low_u8 && height <= LOW_ZERO_POINT ? FUS_OP_DOT_LOW_U8
+                                                                    : FUS_OP_PAIR;
 }
 
 /* The zero point stays in the bytes. So does a step of 128, if the instruction wants the other
@@ -113,10 +118,11 @@ static fus_words pack_bytes(fus_graph *graph, unwrapped bytes, int axis, fus_fac
 {
     const fus_dtype dtype = fus_at(graph, bytes.narrow)->dtype;
     const int64_t lowest = dtype == FUS_I8 ? INT8_MIN : 0;
-    fus_words words = {term_for_bytes(graph, weights.tensor), .excess = bytes.zero};
-    fus_ref fill = bytes.zero.index ? bytes.zero : fus_int(graph, dtype, 0);
-    if (words.term == FUS_OP_NONE ||
-        !fus_is_inside(fus_range_of(graph, fill), lowest, lowest + UINT8_MAX))
+    const fus_ref fill = bytes.zero.index ? bytes.zero : fus_int(graph, dtype, 0);
+    const fus_range zero = fus_range_of(graph, fill);
+    fus_words words = {term_for_bytes(graph, weights.tensor, zero.highest - lowest),
+                       .excess = bytes.zero};
+    if (words.term == FUS_OP_NONE || !fus_is_inside(zero, lowest, lowest + UINT8_MAX))
         return (fus_words){.term = FUS_OP_NONE};
 
     const fus_dot_row *row = fus_dot_info(words.term);

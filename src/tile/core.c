@@ -227,7 +227,7 @@ static void price_product(pricer *p)
     busy[FUS_ARITHMETIC] = batches * heights * widths * terms *
                            block_time(rows / heights, registers(step->dtype) * vectors / widths) *
                            p->machine->multiply_time;
-    if (step->op == FUS_OP_DOT_U8_I7) /* It takes two multiplications. */
+    if (step->op == FUS_OP_DOT_U8_I7 || step->op == FUS_OP_DOT_LOW_U8) /* Two multiplications. */
         busy[FUS_ARITHMETIC] *= 2;
     if (step->dtype != FUS_F64 && is_copied_in_bands(&step->slots.items[0]))
         busy[FUS_OVERHEAD] += transpose_time(p, step->rows, step->depth, p->work->rows);

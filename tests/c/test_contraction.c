@@ -221,29 +221,37 @@ static uint32_t random_word(fus_op term, bool is_right)
         return bf16[next_random() % 5] << 16 | bf16[next_random() % 5];
     if (term == FUS_OP_DOT_U8_I7 && is_right)
         return sevens[next_random() % 4];
-    const uint32_t words[] = {UINT32_MAX, 0x80808080, 0x80008000, (uint32_t)next_random()};
-    return words[fus_min((int64_t)(next_random() % 8), 3)];
+    const uint32_t words[] = {UINT32_MAX, 0x80808080, 0x80008000,
+                              0x7f7f7f7f, 0x81800000, (uint32_t)next_random()};
+    return words[fus_min((int64_t)(next_random() % 10), 5)];
 }
 
-static void check_words(const fus_isa *isa, fus_op term, int rows, int columns, int depth)
+/* On the left, all but one word in `rarity` have only bytes below 128. */
+static void check_words(const fus_isa *isa, fus_op term, int rows, int columns, int depth,
+                        int rarity)
 {
     const fus_dot_row *row = fus_dot_info(term);
     product p = new_product(isa, term == FUS_OP_DOT_BF16 ? FUS_F32 : FUS_I32, rows, columns, depth);
     p.routines = isa->dot_contraction(term);
     uint32_t *a = p.operands[A].data, *b = p.operands[B].data;
     for (int i = 0; i < rows * depth; i++)
-        a[i] = random_word(term, false);
+        a[i] = random_word(term, false) & (next_random() % rarity ? 0x7f7f7f7f : UINT32_MAX);
     for (int i = 0; i < depth * p.padded; i++)
         b[i] = random_word(term, true);
-    p.operands[B] = pack(&p, p.operands[B]);
+    if (next_random() % 4)
+        p.operands[B] = pack(&p, p.operands[B]);
+    if (next_random() % 4 == 0)
+        p.operands[A] = (fus_operand){a, .row = 1, .column = rows};
+    const fus_index a_row = p.operands[A].row, a_column = p.operands[A].column;
     multiply(&p, true);
     multiply(&p, false);
     for (int m = 0; m < rows; m++) {
         for (int n = 0; n < columns; n++) {
             int64_t sum = 0;
             for (int k = 0; k < depth * row->parts; k++)
-                sum += part_of(row->left, a[m * depth + k / row->parts], k % row->parts) *
-                       part_of(row->right, b[k / row->parts * p.padded + n], k % row->parts);
+                sum +=
+                    part_of(row->left, a[m * a_row + k / row->parts * a_column], k % row->parts) *
+                    part_of(row->right, b[k / row->parts * p.padded + n], k % row->parts);
             expect_number(element(&p, &p.operands[C], m, n), (int32_t)(2 * sum));
         }
     }
@@ -257,10 +265,22 @@ static void every_block_of_words_is_exact(void **state)
         const fus_contraction *words = isa->dot_contraction(term);
         for (int rows = 1; words && rows <= words->block_rows + 1; rows++)
             for (int columns = rows; columns <= words->panel; columns += isa->lanes)
-                check_words(isa, term, rows, columns, rows + 2);
+                check_words(isa, term, rows, columns, rows + 2, 1);
         if (words)
-            check_words(isa, term, 1, 5 * words->panel + 1, 131);
+            check_words(isa, term, 1, 5 * words->panel + 1, 131, 1);
     }
+}
+
+static void high_bytes_do_not_saturate_whether_rare_or_common(void **state)
+{
+    const fus_isa *isa = *state;
+    static const int sizes[][3] = {{1, 70, 131}, {7, 9, 3}, {13, 40, 64}, {50, 17, 77}};
+    if (!isa->dot_contraction(FUS_OP_DOT_LOW_U8))
+        return;
+    for (int rarity = 1; rarity <= 256; rarity *= 2)
+        for (int s = 0; s < FUS_COUNT(sizes); s++)
+            check_words(isa, FUS_OP_DOT_LOW_U8, sizes[s][0], sizes[s][1], sizes[s][2], rarity);
+    check_words(isa, FUS_OP_DOT_LOW_U8, 100, 2, 500, 12); /* Rare, but too many to list. */
 }
 
 int main(void)
@@ -273,6 +293,7 @@ int main(void)
         cmocka_unit_test(bits_do_not_depend_on_tiling_or_packing),
         cmocka_unit_test(equal_terms_stay_within_the_bound),
         cmocka_unit_test(every_block_of_words_is_exact),
+        cmocka_unit_test(high_bytes_do_not_saturate_whether_rare_or_common),
     };
     return run_on_each_isa(tests, FUS_COUNT(tests));
 }

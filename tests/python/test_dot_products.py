@@ -38,6 +38,35 @@ def test_products_with_constant_weights_are_exact(isa, dtype):
         assert_array_equal(found, wanted, strict=True)
 
 
+@pytest.mark.parametrize("dtype", BYTES)
+def test_a_few_large_bytes_among_small_ones_do_not_saturate(isa, dtype):
+    lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
+    a = integers((40, 512), dtype, lowest, lowest + 100)
+    a[::3, 5::128] = highest  # They share a word.
+    a[7] = highest
+    weights = integers((512, 50), np.int8)
+    weights[:, :2] = 127, -128
+    node = make_node("MatMulInteger", ["a", "w", "zero"], ["y"])
+    (found,) = run([node], {"a": a}, {"w": weights, "zero": np.array(lowest, dtype)}, isa=isa)
+    assert_array_equal(found, (np.int32(a) - lowest) @ np.int32(weights), strict=True)
+
+
+@pytest.mark.parametrize("grid", [np.uint8, np.int8, np.uint16, np.int16])
+def test_quantising_rounds_to_even_and_saturates_at_any_size(isa, grid):
+    limits = np.iinfo(grid)
+    powers = [2.0**n * m for n in (7, 8, 15, 16, 22, 23, 24, 31, 32, 126) for m in (1, 1.5)]
+    sizes = np.float32([*np.arange(0, 300, 0.5), *powers, 1e-45, np.inf])
+    sizes = np.concatenate([sizes, np.nextafter(sizes, 0), np.nextafter(sizes, np.inf)])
+    x = np.concatenate([sizes, -sizes, np.float32([np.nan, -np.nan])])
+    zeros = {f"z{n}": grid(z) for n, z in enumerate([limits.min, 3, 100, limits.max])}
+    nodes = [make_node("QuantizeLinear", ["x", "scale", z], [f"y{z}"]) for z in zeros]
+    results = run(nodes, {"x": x}, zeros | {"scale": np.float32(1)}, isa=isa)
+    steps = np.rint(np.where(np.isnan(x), 0, np.float64(x)))
+    for found, zero in zip(results, zeros.values(), strict=True):
+        wanted = np.clip(steps + zero, limits.min, limits.max).astype(grid)
+        assert_array_equal(found, wanted, strict=True)
+
+
 def test_every_remainder_of_a_word_is_right():
     inputs, constants, nodes = {}, {}, []
     shapes = [(1, 1, 2), (1, 70, 300), (2, 2, 1), (3, 3, 9), (5, 5, 17), (13, 6, 70), (4, 1700, 8)]
@@ -73,7 +102,7 @@ def explained(cli, tmp_path, model, *flags, isa):
 
 TERMS = {
     "generic": ["pair", "pair", "pair", "pair"],
-    "avx2": ["dot_u8_i7", "pair", "pair", "pair"],
+    "avx2": ["dot_u8_i7", "dot_low_u8", "dot_low_u8", "pair"],
     "avx512-emulated": ["dot_u8_i8", "dot_u8_i8", "dot_u8_i8", "pair"],
 }
 

@@ -44,6 +44,8 @@ FUS_CONTRACTION(SMALL_QUADS, 1)
 
 const fus_contraction *FUS_PER_ISA(fus_dot_contraction)(fus_op term)
 {
+    if (term == FUS_OP_DOT_LOW_U8)
+        return &FUS_PER_ISA(fus_contraction_of_low_quads);
     return term == FUS_OP_PAIR ? &of_PAIRS : term == FUS_OP_DOT_U8_I7 ? &of_SMALL_QUADS : NULL;
 }
 
