@@ -265,6 +265,8 @@ void fus_arrange_steps(fus_tiling *tiling, fus_arena *arena)
         for (int f = 0; level == 0 && f < FUS_COUNT(a.factors); f++)
             fus_close_stage(stager, &a.factors[f], &sweep);
         fus_close_stage(stager, &a.sweeps[level], &sweep);
+        if (level == 0 && tiling->kernel->form == FUS_CONTRACTS)
+            fus_prefetch_result(tiling, &sweep.steps.items[sweep.steps.count - 1], arena);
         add_pass(stager, sweep);
     }
     if (tiling->schedule.prefetches)

@@ -128,6 +128,25 @@ static int innermost_cut_axis(const fus_tiling *tiling, fus_axes axes)
     return innermost;
 }
 
+void fus_prefetch_result(const fus_tiling *tiling, fus_step *product, fus_arena *arena)
+{
+    const fus_kernel *kernel = tiling->kernel;
+    const fus_statement *store = &kernel->body.items[kernel->body.count - 1];
+    const fus_affine *at = &store->access.at;
+    if (fus_stride_along(at, product->columns) != 1 ||
+        !fus_walks_as_one(&kernel->space, at, product->columns) ||
+        !fus_walks_as_one(&kernel->space, at, product->rows))
+        return;
+    fus_slot slot = {FUS_AT_BUFFER,
+                     store->dtype,
+                     store->access,
+                     .lanes = FUS_AHEAD,
+                     .row = fus_stride_along(at, product->rows),
+                     .column = 1};
+    slot.access.stride = tiling->unit.lanes * (int64_t)fus_dtype_size(slot.dtype);
+    FUS_PUSH(arena, product->slots, slot);
+}
+
 void fus_add_prefetches(fus_tiling *tiling, fus_arena *arena)
 {
     fus_pass *first = tiling->passes.items, *end = first + tiling->passes.count;

@@ -57,7 +57,8 @@ static company company_of(const pricer *p, const fus_slot *slot)
                 if (other->place != slot->place || other->access.buffer != slot->access.buffer)
                     continue;
                 if (other->lanes == FUS_AHEAD) {
-                    found.is_prefetched |= has_one_period || pass == p->pass;
+                    found.is_prefetched |=
+                        step->kind == FUS_STEP_MAP && (has_one_period || pass == p->pass);
                 } else if (is_before) {
                     found.touched += slot_bytes(tiling, other);
                     found.is_in_same_pass |= pass == p->pass;
@@ -327,7 +328,8 @@ fus_traffic fus_price_traffic(const fus_tiling *tiling, const fus_pass *pass, co
         if (slot->place == FUS_AT_NO_PLACE || slot->lanes == FUS_SCALAR)
             continue;
         if (slot->lanes == FUS_AHEAD) {
-            price_prefetch(&p, slot);
+            if (step->kind == FUS_STEP_MAP)
+                price_prefetch(&p, slot);
             continue;
         }
         (slot->place == FUS_AT_SCRATCH ? price_scratch : price_buffer)(&p, slot);

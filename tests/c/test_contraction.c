@@ -50,7 +50,8 @@ static fus_operand pack(const product *p, fus_operand b)
 
 static void multiply(const product *p, bool is_first)
 {
-    p->routines->multiply(&(fus_tile){p->rows, p->columns, p->depth, is_first, p->operands, NULL});
+    p->routines->multiply(
+        &(fus_tile){p->rows, p->columns, p->depth, is_first, p->operands, .operand_count = 3});
 }
 
 /* Runs the product twice, to start the sums and to add to them. */

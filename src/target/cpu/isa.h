@@ -13,6 +13,8 @@
  *   one of K rows has row = panel and column = K.
  * - C is row-major. Rows of B and of C may be read, and those of C written, up to the next
  *   multiple of FUS_LANES columns.
+ * - A fourth operand, if there is one, is prefetched for writing. It is row-major too, with
+ *   `stride` bytes to a vector.
  *
  * Each element is summed in runs of at most `run` terms, k rising, and each run is then added to C.
  * The bits do not depend on tiling, so long as depth is cut at multiples of `run`. A sum of more

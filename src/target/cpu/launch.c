@@ -141,7 +141,8 @@ static void run_step(const cursor *c, const fus_step *step, fus_step_function *c
                            extent_of(c, step->depth),
                            is_first,
                            operands,
-                           c->launch->math};
+                           c->launch->math,
+                           step->slots.count};
     run_outer_loops(c, step, code, &tile, operands, step->outer);
 }
 

@@ -29,6 +29,7 @@ typedef struct {
     fus_index is_first;      /* Whether this tile starts its sums, or adds to them. */
     const fus_operand *operands;
     const fus_math *math; /* The library's rare functions. */
+    fus_index operand_count;
 } fus_tile;
 
 typedef void fus_step_function(const fus_tile *tile);

@@ -23,6 +23,8 @@ enum {
      * windows of a 3 x 3 convolution. */
     FUS_SHORTEST_RUN = 32,
     FUS_LONGEST_RUN = 96,
+
+    FUS_TERMS_PER_PREFETCH = 4,
 };
 
 /* The operands of one block, each at its first element. */
@@ -31,9 +33,8 @@ typedef struct {
     float *c;
     fus_index a_row, a_column, b_row, b_panel, c_row, depth;
     bool is_first;
-    /* Rows of a later panel of B. The block prefetches `ahead_rate` of them per shortest run. */
-    const float *ahead;
-    fus_index ahead_rate;
+    const float *ahead;   /* In a later panel of B. */
+    fus_index ahead_step; /* From one prefetch to the next. */
 } fus_block;
 
 typedef fus_f32v fus_block_sums[FUS_BLOCK_ROWS][FUS_LONE_ROW_VECTORS];
@@ -41,7 +42,7 @@ typedef fus_f32v fus_block_sums[FUS_BLOCK_ROWS][FUS_LONE_ROW_VECTORS];
 /* Where the next term comes from. Addressing modes reach all rows of A from rows 0 and 3. */
 typedef struct {
     const float *a_upper, *a_lower, *b, *ahead;
-    fus_index a_row, a_column, b_row, b_panel;
+    fus_index a_row, a_column, b_row, b_panel, ahead_step;
     bool is_dense; /* a_column and b_row are constants, which addressing modes absorb. */
 } fus_block_cursor;
 
@@ -49,57 +50,70 @@ typedef struct {
  * variable for each address that derives from it. */
 #define FUS_OPAQUE(pointer) __asm__ volatile("" : "+r"(pointer))
 
-FUS_TEMPLATE void fus_add_term(fus_terms kind, fus_block_sums sums, fus_block_cursor *at, int rows,
-                               int vectors)
+FUS_TEMPLATE void fus_advance(fus_block_cursor *at, int terms)
+{
+    at->a_upper += terms * at->a_column;
+    at->a_lower += terms * at->a_column;
+    at->b += terms * at->b_row;
+    FUS_OPAQUE(at->a_upper);
+    FUS_OPAQUE(at->a_lower);
+    FUS_OPAQUE(at->b);
+}
+
+/* Adds the term that lies `k` past the cursor. Requires: k is 0 unless the cursor is dense. */
+FUS_TEMPLATE void fus_add_term(fus_terms kind, fus_block_sums sums, fus_block_cursor *at, int k,
+                               int rows, int vectors)
 {
     fus_f32v right[FUS_LONE_ROW_VECTORS];
     FUS_UNROLLED
     for (int j = 0; j < vectors; j++) {
-        const float *panel = at->b + j / FUS_PANEL_VECTORS * at->b_panel;
+        const float *panel = at->b + j / FUS_PANEL_VECTORS * at->b_panel + k * at->b_row;
         right[j] = fus_load_f32(panel + j % FUS_PANEL_VECTORS * FUS_LANES, FUS_LANES);
     }
     FUS_UNROLLED
     for (int i = 0; i < rows; i++) {
-        fus_f32v left = fus_splat_f32((i < 3 ? at->a_upper : at->a_lower)[i % 3 * at->a_row]);
+        if (at->is_dense)
+            FUS_OPAQUE(at->a_row);
+        fus_f32v left = fus_splat_f32((i < 3 ? at->a_upper : at->a_lower)[i % 3 * at->a_row + k]);
         FUS_UNROLLED
         for (int j = 0; j < vectors; j++)
             sums[i][j] = fus_add_product(kind, sums[i][j], left, right[j]);
     }
-    at->a_upper += at->a_column;
-    at->a_lower += at->a_column;
-    at->b += at->b_row;
-    if (!at->is_dense) {
-        FUS_OPAQUE(at->a_upper);
-        FUS_OPAQUE(at->a_lower);
-        FUS_OPAQUE(at->b);
-    }
 }
 
-FUS_TEMPLATE void fus_prefetch_ahead(fus_block_cursor *at, fus_index rows)
+FUS_TEMPLATE void fus_prefetch_ahead(fus_block_cursor *at)
 {
-    for (; rows > 0; rows--, at->ahead += at->b_row) {
-        FUS_OPAQUE(at->ahead);
-        FUS_UNROLLED
-        for (int j = 0; j < FUS_PANEL; j += FUS_LINE_FLOATS)
-            __builtin_prefetch(at->ahead + j, 0, 2);
-    }
+    FUS_UNROLLED
+    for (int j = 0; j < FUS_PANEL; j += FUS_LINE_FLOATS)
+        __builtin_prefetch(at->ahead + j, 0, 2);
+    at->ahead += at->ahead_step;
+    FUS_OPAQUE(at->ahead);
 }
 
 FUS_TEMPLATE void fus_sum_run(fus_terms kind, fus_block_sums sums, fus_block_cursor *at,
-                              fus_index terms, fus_index ahead_rate, int rows, int vectors)
+                              fus_index terms, int rows, int vectors)
 {
     FUS_UNROLLED
     for (int i = 0; i < rows * vectors; i++)
         sums[i / vectors][i % vectors] = fus_splat_f32(0);
-    for (; terms >= FUS_SHORTEST_RUN; terms -= FUS_SHORTEST_RUN) {
-        fus_prefetch_ahead(at, ahead_rate);
-        /* Unrolled by hand, this makes gcc move sums from register to register. */
-        FUS_FOUR_AT_A_TIME
-        for (int k = 0; k < FUS_SHORTEST_RUN; k++)
-            fus_add_term(kind, sums, at, rows, vectors);
+    for (; at->is_dense && terms >= FUS_TERMS_PER_PREFETCH; terms -= FUS_TERMS_PER_PREFETCH) {
+        fus_prefetch_ahead(at);
+        FUS_UNROLLED
+        for (int k = 0; k < FUS_TERMS_PER_PREFETCH; k++)
+            fus_add_term(kind, sums, at, k, rows, vectors);
+        fus_advance(at, FUS_TERMS_PER_PREFETCH);
     }
-    for (; terms > 0; terms--)
-        fus_add_term(kind, sums, at, rows, vectors);
+    for (; terms >= FUS_SHORTEST_RUN; terms -= FUS_SHORTEST_RUN) {
+        FUS_UNROLLED
+        for (int k = 0; k < FUS_SHORTEST_RUN; k += FUS_TERMS_PER_PREFETCH)
+            fus_prefetch_ahead(at);
+        /* Unrolled by hand, this makes gcc spill sums. */
+        FUS_FOUR_AT_A_TIME
+        for (int k = 0; k < FUS_SHORTEST_RUN; k++, fus_advance(at, 1))
+            fus_add_term(kind, sums, at, 0, rows, vectors);
+    }
+    for (; terms > 0; terms--, fus_advance(at, 1))
+        fus_add_term(kind, sums, at, 0, rows, vectors);
 }
 
 FUS_TEMPLATE void fus_store_sums(fus_terms kind, fus_block_sums sums, const fus_block *block,
@@ -131,6 +145,7 @@ FUS_TEMPLATE void fus_sum_runs(fus_terms kind, const fus_block *block, int rows,
                            .a_column = is_dense ? 1 : block->a_column,
                            .b_row = is_dense ? FUS_PANEL : block->b_row,
                            .b_panel = block->b_panel,
+                           .ahead_step = block->ahead_step,
                            .is_dense = is_dense};
     fus_index done = block->is_first ? 0 : FUS_LONGEST_RUN, end = done + block->depth;
     do {
@@ -138,7 +153,7 @@ FUS_TEMPLATE void fus_sum_runs(fus_terms kind, const fus_block *block, int rows,
             fus_sums_floats(kind) ? fus_min(done + FUS_SHORTEST_RUN, FUS_LONGEST_RUN) : end;
         fus_index terms = fus_min(run, end - done);
         fus_block_sums sums;
-        fus_sum_run(kind, sums, &at, terms, block->ahead_rate, rows, vectors);
+        fus_sum_run(kind, sums, &at, terms, rows, vectors);
         if (done > 0)
             fus_store_sums(kind, sums, block, true, rows, vectors);
         else

@@ -4,6 +4,7 @@
 #include "target/cpu/routines/plain/plain.h"
 
 enum {
+    LINE_BYTES = 64,
     /* Panels are taken in groups of this size. One stays in L2 while the next one arrives. */
     GROUP_BYTES = 64 << 10,
     /* A is read in place if its terms are this near, and do not crowd into few sets of the cache.
@@ -15,8 +16,35 @@ enum {
     BAND_DEPTH = FUS_LONGEST_RUN,
 };
 
+/* Takes a line from any core that has it, which a prefetch for reading would not. */
+static void prefetch_to_write(const char *address)
+{
+#if defined(FUS_ISA_AVX2) || defined(FUS_ISA_AVX512)
+    __asm__ volatile("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
+/* The part of the kernel's result that lies like the block at hand. */
+typedef struct {
+    const char *corner; /* NULL if it is not to be prefetched. */
+    fus_index row_bytes, panel_bytes;
+} destination;
+
+static destination destination_at(const fus_tile *tile, fus_index m, fus_index n)
+{
+    if (tile->operand_count <= 3 || !tile->is_first)
+        return (destination){NULL};
+    const fus_operand *result = &tile->operands[3];
+    const fus_index bytes = (size_t)result->stride / FUS_LANES;
+    return (destination){fus_element(result, m, n, (size_t)bytes), result->row * bytes,
+                         FUS_PANEL * bytes};
+}
+
 /* Moves a block across `columns` columns. */
-static void sweep(const fus_block_set *blocks, fus_block *block, fus_index rows, fus_index columns)
+static void sweep(const fus_block_set *blocks, fus_block *block, destination result, fus_index rows,
+                  fus_index columns)
 {
     for (fus_index vectors = fus_ceil_div(columns, FUS_LANES); vectors > 0;) {
         fus_index panels = 1;
@@ -24,49 +52,55 @@ static void sweep(const fus_block_set *blocks, fus_block *block, fus_index rows,
             blocks->lone_row(block);
             panels = FUS_LONE_ROW_VECTORS / FUS_PANEL_VECTORS;
         } else {
+            for (fus_index b = 0; result.corner && b < result.panel_bytes; b += LINE_BYTES)
+                for (fus_index r = 0; r < rows; r++)
+                    prefetch_to_write(result.corner + r * result.row_bytes + b);
             blocks->sized[rows - 1][fus_min(vectors, FUS_PANEL_VECTORS) - 1](block);
         }
         vectors -= panels * FUS_PANEL_VECTORS;
         block->b += panels * block->b_panel;
         block->ahead += panels * block->b_panel;
         block->c += panels * FUS_PANEL;
+        if (result.corner)
+            result.corner += panels * result.panel_bytes;
     }
 }
 
-/* The blocks of rows share the work of prefetching a packed B. With
- * only one there is no time to fill, and the processor's own prefetcher does better. */
+/* The blocks of rows share the work of prefetching a packed B. With only one there is no time to
+ * fill, and the processor's own prefetcher does better. */
 static void multiply_in_place(const fus_block_set *blocks, const fus_tile *tile)
 {
     const fus_operand *a = &tile->operands[0], *b = &tile->operands[1], *c = &tile->operands[2];
-    fus_block block = {.a_row = a->row,
-                       .a_column = a->column,
-                       .b_row = b->row,
-                       .b_panel = b->column * FUS_PANEL,
-                       .c_row = c->row,
-                       .depth = tile->depth,
-                       .is_first = tile->is_first};
-    fus_index heights = fus_ceil_div(tile->rows, FUS_BLOCK_ROWS);
-    fus_index panels = GROUP_BYTES / sizeof(float[FUS_PANEL]) / fus_max(tile->depth, 1);
-    fus_index group = heights == 1 ? tile->columns
-                                   : fus_clamp(panels * FUS_PANEL, FUS_PANEL,
-                                               fus_round_up(tile->columns, FUS_PANEL));
-    fus_index rate = heights == 1 || b->column == 1 ? 0 : fus_ceil_div(FUS_SHORTEST_RUN, heights);
-    bool goes_deeper =
-        tile->depth < b->column; /* So the next tile most likely has these columns. */
+    const fus_index heights = fus_ceil_div(tile->rows, FUS_BLOCK_ROWS);
+    const bool prefetches = heights > 1 && b->column != 1;
+    fus_block block = {
+        .a_row = a->row,
+        .a_column = a->column,
+        .b_row = b->row,
+        .b_panel = b->column * FUS_PANEL,
+        .c_row = c->row,
+        .depth = tile->depth,
+        .is_first = tile->is_first,
+        .ahead_step = prefetches ? fus_ceil_div(FUS_TERMS_PER_PREFETCH * FUS_PANEL, heights) : 0};
+    const fus_index share = block.ahead_step * (tile->depth / FUS_TERMS_PER_PREFETCH);
+    const fus_index panels = GROUP_BYTES / sizeof(float[FUS_PANEL]) / fus_max(tile->depth, 1);
+    const fus_index group = heights == 1 ? tile->columns : fus_max(panels, 1) * FUS_PANEL;
+    /* If so, the next tile most likely has these columns. */
+    const bool goes_deeper = tile->depth < b->column;
     for (fus_index n = 0; n < tile->columns; n += group) {
-        fus_index fetched = 0;
-        for (fus_index m = 0, left = heights, rows; left > 0; m += rows, left--) {
+        const float *ahead =
+            goes_deeper && n + group >= tile->columns
+                ? fus_element(b, tile->depth, 0, sizeof(float))
+                : fus_element(b, 0, fus_min(n + group, tile->columns), sizeof(float));
+        for (fus_index m = 0, left = heights, rows; left > 0; m += rows, left--, ahead += share) {
             /* A short block waits on its own sums, so several blocks share any shortfall. */
             rows = left > FUS_BLOCK_ROWS ? FUS_BLOCK_ROWS : fus_ceil_div(tile->rows - m, left);
             block.a = fus_element(a, m, 0, sizeof(float));
             block.b = fus_element(b, 0, n, sizeof(float));
             block.c = (float *)fus_element(c, m, 0, sizeof(float)) + n;
-            block.ahead = goes_deeper && n + group >= tile->columns
-                              ? fus_element(b, tile->depth + fetched, 0, sizeof(float))
-                              : fus_element(b, fetched, n + group, sizeof(float));
-            block.ahead_rate = fetched < tile->depth ? rate : 0;
-            sweep(blocks, &block, rows, fus_min(group, tile->columns - n));
-            fetched += rate * (tile->depth / FUS_SHORTEST_RUN);
+            block.ahead = ahead;
+            sweep(blocks, &block, destination_at(tile, m, n), rows,
+                  fus_min(group, tile->columns - n));
         }
     }
 }
@@ -86,8 +120,9 @@ static void multiply_in_bands(const fus_block_set *blocks, const fus_tile *tile)
                                       fus_operand_from(&tile->operands[2], m, 0)};
             fus_copy_tile(&(fus_tile){rows, depth, .operands = operands}, sizeof(float),
                           FUS_PER_ISA(fus_transpose)(sizeof(float)));
-            multiply_in_place(blocks, &(fus_tile){rows, tile->columns, depth,
-                                                  tile->is_first && k == 0, operands + 1, NULL});
+            multiply_in_place(blocks,
+                              &(fus_tile){rows, tile->columns, depth, tile->is_first && k == 0,
+                                          operands + 1, .operand_count = 3});
         }
     }
 }
