@@ -15,7 +15,7 @@ enum { QUOTED_BYTES = 3000 };
 
 /* They follow the user's own, so that those cannot change a result by accident. */
 static const char *const common_flags[] = {
-    "-O2",   "-std=c11", "-fno-fast-math", "-ffp-contract=off", "-fPIC", "-shared", "-nostdlib",
+    "-O2",   "-std=c11", "-ffp-contract=off", "-fno-fast-math", "-fPIC", "-shared", "-nostdlib",
     "-pipe", NULL,
 };
 

@@ -6,7 +6,7 @@ ISA = generic
 ISA_FLAGS = -fno-math-errno
 
 # These overrule CFLAGS: the results depend on them, and objcopy needs machine code.
-FLAGS = -std=c11 -fno-fast-math -ffp-contract=off -fno-lto -fPIC -pthread -Iruntime \
+FLAGS = -std=c11 -ffp-contract=off -fno-fast-math -fno-lto -fPIC -pthread -Iruntime \
         -D_GNU_SOURCE -DFUS_WITHOUT_SLEEF $(filter -D%,$(ISA_FLAGS))
 
 VECTOR_SOURCES = maps.c $(wildcard runtime/target/cpu/routines/*.c)
