@@ -152,7 +152,7 @@ static void multiply_as_pairs(const fus_tile *tile)
                                           fus_operand_from(&tile->operands[2], m, 0)};
                 operands[2].origin += n;
                 multiply(&(fus_tile){rows, columns, 2 * depth, tile->is_first && k == 0, operands,
-                                     NULL});
+                                     .operand_count = 3});
             }
         }
     }
