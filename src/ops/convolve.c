@@ -185,7 +185,8 @@ fus_ref fus_convolve(fus_graph *graph, const fus_convolution *convolution)
     if (!check_channels(graph, upright.image, upright.filter, upright.groups))
         return FUS_NO_REF;
     int side = fus_may_copy_image(graph, &upright) ? fus_winograd_side(graph, &upright) : 0;
-    fus_ref sums = side && fus_may_rewrite(graph, FUS_REWRITE_WINOGRAD)
+    const bool is_exact = fus_is(fus_type_of(graph, upright.image), FUS_INTEGER);
+    fus_ref sums = side && (is_exact || fus_may_rewrite(graph, FUS_REWRITE_WINOGRAD))
                        ? fus_convolve_by_winograd(graph, &upright, side)
                        : convolve_directly(graph, &upright);
     if (convolution->has_channels_last)

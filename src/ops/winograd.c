@@ -5,9 +5,13 @@
  *
  * In two dimensions each matrix is applied along both axes, and summed over channels the products
  * become a batch of contractions. All of it is ordinary primitives.
+ *
+ * Small integers take the same way, exactly. The points are whole, and G is scaled until it is too.
+ * Both factors stay within 16 bits, and the scale is divided out of the outputs.
  */
 #include "ops/winograd.h"
 
+#include "ir/range.h"
 #include "ops/formula.h"
 
 #include <math.h>
@@ -30,11 +34,18 @@ static void add_root(double coefficients[MOST_POINTS], double root)
         coefficients[power] = (power ? coefficients[power - 1] : 0) - root * coefficients[power];
 }
 
-static transforms transforms_for(int side)
+/* The least that makes G whole. */
+static int whole_scale(int side)
 {
-    /* These leave A and B exact in f32, and their powers near 1. */
-    static const double few[] = {0, 1, -1}, many[] = {0, 0.625, -0.625, 1.5, -1.5};
-    const double *points = side == 2 ? few : many;
+    return side == 2 ? 2 : 24;
+}
+
+static transforms transforms_for(int side, bool is_whole)
+{
+    /* The second leave A and B exact in f32, and their powers near 1. */
+    static const double whole[] = {0, 1, -1, 2, -2}, gentle[] = {0, 0.625, -0.625, 1.5, -1.5};
+    const double *points = is_whole || side == 2 ? whole : gentle;
+    const double gain = is_whole ? whole_scale(side) : 1;
     const int count = side + TAPS - 1, infinity = count - 1;
     transforms t = {
         .a = {side, count, {{0}}}, .g = {count, TAPS, {{0}}}, .b = {count, count, {{0}}}};
@@ -48,9 +59,10 @@ static transforms transforms_for(int side)
                 scale *= points[p] - points[other];
         }
         for (int power = 0; power < TAPS; power++)
-            t.g.at[p][power] = p == infinity ? power == TAPS - 1 : pow(points[p], power) / scale;
+            t.g.at[p][power] =
+                p == infinity ? power == TAPS - 1 : gain * pow(points[p], power) / scale;
         for (int power = 0; power < side; power++)
-            t.a.at[power][p] = p == infinity ? power == side - 1 : pow(points[p], power);
+            t.a.at[power][p] = p == infinity ? gain * (power == side - 1) : pow(points[p], power);
     }
     return t;
 }
@@ -84,11 +96,17 @@ static fus_ref weighted_sum(fus_graph *graph, const fus_ref *terms, const double
     return add_multiple(graph, even, odd, sign);
 }
 
-static fus_ref stack_rows(fus_graph *graph, const matrix *m, const fus_ref *terms, int axis)
+/* What is done to each row's result, so that it is stored that way. May be NULL. */
+typedef fus_ref finisher(fus_graph *graph, fus_ref x);
+
+static fus_ref stack_rows(fus_graph *graph, const matrix *m, const fus_ref *terms, int axis,
+                          finisher *finish)
 {
     fus_ref parts[MOST_POINTS];
-    for (int r = 0; r < m->rows; r++)
-        parts[r] = weighted_sum(graph, terms, m->at[r], m->columns);
+    for (int r = 0; r < m->rows; r++) {
+        fus_ref sum = weighted_sum(graph, terms, m->at[r], m->columns);
+        parts[r] = finish ? finish(graph, sum) : sum;
+    }
     return fus_concat(graph, parts, (uint32_t)m->rows, axis);
 }
 
@@ -98,6 +116,7 @@ static fus_ref stack_rows(fus_graph *graph, const matrix *m, const fus_ref *term
 typedef struct {
     int64_t lead, outer, extent, inner;
     int64_t start, step, count;
+    finisher *finish;
 } runs;
 
 /* Gives [lead, rows, outer, count, inner]. */
@@ -111,13 +130,14 @@ static fus_ref apply(fus_graph *graph, const matrix *m, fus_ref x, runs along)
                                .moves = {{0, 1}, {0, 0}, {1, 1}, {2, along.step}, {3, 1}}};
         terms[c] = fus_view_of(graph, x, &shape, &view, fus_like(graph, x, 0));
     }
-    return stack_rows(graph, m, terms, 1);
+    return stack_rows(graph, m, terms, 1, along.finish);
 }
 
 typedef struct {
     int64_t images, height, width, channels, filters;
     int64_t out_height, out_width;
     int64_t side, points, down, across; /* The last two count squares. */
+    bool is_whole;                      /* Then `channels` counts pairs of them. */
 } geometry;
 
 static geometry measure(const fus_graph *graph, const fus_convolution *convolution, int side)
@@ -125,17 +145,34 @@ static geometry measure(const fus_graph *graph, const fus_convolution *convoluti
     const int64_t *dims = fus_at(graph, convolution->image)->shape.dims;
     int64_t out_height = fus_stops(&convolution->window.axes[0], dims[2]);
     int64_t out_width = fus_stops(&convolution->window.axes[1], dims[3]);
+    const bool is_whole = fus_type_of(graph, convolution->image) == FUS_I32;
     return (geometry){.images = dims[0],
                       .height = dims[2],
                       .width = dims[3],
-                      .channels = dims[1],
+                      .channels = is_whole ? fus_ceil_div(dims[1], 2) : dims[1],
                       .filters = fus_extent_of(graph, convolution->filter, 0),
                       .out_height = out_height,
                       .out_width = out_width,
                       .side = side,
                       .points = side + TAPS - 1,
                       .down = fus_ceil_div(out_height, side),
-                      .across = fus_ceil_div(out_width, side)};
+                      .across = fus_ceil_div(out_width, side),
+                      .is_whole = is_whole};
+}
+
+/* As the number low + high * 2¹⁶, a pair has both its halves transformed at once. That differs from
+ * the pair itself in that a negative low half borrows from the high one. */
+
+enum { LOW_SIGN = 0x8000 };
+
+static fus_ref pairs_as_numbers(fus_graph *graph, fus_ref x)
+{
+    return fus_with(graph, fus_with(graph, x, FUS_OP_XOR, LOW_SIGN), FUS_OP_SUB, LOW_SIGN);
+}
+
+static fus_ref numbers_as_pairs(fus_graph *graph, fus_ref x)
+{
+    return fus_with(graph, fus_with(graph, x, FUS_OP_ADD, LOW_SIGN), FUS_OP_XOR, LOW_SIGN);
 }
 
 /* Gives [points², squares, channels]. The vertical point is the outer one, here and below. It is
@@ -145,14 +182,16 @@ static fus_ref transform_image(fus_graph *graph, const matrix *b,
 {
     const fus_slide *slides = convolution->window.axes;
     fus_ref x = fus_transpose(graph, convolution->image, (const int[]){0, 2, 3, 1});
-    if (fus_at(graph, convolution->image)->turned != fus_bit(1))
+    if (g->is_whole)
+        x = pairs_as_numbers(graph, fus_pair_up(graph, x, 3));
+    if (g->is_whole || fus_at(graph, convolution->image)->turned != fus_bit(1))
         x = fus_stored_copy(graph, x);
     x = apply(graph, b, x,
               (runs){1, g->images, g->height, g->width * g->channels, -slides[0].before, g->side,
-                     g->down});
+                     g->down, NULL});
     x = apply(graph, b, x,
               (runs){g->points, g->images * g->down, g->width, g->channels, -slides[1].before,
-                     g->side, g->across});
+                     g->side, g->across, g->is_whole ? numbers_as_pairs : NULL});
     return fus_reshape(
         graph, x,
         &(fus_shape){3, {g->points * g->points, g->images * g->down * g->across, g->channels}});
@@ -162,10 +201,14 @@ static fus_ref transform_image(fus_graph *graph, const matrix *b,
 static fus_ref transform_filter(fus_graph *graph, const matrix *m, fus_ref filter,
                                 const geometry *g)
 {
-    int64_t pairs = g->filters * g->channels;
+    int64_t plane = g->filters * g->channels;
+    if (g->is_whole)
+        filter = pairs_as_numbers(graph, fus_pair_up(graph, filter, 1));
     fus_ref x = fus_stored_copy(graph, fus_transpose(graph, filter, (const int[]){2, 3, 0, 1}));
-    x = apply(graph, m, x, (runs){1, 1, TAPS, TAPS * pairs, .count = 1});
-    x = apply(graph, m, x, (runs){g->points, 1, TAPS, pairs, .count = 1});
+    x = apply(graph, m, x, (runs){1, 1, TAPS, TAPS * plane, .count = 1});
+    x = apply(graph, m, x,
+              (runs){g->points, 1, TAPS, plane, .count = 1,
+                     .finish = g->is_whole ? numbers_as_pairs : NULL});
     x = fus_reshape(graph, x, &(fus_shape){3, {g->points * g->points, g->filters, g->channels}});
     return fus_swap_axes(graph, x, 1, 2);
 }
@@ -180,6 +223,7 @@ static fus_ref apply_as_data(fus_graph *graph, const matrix *m, const fus_ref *t
         for (int r = 0; r < m->rows; r++)
             column[r] = (float)m->at[r][c];
         fus_ref weights = fus_const(graph, FUS_F32, &(fus_shape){4, {m->rows, 1, 1, 1}}, column);
+        weights = fus_cast(graph, weights, fus_type_of(graph, terms[c]));
         sum = add_multiple(graph, sum, fus_mul(graph, terms[c], weights), 1);
     }
     return sum;
@@ -202,8 +246,8 @@ static fus_ref transform_products(fus_graph *graph, const matrix *a, fus_ref pro
     }
     /* No reader can fuse through a crop that cuts squares. */
     bool is_cropped = g->out_height % g->side != 0 || g->out_width % g->side != 0;
-    fus_ref sum =
-        is_cropped ? stack_rows(graph, a, terms, ROW_OF_SQUARE) : apply_as_data(graph, a, terms);
+    fus_ref sum = is_cropped ? stack_rows(graph, a, terms, ROW_OF_SQUARE, NULL)
+                             : apply_as_data(graph, a, terms);
     sum = fus_reshape(
         graph, sum,
         &(fus_shape){4, {g->images, g->down * g->side, g->across * g->side, g->filters}});
@@ -211,13 +255,81 @@ static fus_ref transform_products(fus_graph *graph, const matrix *a, fus_ref pro
     return fus_transpose(graph, sum, (const int[]){0, 3, 1, 2});
 }
 
+/* Of the values in the windows, where padding is zero. */
+static fus_range padded_range(const fus_graph *graph, const fus_convolution *convolution)
+{
+    const fus_range range = fus_range_of(graph, convolution->image);
+    return (fus_range){fus_min(range.lowest, 0), fus_max(range.highest, 0)};
+}
+
+static int64_t middle_of(fus_range range)
+{
+    return (range.lowest + range.highest) / 2;
+}
+
+/* The low bits of the outputs that their scale makes zero. */
+static int spent_bits(int side)
+{
+    return 2 * __builtin_ctz((unsigned)whole_scale(side));
+}
+
+/* The outputs are scaled and have wrapped. The scale's odd factor has an inverse modulo 2³², but
+ * its power of two has pushed out their top bits. Those are restored from knowing that each output
+ * is near what a level image gives, whose value is the middle of its range. */
+static fus_ref remove_scale(fus_graph *graph, const fus_convolution *convolution, fus_ref outputs,
+                            int side)
+{
+    enum { INVERSE_OF_NINE = 0x38e38e39 };
+    if (whole_scale(side) % 3 == 0)
+        outputs = fus_with(graph, outputs, FUS_OP_MUL, INVERSE_OF_NINE);
+    fus_ref level = fus_reduce(graph, FUS_OP_ADD, convolution->filter, fus_axis_range(1, 4));
+    level = fus_with(graph, fus_swap_axes(graph, level, 0, 1), FUS_OP_MUL,
+                     (double)middle_of(padded_range(graph, convolution)));
+    outputs = fus_sub(graph, outputs, fus_with(graph, level, FUS_OP_SHL, spent_bits(side)));
+    return fus_add(graph, fus_with(graph, outputs, FUS_OP_SHR, spent_bits(side)), level);
+}
+
 fus_ref fus_convolve_by_winograd(fus_graph *graph, const fus_convolution *convolution, int side)
 {
-    const transforms t = transforms_for(side);
     const geometry g = measure(graph, convolution, side);
+    const transforms t = transforms_for(side, g.is_whole);
     fus_ref image = transform_image(graph, &t.b, convolution, &g);
     fus_ref filter = transform_filter(graph, &t.g, convolution->filter, &g);
-    return transform_products(graph, &t.a, fus_contract(graph, image, filter), &g);
+    fus_ref products =
+        fus_contract_by(graph, g.is_whole ? FUS_OP_PAIR : FUS_OP_NONE, image, filter);
+    fus_ref outputs = transform_products(graph, &t.a, products, &g);
+    return g.is_whole ? remove_scale(graph, convolution, outputs, side) : outputs;
+}
+
+static double largest_size(fus_range range, int64_t from)
+{
+    return (double)fus_max(range.highest - from, from - range.lowest);
+}
+
+/* The most that a matrix can multiply the size of a value by, along both axes. */
+static double growth(const matrix *m)
+{
+    double most = 0;
+    for (int r = 0; r < m->rows; r++) {
+        double sum = 0;
+        for (int c = 0; c < m->columns; c++)
+            sum += fabs(m->at[r][c]);
+        most = fmax(most, sum);
+    }
+    return most * most;
+}
+
+/* Whether the factors fit their pairs, and the outputs the bits that are left, whatever the data.
+ */
+static bool stays_exact(const fus_graph *graph, const fus_convolution *convolution, int side)
+{
+    const transforms t = transforms_for(side, true);
+    const fus_range image = padded_range(graph, convolution);
+    const double weight = largest_size(fus_range_of(graph, convolution->filter), 0);
+    const double terms = TAPS * TAPS * (double)fus_extent_of(graph, convolution->filter, 1);
+    return growth(&t.b) * largest_size(image, 0) <= INT16_MAX &&
+           growth(&t.g) * weight <= INT16_MAX &&
+           terms * weight * largest_size(image, middle_of(image)) <= INT32_MAX >> spent_bits(side);
 }
 
 /* Costs, in multiply-adds of a contraction. They are fixed: calibration must not change bits. */
@@ -225,7 +337,10 @@ enum { TO_FETCH_A_WEIGHT = 16, TO_TRANSFORM_AN_ELEMENT = 10, TO_START_FOUR_KERNE
 
 static double contraction_cost(const geometry *g, double batch, double rows)
 {
-    return batch * (double)g->channels * (double)g->filters * fmax(rows, TO_FETCH_A_WEIGHT);
+    /* Integers are chosen to save memory, and a transformed weight is two bytes where it was one.
+     */
+    const double to_fetch = (g->is_whole ? 2 : 1) * TO_FETCH_A_WEIGHT;
+    return batch * (double)g->channels * (double)g->filters * fmax(rows, to_fetch);
 }
 
 /* The transformed image and its products are stored whole, and are several times the image's size.
@@ -246,8 +361,13 @@ static double winograd_cost(const geometry *g)
 
 int fus_winograd_side(const fus_graph *graph, const fus_convolution *convolution)
 {
+    const fus_dtype dtype = fus_type_of(graph, convolution->image);
+    /* Other instructions multiply bytes too much faster than they do pairs. */
+    const fus_op bytes = graph->multiplier.bytes;
+    const bool has_fair_pairs = bytes == FUS_OP_PAIR || bytes == FUS_OP_DOT_U8_I7;
     bool applies = convolution->window.rank == 2 && convolution->groups == 1 &&
-                   !convolution->fill.index && fus_type_of(graph, convolution->image) == FUS_F32 &&
+                   !convolution->fill.index &&
+                   (dtype == FUS_F32 || (dtype == FUS_I32 && has_fair_pairs)) &&
                    fus_at(graph, convolution->filter)->is_constant;
     for (int a = 0; applies && a < 2; a++) {
         const fus_slide *slide = &convolution->window.axes[a];
@@ -262,7 +382,7 @@ int fus_winograd_side(const fus_graph *graph, const fus_convolution *convolution
     int best = 0;
     for (int side = 2; side + TAPS - 1 <= MOST_POINTS; side *= 2) {
         const geometry g = measure(graph, convolution, side);
-        if (winograd_cost(&g) < least) {
+        if (winograd_cost(&g) < least && (!g.is_whole || stays_exact(graph, convolution, side))) {
             least = winograd_cost(&g);
             best = side;
         }

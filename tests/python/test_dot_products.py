@@ -117,6 +117,48 @@ def test_bytes_are_multiplied_four_at_a_time_where_the_weights_allow(cli, tmp_pa
         assert f"multiply by {term}," in explained(cli, tmp_path, model, isa=isa)[-1]["source"]
 
 
+def extreme_convolution(dtype, channels, extents, weight_zero, zero_is_given):
+    """The first images and filters are level or striped between the ends of their ranges. They
+    make the largest sums and the largest transformed values."""
+    limits = np.iinfo(dtype)
+    x, w = integers((5, channels, *extents), dtype), integers((48, channels, 3, 3), np.int8)
+    signs = [np.resize(row, max(extents)) for row in ([1], [1, 1, -1, -1], [1, -1])]
+    for n, pattern in enumerate([*(np.outer(row, row) for row in signs), -np.ones(extents)]):
+        x[n] = np.where(pattern[: extents[0], : extents[1]] > 0, limits.max, limits.min)
+        w[n] = np.where(pattern[:3, :3] > 0, 127, -128)
+    zero = {"zero": np.array(limits.min + 255 * (channels % 2), dtype)}
+    constants = {"w": w, "wz": np.int8(weight_zero)}
+    inputs = {"x": x}
+    (inputs if zero_is_given else constants).update(zero)
+    node = make_node("ConvInteger", ["x", "w", "zero", "wz"], ["y"], pads=[1] * 4)
+    expected = convolve(np.float64(x) - zero["zero"], np.float64(w) - weight_zero, 1)
+    return model_of([node], inputs, constants), inputs, np.int32(expected)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "channels", "extents", "weight_zero", "zero_is_given", "side"),
+    [
+        (np.uint8, 227, (12, 12), 0, False, 4),  # The sums just fit what 4 x 4 squares leave,
+        (np.uint8, 228, (12, 12), 0, False, 2),  # and here they do not.
+        (np.uint8, 120, (12, 12), 0, True, 2),
+        (np.int8, 125, (11, 15), -100, False, 4),  # The transformed weights just fit 16 bits,
+        (np.int8, 125, (11, 15), -101, False, 2),  # and here they do not.
+    ],
+)
+def test_winograd_is_exact_on_integers(
+    cli, tmp_path, dtype, channels, extents, weight_zero, zero_is_given, side
+):
+    model, inputs, expected = extreme_convolution(
+        dtype, channels, extents, weight_zero, zero_is_given
+    )
+    (found,) = fusile.load(model.SerializeToString()).run(inputs).values()
+    assert_array_equal(found, expected, strict=True)
+    kernels = explained(cli, tmp_path, model, isa="generic")
+    (product,) = (kernel for kernel in kernels if "multiply by pair" in kernel["source"])
+    squares = len(found) * np.prod(np.ceil(np.divide(extents, side)))
+    assert np.prod(product["axes"]) == squares * (side + 2) ** 2 * 48 * np.ceil(channels / 2)
+
+
 def widened_products():
     """Both keep their sums in f32, where no rounding to bf16 hides an error."""
     inputs = {"a": noise(9, 777).astype(bfloat16), "x": noise(1, 5, 6, 6).astype(bfloat16)}
