@@ -23,6 +23,12 @@ static int64_t evaluations(const fus_lineage *lineage, const fus_site *site)
     return fus_points(&site->group->space, moving);
 }
 
+/* Bytes cost the least to store, and what makes them can then be one kernel's epilogue. */
+static bool makes_bytes(const fus_node *node)
+{
+    return node->op == FUS_OP_CAST && fus_dtype_size(node->dtype) == 1;
+}
+
 fus_reason fus_objection(const fus_graph *graph, const fus_lineage *lineage, const fus_site *site)
 {
     const fus_node *node = fus_at(graph, site->node);
@@ -62,7 +68,8 @@ fus_reason fus_objection(const fus_graph *graph, const fus_lineage *lineage, con
             fus_elements(&node->shape) / SHORT_SIDE)
         return FUS_FUSED;
     /* A guard keeps a site to its part of the space, which the count of its loops overstates. */
-    int64_t allowance = site->args[FUS_GUARD_ARG] && fus_is_cheap(node) ? MOST_PARTS : 1;
+    int64_t allowance =
+        site->args[FUS_GUARD_ARG] && fus_is_cheap(node) && !makes_bytes(node) ? MOST_PARTS : 1;
     if (evaluations(lineage, site) > allowance * fus_elements(&node->shape))
         return FUS_IS_REPEATED;
     return FUS_FUSED;
@@ -76,8 +83,7 @@ bool fus_may_recompute(const fus_graph *graph, const fus_lineage *lineage, const
         fus_is_free(graph, node))
         return true;
     bool is_aggressive = mode == FUS_OUTPUT_MODE_SINGLE_AGGRESSIVE;
-    /* Bytes cost the least to store, and what makes them can then be one kernel's epilogue. */
-    if (node->op == FUS_OP_CAST && fus_dtype_size(node->dtype) == 1 && !is_aggressive)
+    if (makes_bytes(node) && !is_aggressive)
         return false;
     int count = 0;
     int64_t total = 0;
