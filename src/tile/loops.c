@@ -162,6 +162,19 @@ static bool is_much_padded(const fus_step *step)
     return padded >= FEW;
 }
 
+/* Whether most of the work on a vector is one chain, which needs few registers however long it is.
+ */
+static bool is_narrow(const fus_step *step, int per_vector, fus_arena *arena)
+{
+    int64_t *lengths = FUS_NEW(arena, int64_t, step->body.count), longest = 0;
+    for (uint32_t s = 1; s < step->body.count; s++) {
+        for (int a = 0; a < FUS_ARGS && step->scopes[s] == FUS_EACH_VECTOR; a++)
+            lengths[s] = fus_max(lengths[s], lengths[step->body.items[s].args[a]] + 1);
+        longest = fus_max(longest, lengths[s]);
+    }
+    return 3 * longest >= 2 * (int64_t)per_vector;
+}
+
 static void settle_body(fus_step *step, fus_arena *arena)
 {
     fus_scope *scopes = FUS_NEW(arena, fus_scope, step->body.count);
@@ -181,7 +194,10 @@ static void settle_body(fus_step *step, fus_arena *arena)
     }
     step->scopes = scopes;
     step->has_interior = is_much_padded(step);
-    step->unroll = chain >= LONG_CHAIN && per_vector <= MOST_UNROLLED ? 4 : 1;
+    bool fits =
+        per_vector <= MOST_UNROLLED || (fus_max(per_vector, chain) <= 2 * (int64_t)MOST_UNROLLED &&
+                                        is_narrow(step, per_vector, arena));
+    step->unroll = chain >= LONG_CHAIN && fits ? 4 : 1;
 }
 
 void fus_settle_loops(const fus_tiling *tiling, fus_step *step, fus_axes span, fus_arena *arena)
