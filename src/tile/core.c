@@ -1,6 +1,7 @@
 #include "tile/core.h"
 
 #include "base/integer.h"
+#include "tile/factors.h"
 #include "tile/primitives.h"
 
 #include <math.h>
@@ -15,6 +16,7 @@
 #define LONE_ROW_SUMS 1.3        /* A vector of a row that is not in a whole group, likewise. */
 #define SORT_STEPS 8.0           /* Scalar elements for each comparison, with its mispredictions. */
 #define FLOAT_CHAIN 3.0          /* A scalar float waits for the one before. */
+#define COLLISION_SLOWDOWN 1.06  /* Of a register block whose rows compete for one set of L1. */
 #define SCATTER_STEPS 2.0
 #define SCALAR_MOVE 0.6 /* A scalar copy, or two multiply-adds. */
 
@@ -229,6 +231,8 @@ static void price_product(pricer *p)
                            p->machine->multiply_time;
     if (step->op == FUS_OP_DOT_U8_I7 || step->op == FUS_OP_DOT_LOW_U8) /* Two multiplications. */
         busy[FUS_ARITHMETIC] *= 2;
+    if (fus_rows_collide(step->slots.items[0].row, step->dtype))
+        busy[FUS_ARITHMETIC] *= COLLISION_SLOWDOWN;
     if (step->dtype != FUS_F64 && is_copied_in_bands(&step->slots.items[0]))
         busy[FUS_OVERHEAD] += transpose_time(p, step->rows, step->depth, p->work->rows);
 }

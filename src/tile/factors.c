@@ -17,6 +17,21 @@ static int64_t run_length(const fus_stager *stager, fus_axes others, fus_axes ax
     return 0;
 }
 
+bool fus_rows_collide(int64_t row_stride, fus_dtype dtype)
+{
+    enum { WAY_BYTES = 4096 };
+    return row_stride != 0 && row_stride * (int64_t)fus_dtype_size(dtype) % WAY_BYTES == 0;
+}
+
+/* Scratch has room between its rows. The copy pays if many columns use it. */
+static bool is_worth_spacing_out(const fus_tiling *tiling, const fus_statement *load, fus_axes rows,
+                                 fus_axes columns)
+{
+    enum { MANY_COLUMNS = 1024 };
+    return fus_rows_collide(fus_stride_along(&load->access.at, rows), load->dtype) &&
+           fus_tile_points(tiling, columns) >= MANY_COLUMNS;
+}
+
 fus_slot fus_row_factor(fus_stager *stager, fus_stage *stage, uint32_t value, fus_axes rows,
                         fus_axes columns)
 {
@@ -29,7 +44,8 @@ fus_slot fus_row_factor(fus_stager *stager, fus_stage *stage, uint32_t value, fu
                    runs_along_rows ? (fus_frame){span, depth, rows}
                                    : (fus_frame){span, rows, depth});
     if (fus_is_plain_load(load) && fus_walks_as_one(&kernel->space, &load->access.at, rows) &&
-        fus_walks_as_one(&kernel->space, &load->access.at, depth))
+        fus_walks_as_one(&kernel->space, &load->access.at, depth) &&
+        !is_worth_spacing_out(stager->tiling, load, rows, columns))
         return fus_buffer_slot(load);
     return fus_stage_value(stager, stage, value);
 }

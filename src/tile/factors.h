@@ -17,3 +17,6 @@ fus_slot fus_column_factor(fus_stager *stager, fus_stage *stage, uint32_t value,
 /* Whether every tile has whole vectors along these axes, so that the routine may reach for them in
  * a buffer, which unlike scratch has no slack. */
 bool fus_has_whole_vectors(const fus_tiling *tiling, fus_axes columns);
+
+/* Whether rows that lie so far apart all fall into the same sets of L1. */
+bool fus_rows_collide(int64_t row_stride, fus_dtype dtype);

@@ -208,9 +208,10 @@ static void offer_products(lister *l, fus_axes rows, fus_axes columns)
     const fus_shape *space = &l->kernel->space;
     int64_t tall = fus_min(fus_ceil_div(fus_points(space, rows), l->threads), LONGEST_SIDE);
     int64_t wide = fus_min(fus_ceil_div(fus_points(space, columns), l->threads), LONGEST_SIDE);
-    const int64_t sides[][2] = {{96, 128},          {96, 256},   {256, 64},   {256, 128},
-                                {256, 256},         {tall, 256}, {256, wide}, {LONGEST_SIDE, 64},
-                                {60, LONGEST_SIDE}, {256, 32},   {48, 128}};
+    const int64_t sides[][2] = {{96, 128},   {96, 256},          {256, 64},
+                                {256, 128},  {256, 256},         {tall, 256},
+                                {256, wide}, {LONGEST_SIDE, 64}, {60, LONGEST_SIDE},
+                                {256, 32},   {48, 128},          {66, 4 * LONGEST_SIDE}};
     for (int s = 0; s < FUS_COUNT(sides); s++)
         offer_product(l, rows, columns, sides[s][0], sides[s][1]);
 }
