@@ -103,10 +103,10 @@ fus_status fus_lease(fus_leases *leases, fus_hash key, size_t size, fus_store_fi
     FUS_PUSH(leases->arena, leases->entries, NULL);
 
     fus_store_entry *entry = claim(leases->store, &(fus_store_entry){.key = key});
-    if (!entry)
+    if (!entry && fill)
         FUS_TRY(add_entry(leases->store, key, size, (filling){fill, job, NULL}, &entry, error));
     leases->entries.items[slot] = entry;
-    *bytes = entry->bytes;
+    *bytes = entry ? entry->bytes : NULL;
     return FUS_OK;
 }
 

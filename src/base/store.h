@@ -21,7 +21,8 @@ void fus_store_free(fus_store *store);
 /* Writes an entry's bytes, which start zeroed. It runs under a guard, and may use arenas. */
 typedef fus_status fus_store_filler(void *job, void *bytes, fus_error *error);
 
-/* Leases the entry for `key`, calling `fill` if there is none yet. The bytes are aligned to 64. */
+/* Leases the entry for `key`, calling `fill` if there is none yet. The bytes are aligned to 64.
+ * Without a `fill`, they are NULL if there is none. */
 fus_status fus_lease(fus_leases *leases, fus_hash key, size_t size, fus_store_filler *fill,
                      void *job, const void **bytes, fus_error *error);
 void fus_return_leases(fus_leases *leases);

@@ -115,6 +115,19 @@ def test_work_on_large_weights_is_done_once():
     assert fusile.stats()["kernels_run"] == before + 1
 
 
+def test_a_new_shape_plans_no_work_on_weights_that_is_done():
+    nodes = [node("Mul", ["w", "w"], ["squared"]), node("MatMul", ["x", "squared"], ["y"])]
+    x, w = np.round(noise(60, 200) * 4), np.round(noise(200, 200) * 2)
+    proto = model_of(nodes, {"x": x}, {"w": w})
+    proto.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "rows"
+    model = fusile.load(proto.SerializeToString())
+    assert "; 1 generated function;" in model.explain({"x": x[:40]})
+    for rows, functions in (50, "1 generated function"), (60, "0 generated functions"):
+        assert f"; {functions};" in model.explain({"x": x[:rows]})
+        np.testing.assert_array_equal(model.run({"x": x[:rows]})["y"], x[:rows] @ (w * w))
+    np.testing.assert_array_equal(model.run({"x": x[:40]})["y"], x[:40] @ (w * w))
+
+
 @pytest.mark.parametrize("shape", [(256, 256), (192, 384), (260, 264)])
 def test_weights_that_are_packed_in_place_keep_their_meaning(shape, isa):
     depth, columns = shape

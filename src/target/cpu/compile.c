@@ -121,10 +121,12 @@ static fus_status plan_kernels(compiler *c, const fus_graph *graph, fus_executab
     FUS_TRY(tile_kernels(c, executable, error));
     executable->placement = fus_place_buffers(fusion, graph->arena);
     executable->recipes = FUS_NEW(graph->arena, fus_executable *, fusion->buffers.count);
+    bool *needs_recipe;
+    FUS_TRY(fus_cpu_survey_constants(executable, &needs_recipe, error));
     for (uint32_t b = 0; b < fusion->buffers.count; b++) {
-        const fus_buffer *buffer = &fusion->buffers.items[b];
-        if (buffer->storage != FUS_IN_CONSTANT || !fus_at(graph, buffer->node)->is_deferred)
+        if (!needs_recipe[b])
             continue;
+        const fus_buffer *buffer = &fusion->buffers.items[b];
         fus_executable *recipe = executable->recipes[b] = FUS_NEW(graph->arena, fus_executable, 1);
         *recipe = (fus_executable){.options = executable->options, .machine = executable->machine};
         FUS_TRY(plan_kernels(c, fus_extract_graph(graph, buffer->node), recipe, error));

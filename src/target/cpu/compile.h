@@ -10,7 +10,7 @@ struct fus_executable {
     fus_fusion fusion;
     fus_placement placement;
     fus_launch *launches;     /* One for each kernel of the fusion. */
-    fus_executable **recipes; /* By buffer: what computes its node, if that is deferred. */
+    fus_executable **recipes; /* By buffer: what computes its node, if that is still to do. */
 
     /* Of the recipes too. It has room for every step, so that calls can point into it. */
     fus_function *generated;
@@ -21,6 +21,11 @@ struct fus_executable {
 
 /* What a kernel of the executable is tiled for. */
 fus_tile_target fus_cpu_target(const fus_executable *executable, const fus_kernel *kernel);
+
+/* Leases the deferred results and packed weights that other plans have made. Says for each buffer
+ * whether it is deferred, and is read in a form that none has. Runs under a guard. */
+fus_status fus_cpu_survey_constants(fus_executable *executable, bool **needs_recipe,
+                                    fus_error *error);
 
 enum { FUS_WORKSPACE_ALIGNMENT = 64 };
 

@@ -6,6 +6,7 @@
 
 typedef struct {
     const fus_executable *executable;
+    bool *is_missing; /* By buffer, in a survey; else NULL. */
     uint32_t buffer;
     const fus_launch *launch; /* That wants it packed. */
 } job;
@@ -14,6 +15,12 @@ static fus_node *node_of(const job *j)
 {
     const fus_fusion *fusion = &j->executable->fusion;
     return &fusion->graph->nodes.items[fusion->buffers.items[j->buffer].node.index];
+}
+
+static bool is_deferred(const fus_fusion *fusion, uint32_t index)
+{
+    const fus_buffer *buffer = &fusion->buffers.items[index];
+    return buffer->storage == FUS_IN_CONSTANT && fus_at(fusion->graph, buffer->node)->is_deferred;
 }
 
 static fus_status fail_for_memory(const job *j, fus_error *error)
@@ -77,40 +84,77 @@ static const void *ready_panels(const fus_graph *graph, const fus_node *node,
                : NULL;
 }
 
+/* A survey takes what the store has, and notes the rest. */
+static fus_status lease(job *j, fus_hash key, size_t size, fus_store_filler *fill,
+                        const void **bytes, fus_error *error)
+{
+    fus_leases *leases = j->executable->fusion.graph->leases;
+    FUS_TRY(fus_lease(leases, key, size, j->is_missing ? NULL : fill, j, bytes, error));
+    if (j->is_missing && !*bytes)
+        j->is_missing[j->buffer] = true;
+    return FUS_OK;
+}
+
 /* The key names no size but the weight's own, so every plan of a model finds the same panels. */
-static fus_status lease_panels(const fus_executable *executable, fus_launch *launch,
-                               fus_error *error)
+static fus_status lease_panels(job j, fus_launch *launch, fus_error *error)
 {
     const fus_packing *packing = &launch->tiling.packing;
     const int panel = launch->tiling.unit.panel;
-    job j = {executable, packing->buffer, launch};
+    j.buffer = packing->buffer;
+    j.launch = launch;
     const fus_node *node = node_of(&j);
     const int64_t layout[] = {
         packing->origin,        packing->depth, packing->depth_stride, packing->columns,
         packing->column_stride, packing->batch, packing->batch_stride, panel};
     size_t elements = (size_t)(packing->batch * fus_packed_matrix(packing, panel));
     launch->panel_bytes = elements * fus_dtype_size(node->dtype);
-    launch->panels = ready_panels(executable->fusion.graph, node, packing, panel);
+    launch->panels = ready_panels(j.executable->fusion.graph, node, packing, panel);
     if (launch->panels)
         return FUS_OK;
-    return fus_lease(executable->fusion.graph->leases,
-                     fus_hash_extend(node->hash, layout, sizeof layout), launch->panel_bytes, pack,
-                     &j, &launch->panels, error);
+    return lease(&j, fus_hash_extend(node->hash, layout, sizeof layout), launch->panel_bytes, pack,
+                 &launch->panels, error);
 }
 
 /* Of the deferred nodes that a step reads as they are. */
-static fus_status lease_elements(const fus_executable *executable, const fus_step *step,
-                                 fus_error *error)
+static fus_status lease_elements(job j, const fus_step *step, fus_error *error)
 {
     for (uint32_t k = 0; k < step->slots.count; k++) {
-        job j = {executable, step->slots.items[k].access.buffer, NULL};
-        if (step->slots.items[k].place != FUS_AT_BUFFER || !executable->recipes[j.buffer])
+        if (step->slots.items[k].place != FUS_AT_BUFFER)
             continue;
+        j.buffer = step->slots.items[k].access.buffer;
         fus_node *node = node_of(&j);
-        if (!node->data)
-            FUS_TRY(fus_lease(executable->fusion.graph->leases, node->hash,
-                              (size_t)fus_node_bytes(node), follow_recipe, &j, &node->data, error));
+        if (is_deferred(&j.executable->fusion, j.buffer) && !node->data)
+            FUS_TRY(lease(&j, node->hash, (size_t)fus_node_bytes(node), follow_recipe, &node->data,
+                          error));
     }
+    return FUS_OK;
+}
+
+static fus_status lease_all(job j, fus_error *error)
+{
+    /* Late layers tend to be the largest, and what they need for a moment then adds to no peak. */
+    for (uint32_t k = j.executable->fusion.kernels.count; k-- > 0;) {
+        fus_launch *launch = &j.executable->launches[k];
+        for (uint32_t p = 0; p < launch->tiling.passes.count; p++) {
+            const fus_pass *pass = &launch->tiling.passes.items[p];
+            for (uint32_t s = 0; s < pass->steps.count; s++)
+                FUS_TRY(lease_elements(j, &pass->steps.items[s], error));
+        }
+        if (launch->tiling.packing.depth && !launch->panels)
+            FUS_TRY(lease_panels(j, launch, error));
+    }
+    return FUS_OK;
+}
+
+fus_status fus_cpu_survey_constants(fus_executable *executable, bool **needs_recipe,
+                                    fus_error *error)
+{
+    const fus_fusion *fusion = &executable->fusion;
+    bool *is_missing = FUS_NEW(fusion->graph->arena, bool, fusion->buffers.count);
+    FUS_TRY(lease_all((job){executable, .is_missing = is_missing}, error));
+    for (uint32_t b = 0; b < fusion->buffers.count; b++)
+        is_missing[b] &= is_deferred(fusion, b);
+    *needs_recipe = is_missing;
     return FUS_OK;
 }
 
@@ -119,16 +163,5 @@ fus_status fus_cpu_prepare(fus_executable *executable, fus_error *error)
     for (uint32_t b = 0; b < executable->fusion.buffers.count; b++)
         if (executable->recipes[b])
             FUS_TRY(fus_cpu_prepare(executable->recipes[b], error));
-    /* Late layers tend to be the largest, and what they need for a moment then adds to no peak. */
-    for (uint32_t k = executable->fusion.kernels.count; k-- > 0;) {
-        fus_launch *launch = &executable->launches[k];
-        for (uint32_t p = 0; p < launch->tiling.passes.count; p++) {
-            const fus_pass *pass = &launch->tiling.passes.items[p];
-            for (uint32_t s = 0; s < pass->steps.count; s++)
-                FUS_TRY(lease_elements(executable, &pass->steps.items[s], error));
-        }
-        if (launch->tiling.packing.depth && !launch->panels)
-            FUS_TRY(lease_panels(executable, launch, error));
-    }
-    return FUS_OK;
+    return lease_all((job){.executable = executable}, error);
 }
