@@ -17,10 +17,14 @@
 #include "x86.h"
 #endif
 
+#ifndef FUS_READS_WHOLE
+#define FUS_READS_WHOLE(bytes, size) ((bytes) >= (size))
+#endif
+
 /* Fills `to`, of `size` bytes and at most a register, with `bytes` bytes and then zeros. */
 FUS_INLINE void fus_read(void *to, int size, const void *p, int bytes)
 {
-    if (bytes >= size) {
+    if (FUS_READS_WHOLE(bytes, size)) {
         __builtin_memcpy(to, p, size);
     } else {
         fus_u32v v = fus_read_short(p, bytes);

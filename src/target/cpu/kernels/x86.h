@@ -79,6 +79,15 @@ FUS_INLINE fus_i32v fus_blend(fus_boolv mask, fus_i32v a, fus_i32v b)
 
 #else
 
+/* Branches in a loop's last vectors are much of what it takes to compile a generated function.
+ * There, the masked load serves whole vectors too, and the short store is a call. */
+#ifdef FUS_EMBEDDED
+#define FUS_READS_WHOLE(bytes, size) (__builtin_constant_p(bytes) && (bytes) >= (size))
+#define FUS_BRANCHY static __attribute__((noinline, unused))
+#else
+#define FUS_BRANCHY FUS_INLINE
+#endif
+
 FUS_INLINE fus_u32v fus_read_short(const void *p, int bytes)
 {
     const fus_i32v lane = {FUS_LOW_LANES, FUS_HIGH_LANES};
@@ -91,7 +100,7 @@ FUS_INLINE fus_u32v fus_read_short(const void *p, int bytes)
 }
 
 /* Not a masked store, which takes tens of cycles on AMD's processors. */
-FUS_INLINE void fus_write_short(void *p, fus_u32v v, int bytes)
+FUS_BRANCHY void fus_write_short(void *p, fus_u32v v, int bytes)
 {
     fus_copy_short(p, &v, bytes);
 }
