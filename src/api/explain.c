@@ -112,14 +112,14 @@ static fus_status report_stages(explainer *e, const fus_report **last, fus_error
         const fus_plan *plan = stages->plans[s]->plan;
         const bool is_last = s + 1 == stages->count;
         fus_report *report = FUS_NEW(&e->arena, fus_report, 1);
-        *report = (fus_report){plan->executable,
-                               inputs,
-                               is_last ? program->outputs.items : inputs + known,
-                               .program = is_last ? program : NULL,
-                               .with_source = e->options->with_source,
-                               .cuda = is_cuda ? fus_cuda_program_of(plan->cuda) : NULL,
-                               .earlier = *last,
-                               .asker = stages->plans[s]->stage.asker};
+        *report = is_cuda ? fus_cuda_report(fus_cuda_program_of(plan->cuda))
+                          : fus_cpu_report(plan->executable);
+        report->inputs = inputs;
+        report->outputs = is_last ? program->outputs.items : inputs + known;
+        report->with_source = e->options->with_source;
+        report->program = is_last ? program : NULL;
+        report->earlier = *last;
+        report->asker = stages->plans[s]->stage.asker;
         if (e->options->measure)
             FUS_TRY(measure(e, plan, stages, is_last ? outputs : stages->addresses + known, report,
                             error));

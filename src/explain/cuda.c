@@ -3,8 +3,6 @@
 
 #include <inttypes.h>
 
-enum { REJECTED_SHOWN = 3 };
-
 typedef struct {
     const char *schedule;
     int64_t blocks;
@@ -31,14 +29,14 @@ static account account_for(const fus_cuda_program *program, uint32_t k, fus_aren
     return call;
 }
 
-const char *fus_reported_kind(const fus_report *report, uint32_t k)
+static const char *kernel_kind(const fus_report *report, uint32_t k)
 {
-    return report->cuda && report->cuda->launches.items[k].call
+    return report->cuda->launches.items[k].call
                ? "SINGLE_CUBE"
-               : fus_kernel_kind(&fus_reported_fusion(report)->kernels.items[k]);
+               : fus_kernel_kind(&report->fusion->kernels.items[k]);
 }
 
-void fus_write_cuda_schedule(const fus_report *report, uint32_t k, fus_writer *w)
+static void schedule_as_text(const fus_report *report, uint32_t k, fus_writer *w)
 {
     const fus_kernel *kernel = &report->cuda->fusion.kernels.items[k];
     const account a = account_for(report->cuda, k, w->arena);
@@ -47,14 +45,15 @@ void fus_write_cuda_schedule(const fus_report *report, uint32_t k, fus_writer *w
         fus_write(w, ", %" PRId64 " block%s", a.blocks, a.blocks == 1 ? "" : "s");
     fus_end_line(w);
     fus_line(w, "predicted  %.2f us for %.0f bytes", a.time / 1e3, a.bytes);
-    for (uint32_t c = 1; c < a.candidates.count && c <= REJECTED_SHOWN; c++)
+    for (uint32_t c = 1; c < a.candidates.count && c <= FUS_REJECTED_SHOWN; c++)
         fus_line(w, "rejected   %s: %.2f us",
                  fus_describe_cuda_schedule(kernel, &a.candidates.items[c], w->arena),
                  a.candidates.items[c].time / 1e3);
 }
 
-const char *fus_cuda_kernel_source(const fus_report *report, uint32_t k)
+static const char *kernel_source(const fus_report *report, uint32_t k, fus_arena *arena)
 {
+    (void)arena;
     const fus_cuda_launch *launch = &report->cuda->launches.items[k];
     return launch->call ? "" : report->cuda->sources.items[launch->source];
 }
@@ -64,7 +63,7 @@ static int64_t workspace_bytes(const fus_cuda_program *program)
     return program->placement.bytes + program->scratch_bytes;
 }
 
-void fus_write_cuda_summary(const fus_report *report, fus_writer *w)
+static void summary_as_text(const fus_report *report, fus_writer *w)
 {
     const fus_cuda_program *program = report->cuda;
     const uint32_t count = program->fusion.kernels.count;
@@ -78,7 +77,7 @@ void fus_write_cuda_summary(const fus_report *report, fus_writer *w)
              program->sources.count == 1 ? "" : "s", workspace_bytes(program), time / 1e3);
 }
 
-void fus_cuda_schedule_as_json(const fus_report *report, uint32_t k, fus_json *json)
+static void schedule_as_json(const fus_report *report, uint32_t k, fus_json *json)
 {
     fus_arena *arena = json->writer->arena;
     const fus_kernel *kernel = &report->cuda->fusion.kernels.items[k];
@@ -96,13 +95,18 @@ void fus_cuda_schedule_as_json(const fus_report *report, uint32_t k, fus_json *j
         fus_json_close_object(json);
     }
     fus_json_close_array(json);
-    if (report->with_source)
-        fus_json_string(json, "source", fus_cuda_kernel_source(report, k));
 }
 
-void fus_cuda_summary_as_json(const fus_report *report, fus_json *json)
+static void summary_as_json(const fus_report *report, fus_json *json)
 {
     fus_json_string(json, "target", "cuda");
     fus_json_int(json, "generated_functions", report->cuda->sources.count);
     fus_json_int(json, "workspace_bytes", workspace_bytes(report->cuda));
+}
+
+fus_report fus_cuda_report(const fus_cuda_program *program)
+{
+    static const fus_report_target target = {kernel_kind,     kernel_source,    schedule_as_text,
+                                             summary_as_text, schedule_as_json, summary_as_json};
+    return (fus_report){&target, &program->fusion, &program->placement, .cuda = program};
 }

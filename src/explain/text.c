@@ -6,11 +6,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { REJECTED_SHOWN = 3 };
-
 static const char *buffer_text(const fus_report *report, uint32_t buffer, fus_arena *arena)
 {
-    const fus_fusion *fusion = fus_reported_fusion(report);
+    const fus_fusion *fusion = report->fusion;
     const fus_node *node = fus_at(fusion->graph, fusion->buffers.items[buffer].node);
     return fus_format(arena, "%s %s%s",
                       fus_printable(arena, fus_buffer_name(report, buffer, arena), ""),
@@ -31,7 +29,7 @@ static void write_operators(const fus_kernel *kernel, fus_writer *w)
 
 static void write_buffers(const fus_report *report, const fus_kernel *kernel, fus_writer *w)
 {
-    const fus_fusion *fusion = fus_reported_fusion(report);
+    const fus_fusion *fusion = report->fusion;
     fus_numbers read = fus_buffers_used(fusion, kernel, false, w->arena);
     for (uint32_t i = 0; i < read.count; i++)
         fus_write(w, "%s%s%s", i ? ", " : "reads      ",
@@ -39,7 +37,7 @@ static void write_buffers(const fus_report *report, const fus_kernel *kernel, fu
     fus_numbers written = fus_buffers_used(fusion, kernel, true, w->arena);
     for (uint32_t i = 0; i < written.count; i++)
         fus_line(w, "writes     %s%s, because %s", buffer_text(report, written.items[i], w->arena),
-                 fus_is_banded(report, written.items[i]) ? " a band at a time" : "",
+                 report->placement->is_banded[written.items[i]] ? " a band at a time" : "",
                  fus_reason_text(fusion->buffers.items[written.items[i]].reason));
 }
 
@@ -51,25 +49,6 @@ static void write_chain(const fus_fusion *fusion, uint32_t k, fus_writer *w)
     const fus_shape band = fus_band_space(kernel);
     fus_line(w, "chain      kernels %" PRIu32 " to %" PRIu32 " run as one, in bands of %s",
              fus_chain_start(fusion, k), k + kernel->followers, fus_shape_text(w->arena, &band));
-}
-
-static void write_schedule(const fus_report *report, uint32_t k, fus_writer *w)
-{
-    const fus_launch *launch = &report->executable->launches[k];
-    fus_line(w, "schedule   %s", fus_describe_tiling(&launch->tiling, w->arena));
-    fus_write(w, "predicted  %.2f us for %.0f bytes, limited by %s", launch->cost.time / 1e3,
-              launch->cost.bytes, fus_pipe_name(fus_limiting_pipe(&launch->cost)));
-    fus_end_line(w);
-    if (report->measured)
-        fus_line(w, "measured   %.2f us", report->measured[k] / 1e3);
-
-    fus_candidates candidates = fus_candidates_of(report, k, w->arena);
-    for (uint32_t c = 1; c < candidates.count && c <= REJECTED_SHOWN; c++)
-        fus_line(w, "rejected   %s: %.2f us",
-                 fus_describe_tiling(&candidates.items[c].tiling, w->arena),
-                 candidates.items[c].cost.time / 1e3);
-    if (candidates.count > REJECTED_SHOWN + 1)
-        fus_line(w, "rejected   %" PRIu32 " slower still", candidates.count - REJECTED_SHOWN - 1);
 }
 
 static void write_function(const fus_program *program, fus_writer *w)
@@ -100,36 +79,16 @@ static void write_earlier_stage(const fus_report *earlier, fus_writer *w)
     fus_end_line(w);
 }
 
-static void write_summary(const fus_report *report, fus_writer *w)
-{
-    const fus_executable *executable = report->executable;
-    const uint32_t count = executable->fusion.kernels.count;
-    double predicted = 0, measured = 0;
-    for (uint32_t k = 0; k < count; k++) {
-        predicted += executable->launches[k].cost.time;
-        measured += report->measured ? report->measured[k] : 0;
-    }
-    fus_write(w,
-              "%" PRIu32 " kernel%s for %s; %" PRIu32
-              " generated function%s; %zu bytes of workspace; predicted %.2f us",
-              count, count == 1 ? "" : "s", executable->options.isa->name,
-              executable->generated_count, executable->generated_count == 1 ? "" : "s",
-              fus_cpu_workspace_bytes(executable), predicted / 1e3);
-    if (report->measured)
-        fus_write(w, ", measured %.2f us", measured / 1e3);
-    fus_end_line(w);
-}
-
 void fus_report_as_text(const fus_report *report, fus_writer *w)
 {
-    const fus_fusion *fusion = fus_reported_fusion(report);
+    const fus_fusion *fusion = report->fusion;
     if (report->program && report->program->entry)
         write_function(report->program, w);
     if (report->earlier)
         write_earlier_stage(report->earlier, w);
     for (uint32_t k = 0; k < fusion->kernels.count; k++) {
         const fus_kernel *kernel = &fusion->kernels.items[k];
-        fus_line(w, "kernel %" PRIu32 ": %s over %s", k, fus_reported_kind(report, k),
+        fus_line(w, "kernel %" PRIu32 ": %s over %s", k, report->target->kernel_kind(report, k),
                  fus_shape_text(w->arena, &kernel->space));
         w->depth++;
         write_operators(kernel, w);
@@ -137,13 +96,11 @@ void fus_report_as_text(const fus_report *report, fus_writer *w)
             fus_line(w, "rewrite    %s; strict turns it off", fus_rewrite_name(rewrite));
         write_buffers(report, kernel, w);
         write_chain(fusion, k, w);
-        (report->cuda ? fus_write_cuda_schedule : write_schedule)(report, k, w);
+        report->target->schedule_as_text(report, k, w);
         w->depth--;
         fus_end_line(w);
         if (report->with_source)
-            fus_write(w, "%s",
-                      report->cuda ? fus_cuda_kernel_source(report, k)
-                                   : fus_kernel_source(&report->executable->launches[k], w->arena));
+            fus_write(w, "%s", report->target->kernel_source(report, k, w->arena));
     }
-    (report->cuda ? fus_write_cuda_summary : write_summary)(report, w);
+    report->target->summary_as_text(report, w);
 }
