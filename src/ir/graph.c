@@ -61,6 +61,14 @@ fus_graph *fus_extract_graph(const fus_graph *graph, fus_ref x)
     return part;
 }
 
+bool fus_is_pinned(const fus_graph *graph, uint32_t input)
+{
+    for (uint32_t p = 0; p < graph->pinned_inputs.count; p++)
+        if (graph->pinned_inputs.items[p] == input)
+            return true;
+    return false;
+}
+
 fus_status fus_fail_requirement(const fus_requirement *requirement, int64_t culprit,
                                 fus_error *error)
 {

@@ -108,6 +108,9 @@ static inline int64_t fus_node_bytes(const fus_node *node)
     return fus_elements(&node->shape) * (int64_t)fus_dtype_size(node->dtype);
 }
 
+/* Whether the graph was built from this input's values. */
+bool fus_is_pinned(const fus_graph *graph, uint32_t input);
+
 /* Describes a broken requirement, given its culprit's value if it has one. Returns FUS_INVALID. */
 fus_status fus_fail_requirement(const fus_requirement *requirement, int64_t culprit,
                                 fus_error *error);

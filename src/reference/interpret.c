@@ -69,10 +69,8 @@ typedef struct {
 
 static void pin_input(fus_graph *graph, uint32_t input)
 {
-    for (uint32_t i = 0; i < graph->pinned_inputs.count; i++)
-        if (graph->pinned_inputs.items[i] == input)
-            return;
-    FUS_PUSH(graph->arena, graph->pinned_inputs, input);
+    if (!fus_is_pinned(graph, input))
+        FUS_PUSH(graph->arena, graph->pinned_inputs, input);
 }
 
 static void remember(fus_graph *graph, fus_ref x, const fus_array *array)

@@ -39,7 +39,7 @@ static void describe_input(const ascend_host *host, uint32_t i, fus_writer *writ
     fus_write(writer, "%s [", fus_dtype_name(input->dtype));
     for (int a = 0; a < input->rank; a++)
         fus_write(writer, "%s%s", a ? ", " : "", dimension_text(host, i, a, writer->arena));
-    const bool is_pinned = ascend_is_pinned(host->module->graph, i);
+    const bool is_pinned = fus_is_pinned(host->module->graph, i);
     fus_line(writer, "]%s", is_pinned ? ", and the kernels serve only the sample's values." : "");
 }
 

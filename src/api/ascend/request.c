@@ -115,14 +115,6 @@ fus_status ascend_with_graph(const ascend_request *request, const fus_tensor *in
     return status;
 }
 
-bool ascend_is_pinned(const fus_graph *graph, uint32_t input)
-{
-    for (uint32_t p = 0; p < graph->pinned_inputs.count; p++)
-        if (graph->pinned_inputs.items[p] == input)
-            return true;
-    return false;
-}
-
 const void *const *ascend_input_pointers(const ascend_request *request)
 {
     const uint32_t count = request->model->program->inputs.count;

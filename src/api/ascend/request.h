@@ -34,8 +34,6 @@ typedef fus_status ascend_graph_user(void *job, const fus_graph *graph, fus_erro
 fus_status ascend_with_graph(const ascend_request *request, const fus_tensor *inputs,
                              ascend_graph_user *use, void *job, fus_error *error);
 
-/* Whether the graph was shaped by this input's values. */
-bool ascend_is_pinned(const fus_graph *graph, uint32_t input);
 const void *const *ascend_input_pointers(const ascend_request *request);
 /* Room for each output, full of rubbish. */
 void **ascend_new_outputs(const fus_graph *graph, fus_arena *arena);

@@ -376,7 +376,7 @@ ascend_sizing ascend_find_sizing(const ascend_request *request, const ascend_mod
     for (uint32_t i = 0; i < program->inputs.count && !s.given.is_empty; i++)
         for (int a = 0; a < program->inputs.items[i].rank; a++)
             if (program->inputs.items[i].shape[a] == FUS_UNKNOWN &&
-                request->inputs[i].dtype != FUS_NO_DTYPE && !ascend_is_pinned(module->graph, i))
+                request->inputs[i].dtype != FUS_NO_DTYPE && !fus_is_pinned(module->graph, i))
                 left[i] |= fus_bit(a);
     for (uint32_t i = 0; i < program->inputs.count; i++)
         while (left[i] && s.sizing.count < ASCEND_MOST_SIZES)
