@@ -108,3 +108,15 @@ REFUSALS = {
 def test_bad_structure_is_named(message):
     with pytest.raises(fusile.Error, match=message):
         load(REFUSALS[message])
+
+
+def test_calls_that_multiply_in_branches_are_refused_before_any_is_read():
+    """A refusal met while reading would name the node."""
+    result = "g () => (float[] r)"
+    levels = [
+        f"y = If(x) <then_branch = {result} {{ r = my.F{n}(x) }}, "
+        f"else_branch = {result} {{ r = my.F{n}(x) }}>"
+        for n in range(1, 30)
+    ]
+    with pytest.raises(fusile.Error, match=r"^functions and branches bring the model past the"):
+        load(calling([*levels, "y = Abs(x)"]))

@@ -1,6 +1,7 @@
 #include "frontend/onnx/nodes.h"
 
-#include "frontend/onnx/census.h"
+#include "frontend/onnx/bodies.h"
+
 #include <string.h>
 
 typedef Fus__Onnx__Graph onnx_graph;
@@ -12,16 +13,11 @@ typedef Fus__Onnx__Attribute onnx_attribute;
 enum { FLOAT_KIND = 1, INT_KIND, STRING_KIND, TENSOR_KIND, GRAPH_KIND };
 enum { FLOATS_KIND = GRAPH_KIND + 1, INTS_KIND, STRINGS_KIND };
 
-enum { DEEPEST_NESTING = 64 };
-
 typedef struct {
     fus_program *program;
-    const Fus__Onnx__Model *model;
     const fus_source *source;
-    ProtobufCAllocator *allocator;
-    fus_table functions;
-    double *expansions; /* For each function, the nodes that a call stands for; 0 until known. */
-    size_t nodes_read;  /* Calls too, since functions may multiply them and add nothing. */
+    fus_onnx_bodies bodies;
+    size_t nodes_read; /* Calls too, since functions may multiply them and add nothing. */
     fus_error *error;
 } reader;
 
@@ -39,17 +35,12 @@ typedef struct scope {
 
 /* Names */
 
-static const char *plain_domain(const char *domain)
-{
-    return strcmp(domain, "ai.onnx") == 0 ? "" : domain;
-}
-
 static void import_opsets(const reader *in, scope *where, Fus__Onnx__Opset **opsets, size_t count)
 {
     where->opsets = opsets;
     for (uint32_t i = 0; i < count; i++)
         fus_table_set(&in->program->arena, &where->domains,
-                      fus_hash_text(plain_domain(opsets[i]->domain)), i);
+                      fus_hash_text(fus_plain_domain(opsets[i]->domain)), i);
 }
 
 static fus_status find_opset(const reader *in, const scope *where, fus_call *node)
@@ -63,12 +54,6 @@ static fus_status find_opset(const reader *in, const scope *where, fus_call *nod
     }
     return fus_fail(in->error, FUS_INVALID, "the model imports no opset for domain \"%s\"",
                     *node->domain ? node->domain : "ai.onnx");
-}
-
-static fus_hash function_key(const char *domain, const char *name, const char *overload)
-{
-    fus_hash key = fus_hash_extend(fus_hash_text(plain_domain(domain)), name, strlen(name));
-    return fus_hash_extend(key, overload, strlen(overload));
 }
 
 static fus_value_id bind_name(const reader *in, scope *where, const char *name, fus_value_id id)
@@ -240,12 +225,8 @@ static fus_status read_branch(reader *in, scope *branch, const onnx_node *from, 
                               fus_value_id *results)
 {
     const onnx_attribute *attribute = find_attribute(from->attributes, from->n_attributes, name);
-    const onnx_graph *graph = NULL;
-    if (attribute && attribute->has_graph) {
-        ProtobufCBinaryData bytes = attribute->graph;
-        FUS_TRY(fus_check_census(&fus__onnx__graph__descriptor, bytes.data, bytes.len, in->error));
-        graph = fus__onnx__graph__unpack(in->allocator, bytes.len, bytes.data);
-    }
+    const onnx_graph *graph;
+    FUS_TRY(fus_parse_branch(&in->bodies, attribute, &graph, in->error));
     if (!graph || graph->n_inputs > 0 || graph->n_outputs != from->n_outputs)
         return fus_fail(in->error, FUS_INVALID,
                         "attribute \"%s\": expected a graph with no inputs and %zu output%s", name,
@@ -287,57 +268,36 @@ static fus_status read_if(reader *in, scope *where, const onnx_node *from, const
     return FUS_OK;
 }
 
-static uint32_t function_called(const reader *in, const onnx_node *node)
-{
-    return fus_table_get(&in->functions, function_key(node->domain, node->op, node->overload));
-}
-
-/* Counted ahead, since a few functions can multiply into more nodes than memory holds. */
-static double count_with_calls(const reader *in, onnx_node **nodes, size_t count, int depth)
-{
-    double total = (double)count;
-    for (size_t i = 0; i < count && depth <= DEEPEST_NESTING; i++) {
-        uint32_t index = function_called(in, nodes[i]);
-        if (index == FUS_ABSENT)
-            continue;
-        const onnx_function *function = in->model->functions[index];
-        if (in->expansions[index] == 0) {
-            in->expansions[index] = 1; /* In case it calls itself. */
-            in->expansions[index] =
-                count_with_calls(in, function->nodes, function->n_nodes, depth + 1);
-        }
-        total += in->expansions[index];
-    }
-    return total;
-}
-
 static fus_status read_node(reader *in, scope *where, const onnx_node *from, fus_call *node)
 {
     if (!*node->op)
         return fus_fail(in->error, FUS_INVALID, "it names no operator");
-    uint32_t function = function_called(in, from);
-    if (function != FUS_ABSENT)
-        return read_call(in, where, from, in->model->functions[function]);
+    const onnx_function *function = fus_function_called(&in->bodies, from);
+    if (function)
+        return read_call(in, where, from, function);
     FUS_TRY(find_opset(in, where, node));
-    if (!*node->domain && strcmp(node->op, "If") == 0)
+    if (fus_is_if(from))
         return read_if(in, where, from, node);
     return read_operator(in, where, from, node);
 }
 
 static fus_status read_nodes(reader *in, scope *where, onnx_node **nodes, size_t count)
 {
-    double foreseen = (double)in->nodes_read + count_with_calls(in, nodes, count, where->depth);
+    double foreseen =
+        (double)in->nodes_read + fus_count_inlined(&in->bodies, nodes, count, where->depth);
     in->nodes_read += count;
     if (foreseen > FUS_MAX_PROGRAM_NODES)
         return fus_fail(in->error, FUS_UNSUPPORTED,
                         "functions and branches bring the model past the limit of %d nodes",
                         FUS_MAX_PROGRAM_NODES);
-    if (where->depth > DEEPEST_NESTING)
+    if (where->depth > FUS_DEEPEST_ONNX_NESTING)
         return fus_fail(in->error, FUS_UNSUPPORTED,
-                        "functions and branches nest deeper than the limit of %d", DEEPEST_NESTING);
+                        "functions and branches nest deeper than the limit of %d",
+                        FUS_DEEPEST_ONNX_NESTING);
     for (size_t i = 0; i < count; i++) {
         const onnx_node *from = nodes[i];
-        fus_call node = {.op = from->op, .domain = plain_domain(from->domain), .name = from->name};
+        fus_call node = {
+            .op = from->op, .domain = fus_plain_domain(from->domain), .name = from->name};
         node.guard = where->guard;
         node.position = in->program->nodes.count;
         fus_status status = read_node(in, where, from, &node);
@@ -355,13 +315,8 @@ fus_status fus_read_onnx_nodes(fus_program *program, const Fus__Onnx__Model *mod
                                const fus_source *source, ProtobufCAllocator *allocator,
                                fus_error *error)
 {
-    reader in = {program, model, source, allocator, .error = error};
-    in.expansions = FUS_NEW(&program->arena, double, model->n_functions);
-    for (uint32_t i = 0; i < model->n_functions; i++) {
-        const onnx_function *function = model->functions[i];
-        fus_table_set(&program->arena, &in.functions,
-                      function_key(function->domain, function->name, function->overload), i);
-    }
+    reader in = {program, source, fus_index_onnx_bodies(model, &program->arena, allocator),
+                 .error = error};
     scope top = {0};
     import_opsets(&in, &top, model->opsets, model->n_opsets);
     return read_graph(&in, &top, model->graph);
