@@ -49,14 +49,10 @@ static void add_weights(exporter *x, fus_export *export)
     fus_export_bytes(export, "weights.bin", bytes, (size_t)x->weight_bytes);
 }
 
-/* A name from the model, which cannot end the comment that it stands in. */
 static void describe_tensor(fus_writer *w, const char *array, uint32_t index, const char *name,
                             const fus_node *node)
 {
-    char *text = fus_format(w->arena, "%s", fus_printable(w->arena, name, ""));
-    for (char *star = text; (star = strchr(star, '*'));)
-        *star = '_';
-    fus_line(w, " *     %s[%" PRIu32 "]  \"%s\"  %s %s", array, index, text,
+    fus_line(w, " *     %s[%" PRIu32 "]  %s  %s %s", array, index, fus_c_string(w->arena, name),
              node ? fus_dtype_name(node->dtype) : "is not",
              node ? fus_shape_text(w->arena, &node->shape) : "read");
 }

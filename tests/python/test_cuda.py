@@ -160,6 +160,10 @@ def exported(cli, tmp_path):
     return tmp_path / "out"
 
 
+def test_an_export_spells_names_as_c_strings(exported):
+    assert r'"\052/\012#e"' in (exported / "model.h").read_text()
+
+
 @needs_toolkit
 def test_an_export_builds_with_nvcc(exported):
     flags = ["-arch=sm_80", "-Werror", "all-warnings", "-c", "model.cu"]
