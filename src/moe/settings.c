@@ -70,7 +70,7 @@ fus_status fus_check_settings(const fus_moe_settings *given, int ranks, fus_moe_
 
 fus_status fus_read_environment(fus_environment *environment, fus_error *error)
 {
-    const char *isa = getenv("FUSILE_ISA"), *ranks = getenv(RANKS_PER_WINDOW);
+    const char *isa = secure_getenv("FUSILE_ISA"), *ranks = secure_getenv(RANKS_PER_WINDOW);
     char *end = "";
     long limit = ranks && *ranks ? strtol(ranks, &end, 10) : INT_MAX;
     if (*end || limit < 1 || limit > INT_MAX)
