@@ -145,17 +145,12 @@ static fus_status choose_options(trial *run, fus_error *error)
 static fus_status run_seeds(void *job, fus_error *error)
 {
     fus_arena *arena = job;
-    char *range = getenv("FUS_SEEDS");
-    uint64_t first = range ? strtoull(range, &range, 10) : 0;
-    uint64_t last = !range ? DEFAULT_SEEDS - 1 : *range ? strtoull(range + 1, NULL, 10) : first;
-    if (last < first)
-        return fus_fail(error, FUS_INVALID, "FUS_SEEDS is FIRST-LAST, or one seed");
-
-    size_t count = last - first + 1;
+    const seed_range seeds = seeds_to_run(DEFAULT_SEEDS);
+    size_t count = seeds.last - seeds.first + 1;
     struct CMUnitTest *tests = FUS_NEW(arena, struct CMUnitTest, count);
     for (size_t i = 0; i < count; i++) {
         trial *run = FUS_NEW(arena, trial, 1);
-        run->seed = first + i;
+        run->seed = seeds.first + i;
         run->shows_graph = count == 1;
         FUS_TRY(choose_options(run, error));
         const char *name = fus_format(arena, "seed %" PRIu64 " on %s with %s", run->seed,

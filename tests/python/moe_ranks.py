@@ -14,6 +14,7 @@ import moe_model as model
 from eight_bit_floats import E4M3, E5M2
 from moe_cases import Case
 from moe_model import BF16, F16, F32
+from switches import RUNS_ALL
 
 SMALL = {"moe_expert_num": 4, "hidden": 5, "max_tokens": 3, "top_k": 2}
 RANK = int(os.environ.get("OMPI_COMM_WORLD_RANK", "0"))
@@ -43,7 +44,7 @@ def usable_isas():
 
 def random_cases():
     isas = list(usable_isas())
-    count = {1: 33, 2: 22, 4: 11, 8: 11}[RANKS] * (10 if "FUSILE_TEST_ALL" in os.environ else 1)
+    count = {1: 33, 2: 22, 4: 11, 8: 11}[RANKS] * (10 if RUNS_ALL else 1)
     for seed in range(count):
         try:
             Case(seed, RANKS).check(isas[seed // 2 % len(isas)])

@@ -14,9 +14,9 @@ import small_models as models
 from explained_models import AWKWARD_NAME
 from onnx_models import model_of, noise
 from small_models import node
+from switches import RUNS_ALL
 
-IS_THOROUGH = os.environ.get("FUSILE_TEST_ALL") == "1"
-thorough = pytest.mark.skipif(not IS_THOROUGH, reason="needs FUSILE_TEST_ALL=1")
+thorough = pytest.mark.skipif(not RUNS_ALL, reason="needs FUSILE_TEST_ALL=1")
 
 
 class Export:

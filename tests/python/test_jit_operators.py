@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-import os
 import warnings
 
 import numpy as np
@@ -11,6 +10,7 @@ import pytest
 import fusile
 from fusile._jit import ufuncs
 from numpy_harness import agree, expect_same, leaves
+from switches import RUNS_ALL
 
 DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
 UFUNCS = [getattr(np, name) for name in ufuncs._FORMULAS if hasattr(np, name) and name != "matmul"]
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*slow interpreter")
 
 @pytest.fixture
 def engine(tmp_path):
-    return {} if os.environ.get("FUSILE_TEST_ALL") else {"cc": "no-such-cc", "cache_dir": tmp_path}
+    return {} if RUNS_ALL else {"cc": "no-such-cc", "cache_dir": tmp_path}
 
 
 def values(dtype):

@@ -10,6 +10,7 @@ import pytest
 
 import fusile
 from bench.moe.launch import LOCAL_ONLY, mpirun
+from switches import RUNS_ALL
 
 ROOT = Path(__file__).parents[2]
 ENVIRONMENT = (
@@ -64,7 +65,7 @@ def test_a_stalled_peer_is_named():
 
 
 @needs_mpi
-@pytest.mark.skipif("FUSILE_TEST_ALL" not in os.environ, reason="waits 10 s; set FUSILE_TEST_ALL")
+@pytest.mark.skipif(not RUNS_ALL, reason="waits 10 s; needs FUSILE_TEST_ALL=1")
 def test_the_job_ends_though_a_peer_never_wakes():
     result = python(Path(__file__).with_name("moe_ranks.py"), "peer_that_never_wakes", ranks=2)
     assert result.returncode != 0

@@ -3,12 +3,12 @@
 import enum
 import importlib
 import inspect
-import os
 import pkgutil
 import re
 from pathlib import Path
 
 import fusile
+from switches import UPDATES_GOLDEN
 
 ROOT = Path(__file__).parents[2]
 GOLDEN = ROOT / "tests/golden/public.txt"
@@ -64,7 +64,7 @@ def commands_and_flags(cli):
 
 def test_the_public_names_are_those_listed(cli):
     found = [*c_declarations(), *python_names(), *commands_and_flags(cli), *variables()]
-    if os.environ.get("FUS_UPDATE_GOLDEN"):
+    if UPDATES_GOLDEN:
         GOLDEN.write_text("".join(f"{line}\n" for line in found))
     assert found == GOLDEN.read_text().splitlines()
 

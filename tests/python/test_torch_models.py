@@ -2,7 +2,8 @@
 
 import pytest
 
-from torch_harness import RUNS_ALL, compiled, expect_fallbacks, models_run, torch
+from switches import RUNS_ALL
+from torch_harness import compiled, expect_fallbacks, models_run, torch
 
 if not RUNS_ALL:
     pytest.skip("needs FUSILE_TEST_ALL=1, and downloads 1.6 GB", allow_module_level=True)

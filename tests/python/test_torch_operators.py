@@ -9,7 +9,7 @@ import random
 
 import pytest
 
-from torch_harness import RUNS_ALL, compiled, counting, expect_fallbacks, torch, traced
+from torch_harness import compiled, counting, expect_fallbacks, torch, traced
 
 pytest.importorskip("expecttest")
 
@@ -18,6 +18,7 @@ from torch.utils._pytree import tree_leaves
 
 from fusile._torch.decompositions import decompositions
 from fusile._torch.rules import RULES, aten
+from switches import RUNS_ALL
 
 IN_TORCH = """
 abs acos acosh add addcdiv addcmul addmm addmv addr all amax amin aminmax any argmax argmin argsort

@@ -10,7 +10,8 @@ from itertools import compress
 
 import pytest
 
-from torch_harness import RUNS_ALL, compiled, expect_fallbacks, torch, traced
+from switches import RUNS_ALL
+from torch_harness import compiled, expect_fallbacks, torch, traced
 from torch_programs import generate, shrink
 
 pytestmark = pytest.mark.filterwarnings("ignore:var.*degrees of freedom")
@@ -20,7 +21,9 @@ PROGRAMS_IN_A_FUNCTION = 20
 
 def seeds():
     first, _, last = os.environ.get("FUS_SEEDS", "0-9999" if RUNS_ALL else "0-79").partition("-")
-    return range(int(first), int(last or first) + 1)
+    chosen = range(int(first), int(last or first) + 1)
+    assert chosen, "FUS_SEEDS is FIRST-LAST, or one seed"
+    return chosen
 
 
 def front_end_for(seed):

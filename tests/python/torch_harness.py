@@ -4,7 +4,6 @@ import atexit
 import copy
 import gc
 import logging
-import os
 import shutil
 from contextlib import contextmanager
 from functools import cache
@@ -28,7 +27,6 @@ from fusile._torch.graph import CompiledGraph  # noqa: E402
 gc.freeze()  # Or each collection walks through all that PyTorch imports.
 atexit.register(gc.unfreeze)
 
-RUNS_ALL = os.environ.get("FUSILE_TEST_ALL") == "1"
 
 # A build directory on PYTHONPATH has no entry points.
 if "fusile" not in torch.compiler.list_backends():

@@ -1,6 +1,7 @@
 /* The worked examples and closed forms of Huawei's cost model, and the solvers against exhaustive
  * search. FUSILE_TEST_ALL=1 searches more cases. */
 #include "support/graph.h"
+#include "support/test.h"
 #include "target/ascend/cube.h"
 #include "target/ascend/translate.h"
 #include "target/ascend/vector.h"
@@ -183,7 +184,7 @@ static void the_vector_solver_is_near_exhaustive_search(void **state)
     static const int64_t shapes[][2] = {{37, 101}, {7, 700}, {150, 33}, {64, 64}, {100, 300}};
     fus_graph *graph = *state;
     double worst = 1;
-    const int shape_count = getenv("FUSILE_TEST_ALL") ? FUS_COUNT(shapes) : 2;
+    const int shape_count = wants_all_tests() ? FUS_COUNT(shapes) : 2;
     for (int n = 0; n < 2 * PROGRAM_COUNT * shape_count; n++) {
         const int64_t *shape = shapes[n / 2 / PROGRAM_COUNT];
         const ascend_settings settings =

@@ -4,10 +4,9 @@
 #include "ops/convolve.h"
 #include "reference/array.h"
 #include "support/graph.h"
+#include "support/test.h"
 
-#include <stdlib.h>
-
-#define CODES_IN_PAIRS (getenv("FUSILE_TEST_ALL") ? 1 << 15 : 1 << 11)
+#define CODES_IN_PAIRS (wants_all_tests() ? 1 << 15 : 1 << 11)
 
 typedef enum { MODEST, WILD, COUNTING } filling;
 

@@ -6,11 +6,6 @@
 
 enum { ALL_SEEDS = 500, MOST_ELEMENTS = 20000 };
 
-bool wants_all_tests(void)
-{
-    return getenv("FUSILE_TEST_ALL");
-}
-
 static fus_status grow(void *job, fus_error *error)
 {
     (void)error;
@@ -57,23 +52,20 @@ static int tear_down(void **state)
 
 typedef struct {
     CMUnitTestFunction test;
-    uint64_t seeds;
+    seed_range seeds;
     fus_arena arena;
 } session;
 
 static fus_status run_all(void *job, fus_error *error)
 {
     session *s = job;
-    char *range = getenv("FUS_SEEDS");
-    const uint64_t first = range ? strtoull(range, &range, 10) : 0;
-    const uint64_t last = !range ? s->seeds - 1 : *range ? strtoull(range + 1, NULL, 10) : first;
     FUS_LIST(struct CMUnitTest) tests = {0};
-    for (const cuda_case *chosen = cuda_cases; !range && chosen->name; chosen++)
+    for (const cuda_case *chosen = cuda_cases; !s->seeds.are_chosen && chosen->name; chosen++)
         FUS_PUSH(
             &s->arena, tests,
             (struct CMUnitTest){chosen->name, s->test, NULL, tear_down,
                                 fus_copy(&s->arena, &(trial){.chosen = chosen}, 1, sizeof(trial))});
-    for (uint64_t seed = first; seed <= last; seed++)
+    for (uint64_t seed = s->seeds.first; seed <= s->seeds.last; seed++)
         FUS_PUSH(&s->arena, tests,
                  (struct CMUnitTest){
                      fus_format(&s->arena, "seed %" PRIu64, seed), s->test, NULL, tear_down,
@@ -84,7 +76,7 @@ static fus_status run_all(void *job, fus_error *error)
 
 int run_trials(CMUnitTestFunction test, uint64_t seeds)
 {
-    session s = {test, .seeds = wants_all_tests() ? ALL_SEEDS : seeds};
+    session s = {test, .seeds = seeds_to_run(wants_all_tests() ? ALL_SEEDS : seeds)};
     const fus_status status = fus_guarded(run_all, &s, NULL);
     fus_arena_release(&s.arena);
     return status != FUS_OK;

@@ -19,7 +19,6 @@ typedef struct {
     generator maker;
 } trial;
 
-bool wants_all_tests(void);
 /* Gives the trial a compiled plan, whose kernels take this candidate among their schedules. */
 void start_trial(trial *run, uint32_t candidate);
 void end_trial(trial *run);

@@ -33,7 +33,7 @@ static fus_wire combine_wire(fus_dtype token, int64_t hidden, int mode)
     return wire;
 }
 
-static void *fenced(int64_t bytes)
+static void *new_bytes(int64_t bytes)
 {
     return new_fenced(&memory, (size_t)bytes, false);
 }
@@ -41,8 +41,8 @@ static void *fenced(int64_t bytes)
 /* Every instruction set must write all of the row, and the same bytes. */
 static const uint8_t *encode_everywhere(const fus_wire *wire, const void *token)
 {
-    float *wide = fenced(4 * fus_wide_length(wire->hidden));
-    char *first = fenced(wire->bytes), *other = fenced(wire->bytes);
+    float *wide = new_bytes(4 * fus_wide_length(wire->hidden));
+    char *first = new_bytes(wire->bytes), *other = new_bytes(wire->bytes);
     fus_moe_kernels_for(isas[0])->encode(wire, token, NULL, wide, first);
     for (int i = 1; i < isa_count; i++) {
         memset(other, i, (size_t)wire->bytes);
@@ -54,7 +54,7 @@ static const uint8_t *encode_everywhere(const fus_wire *wire, const void *token)
 
 static const uint8_t *encode_floats(const fus_wire *wire, const float *values)
 {
-    void *token = fenced(2 * wire->hidden);
+    void *token = new_bytes(2 * wire->hidden);
     fus_moe_kernels_for(isas[0])->sum(wire, &(fus_addend){values, FUS_F32, 1}, 1, wire->token,
                                       token);
     return encode_everywhere(wire, token);
@@ -102,21 +102,22 @@ static void expect_mx_as_cast(fus_dtype token, int mode, int peak)
 {
     enum { OTHERS = FUS_MX_GROUP - 1 };
     fus_wire wire = combine_wire(token, (peak / OTHERS + 1) * FUS_MX_GROUP, mode);
-    uint16_t *values = fenced(2 * wire.hidden);
+    uint16_t *values = new_bytes(2 * wire.hidden);
     for (int at = 0, next = 0; at < wire.hidden; at++)
         values[at] =
             (uint16_t)((at % FUS_MX_GROUP ? fus_min(next++, peak) : peak) | (at % 3 == 0) << 15);
     const uint8_t *found = encode_everywhere(&wire, values);
 
     const fus_moe_kernels *kernels = fus_moe_kernels_for(isas[0]);
-    float *wide = fenced(4 * fus_wide_length(wire.hidden)), *factors = fenced(4 * wire.hidden);
+    float *wide = new_bytes(4 * fus_wide_length(wire.hidden)),
+          *factors = new_bytes(4 * wire.hidden);
     kernels->widen(&wire, values, NULL, wide);
     int exponent = (int)fus_max(ilogbf(wide[0]), -127) + 127;
     int scale = (int)fus_max(exponent - (mode == 4 ? 8 : 15), 0);
     for (int at = 0; at < wire.hidden; at++)
         factors[at] = exponent == 0 ? 0 : ldexpf(1, 127 - scale);
     fus_wire cast = {token, wire.element, .hidden = wire.hidden, .scales_at = wire.hidden};
-    char *expected = fenced(wire.hidden);
+    char *expected = new_bytes(wire.hidden);
     kernels->encode(&cast, values, factors, wide, expected);
     assert_memory_equal(found, expected, wire.hidden);
     for (int group = 0; group < wire.hidden / FUS_MX_GROUP; group++)
@@ -128,7 +129,7 @@ static void mx_rounds_as_the_compilers_cast_does(void **state)
 {
     for (int i = 0; i < FUS_COUNT(tokens); i++) {
         int binade = tokens[i] == FUS_BF16 ? 1 << 7 : 1 << 10;
-        int step = binade * (getenv("FUSILE_TEST_ALL") ? 1 : 16);
+        int step = binade * (wants_all_tests() ? 1 : 16);
         for (int peak = binade - 1; peak < 0x8000 - binade; peak += step) {
             expect_mx_as_cast(tokens[i], 3, peak);
             expect_mx_as_cast(tokens[i], 4, peak);
@@ -144,7 +145,7 @@ static bool is_nan(fus_dtype token, uint16_t bits)
 
 static void expect_fused_as_unfused(const fus_wire *wire, const fus_addend *addends, int count)
 {
-    uint16_t *expected = fenced(2 * wire->hidden), *found = fenced(2 * wire->hidden);
+    uint16_t *expected = new_bytes(2 * wire->hidden), *found = new_bytes(2 * wire->hidden);
     float *scratch = FUS_NEW(&arena, float, 3 * fus_wide_length(wire->hidden));
     unfused_sum_for(isas[0])(wire, addends, count, scratch, expected);
     for (int i = 0; i < isa_count; i++) {
@@ -161,7 +162,7 @@ static void expect_fused_as_unfused(const fus_wire *wire, const fus_addend *adde
 
 static const void *random_row(dice *luck, const fus_wire *wire)
 {
-    uint16_t *token = fenced(2 * wire->hidden);
+    uint16_t *token = new_bytes(2 * wire->hidden);
     bool is_wild = one_in(luck, 3);
     for (int64_t at = 0; at < wire->hidden; at++)
         token[at] = (uint16_t)roll_element(luck, wire->token, is_wild && one_in(luck, 16));
@@ -191,7 +192,7 @@ static void fused_equals_unfused_at_any_width(void **state)
 static void int8_rounds_each_product_alike(void **state)
 {
     for (int i = 0; i < FUS_COUNT(tokens); i++) {
-        for (int scale = 0; scale < 0x8000; scale += getenv("FUSILE_TEST_ALL") ? 1 : 61) {
+        for (int scale = 0; scale < 0x8000; scale += wants_all_tests() ? 1 : 61) {
             fus_wire wire = combine_wire(tokens[i], 256, 2);
             char *row = FUS_NEW(&arena, char, wire.bytes);
             for (int at = 0; at < wire.hidden; at++) {

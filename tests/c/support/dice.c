@@ -6,6 +6,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 uint64_t roll_bits(dice *luck)
 {
@@ -68,4 +69,18 @@ uint64_t roll_element(dice *luck, fus_dtype dtype, bool is_wild)
     uint64_t near = is_special ? UINT64_C(1) << (width - 1) : 0;
     int64_t reach = is_special ? 1 : is_wild ? 70 : 9;
     return fus_wrap_integer(dtype, near + (uint64_t)roll(luck, -reach, reach));
+}
+
+uint64_t next_random(void)
+{
+    static dice shared;
+    return roll_bits(&shared);
+}
+
+void scramble(void *data, size_t bytes)
+{
+    for (size_t i = 0; i < bytes; i += sizeof(uint64_t)) {
+        uint64_t bits = next_random();
+        memcpy((char *)data + i, &bits, fus_min(sizeof bits, bytes - i));
+    }
 }

@@ -19,3 +19,7 @@ fus_dtype roll_dtype(dice *luck, unsigned kinds);
 void roll_permutation(dice *luck, int count, int *permutation);
 /* The bits of a modest number, or often of an extreme or special one if `is_wild`. */
 uint64_t roll_element(dice *luck, fus_dtype dtype, bool is_wild);
+
+/* These roll the program's one shared dice. */
+uint64_t next_random(void);
+void scramble(void *data, size_t bytes);

@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <string.h>
-#include <sys/mman.h>
 
 int run_on_each_isa(struct CMUnitTest *tests, int count)
 {
@@ -15,36 +14,6 @@ int run_on_each_isa(struct CMUnitTest *tests, int count)
         failures += _cmocka_run_group_tests(isas[i]->name, tests, count, NULL, NULL);
     }
     return failures;
-}
-
-void *fenced(int slot, size_t bytes, bool at_start)
-{
-    enum { FENCE_BYTES = 1 << 16 };
-    static char *slots[FENCED_SLOTS];
-    assert_true(bytes <= FENCED_BYTES);
-    if (!slots[slot]) {
-        char *all = mmap(NULL, FENCED_BYTES + 2 * FENCE_BYTES, PROT_NONE,
-                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        assert_true(all != MAP_FAILED);
-        slots[slot] = all + FENCE_BYTES;
-        assert_int_equal(mprotect(slots[slot], FENCED_BYTES, PROT_READ | PROT_WRITE), 0);
-    }
-    return slots[slot] + (at_start ? 0 : FENCED_BYTES - bytes);
-}
-
-uint64_t next_random(void)
-{
-    static uint64_t state = 1;
-    state = state * UINT64_C(6364136223846793005) + 1;
-    return state ^ state >> 32;
-}
-
-void scramble(void *data, size_t bytes)
-{
-    for (size_t i = 0; i < bytes; i += sizeof(uint64_t)) {
-        uint64_t bits = next_random();
-        memcpy((char *)data + i, &bits, fus_min(sizeof bits, bytes - i));
-    }
 }
 
 long double get_number(fus_dtype carrier, const void *data, int64_t index)

@@ -1,24 +1,14 @@
-/* For tests that call steps directly: memory that faults beyond its ends, and elements as numbers.
- */
+/* For tests that call steps directly: instruction sets, and elements as numbers. */
 #pragma once
 
 #include "base/integer.h"
+#include "support/dice.h"
+#include "support/fence.h"
 #include "support/test.h"
 #include "target/cpu/isa.h"
 
 /* Runs the tests once on each instruction set of the host, with the fus_isa as their state. */
 int run_on_each_isa(struct CMUnitTest *tests, int count);
-
-enum { FENCED_SLOTS = 4, FENCED_BYTES = 8 << 20 };
-
-/* Bytes that begin, or else end, at a page that faults. They last until their slot is used again.
- */
-void *fenced(int slot, size_t bytes, bool at_start);
-
-/* The next of a fixed pseudo-random sequence. */
-uint64_t next_random(void);
-/* Sets each byte at random. */
-void scramble(void *data, size_t bytes);
 
 /* A long double holds any value of any carrier. Integers wrap as they are stored. */
 long double get_number(fus_dtype carrier, const void *data, int64_t index);

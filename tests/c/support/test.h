@@ -5,10 +5,22 @@
 
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include <cmocka.h>
+
+/* Whether FUSILE_TEST_ALL=1 asks for the long forms of tests. */
+bool wants_all_tests(void);
+
+typedef struct {
+    uint64_t first, last;
+    bool are_chosen;
+} seed_range;
+
+/* Those of FUS_SEEDS, or else the first `usual_count`. A malformed range ends the program. */
+seed_range seeds_to_run(uint64_t usual_count);
 
 void expect_ok(fus_status status, const fus_error *error);
 /* The call failed with this status, and its message contains `text`. */
