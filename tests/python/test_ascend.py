@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import re
 import subprocess
 
@@ -13,6 +12,7 @@ import ascend_models as models
 import mlir_corpus
 from ascend_models import CHIPS
 from small_models import node
+from switches import RUNS_ALL
 
 VECTOR_WORKLOADS = models.vector_workloads()
 CONVOLUTIONS = dict(models.convolutions())
@@ -143,6 +143,11 @@ def hinted(hints):
     }}"""
 
 
+def test_tiles_are_chosen_for_the_blocks_that_the_chip_has(ascend):
+    text = hinted("hfusion.bind_sub_block").replace("37", "2000")
+    assert kernels_of(ascend, text, "--blocks", 40) == kernels_of(ascend, text, "--blocks", 24)
+
+
 def test_hints_are_honoured(ascend, chip):
     text = hinted("""hfusion.multi_buffer = 3 : i32, hfusion.bind_sub_block,
         hfusion.stride_align_dims = array<i32: 0>,
@@ -215,7 +220,7 @@ def largest_tensor(path):
 @pytest.mark.skipif(not mlir_corpus.programs(), reason="needs the HFusion corpus in ../shared")
 def test_corpus(cli_path, chip):
     paths = [path for path in mlir_corpus.programs() if largest_tensor(path) <= 1 << 18]
-    paths = paths if os.environ.get("FUSILE_TEST_ALL") else paths[::12]
+    paths = paths if RUNS_ALL else paths[::12]
     flags = ["--target", "ascend", "--chip", chip, "--default-dim", "16"]
     passed = 0
     for path in paths:

@@ -48,7 +48,7 @@ fus_status ascend_add_launch(ascend_module *module, ascend_launch launch, fus_er
 {
     const ascend_settings *settings = module->settings;
     ascend_insert_barriers(&launch.program, settings->chip);
-    launch.blocks = (int)fus_min(settings->blocks, ascend_most_blocks(settings, &launch.program));
+    launch.blocks = settings->blocks;
     launch.sub_blocks = ascend_sub_blocks(settings, &launch.program);
     launch.cycles = ascend_price(settings, &launch.program, &launch.blocks, module->arena);
     fus_status status = ascend_verify(&launch.program, settings->chip,

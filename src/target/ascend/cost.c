@@ -150,6 +150,7 @@ ascend_cycles ascend_price(const ascend_settings *settings, const ascend_program
                                         add_to_bill, &owed},
                           scratch, NULL);
     const int64_t each = ascend_sub_blocks(settings, program), tiles = ascend_tile_count(program);
+    *blocks = (int)fus_min(*blocks, ascend_most_blocks(settings, program));
     if (*blocks)
         return settle(&owed, program, *blocks * each);
 

@@ -28,6 +28,7 @@ double ascend_vector_cycles(const ascend_chip *chip, ascend_op op, bool takes_sc
 
 int ascend_sub_blocks(const ascend_settings *settings, const ascend_program *program);
 int ascend_most_blocks(const ascend_settings *settings, const ascend_program *program);
-/* The cycles with *blocks blocks. If that is 0, it is first set to the cheapest number. */
+/* The cycles with *blocks blocks. That is first cut down to what the chip has or, if it is 0, set
+ * to the cheapest number. */
 ascend_cycles ascend_price(const ascend_settings *settings, const ascend_program *program,
                            int *blocks, fus_arena *scratch);

@@ -25,7 +25,7 @@ static fus_status build_and_price(void *job, fus_error *error)
     ascend_program program = ascend_new_program(&s->scratch);
     if (!ascend_build_cube(s->module, s->product, &s->tiling, &program))
         return FUS_OK;
-    int blocks = (int)fus_min(settings->blocks, ascend_most_blocks(settings, &program));
+    int blocks = settings->blocks;
     double cycles = ascend_price(settings, &program, &blocks, &s->scratch).total;
     if (cycles < s->best_cycles) {
         s->best_cycles = cycles;
