@@ -1,0 +1,116 @@
+#include "runner.h"
+
+#include "api/model.h"
+#include "api/names.h"
+
+void free_runner(runner *self)
+{
+    if (self->context)
+        fus_context_free(self->context);
+    PyMem_Free(self->inputs);
+    PyMem_Free(self->outputs);
+    PyMem_Free(self->loans);
+    PyMem_Free(self);
+}
+
+static runner *new_runner(const model_object *owner)
+{
+    runner *self = PyMem_Calloc(1, sizeof *self);
+    if (!self)
+        return (runner *)PyErr_NoMemory();
+    self->inputs = PyMem_Calloc(owner->input_count, sizeof *self->inputs);
+    self->loans = PyMem_Calloc(owner->input_count + owner->output_count, sizeof *self->loans);
+    self->outputs = PyMem_Calloc(owner->output_count, sizeof *self->outputs);
+    fus_error error;
+    if (!self->inputs || !self->loans || !self->outputs)
+        PyErr_NoMemory();
+    else if (fus_context_new(owner->model, &self->context, &error) != FUS_OK)
+        raise_error(&error);
+    else
+        return self;
+    free_runner(self);
+    return NULL;
+}
+
+void choose_stream(const model_object *self, const runner *call, void *stream)
+{
+    const bool takes_device = self->model->options.target == FUS_TARGET_CUDA;
+    for (size_t i = 0; takes_device && i < self->input_count + self->output_count; i++) {
+        call->loans[i].takes_device = true;
+        call->loans[i].stream = stream;
+    }
+}
+
+runner *take_runner(model_object *self)
+{
+    runner *taken = self->idle;
+    if (!taken)
+        return new_runner(self);
+    self->idle = taken->next;
+    return taken;
+}
+
+void return_runner(model_object *self, runner *taken)
+{
+    for (size_t i = 0; i < self->input_count + self->output_count; i++)
+        end_loan(&taken->loans[i]);
+    taken->next = self->idle;
+    self->idle = taken;
+}
+
+static void reject_stray_key(const model_object *self, PyObject *feed)
+{
+    fus_error error;
+    fus_describe(&error, FUS_INVALID, "input names must be str");
+    PyObject *key = NULL;
+    for (Py_ssize_t position = 0; PyDict_Next(feed, &position, &key, NULL);) {
+        PyObject *name =
+            PyUnicode_Check(key) ? PyUnicode_AsEncodedString(key, "utf-8", "replace") : NULL;
+        size_t index = 0;
+        if (name && PySequence_Contains(self->input_names, key) == 0)
+            (void)fus_find_input(self->model, PyBytes_AsString(name), &index, &error);
+        Py_XDECREF(name);
+    }
+    raise_error(&error);
+}
+
+static bool borrow_from_dict(const model_object *self, PyObject *feed, runner *call)
+{
+    Py_ssize_t found = 0;
+    for (size_t i = 0; i < self->input_count; i++) {
+        PyObject *name = PyTuple_GetItem(self->input_names, (Py_ssize_t)i);
+        PyObject *array = Py_XNewRef(PyDict_GetItem(feed, name));
+        call->inputs[i].dtype = FUS_NO_DTYPE;
+        if (!array)
+            continue;
+        bool is_lent = borrow_array(array, name, &call->inputs[i], &call->loans[i]);
+        Py_DECREF(array);
+        if (!is_lent)
+            return false;
+        found++;
+    }
+    fus_error error;
+    if (found < PyDict_Size(feed))
+        reject_stray_key(self, feed);
+    else if (fus_require_inputs(self->model, call->inputs, &error) != FUS_OK)
+        raise_error(&error);
+    else
+        return true;
+    return false;
+}
+
+bool borrow_inputs(const model_object *self, PyObject *feed, runner *call)
+{
+    choose_stream(self, call, NULL);
+    if (PyDict_Check(feed))
+        return borrow_from_dict(self, feed, call);
+    if (!PyObject_HasAttrString(feed, "keys")) {
+        PyErr_Format(PyExc_TypeError, "inputs must map the names %R to arrays, but is a %R",
+                     self->input_names, (PyObject *)Py_TYPE(feed));
+        return false;
+    }
+    PyObject *dict = PyObject_CallFunctionObjArgs((PyObject *)&PyDict_Type, feed, NULL);
+    bool is_lent = dict && borrow_from_dict(self, dict, call);
+    Py_XDECREF(dict);
+    return is_lent;
+}
