@@ -9,6 +9,13 @@
 
 static int progress_width;
 
+static void clear_progress(void)
+{
+    if (progress_width > 0)
+        (void)fprintf(stderr, "\r%*s\r", progress_width, "");
+    progress_width = 0;
+}
+
 void show_progress(const char *format, ...)
 {
     if (!isatty(STDERR_FILENO))
@@ -18,13 +25,6 @@ void show_progress(const char *format, ...)
     va_start(args, format);
     progress_width = vfprintf(stderr, format, args);
     va_end(args);
-}
-
-void clear_progress(void)
-{
-    if (progress_width > 0)
-        (void)fprintf(stderr, "\r%*s\r", progress_width, "");
-    progress_width = 0;
 }
 
 fus_status print_report(fus_arena *arena, const char *text, fus_error *error)

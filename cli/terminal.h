@@ -5,7 +5,6 @@
 
 /* Says what is under way, in place of what was, if standard error is a terminal. */
 void show_progress(const char *format, ...) FUS_PRINTF(1, 2);
-void clear_progress(void);
 
 /* To standard output. */
 fus_status print_report(fus_arena *arena, const char *text, fus_error *error);

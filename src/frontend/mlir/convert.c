@@ -25,7 +25,7 @@ static void check_all_used(mlir_converter *converter)
                     frame->op->results.count, frame->results_set);
 }
 
-void mlir_convert_op(mlir_converter *converter, const mlir_op *op)
+static void convert_op(mlir_converter *converter, const mlir_op *op)
 {
     if (mlir_rejected(converter))
         return;
@@ -81,7 +81,7 @@ mlir_value *const *mlir_yielded(mlir_converter *converter, const mlir_region *re
 void mlir_convert_region(mlir_converter *converter, const mlir_region *region)
 {
     for (uint32_t i = 0; i + 1 < region->ops.count; i++)
-        mlir_convert_op(converter, region->ops.items[i]);
+        convert_op(converter, region->ops.items[i]);
 }
 
 static const mlir_value *value_at(mlir_converter *converter, const char *side,

@@ -69,7 +69,6 @@ void mlir_convert_nothing(mlir_converter *converter);
 
 /* Regions */
 
-void mlir_convert_op(mlir_converter *converter, const mlir_op *op);
 /* Checks that the region takes `count` arguments, and gives them these values. */
 void mlir_bind_arguments(mlir_converter *converter, const mlir_region *region,
                          const mlir_known *values, uint32_t count);

@@ -10,6 +10,11 @@ static ascend_scalar add_expression(ascend_program *program, ascend_expression e
     return (ascend_scalar){program->expressions.count - 1};
 }
 
+static ascend_scalar ascend_variable(ascend_program *program, const char *name)
+{
+    return add_expression(program, (ascend_expression){ASCEND_VARIABLE, .name = name});
+}
+
 ascend_program ascend_new_program(fus_arena *arena)
 {
     ascend_program program = {.arena = arena};
@@ -23,11 +28,6 @@ ascend_program ascend_new_program(fus_arena *arena)
 ascend_scalar ascend_number(ascend_program *program, int64_t value)
 {
     return add_expression(program, (ascend_expression){ASCEND_NUMBER, .value = value});
-}
-
-ascend_scalar ascend_variable(ascend_program *program, const char *name)
-{
-    return add_expression(program, (ascend_expression){ASCEND_VARIABLE, .name = name});
 }
 
 ascend_scalar ascend_parameter(ascend_program *program, const char *name, int64_t value)

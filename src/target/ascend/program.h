@@ -111,7 +111,6 @@ typedef struct {
 
 ascend_program ascend_new_program(fus_arena *arena);
 ascend_scalar ascend_number(ascend_program *program, int64_t value);
-ascend_scalar ascend_variable(ascend_program *program, const char *name);
 /* The parameter of that name, which is made at its first mention. */
 ascend_scalar ascend_parameter(ascend_program *program, const char *name, int64_t value);
 ascend_scalar ascend_combine(ascend_program *program, ascend_scalar left, ascend_arithmetic form,

@@ -45,8 +45,6 @@ const char *fus_cuda_number(fus_cuda_emitter *e, const char *role, int64_t value
 const char *fus_cuda_peel(fus_cuda_emitter *e, const char *variable, const char *role,
                           int64_t extent);
 const char *fus_cuda_buffer(fus_cuda_emitter *e, uint32_t buffer, fus_dtype dtype, bool is_written);
-/* The type of an element in memory. */
-const char *fus_cuda_stored_type(fus_dtype dtype);
 /* A literal with these bits. */
 const char *fus_cuda_literal(const fus_cuda_emitter *e, fus_dtype dtype, uint64_t bits);
 /* The element of a constant that has only one, as a number; NULL if the load is of anything else.

@@ -47,7 +47,8 @@ const char *fus_cuda_peel(fus_cuda_emitter *e, const char *variable, const char 
     return fus_format(e->scratch, "fus_peel(%s, %s, a.numbers[%" PRIu32 "])", variable, divisor, k);
 }
 
-const char *fus_cuda_stored_type(fus_dtype dtype)
+/* The type of an element in memory. */
+static const char *stored_type(fus_dtype dtype)
 {
     return fus_dtype_tag(dtype == FUS_BOOL ? FUS_U8 : dtype);
 }
@@ -59,8 +60,8 @@ const char *fus_cuda_buffer(fus_cuda_emitter *e, uint32_t buffer, fus_dtype dtyp
         k++;
     if (k == e->launch->buffers.count) {
         FUS_PUSH(e->arena, e->launch->buffers, buffer);
-        const char *type = fus_format(e->scratch, "%s%s *", is_written ? "" : "const ",
-                                      fus_cuda_stored_type(dtype));
+        const char *type =
+            fus_format(e->scratch, "%s%s *", is_written ? "" : "const ", stored_type(dtype));
         fus_line(&e->declarations, "%sb%" PRIu32 " = (%s)a.buffers[%" PRIu32 "];", type, k, type,
                  k);
     }
