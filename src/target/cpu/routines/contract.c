@@ -35,7 +35,7 @@ typedef struct {
 static destination destination_at(const fus_tile *tile, fus_index m, fus_index n)
 {
     if (tile->operand_count <= 3)
-        return (destination){NULL};
+        return (destination){0};
     const fus_operand *result = &tile->operands[3];
     const fus_index bytes = (size_t)result->stride / FUS_LANES;
     return (destination){fus_element(result, m, n, (size_t)bytes), result->row * bytes,
