@@ -71,6 +71,7 @@ def every_kind_of_step():
         "w": noise(64, 64),
         "filter": noise(32, 32, 3, 3),
         "int8s": (noise(70, 33) * 30).astype(np.int8),
+        "lowest": np.int8(-128),
         "k": np.int64([5]),
         "table": noise(1, 6),
         "updates": noise(1, 3),
@@ -83,13 +84,14 @@ def every_kind_of_step():
         node("MatMul", ["odds", "x"], "attended"),
         node("Conv", ["image", "filter"], "features", pads=[1] * 4),
         node("MatMulInteger", ["bytes", "int8s"], "sums"),
+        node("MatMulInteger", ["bytes", "int8s", "lowest"], "low"),
         helper.make_node("TopK", ["q", "k"], ["best", "where"]),
         node("ScatterElements", ["table", AWKWARD_NAME + "??/", "updates"], "../<script>", axis=1),
         node("Neg", ["nothing"], "less"),
         node("Size", ["x"], "size"),
     ]
     outputs = ["attended", "keys", "features", "sums", "where", "../<script>", "less", "size"]
-    return model_of(nodes, inputs, constants, outputs), inputs
+    return model_of(nodes, inputs, constants, [*outputs, "low"]), inputs
 
 
 def test_every_kind_of_step_gives_the_same_bits(export):

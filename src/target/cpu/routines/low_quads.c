@@ -61,7 +61,8 @@ static bool is_any_high(const uint32_t *words, fus_index stride, fus_index count
 static bool find_high_words(const fus_tile *tile, places *high)
 {
     const fus_operand *a = &tile->operands[0];
-    const fus_index most = fus_min(tile->rows * tile->depth / RARITY, MOST_REPAIRS);
+    /* Widening the weights takes as long as repairing one whole row. */
+    const fus_index most = fus_min(tile->rows * tile->depth / RARITY + tile->depth, MOST_REPAIRS);
     fus_index count = 0;
     for (fus_index m = 0; m < tile->rows; m++) {
         const uint32_t *row = fus_element(a, m, 0, WORD);
