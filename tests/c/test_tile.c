@@ -198,6 +198,19 @@ static void only_what_comes_from_memory_is_prefetched(void **state)
     assert_true(choice(*state, softmax_of(*state, 65536, 512), 2).tiling.schedule.prefetches);
 }
 
+static void rows_that_share_a_cache_set_are_copied_apart(void **state)
+{
+    fus_graph *g = *state;
+    for (int64_t depth = 1024; depth <= 1040; depth += 16) {
+        const fus_shape *shape = SHAPE(1, depth, 2048);
+        fus_ref weights = fus_weight(g, FUS_F32, shape, FUS_NEW(g->arena, float, depth * 2048));
+        fus_ref x = fus_contract(g, dense_input(g, 0, FUS_F32, SHAPE(1, 600, depth)), weights);
+        const fus_tiling tiling = choice(g, x, 2).tiling;
+        assert_int_equal(tiling.passes.items[0].steps.items[0].kind,
+                         depth == 1024 ? FUS_STEP_MAP : FUS_STEP_MULTIPLY);
+    }
+}
+
 /* Without the sizes of tiles, which have near ties. */
 static void dump_choice(fus_graph *graph, const char *name, fus_ref x, fus_writer *writer)
 {
@@ -272,6 +285,7 @@ int main(void)
         test_with_graph(results_stream_only_past_the_cache),
         test_with_graph(short_unaligned_rows_do_not_stream),
         test_with_graph(only_what_comes_from_memory_is_prefetched),
+        test_with_graph(rows_that_share_a_cache_set_are_copied_apart),
         test_with_graph(each_kind_of_kernel_gets_its_template),
         test_with_graph(a_fit_finds_the_machine_that_made_its_samples),
     };
