@@ -15,7 +15,10 @@ static fus_axes turned_by_view(const fus_node *view, const fus_node *source)
     int64_t stride = contiguous_stride(&source->shape, source->turned);
     fus_affine position = fus_view_position(view->view);
     for (int a = view->shape.rank; a-- > 0;) {
-        if (position.strides[a] == stride)
+        /* It may have joined that dimension with some that follow it. */
+        const int64_t step = position.strides[a];
+        if (step > 0 && stride % step == 0 &&
+            (step == stride || stride / step < view->shape.dims[a]))
             return fus_bit(a);
         if (position.strides[a] == 0 && view->shape.dims[a] > 1)
             break; /* A broadcast reads as well in one order as in another. */
@@ -27,6 +30,8 @@ static fus_axes inherited(const fus_graph *graph, const fus_node *node)
 {
     if (node->op == FUS_OP_VIEW)
         return turned_by_view(node, fus_at(graph, node->args[0]));
+    if (node->op == FUS_OP_CONTRACT) /* Only its batch may be innermost. */
+        return fus_at(graph, node->args[0])->turned & fus_bit(0);
     /* A concat of one part is a copy, which asks for the stated order. */
     bool keeps_axes = fus_is_scalar_op(node->op) || node->op == FUS_OP_REDUCE ||
                       (node->op == FUS_OP_CONCAT && node->arg_count > 1);

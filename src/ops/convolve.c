@@ -6,6 +6,7 @@
 #include "ir/words.h"
 #include "ops/composite.h"
 #include "ops/depthwise.h"
+#include "ops/narrow_groups.h"
 #include "ops/winograd.h"
 
 #include <inttypes.h>
@@ -148,6 +149,8 @@ static fus_ref convolve_directly(fus_graph *graph, const fus_convolution *convol
 {
     fus_ref image = convolution->image, filter = convolution->filter;
     const int64_t groups = convolution->groups;
+    if (fus_has_narrow_groups(graph, convolution))
+        return fus_convolve_across_groups(graph, convolution);
     if (groups > 1 && fus_extent_of(graph, filter, 0) == groups &&
         fus_extent_of(graph, filter, 1) == 1)
         return fus_convolve_depthwise(graph, convolution);

@@ -34,26 +34,37 @@ fus_ref fus_windows(fus_graph *graph, fus_ref image, const fus_window *window, f
     return fus_view_of(graph, image, &space, &view, fill);
 }
 
-void fus_pad_ahead(fus_graph *graph, fus_ref *image, fus_window *window, int first, fus_ref fill)
+bool fus_is_slim_padding(const fus_slide *slide, int64_t extent)
 {
-    const int channels = fus_at(graph, *image)->turned == fus_bit(1) ? window->rank + 1 : 1;
+    const int64_t padding = slide->before + slide->after;
+    return padding < fus_span(slide) && padding <= extent + slide->size;
+}
+
+fus_ref fus_take_padding(fus_graph *graph, fus_ref image, fus_window *window, int first,
+                         fus_ref fill)
+{
     int64_t before[FUS_MAX_RANK] = {0}, after[FUS_MAX_RANK] = {0};
     bool is_padded = false;
     for (int a = first; a < window->rank; a++) {
         fus_slide *slide = &window->axes[a];
-        const int64_t padding = slide->before + slide->after;
-        if (padding == 0 || padding >= fus_span(slide) ||
-            padding > fus_extent_of(graph, *image, 2 + a) + slide->size)
+        if (!fus_is_slim_padding(slide, fus_extent_of(graph, image, 2 + a)))
             continue;
+        is_padded |= slide->before + slide->after > 0;
         before[2 + a] = slide->before;
         after[2 + a] = slide->after;
         slide->before = slide->after = 0;
-        is_padded = true;
     }
-    if (!is_padded)
+    return is_padded ? fus_pad(graph, image, before, after, fill) : image;
+}
+
+void fus_pad_ahead(fus_graph *graph, fus_ref *image, fus_window *window, int first, fus_ref fill)
+{
+    const int channels = fus_at(graph, *image)->turned == fus_bit(1) ? window->rank + 1 : 1;
+    fus_ref padded = fus_take_padding(graph, *image, window, first, fill);
+    if (padded.index == image->index)
         return;
-    fus_ref padded = fus_move_axis(graph, fus_pad(graph, *image, before, after, fill), 1, channels);
-    *image = fus_move_axis(graph, fus_stored_copy(graph, padded), channels, 1);
+    padded = fus_stored_copy(graph, fus_move_axis(graph, padded, 1, channels));
+    *image = fus_move_axis(graph, padded, channels, 1);
 }
 
 bool fus_keeps_rows(const fus_shape *image, const fus_window *window)

@@ -44,8 +44,12 @@ void fus_choose_padding(fus_slide *slide, fus_padding rule, int64_t extent);
 /* [N, C, extents...] as [N, C, sizes..., stops...], a view with `fill` in its padding. */
 fus_ref fus_windows(fus_graph *graph, fus_ref image, const fus_window *window, fus_ref fill);
 
-/* Stores the image with its padding along the window's axes from `first` on, unless the
- * padding would dwarf it. Its layout stays as it is. */
+/* Whether a padded copy of the axis would be little larger than the axis. */
+bool fus_is_slim_padding(const fus_slide *slide, int64_t extent);
+/* Moves slim padding from the window's axes, from `first` on, into a view of the image. */
+fus_ref fus_take_padding(fus_graph *graph, fus_ref image, fus_window *window, int first,
+                         fus_ref fill);
+/* The same, but stores the image if it has gained any. Its layout stays as it is. */
 void fus_pad_ahead(fus_graph *graph, fus_ref *image, fus_window *window, int first, fus_ref fill);
 
 /* Whether each output row is as long as an input row, so that a whole plane of outputs reads one

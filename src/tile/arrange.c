@@ -6,6 +6,7 @@
  */
 #include "base/integer.h"
 #include "tile/factors.h"
+#include "tile/lanewise.h"
 #include "tile/prefetch.h"
 #include "tile/refine.h"
 #include "tile/stage.h"
@@ -46,7 +47,11 @@ static int classify_values(fus_stager *stager)
 static fus_frame product_layout(const fus_tiling *tiling)
 {
     const fus_roles *roles = &tiling->kernel->roles;
-    bool is_swapped = fus_axis_set(tiling->schedule.vector_axis) & roles->left;
+    const fus_axes lanes = fus_axis_set(tiling->schedule.vector_axis);
+    if (fus_is_lanewise(tiling))
+        return (fus_frame){fus_parallel_axes(tiling->kernel),
+                           fus_axis_set(fus_last_axis(roles->left)), lanes};
+    bool is_swapped = lanes & roles->left;
     return (fus_frame){fus_parallel_axes(tiling->kernel), is_swapped ? roles->right : roles->left,
                        is_swapped ? roles->left : roles->right};
 }
@@ -204,7 +209,12 @@ static void add_statement(arranger *a, uint32_t s)
         add_sort(a, s);
         break;
     case FUS_CONTRACT:
-        add_contraction(a, s);
+        if (fus_is_lanewise(stager->tiling))
+            fus_add_lanewise_product(stager, &a->sweeps[0].after, s,
+                                     give_home(stager, s, &stager->summaries[1]),
+                                     product_layout(stager->tiling));
+        else
+            add_contraction(a, s);
         break;
     case FUS_SCATTER:
         add_scatter(a, s);
@@ -265,7 +275,7 @@ void fus_arrange_steps(fus_tiling *tiling, fus_arena *arena)
         for (int f = 0; level == 0 && f < FUS_COUNT(a.factors); f++)
             fus_close_stage(stager, &a.factors[f], &sweep);
         fus_close_stage(stager, &a.sweeps[level], &sweep);
-        if (level == 0 && tiling->kernel->form == FUS_CONTRACTS)
+        if (level == 0 && tiling->kernel->form == FUS_CONTRACTS && !fus_is_lanewise(tiling))
             fus_prefetch_result(tiling, &sweep.steps.items[sweep.steps.count - 1], arena);
         add_pass(stager, sweep);
     }

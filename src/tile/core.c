@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "tile/factors.h"
+#include "tile/lanewise.h"
 #include "tile/primitives.h"
 
 #include <math.h>
@@ -237,6 +238,19 @@ static void price_product(pricer *p)
         busy[FUS_OVERHEAD] += transpose_time(p, step->rows, step->depth, p->work->rows);
 }
 
+/* Each multiply-add has a load of its own, and shares another. */
+static void price_lanewise_product(pricer *p)
+{
+    enum { TERMS_TO_START = 6 };
+    const fus_shape *space = &p->tiling->kernel->space;
+    const double depth = (double)fus_points(space, p->step->depth);
+    const double blocks = p->work->vectors / depth / (double)fus_points(space, p->step->rows) *
+                          fus_rounds(p->tiling, p->step->rows, FUS_LANEWISE_ROWS);
+    p->cost.operations = 2 * p->work->points;
+    p->cost.busy[FUS_ARITHMETIC] =
+        blocks * (depth + TERMS_TO_START) * (FUS_LANEWISE_ROWS + 1) * p->machine->multiply_time;
+}
+
 fus_cost fus_price_core(const fus_tiling *tiling, const fus_step *step, const fus_volume *work,
                         const fus_machine *machine)
 {
@@ -259,6 +273,9 @@ fus_cost fus_price_core(const fus_tiling *tiling, const fus_step *step, const fu
         break;
     case FUS_STEP_MULTIPLY:
         price_product(&p);
+        break;
+    case FUS_STEP_MULTIPLY_LANES:
+        price_lanewise_product(&p);
         break;
     case FUS_STEP_SORT:
         p.cost.operations = work->points * log2(work->points / work->rows);

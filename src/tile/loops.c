@@ -208,7 +208,9 @@ void fus_settle_loops(const fus_tiling *tiling, fus_step *step, fus_axes span, f
             spare |= fus_bit(a);
     if (step->kind == FUS_STEP_MAP || step->kind == FUS_STEP_TRANSPOSE)
         step->columns = widen_loop(tiling, step, step->columns, spare);
-    if (!step->rows && step->kind != FUS_STEP_MULTIPLY)
+    const bool multiplies =
+        step->kind == FUS_STEP_MULTIPLY || step->kind == FUS_STEP_MULTIPLY_LANES;
+    if (!step->rows && !multiplies)
         step->rows = choose_rows(tiling, step, spare & ~step->columns);
     step->outer = span & ~(step->rows | step->columns | step->depth);
 
@@ -219,7 +221,7 @@ void fus_settle_loops(const fus_tiling *tiling, fus_step *step, fus_axes span, f
         slot->lanes = lanes_of(tiling, step, slot);
         slot->streams &= slot->lanes == FUS_CONTIGUOUS;
     }
-    if (step->kind == FUS_STEP_MULTIPLY) {
+    if (multiplies) {
         fus_slot *a = &step->slots.items[0], *b = &step->slots.items[1];
         a->column = fus_stride_along(&a->access.at, step->depth);
         b->row = fus_stride_along(&b->access.at, step->depth);

@@ -1,7 +1,7 @@
 #include "tile/schedules.h"
 
 #include "base/integer.h"
-#include "tile/loops.h"
+#include "tile/lanewise.h"
 
 #include <string.h>
 
@@ -216,6 +216,23 @@ static void offer_products(lister *l, fus_axes rows, fus_axes columns)
         offer_product(l, rows, columns, sides[s][0], sides[s][1]);
 }
 
+static void offer_lanewise(lister *l, int lane_axis)
+{
+    enum { WIDEST = 256 };
+    static const int64_t budgets[] = {2048, 8192};
+    const fus_shape *space = &l->kernel->space;
+    const fus_roles *roles = &l->kernel->roles;
+    for (int b = 0; lane_axis != FUS_NO_AXIS && b < FUS_COUNT(budgets); b++) {
+        fus_schedule schedule = unit_tiles(lane_axis, true);
+        fill_axes(space, roles->serial, INT64_MAX, 1, &schedule);
+        int64_t points =
+            fill_axes(space, fus_bit(lane_axis), WIDEST, 2 * (int64_t)l->unit->lanes, &schedule);
+        points *= fill_axes(space, roles->right, budgets[b] / points, 1, &schedule);
+        fill_axes(space, roles->left, budgets[b] / points, FUS_LANEWISE_ROWS, &schedule);
+        offer(l, &schedule);
+    }
+}
+
 static bool may_swap_factors(const fus_kernel *kernel)
 {
     for (uint32_t s = 1; s < kernel->body.count; s++) {
@@ -237,6 +254,7 @@ fus_schedules fus_list_schedules(const fus_kernel *kernel, const fus_vector_unit
         offer_products(&l, roles->left, roles->right);
         if (roles->left && may_swap_factors(kernel))
             offer_products(&l, roles->right, roles->left);
+        offer_lanewise(&l, fus_lanewise_axis(kernel));
         break;
     case FUS_REDUCES_ROWS:
     case FUS_SORTS:

@@ -1,6 +1,7 @@
 #include "tile/tiling.h"
 
 #include "base/integer.h"
+#include "tile/lanewise.h"
 
 int64_t fus_tile_count(const fus_tiling *tiling, fus_axes axes)
 {
@@ -29,7 +30,7 @@ const char *fus_template_name(const fus_tiling *tiling)
     case FUS_REDUCES_COLUMNS:
         return stages ? "short rows" : "columns";
     case FUS_CONTRACTS:
-        return "matmul";
+        return fus_is_lanewise(tiling) ? "lanewise" : "matmul";
     case FUS_SCANS:
         return "scan";
     case FUS_SORTS:

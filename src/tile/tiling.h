@@ -58,13 +58,14 @@ typedef struct {
 
 /* clang-format off */
 #define FUS_STEP_KINDS(X) /* id, name. All but the first are routines of the library. */ \
-    X(MAP,         "map")         \
-    X(FILL,        "fill")        \
-    X(TRANSPOSE,   "transpose")   \
-    X(REDUCE_ROWS, "reduce rows") \
-    X(MULTIPLY,    "multiply")    \
-    X(SORT,        "sort")        \
-    X(SCATTER,     "scatter")
+    X(MAP,            "map")            \
+    X(FILL,           "fill")           \
+    X(TRANSPOSE,      "transpose")      \
+    X(REDUCE_ROWS,    "reduce rows")    \
+    X(MULTIPLY,       "multiply")       \
+    X(MULTIPLY_LANES, "multiply lanes") \
+    X(SORT,           "sort")           \
+    X(SCATTER,        "scatter")
 /* clang-format on */
 
 #define FUS_AS_STEP_KIND(id, name) FUS_STEP_##id,

@@ -61,6 +61,32 @@ def test_large_depthwise_filters_read_a_padded_copy(sizes, pads, stride, has_cha
     assert_agrees_with_runtime(model_of(nodes, inputs, weights), inputs, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize(
+    ("groups", "members", "outputs", "sizes", "dilation"),
+    [(37, 1, 1, (7, 7), 1), (32, 4, 4, (3, 3), 1), (23, 8, 3, (3, 5), 1), (16, 1, 2, (3, 3), 2),
+     (24, 2, 1, (5,), 3)],
+)  # fmt: skip
+def test_narrow_groups_take_a_lane_each(groups, members, outputs, sizes, dilation, tmp_path, cli):
+    rng, rank = np.random.default_rng(groups), len(sizes)
+    inputs = {"x": whole_numbers(rng, 2, groups * members, *[15, 22][:rank])}
+    weights = {"w": whole_numbers(rng, groups * outputs, members, *sizes)}
+    geometry = {"pads": [0, 2, 2, 0][: 2 * rank], "dilations": [dilation] * rank}
+    model = model_of(
+        [helper.make_node("Conv", "xw", "y", group=groups, **geometry)], inputs, weights
+    )
+    assert_agrees_with_runtime(model, inputs, rtol=0, atol=0)
+    (path := tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    assert "lanewise" in cli("explain", path).stdout
+    assert cli("check", path).returncode == 0
+
+
+def test_an_infinity_stays_in_its_group():
+    x, w = np.ones((1, 32, 6, 6), F32), np.ones((32, 2, 3, 3), F32)
+    x[0, 5, 3, 3] = np.inf
+    expected = torch.conv2d(torch.from_numpy(x), torch.from_numpy(w), padding=1, groups=16)
+    np.testing.assert_array_equal(run_node("Conv", x, w, group=16, pads=[1] * 4), expected.numpy())
+
+
 def test_a_large_depthwise_filter_of_bytes_is_padded_with_the_zero_point():
     rng = np.random.default_rng(5)
     x, w = rng.integers(0, 256, (1, 8, 6, 7), U8), rng.integers(0, 256, (8, 1, 5, 5), U8)

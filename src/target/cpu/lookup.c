@@ -20,6 +20,8 @@ fus_step_function *fus_routine_for(const fus_isa *isa, const fus_step *step)
         const fus_contraction *contraction = fus_contraction_for(isa, step->op, step->dtype);
         return contraction ? contraction->multiply : NULL;
     }
+    case FUS_STEP_MULTIPLY_LANES:
+        return isa->multiply_lanes;
     case FUS_STEP_SORT:
         return fus_argsort_step(step->dtype);
     case FUS_STEP_SCATTER:

@@ -27,6 +27,11 @@ enum {
     FUS_TERMS_PER_PREFETCH = 4,
 };
 
+FUS_TEMPLATE fus_index fus_run_after(fus_index terms_done)
+{
+    return fus_min(terms_done + FUS_SHORTEST_RUN, FUS_LONGEST_RUN);
+}
+
 /* The operands of one block, each at its first element. */
 typedef struct {
     const float *a, *b;
@@ -149,8 +154,7 @@ FUS_TEMPLATE void fus_sum_runs(fus_terms kind, const fus_block *block, int rows,
                            .is_dense = is_dense};
     fus_index done = block->is_first ? 0 : FUS_LONGEST_RUN, end = done + block->depth;
     do {
-        fus_index run =
-            fus_sums_floats(kind) ? fus_min(done + FUS_SHORTEST_RUN, FUS_LONGEST_RUN) : end;
+        fus_index run = fus_sums_floats(kind) ? fus_run_after(done) : end;
         fus_index terms = fus_min(run, end - done);
         fus_block_sums sums;
         fus_sum_run(kind, sums, &at, terms, rows, vectors);

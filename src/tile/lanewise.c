@@ -1,0 +1,52 @@
+#include "tile/lanewise.h"
+
+/* The innermost serial axes that an access walks as one. */
+static fus_axes stretch_of(const fus_kernel *kernel, const fus_affine *at)
+{
+    fus_axes stretch = kernel->roles.serial;
+    while (!fus_walks_as_one(&kernel->space, at, stretch))
+        stretch &= stretch - 1;
+    return stretch;
+}
+
+static int axis_for(const fus_kernel *kernel, const fus_statement *a, const fus_statement *b)
+{
+    const fus_roles *roles = &kernel->roles;
+    const fus_affine *at = &a->access.at;
+    if (!fus_is_plain_load(a) || !fus_is_plain_load(b) ||
+        !fus_walks_as_one(&kernel->space, at, roles->serial & ~stretch_of(kernel, at)) ||
+        !fus_walks_as_one(&kernel->space, &b->access.at, roles->serial))
+        return FUS_NO_AXIS;
+    FUS_EACH_BIT (axis, fus_parallel_axes(kernel) & ~(roles->left | roles->right))
+        if (at->strides[axis] == 1 && b->access.at.strides[axis] == 1)
+            return axis;
+    return FUS_NO_AXIS;
+}
+
+int fus_lanewise_axis(const fus_kernel *kernel)
+{
+    const fus_statement *body = kernel->body.items;
+    for (const fus_statement *s = body + 1; s < body + kernel->body.count; s++)
+        if (s->action == FUS_CONTRACT && s->op == FUS_OP_NONE && s->dtype == FUS_F32)
+            return axis_for(kernel, &body[s->args[0]], &body[s->args[1]]);
+    return FUS_NO_AXIS;
+}
+
+void fus_add_lanewise_product(fus_stager *stager, fus_drafts *drafts, uint32_t statement,
+                              fus_slot sums, fus_frame layout)
+{
+    const fus_kernel *kernel = stager->tiling->kernel;
+    const fus_statement *body = stager->body.items;
+    const fus_slot a = fus_buffer_slot(&body[body[statement].args[0]]);
+    const fus_slot b = fus_buffer_slot(&body[body[statement].args[1]]);
+    fus_step *step = fus_add_routine(stager, drafts, FUS_STEP_MULTIPLY_LANES,
+                                     fus_all_axes(&kernel->space), (fus_slot[]){a, b, sums, {0}});
+    step->rows = layout.middle;
+    step->columns = layout.inner;
+    step->depth = kernel->roles.serial;
+
+    const fus_axes stretch = stretch_of(kernel, &a.access.at);
+    const fus_access stretches = {.limit = fus_points(&kernel->space, stretch),
+                                  .stride = fus_stride_along(&a.access.at, step->depth & ~stretch)};
+    FUS_PUSH(stager->arena, step->slots, (fus_slot){FUS_AT_NO_PLACE, .access = stretches});
+}
