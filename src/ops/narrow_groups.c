@@ -26,8 +26,7 @@ static fus_ref copy_image(fus_graph *graph, const fus_convolution *convolution, 
     fus_ref x = fus_split_axis(graph, convolution->image, 1, convolution->groups);
     x = fus_join_axes(graph, fus_swap_axes(graph, x, 1, 2), 1, 3);
     x = fus_take_padding(graph, x, window, 0, fus_fill_of(graph, convolution));
-    x = fus_move_axis(graph, fus_widen(graph, x), 1, window->rank + 1);
-    return fus_move_axis(graph, fus_stored_copy(graph, x), window->rank + 1, 1);
+    return fus_store_channels_last(graph, fus_widen(graph, x));
 }
 
 /* As [groups, sizes... * members, outputs of a group], stored with the groups last. */

@@ -34,6 +34,13 @@ fus_ref fus_windows(fus_graph *graph, fus_ref image, const fus_window *window, f
     return fus_view_of(graph, image, &space, &view, fill);
 }
 
+fus_ref fus_store_channels_last(fus_graph *graph, fus_ref image)
+{
+    const int last = fus_rank_of(graph, image) - 1;
+    return fus_move_axis(graph, fus_stored_copy(graph, fus_move_axis(graph, image, 1, last)), last,
+                         1);
+}
+
 bool fus_is_slim_padding(const fus_slide *slide, int64_t extent)
 {
     const int64_t padding = slide->before + slide->after;
@@ -59,12 +66,10 @@ fus_ref fus_take_padding(fus_graph *graph, fus_ref image, fus_window *window, in
 
 void fus_pad_ahead(fus_graph *graph, fus_ref *image, fus_window *window, int first, fus_ref fill)
 {
-    const int channels = fus_at(graph, *image)->turned == fus_bit(1) ? window->rank + 1 : 1;
+    const bool has_channels_last = fus_at(graph, *image)->turned == fus_bit(1);
     fus_ref padded = fus_take_padding(graph, *image, window, first, fill);
-    if (padded.index == image->index)
-        return;
-    padded = fus_stored_copy(graph, fus_move_axis(graph, padded, 1, channels));
-    *image = fus_move_axis(graph, padded, channels, 1);
+    if (padded.index != image->index)
+        *image = (has_channels_last ? fus_store_channels_last : fus_stored_copy)(graph, padded);
 }
 
 bool fus_keeps_rows(const fus_shape *image, const fus_window *window)

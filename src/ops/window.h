@@ -44,6 +44,9 @@ void fus_choose_padding(fus_slide *slide, fus_padding rule, int64_t extent);
 /* [N, C, extents...] as [N, C, sizes..., stops...], a view with `fill` in its padding. */
 fus_ref fus_windows(fus_graph *graph, fus_ref image, const fus_window *window, fus_ref fill);
 
+/* [N, C, extents...] again, as a view of a copy that has its channels last. */
+fus_ref fus_store_channels_last(fus_graph *graph, fus_ref image);
+
 /* Whether a padded copy of the axis would be little larger than the axis. */
 bool fus_is_slim_padding(const fus_slide *slide, int64_t extent);
 /* Moves slim padding from the window's axes, from `first` on, into a view of the image. */

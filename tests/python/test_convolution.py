@@ -80,6 +80,26 @@ def test_narrow_groups_take_a_lane_each(groups, members, outputs, sizes, dilatio
     assert cli("check", path).returncode == 0
 
 
+TRANSPOSED = [
+    ((2, 2), (5, 6), {"strides": [2, 2]}),
+    ((4, 6), (13, 17), {"strides": [2, 3], "pads": [1, 4, 1, 2], "output_padding": [1, 2]}),
+    ((3, 2), (9, 8), {"strides": [1, 2], "pads": [4, 3, 0, 0], "output_padding": [0, 1]}),
+    ((16,), (21,), {"strides": [8], "auto_pad": "SAME_LOWER"}),
+    ((1, 2, 4), (2, 3, 9), {"strides": [1, 2, 2], "pads": [0, 0, 1, 0, 1, 1]}),
+]
+
+
+@pytest.mark.parametrize(("sizes", "extents", "geometry"), TRANSPOSED)
+def test_a_transposed_convolution_is_one_of_its_phases(sizes, extents, geometry, tmp_path, cli):
+    rng = np.random.default_rng(sizes)
+    inputs = {"x": whole_numbers(rng, 2, 5, *extents)}
+    weights = {"w": whole_numbers(rng, 5, 17, *sizes), "b": whole_numbers(rng, 17)}
+    model = model_of([helper.make_node("ConvTranspose", "xwb", "y", **geometry)], inputs, weights)
+    assert_agrees_with_runtime(model, inputs, rtol=0, atol=0)
+    (path := tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    assert "scatter" not in cli("explain", path).stdout
+
+
 def test_an_infinity_stays_in_its_group():
     x, w = np.ones((1, 32, 6, 6), F32), np.ones((32, 2, 3, 3), F32)
     x[0, 5, 3, 3] = np.inf

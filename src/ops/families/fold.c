@@ -1,6 +1,6 @@
 /* The adjoints of sliding a window: windows are added back into the image that they came from. */
 #include "ops/composite.h"
-#include "ops/window.h"
+#include "ops/convolve.h"
 
 #include <inttypes.h>
 
@@ -58,7 +58,69 @@ static fus_shape transposed_image(fus_lowering *node, const fus_shape *x, int64_
     return fus_shape_from(node->graph, dims, x->rank);
 }
 
-/* One product gives each pixel's window, so no zeros are put between the pixels and multiplied. */
+/* Neither way of transposing a convolution puts zeros between the pixels and multiplies them. */
+
+/* One product gives each pixel's window. */
+static fus_ref fold_products(fus_graph *graph, fus_ref x, fus_ref filter, int64_t groups,
+                             const fus_window *window, const fus_shape *image)
+{
+    const fus_shape input = fus_shape_of(graph, x), shape = fus_shape_of(graph, filter);
+    int64_t pixels = fus_volume(&input, fus_axis_range(2, input.rank));
+    int64_t members = input.dims[1] / groups, rows = fus_elements(&shape) / input.dims[1];
+    x = fus_reshape(graph, x, &(fus_shape){4, {input.dims[0], groups, members, pixels}});
+    filter = fus_reshape(graph, filter, &(fus_shape){3, {groups, members, rows}});
+    return fold(graph, fus_matmul(graph, fus_swap_axes(graph, filter, 1, 2), x), window, image);
+}
+
+/* All phases must have as many taps, and the border that they add must be a small part. */
+static bool suits_phases(const fus_window *window, const fus_shape *x)
+{
+    double growth = 1;
+    for (int a = 0; a < window->rank; a++) {
+        const fus_slide *slide = &window->axes[a];
+        if (slide->dilation != 1 || slide->size % slide->stride != 0)
+            return false;
+        const int64_t cut = slide->before / slide->stride + slide->after / slide->stride;
+        const int64_t border = slide->size / slide->stride - 1 - cut;
+        growth *= 1 + (double)fus_max(border, 0) / (double)x->dims[2 + a];
+    }
+    return growth < 1.25;
+}
+
+/* Outputs that are a stride apart are a phase, and take the same taps. An ordinary convolution
+ * makes all phases as channels, which are then interleaved. */
+static fus_ref convolve_phases(fus_graph *graph, fus_ref x, fus_ref filter,
+                               const fus_window *window, const fus_shape *image)
+{
+    fus_convolution phases = {.image = x, .groups = 1, .window.rank = window->rank};
+    int64_t skipped[FUS_MOST_SPATIAL_AXES] = {0};
+    filter = fus_swap_axes(graph, filter, 0, 1);
+    for (int a = window->rank; a-- > 0;) {
+        const fus_slide *slide = &window->axes[a];
+        const int64_t taps = slide->size / slide->stride;
+        const int64_t first = fus_min(slide->before / slide->stride, taps - 1);
+        const int64_t end = fus_ceil_div(slide->before + image->dims[2 + a], slide->stride);
+        phases.window.axes[a] = (fus_slide){taps, 1, 1, taps - 1 - first,
+                                            fus_max(end - fus_extent_of(graph, x, 2 + a), 0)};
+        skipped[a] = slide->before - first * slide->stride;
+        filter = fus_split_axis(graph, filter, 2 + a, taps);
+        filter = fus_slice(graph, filter, 2 + a, taps - 1, -1, taps);
+        filter = fus_join_axes(graph, fus_move_axis(graph, filter, 3 + a, 0), 0, 2);
+    }
+    phases.filter = fus_settle(graph, filter);
+    fus_ref y = fus_convolve(graph, &phases);
+    for (int a = 0; a < window->rank; a++) {
+        y = fus_move_axis(graph, fus_split_axis(graph, y, 1, window->axes[a].stride), 1, 3 + a);
+        y = fus_join_axes(graph, y, 2 + a, 4 + a);
+    }
+    /* No reader can fuse through a crop that cuts phases. */
+    if (fus_at(graph, y)->turned == fus_bit(1) && !fus_shape_equal(&fus_at(graph, y)->shape, image))
+        y = fus_store_channels_last(graph, y);
+    for (int a = 0; a < window->rank; a++)
+        y = fus_slice(graph, y, 2 + a, skipped[a], 1, image->dims[2 + a]);
+    return y;
+}
+
 static fus_ref lower_conv_transpose(fus_graph *graph, fus_lowering *node)
 {
     fus_ref x = fus_operand(node, 0), filter = fus_operand(node, 1);
@@ -76,12 +138,9 @@ static fus_ref lower_conv_transpose(fus_graph *graph, fus_lowering *node)
     if (fus_failed(graph))
         return FUS_NO_REF;
 
-    int64_t pixels = fus_volume(&input, fus_axis_range(2, input.rank));
-    int64_t members = channels / groups, rows = fus_elements(&shape) / channels;
-    x = fus_reshape(graph, x, &(fus_shape){4, {input.dims[0], groups, members, pixels}});
-    filter = fus_reshape(graph, filter, &(fus_shape){3, {groups, members, rows}});
-    fus_ref windows = fus_matmul(graph, fus_swap_axes(graph, filter, 1, 2), x);
-    fus_ref y = fold(graph, windows, &window, &image);
+    fus_ref y = groups == 1 && suits_phases(&window, &input)
+                    ? convolve_phases(graph, x, filter, &window, &image)
+                    : fold_products(graph, x, filter, groups, &window, &image);
     if (!fus_has_operand(node, 2) || !fus_expect_shape(node, 2, &(fus_shape){1, {image.dims[1]}}))
         return y;
     return fus_add(graph, y, fus_align(graph, fus_wide_operand(node, 2), 1, image.rank));
