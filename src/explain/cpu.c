@@ -59,6 +59,8 @@ static void describe_step(const fus_tiling *tiling, const fus_step *step, fus_wr
     if (step->depth)
         fus_write(writer, " x %" PRId64, fus_tile_points(tiling, step->depth));
     for (uint32_t k = 0; k < step->slots.count; k++) {
+        if (step->kind != FUS_STEP_MAP && step->slots.items[k].place == FUS_AT_NO_PLACE)
+            continue; /* A routine's parameters, which are no operand. */
         fus_write(writer, "%s%s", k ? ", " : ": ",
                   step->slots.items[k].is_written           ? "to "
                   : step->slots.items[k].lanes == FUS_AHEAD ? "prefetching "
