@@ -2,6 +2,9 @@
 
 #include "base/integer.h"
 
+#include <math.h>
+#include <string.h>
+
 enum { DEEPEST_LOOK = 8, SHORTEST_REMEMBERED = 4096 };
 
 static const fus_range anything = {INT64_MIN, INT64_MAX};
@@ -15,7 +18,7 @@ static fus_range range_of_dtype(fus_dtype dtype)
     return (fus_range){lowest, lowest + levels - 1};
 }
 
-static fus_status scan(void *job, void *result, fus_error *error)
+static fus_status scan_for_range(void *job, void *result, fus_error *error)
 {
     (void)error;
     const fus_node *node = job;
@@ -30,19 +33,36 @@ static fus_status scan(void *job, void *result, fus_error *error)
     return FUS_OK;
 }
 
-static fus_range range_of_const(const fus_graph *graph, fus_node node)
+static fus_status scan_for_finite(void *job, void *result, fus_error *error)
 {
-    fus_range range = range_of_dtype(node.dtype);
-    if (fus_elements(&node.shape) == 0 ||
-        (node.dtype != FUS_I8 && node.dtype != FUS_U8 && node.dtype != FUS_I32))
-        return range;
-    const void *found = &range;
+    (void)error;
+    const fus_node *node = job;
+    bool is_finite = true;
+    for (int64_t i = fus_elements(&node->shape); i-- > 0;)
+        is_finite &= isfinite(((const float *)node->data)[i]) != 0;
+    *(bool *)result = is_finite;
+    return FUS_OK;
+}
+
+/* Leaves `fact` as it is if there is no memory to remember it. */
+static void learn(const fus_graph *graph, fus_node node, fus_store_filler *scan, void *fact,
+                  size_t size)
+{
+    const void *found;
     if (fus_elements(&node.shape) < SHORTEST_REMEMBERED)
-        (void)scan(&node, &range, NULL);
-    else if (fus_lease(graph->leases, fus_hash_extend(node.hash, "range", sizeof "range"),
-                       sizeof range, scan, &node, &found, graph->error) != FUS_OK)
-        return range;
-    return *(const fus_range *)found;
+        (void)scan(&node, fact, NULL);
+    else if (fus_lease(graph->leases, fus_hash_extend(node.hash, "scan", sizeof "scan"), size, scan,
+                       &node, &found, graph->error) == FUS_OK)
+        memcpy(fact, found, size);
+}
+
+static fus_range range_of_const(const fus_graph *graph, const fus_node *node)
+{
+    fus_range range = range_of_dtype(node->dtype);
+    if (fus_elements(&node->shape) > 0 &&
+        (node->dtype == FUS_I8 || node->dtype == FUS_U8 || node->dtype == FUS_I32))
+        learn(graph, *node, scan_for_range, &range, sizeof range);
+    return range;
 }
 
 static fus_range look(const fus_graph *graph, fus_ref x, int depth)
@@ -50,7 +70,7 @@ static fus_range look(const fus_graph *graph, fus_ref x, int depth)
     const fus_node *node = fus_at(graph, x);
     const fus_range whole = range_of_dtype(node->dtype);
     if (node->op == FUS_OP_CONST)
-        return range_of_const(graph, *node);
+        return range_of_const(graph, node);
     bool is_followed = node->op == FUS_OP_ADD || node->op == FUS_OP_SUB ||
                        node->op == FUS_OP_VIEW || node->op == FUS_OP_CAST;
     if (!is_followed || depth == DEEPEST_LOOK || whole.highest == anything.highest)
@@ -73,4 +93,13 @@ static fus_range look(const fus_graph *graph, fus_ref x, int depth)
 fus_range fus_range_of(const fus_graph *graph, fus_ref x)
 {
     return look(graph, x, 0);
+}
+
+bool fus_is_known_finite(const fus_graph *graph, fus_ref x)
+{
+    const fus_node *node = fus_at(graph, x);
+    bool is_finite = false;
+    if (node->op == FUS_OP_CONST && node->dtype == FUS_F32)
+        learn(graph, *node, scan_for_finite, &is_finite, sizeof is_finite);
+    return is_finite;
 }

@@ -101,6 +101,15 @@ def test_a_transposed_convolution_is_one_of_its_phases(sizes, extents, geometry,
     assert "scatter" not in cli("explain", path).stdout
 
 
+@pytest.mark.parametrize(("size", "extra"), [(4, 0), (2, 1)])
+def test_an_infinite_weight_reaches_only_its_own_transposed_outputs(size, extra):
+    x, w = np.ones((1, 2, 20, 20), F32), np.ones((2, 200, size, size), F32)
+    w[0, 0, 0, 0] = np.inf
+    node = helper.make_node("ConvTranspose", "xw", "y", strides=[2, 2], output_padding=[extra] * 2)
+    model = model_of([node], {"x": x}, {"w": w})
+    assert_agrees_with_runtime(model, {"x": x}, rtol=0, atol=0)
+
+
 def test_an_infinity_stays_in_its_group():
     x, w = np.ones((1, 32, 6, 6), F32), np.ones((32, 2, 3, 3), F32)
     x[0, 5, 3, 3] = np.inf

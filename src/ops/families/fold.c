@@ -1,4 +1,5 @@
 /* The adjoints of sliding a window: windows are added back into the image that they came from. */
+#include "ir/range.h"
 #include "ops/composite.h"
 #include "ops/convolve.h"
 
@@ -72,10 +73,13 @@ static fus_ref fold_products(fus_graph *graph, fus_ref x, fus_ref filter, int64_
     return fold(graph, fus_matmul(graph, fus_swap_axes(graph, filter, 1, 2), x), window, image);
 }
 
-/* All phases must have as many taps, and the border that they add must be a small part. */
-static bool suits_phases(const fus_window *window, const fus_shape *x)
+/* All phases must have as many taps. The zeros that they put around the image must be a small part
+ * of it, and must not meet an infinite weight. */
+static bool suits_phases(const fus_graph *graph, const fus_window *window, const fus_shape *x,
+                         fus_ref filter)
 {
     double growth = 1;
+    bool pads = false;
     for (int a = 0; a < window->rank; a++) {
         const fus_slide *slide = &window->axes[a];
         if (slide->dilation != 1 || slide->size % slide->stride != 0)
@@ -83,8 +87,9 @@ static bool suits_phases(const fus_window *window, const fus_shape *x)
         const int64_t cut = slide->before / slide->stride + slide->after / slide->stride;
         const int64_t border = slide->size / slide->stride - 1 - cut;
         growth *= 1 + (double)fus_max(border, 0) / (double)x->dims[2 + a];
+        pads |= slide->size > slide->stride || slide->after < 0;
     }
-    return growth < 1.25;
+    return growth < 1.25 && (!pads || fus_is_known_finite(graph, filter));
 }
 
 /* Outputs that are a stride apart are a phase, and take the same taps. An ordinary convolution
@@ -138,7 +143,7 @@ static fus_ref lower_conv_transpose(fus_graph *graph, fus_lowering *node)
     if (fus_failed(graph))
         return FUS_NO_REF;
 
-    fus_ref y = groups == 1 && suits_phases(&window, &input)
+    fus_ref y = groups == 1 && suits_phases(graph, &window, &input, filter)
                     ? convolve_phases(graph, x, filter, &window, &image)
                     : fold_products(graph, x, filter, groups, &window, &image);
     if (!fus_has_operand(node, 2) || !fus_expect_shape(node, 2, &(fus_shape){1, {image.dims[1]}}))
