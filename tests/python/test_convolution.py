@@ -77,7 +77,8 @@ def test_narrow_groups_take_a_lane_each(groups, members, outputs, sizes, dilatio
     assert_agrees_with_runtime(model, inputs, rtol=0, atol=0)
     (path := tmp_path / "model.onnx").write_bytes(model.SerializeToString())
     report = cli("explain", path, "--source").stdout
-    assert "lanewise" in report and re.search(r"multiply lanes.*, to scratch \+ \d+ \*/", report)
+    assert "lanewise" in report
+    assert re.search(r"multiply lanes.*, to scratch \+ \d+ \*/", report)
     assert cli("check", path).returncode == 0
 
 
