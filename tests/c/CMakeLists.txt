@@ -38,8 +38,8 @@ target_link_libraries(test_reference_rounding PRIVATE mpfr)
 target_sources(test_out_of_memory PRIVATE ${PROJECT_SOURCE_DIR}/src/base/arena.c)
 target_compile_definitions(test_out_of_memory PRIVATE FUS_ARENA_BLOCK_BYTES=0)
 target_compile_options(test_out_of_memory PRIVATE -Wno-type-limits)
-target_link_options(test_out_of_memory PRIVATE
-                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=strdup,--wrap=tsearch)
+target_link_options(test_out_of_memory PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc
+                    LINKER:--wrap=aligned_alloc,--wrap=strdup,--wrap=tsearch)
 
 add_subdirectory(cuda)
 add_subdirectory(vectors)

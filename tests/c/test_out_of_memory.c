@@ -30,6 +30,8 @@ static bool may_allocate(void)
 
 FAILING(void *, malloc, (size_t size), (size))
 FAILING(void *, calloc, (size_t count, size_t size), (count, size))
+FAILING(void *, realloc, (void *old, size_t size), (old, size))
+FAILING(void *, aligned_alloc, (size_t alignment, size_t size), (alignment, size))
 FAILING(char *, strdup, (const char *text), (text))
 FAILING(void *, tsearch, (const void *key, void **tree, __compar_fn_t order), (key, tree, order))
 
@@ -71,6 +73,20 @@ static fus_status build_product(void)
     fus_builder_node(builder, "Gather", NAMES("all", "at"), NAMES("w"));
     fus_builder_ints(builder, "axis", &(int64_t){0}, 1);
     fus_builder_node(builder, "MatMul", NAMES("x", "w"), NAMES("y"));
+    fus_builder_output(builder, "y");
+    return fus_builder_finish(builder, NULL, &model, &error);
+}
+
+/* The data decides a shape, so an earlier stage runs. */
+static fus_status build_stages(void)
+{
+    fus_builder *builder;
+    FUS_TRY(fus_builder_new(18, &builder, &error));
+    fus_builder_input(builder, &(fus_port){"x", FUS_F32, 1, {2}, {NULL}, 0});
+    fus_builder_node(builder, "NonZero", NAMES("x"), NAMES("places"));
+    fus_builder_node(builder, "Shape", NAMES("places"), NAMES("shape"));
+    fus_builder_node(builder, "ReduceSum", NAMES("x"), NAMES("sum"));
+    fus_builder_node(builder, "Expand", NAMES("sum", "shape"), NAMES("y"));
     fus_builder_output(builder, "y");
     return fus_builder_finish(builder, NULL, &model, &error);
 }
@@ -137,6 +153,12 @@ static void in_a_built_model(void **state)
     expect_model_survives(build_product);
 }
 
+static void in_a_model_with_stages(void **state)
+{
+    (void)state;
+    expect_model_survives(build_stages);
+}
+
 static void in_an_mlir_model(void **state)
 {
     (void)state;
@@ -179,9 +201,8 @@ static void while_compiling(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(in_a_built_model),
-        cmocka_unit_test(in_an_mlir_model),
-        cmocka_unit_test(in_an_onnx_model),
+        cmocka_unit_test(in_a_built_model), cmocka_unit_test(in_a_model_with_stages),
+        cmocka_unit_test(in_an_mlir_model), cmocka_unit_test(in_an_onnx_model),
         test_in_directory(while_compiling),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
