@@ -20,6 +20,10 @@ file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/fusile/*.h)
 list(FILTER headers EXCLUDE REGEX "/moe\\.h$")
 add_test(NAME exports COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh $<TARGET_FILE:fusile> ${headers})
 
+if(NOT FUSILE_SANITIZE)
+  add_test(NAME size COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/size.sh $<TARGET_FILE:fusile>)
+endif()
+
 add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install.sh ${PROJECT_BINARY_DIR}
                               ${PROJECT_SOURCE_DIR})
 get_directory_property(link_options LINK_OPTIONS)
