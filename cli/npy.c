@@ -126,7 +126,8 @@ static fus_status parse_shape(fus_arena *arena, const char **text, header *out, 
         *text = end + (*end == 'L'); /* As Python 2 wrote it. */
     }
     if (!fus_shape_is_valid(&shape))
-        return fus_fail(error, FUS_INVALID, "shape %s is too large", fus_shape_text(arena, &shape));
+        return fus_fail(error, FUS_INVALID, "shape %s is too large: the limit is 2^56 elements",
+                        fus_shape_text(arena, &shape));
     out->shape = shape;
     return FUS_OK;
 }

@@ -97,7 +97,8 @@ static fus_status shape_of(sizing *self, const fus_port *port, int64_t otherwise
                             port->name, list_names(self, true));
     }
     if (!fus_shape_is_valid(shape))
-        return fus_fail(error, FUS_INVALID, "input '%s': shape %s is too large", port->name,
+        return fus_fail(error, FUS_INVALID,
+                        "input '%s': shape %s is too large: the limit is 2^56 elements", port->name,
                         fus_shape_text(self->arena, shape));
     return FUS_OK;
 }

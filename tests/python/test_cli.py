@@ -104,7 +104,7 @@ def test_names_and_paths_may_hold_equals_signs(cli):
         ("run add.onnx --dim rows", 2, "expected NAME=N"),
         ("run add.onnx --dim rows=-1", 2, "'-1' is not a whole number from 0 up"),
         ("run add.onnx --dim rows=99999999999999999999", 2, "is too large"),
-        ("run add.onnx --dim rows=4611686018427387904", 2, "is too large"),
+        ("run add.onnx --dim rows=4611686018427387904", 2, "the limit is 2^56 elements"),
         ("run add.onnx --dim rows=2 --input a=a.npy", 2, "'rows' 2, but in input 'a' it is 4"),
         ("run add.onnx --input a.npy", 2, "expected NAME=FILE"),
         ("run add.onnx --input c=a.npy", 2, "unknown input 'c'; the model takes 'a', 'b'"),

@@ -40,6 +40,11 @@ def doubling_onnx_functions():
     return parser.parse_model(text + functions).SerializeToString()
 
 
+def one_node(inputs, node):
+    text = f'<ir_version: 10, opset_import: ["" : 21]> main ({inputs}) => (y) {{ y = {node} }}'
+    return parser.parse_model(text).SerializeToString()
+
+
 def function(name, body):
     return f"func.func @{name}(%x: f32) -> f32 {{\n{body}\nreturn %x : f32 }}\n".encode()
 
@@ -58,11 +63,19 @@ CASES = {
     ),
     "past the limit of 1000000 nodes": doubling_onnx_functions,
     "nest deeper than the limit of 64": lambda: onnx_with(branches_within_branches(200)),
+    "16385 steps, expected 1 to 16384": lambda: one_node(
+        "float[16385, 1, 1] x, float[1, 1, 1] w", "RNN<hidden_size = 1>(x, w, w)"
+    ),
+    "the limit is 1024": lambda: one_node("float[2, 1025] x", "Unique<axis = 0>(x)"),
     "the file has more than 200000 operators": lambda: function(
         "f", "arith.negf %x : f32\n" * 2 * 10**6
     ),
     "there are more than 200000 operators": doubling_mlir_functions,
     "nests more than 100 deep": lambda: b"module {" * 10**6,
+    "more than 1000 attributes": lambda: function(
+        "f", f"arith.negf %x {{{', '.join(f'a{i}' for i in range(1001))}}} : f32"
+    ),
+    "more than 1000 terms": lambda: b"#map = affine_map<(d) -> (d" + b" + d" * 10**6 + b")>",
 }
 
 

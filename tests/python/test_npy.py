@@ -84,7 +84,7 @@ BAD_FILES = [
     (with_header("{'descr': '<f4"), 2, "expected a dtype"),
     (with_header(HEADER % "(-1,)"), 2, 'expected an extent at "-1,)}"'),
     (with_header(HEADER % "(1 2)"), 2, "expected an extent"),
-    (with_header(HEADER % "(4294967296, 4294967296)"), 2, "is too large"),
+    (with_header(HEADER % "(4294967296, 4294967296)"), 2, "the limit is 2^56 elements"),
     (with_header(HEADER % f"({10**30},)"), 2, "is too large"),
     (with_header(HEADER % f"({10**15},)"), 2, "is cut short"),
     (saved(np.ones((1,) * 13)), 3, "rank is over the limit of 12"),
