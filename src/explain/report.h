@@ -49,7 +49,7 @@ void fus_report_as_html(const fus_report *report, fus_writer *writer);
 
 /* Phrases that the formats share. They live in the arena. */
 
-/* The name of an input or output, "weight N", or else "bN". */
+/* The name of an input or output, "constantN", or else "bN". */
 const char *fus_buffer_name(const fus_report *report, uint32_t buffer, fus_arena *arena);
 
 typedef FUS_LIST(uint32_t) fus_numbers;
