@@ -30,15 +30,16 @@ uint32_t fus_next_character(const char **text)
 const char *fus_printable(fus_arena *arena, const char *text, const char *kept)
 {
     fus_writer writer = {.arena = arena};
+    const char *unwritten = text;
     while (*text) {
         const char *start = text;
-        uint32_t character = fus_next_character(&text);
-        if (fus_is_shown(character) || strchr(kept, *start))
-            fus_write(&writer, "%.*s", (int)(text - start), start);
-        else
-            for (; start < text; start++)
-                fus_write(&writer, "\\x%02x", (unsigned char)*start);
+        if (fus_is_shown(fus_next_character(&text)) || strchr(kept, *start))
+            continue;
+        fus_write(&writer, "%.*s", (int)(start - unwritten), unwritten);
+        for (unwritten = start; unwritten < text; unwritten++)
+            fus_write(&writer, "\\x%02x", (unsigned char)*unwritten);
     }
+    fus_write(&writer, "%s", unwritten);
     return fus_text(&writer);
 }
 
