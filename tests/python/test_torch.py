@@ -299,7 +299,7 @@ def test_threads_follow_pytorch_unless_an_option_says_otherwise(models_built, re
         following(torch.ones(3))
     compiled(lambda x: x + 1, options={"threads": 3, "strict": True})(torch.ones(3))
     seen = [settings for _, _, settings in models_built]
-    assert seen == [{b"threads": b"1"}, {b"threads": b"2"}, {b"threads": b"3", b"strict": b"1"}]
+    assert seen == [{b"threads": b"1"}, {b"threads": b"2"}, {b"threads": b"3", b"strict": b"True"}]
 
 
 PADDING = torch.tensor([[False, False, True], [False, True, True]])
