@@ -232,9 +232,10 @@ static void price_product(pricer *p)
                            p->machine->multiply_time;
     if (step->op == FUS_OP_DOT_U8_I7 || step->op == FUS_OP_DOT_LOW_U8) /* Two multiplications. */
         busy[FUS_ARITHMETIC] *= 2;
-    if (fus_rows_collide(step->slots.items[0].row, step->dtype))
+    const fus_slot *left = &step->slots.items[0];
+    if (fus_rows_collide(left->row, step->dtype) || fus_rows_collide(left->column, step->dtype))
         busy[FUS_ARITHMETIC] *= COLLISION_SLOWDOWN;
-    if (step->dtype != FUS_F64 && is_copied_in_bands(&step->slots.items[0]))
+    if (step->dtype != FUS_F64 && is_copied_in_bands(left))
         busy[FUS_OVERHEAD] += transpose_time(p, step->rows, step->depth, p->work->rows);
 }
 
@@ -265,8 +266,12 @@ fus_cost fus_price_core(const fus_tiling *tiling, const fus_step *step, const fu
     case FUS_STEP_FILL:
         busy[FUS_STORES] = work->points * SCALAR_MOVE * machine->scalar_time;
         break;
+    case FUS_STEP_PACK:
     case FUS_STEP_TRANSPOSE:
-        busy[FUS_ARITHMETIC] = transpose_time(&p, step->rows, step->columns, work->points);
+        if (fus_step_transposes(step))
+            busy[FUS_ARITHMETIC] = transpose_time(&p, step->rows, step->columns, work->points);
+        else
+            busy[FUS_STORES] = work->vectors * machine->store_time;
         break;
     case FUS_STEP_REDUCE_ROWS:
         price_row_reduction(&p);

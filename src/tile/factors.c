@@ -70,6 +70,17 @@ bool fus_has_whole_vectors(const fus_tiling *tiling, fus_axes columns)
            tiles_start_at_multiples(tiling, columns, tiling->unit.lanes);
 }
 
+/* Panels are read in one stream, which rows of scratch are not. */
+static fus_slot pack_tile(fus_stager *stager, fus_stage *stage, const fus_statement *load)
+{
+    const fus_slot panels = fus_panels_slot(stager->tiling, stage->layout);
+    fus_step *step = fus_add_routine(stager, &stage->before, FUS_STEP_PACK, stage->layout.span,
+                                     (fus_slot[]){fus_buffer_slot(load), panels, {0}});
+    step->rows = stage->layout.middle;
+    step->columns = stage->layout.inner;
+    return panels;
+}
+
 fus_slot fus_column_factor(fus_stager *stager, fus_stage *stage, uint32_t value, fus_axes rows,
                            fus_axes columns)
 {
@@ -101,5 +112,11 @@ fus_slot fus_column_factor(fus_stager *stager, fus_stage *stage, uint32_t value,
     bool is_read_in_place = fus_is_contiguous_load(space, load, columns) &&
                             fus_tile_points(tiling, rows) <= 2 * (int64_t)tiling->unit.block_rows &&
                             fus_has_whole_vectors(tiling, columns);
-    return is_read_in_place ? fus_buffer_slot(load) : fus_stage_value(stager, stage, value);
+    if (is_read_in_place)
+        return fus_buffer_slot(load);
+    bool has_unit_stride = fus_stride_along(at, columns) == 1 || fus_stride_along(at, depth) == 1;
+    if (load->dtype == FUS_F32 && has_unit_stride && depth &&
+        fus_tile_points(tiling, columns) > tiling->unit.panel)
+        return pack_tile(stager, stage, load);
+    return fus_stage_value(stager, stage, value);
 }

@@ -35,6 +35,19 @@ fus_slot fus_scratch_slot(fus_tiling *tiling, fus_dtype dtype, fus_frame layout)
     return slot;
 }
 
+fus_slot fus_panels_slot(fus_tiling *tiling, fus_frame layout)
+{
+    fus_slot slot = {FUS_AT_SCRATCH, FUS_F32, .scratch_offset = tiling->scratch_bytes};
+    fus_affine *at = &slot.access.at;
+    const int64_t panel = tiling->unit.panel, depth = fus_tile_points(tiling, layout.middle);
+    lay_out(tiling, layout.middle, panel, at);
+    const int64_t matrix = fus_round_up(lay_out(tiling, layout.inner, depth, at), depth * panel);
+    const fus_axes batch = layout.span & ~(layout.inner | layout.middle);
+    tiling->scratch_bytes +=
+        fus_round_up(lay_out(tiling, batch, matrix, at) * (int64_t)sizeof(float), LINE_BYTES);
+    return slot;
+}
+
 bool fus_walks_as_one(const fus_shape *space, const fus_affine *at, fus_axes axes)
 {
     int64_t expected = fus_stride_along(at, axes);

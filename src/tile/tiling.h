@@ -62,6 +62,7 @@ typedef struct {
     X(FILL,           "fill")           \
     X(TRANSPOSE,      "transpose")      \
     X(REDUCE_ROWS,    "reduce rows")    \
+    X(PACK,           "pack")           \
     X(MULTIPLY,       "multiply")       \
     X(MULTIPLY_LANES, "multiply lanes") \
     X(SORT,           "sort")           \
@@ -128,6 +129,12 @@ void fus_arrange_steps(fus_tiling *tiling, fus_arena *arena);
 static inline fus_axes fus_step_axes(const fus_step *step)
 {
     return step->rows | step->columns | step->depth | step->outer;
+}
+
+static inline bool fus_step_transposes(const fus_step *step)
+{
+    return step->kind == FUS_STEP_TRANSPOSE ||
+           (step->kind == FUS_STEP_PACK && step->slots.items[0].column != 1);
 }
 
 static inline fus_axes fus_parallel_axes(const fus_kernel *kernel)

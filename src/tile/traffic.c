@@ -113,7 +113,7 @@ static int next_tile_axis(const pricer *p)
  * follow. */
 static bool is_walked_in_strips(const pricer *p)
 {
-    return p->step->kind == FUS_STEP_TRANSPOSE &&
+    return fus_step_transposes(p->step) &&
            fmin(p->work->points / p->work->rows, p->work->rows / p->work->calls) < 2 * SQUARE_LINES;
 }
 
@@ -146,7 +146,7 @@ static double early_share(const pricer *p, const fus_slot *slot)
     double continued = band > tile.bytes ? 1 - tile.bytes / band : 0;
     double starts = tile.count * (1 - fmin(1, FOLLOWED_STREAMS / tile.count) * continued);
     bool looks_ahead =
-        slot->lanes == FUS_AHEAD || (p->step->kind == FUS_STEP_TRANSPOSE && !slot->is_written);
+        slot->lanes == FUS_AHEAD || (fus_step_transposes(p->step) && !slot->is_written);
     return starts * early_bytes(p, tile.bytes) * (looks_ahead ? p->machine->prefetched_start : 1) /
            (size * (double)fus_tile_points(tiling, fus_strided_axes(&slot->access.at)));
 }
@@ -297,7 +297,7 @@ static void price_rereads(pricer *p, const fus_slot *slot)
 static void price_crossing(pricer *p, const fus_slot *slot)
 {
     const fus_step *step = p->step;
-    bool is_transposed = step->kind == FUS_STEP_TRANSPOSE;
+    bool is_transposed = fus_step_transposes(step);
     int64_t stride = llabs(is_transposed && slot->is_written ? slot->row : slot->column) *
                      (int64_t)fus_dtype_size(slot->dtype);
     if ((!is_transposed && step->kind != FUS_STEP_MAP) || stride < FUS_LINE_BYTES)

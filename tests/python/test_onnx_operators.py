@@ -77,6 +77,17 @@ def test_matmul(left, right):
     assert_allclose(run_node("MatMul", a, b), a @ b, atol=1e-5, strict=True)
 
 
+def test_a_factor_that_is_an_input_is_packed_from_any_layout(isa):
+    rng = np.random.default_rng(0)
+    a, b = (np.float32(rng.integers(-9, 10, shape)) for shape in [(2, 19, 801), (2, 801, 70)])
+    model = fusile.load(single_node("MatMul", a, b)[0].SerializeToString(), isa=isa)
+    turned = b.mT.copy().mT
+    repeated = [np.broadcast_to(part, b.shape) for part in (b[:1], b[:, :1], turned[..., :1])]
+    for factor in b, turned, b[:, ::-1], turned[..., ::-1], *repeated:
+        (found,) = model.run({"x0": a, "x1": factor}).values()
+        assert_array_equal(found, a @ factor, strict=True)
+
+
 @pytest.mark.parametrize(
     ("equation", "shapes"),
     [
