@@ -178,6 +178,49 @@ static void bits_do_not_depend_on_tiling_or_packing(void **state)
     }
 }
 
+static float *fenced_fractions(int slot, int64_t count)
+{
+    float *data = fenced(slot, count * sizeof(float), false);
+    for (int64_t i = 0; i < count; i++)
+        data[i] = (float)exact_operand(FUS_OP_ADD, FUS_F32) / 7;
+    return data;
+}
+
+static void check_lanes(const fus_isa *isa, int64_t rows, int64_t lanes)
+{
+    enum { STRETCH = 21, DEPTH = 7 * STRETCH, SPAN = STRETCH + 3, MOST_LANES = 16 };
+    const int64_t padded = fus_round_up(lanes, isa->lanes);
+    const int64_t last_term = (DEPTH / STRETCH - 1) * SPAN + STRETCH - 1;
+    float *a = fenced_fractions(A, (rows + last_term) * lanes);
+    float *b = fenced_fractions(B, DEPTH * lanes), *c = fenced_fractions(C, rows * padded);
+    const fus_operand operands[] = {{a, .row = lanes, .column = lanes},
+                                    {b, .row = lanes, .column = 1},
+                                    {c, .row = padded, .column = 1},
+                                    {.limit = STRETCH, .stride = SPAN * lanes}};
+    isa->multiply_lanes(&(fus_tile){rows, lanes, DEPTH, true, operands, .operand_count = 4});
+    for (int64_t m = 0; m < rows; m++) {
+        for (int64_t n = 0; n < lanes; n++) {
+            float left[DEPTH], right[DEPTH][MOST_LANES] = {{0}}, sums[MOST_LANES];
+            for (int64_t k = 0; k < DEPTH; k++) {
+                left[k] = a[(m + k / STRETCH * SPAN + k % STRETCH) * lanes + n];
+                right[k][0] = b[k * lanes + n];
+            }
+            const fus_operand alone[] = {
+                {left, .column = 1}, {right, .row = MOST_LANES, .column = 1}, {sums, .column = 1}};
+            isa->contraction(FUS_F32)->multiply(
+                &(fus_tile){1, 1, DEPTH, true, alone, .operand_count = 3});
+            expect_number(c[m * padded + n], sums[0]);
+        }
+    }
+}
+
+static void a_product_in_each_lane_gives_the_same_bits(void **state)
+{
+    const fus_isa *isa = *state;
+    for (int64_t lanes = 1; lanes <= 3 * isa->lanes + 1; lanes++)
+        check_lanes(isa, 1 + lanes % 9, lanes);
+}
+
 /* Equal terms all round the same way, so their errors add up instead of cancelling. */
 static void equal_terms_stay_within_the_bound(void **state)
 {
@@ -292,6 +335,7 @@ int main(void)
         cmocka_unit_test(strides_may_be_zero_or_negative),
         cmocka_unit_test(packing_takes_any_strides_and_pads_with_zeros),
         cmocka_unit_test(bits_do_not_depend_on_tiling_or_packing),
+        cmocka_unit_test(a_product_in_each_lane_gives_the_same_bits),
         cmocka_unit_test(equal_terms_stay_within_the_bound),
         cmocka_unit_test(every_block_of_words_is_exact),
         cmocka_unit_test(high_bytes_do_not_saturate_whether_rare_or_common),
