@@ -14,7 +14,8 @@ static char *map_between_fences(size_t usable)
 {
     char *all = mmap(NULL, usable + 2 * FENCE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_ptr_not_equal(all, MAP_FAILED);
-    assert_int_equal(mprotect(all + FENCE_BYTES, usable, PROT_READ | PROT_WRITE), 0);
+    if (usable > 0) /* QEMU refuses an empty range. */
+        assert_int_equal(mprotect(all + FENCE_BYTES, usable, PROT_READ | PROT_WRITE), 0);
     return all + FENCE_BYTES;
 }
 
