@@ -170,8 +170,7 @@ FUS_TEMPLATE void fus_sum_runs(fus_terms kind, const fus_block *block, int rows,
 FUS_LARGE_TEMPLATE void fus_multiply_block(fus_terms kind, const fus_block *block, int rows,
                                            int vectors)
 {
-    bool is_common =
-        kind == FUS_FLOATS && rows >= FUS_BLOCK_ROWS - 1 && vectors == FUS_PANEL_VECTORS;
+    bool is_common = rows >= FUS_BLOCK_ROWS - 1 && vectors == FUS_PANEL_VECTORS;
     if (is_common && block->a_column == 1 && block->b_row == FUS_PANEL)
         fus_sum_runs(kind, block, rows, vectors, true);
     else

@@ -70,10 +70,10 @@ FUS_TEMPLATE fus_f32v fus_add_narrow_terms(fus_terms kind, fus_f32v sum, fus_f32
         __asm__("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
                 : "+v"(sum), "=&v"(product)
                 : "v"(left), "v"(right));
-    if (kind == FUS_SMALL_QUADS) /* With the ones in a register, the block would be one short. */
+    if (kind == FUS_SMALL_QUADS) /* The ones displace a sum, which costs less than loading them. */
         __asm__("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
                 : "+v"(sum), "=&v"(product)
-                : "v"(left), "v"(right), "m"(ones));
+                : "v"(left), "v"(right), "v"(ones));
 #ifdef FUS_NATIVE_AVX512
     if (kind == FUS_PAIRS_BY_VNNI)
         __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(left), "v"(right));
