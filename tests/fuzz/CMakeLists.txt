@@ -9,7 +9,7 @@ function(add_fuzzer name)
   add_executable(${name} watch.c ${ARGN})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/cli)
   target_link_libraries(${name} PRIVATE fusile_core)
-  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer LINKER:--wrap=fus_plan_run)
 endfunction()
 
 add_fuzzer(fuzz_mlir mlir.c plan.c)

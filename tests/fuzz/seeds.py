@@ -87,6 +87,12 @@ def save_a_node_of_each_operator():
             save("onnx", model.SerializeToString())
 
 
+def save_a_stage_that_takes_long():
+    model, _ = single_node("NonZero", np.ones((1, 8), np.float32))
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 2**33
+    save("onnx", model.SerializeToString())
+
+
 def save_arrays():
     dtypes = ["?", "i1", ">u2", "<f2", "<i4", ">f8", ">c8", "V1", "V2", fusile.hifloat8]
     for dtype, shape, order, version in itertools.product(
@@ -99,5 +105,6 @@ def save_arrays():
 
 if __name__ == "__main__":
     save_arrays()
+    save_a_stage_that_takes_long()
     save_a_node_of_each_operator()
     save_what_tests_load()

@@ -1,5 +1,8 @@
 #include "fuzz.h"
 
+#include "runtime/plan.h"
+#include "target/cpu/compile.h"
+
 #include <sanitizer/asan_interface.h>
 #include <signal.h>
 #include <stdio.h>
@@ -12,6 +15,20 @@ enum { LONGEST_SECONDS = 20 };
 const char *__asan_default_options(void)
 {
     return "allocator_may_return_null=1:max_allocation_size_mb=64:quarantine_size_mb=32";
+}
+
+/* It may also ask for any amount of work to find a shape. That is refused likewise. */
+__typeof__(fus_plan_run) __real_fus_plan_run, __wrap_fus_plan_run;
+
+fus_status __wrap_fus_plan_run(const fus_plan *plan, const void *const *inputs,
+                               void *const *outputs, fus_workspace *workspace, fus_error *error)
+{
+    double seconds = 0;
+    for (uint32_t k = 0; k < plan->executable->fusion.kernels.count; k++)
+        seconds += plan->executable->launches[k].cost.time / 1e9;
+    if (seconds > 1)
+        return fus_fail(error, FUS_UNSUPPORTED, "a stage would take %.0f s", seconds);
+    return __real_fus_plan_run(plan, inputs, outputs, workspace, error);
 }
 
 static void give_up(int number)
