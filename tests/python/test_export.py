@@ -70,6 +70,7 @@ def every_kind_of_step():
     constants = {
         "w": noise(64, 64),
         "filter": noise(32, 32, 3, 3),
+        "narrow": noise(32, 2, 3, 3),
         "int8s": (noise(70, 33) * 30).astype(np.int8),
         "lowest": np.int8(-128),
         "k": np.int64([5]),
@@ -83,6 +84,7 @@ def every_kind_of_step():
         node("Softmax", ["scores"], "odds"),
         node("MatMul", ["odds", "x"], "attended"),
         node("Conv", ["image", "filter"], "features", pads=[1] * 4),
+        node("Conv", ["image", "narrow"], "grouped", group=16),
         node("MatMulInteger", ["bytes", "int8s"], "sums"),
         node("MatMulInteger", ["bytes", "int8s", "lowest"], "low"),
         helper.make_node("TopK", ["q", "k"], ["best", "where"]),
@@ -91,7 +93,7 @@ def every_kind_of_step():
         node("Size", ["x"], "size"),
     ]
     outputs = ["attended", "keys", "features", "sums", "where", "../<script>", "less", "size"]
-    return model_of(nodes, inputs, constants, [*outputs, "low"]), inputs
+    return model_of(nodes, inputs, constants, [*outputs, "low", "grouped"]), inputs
 
 
 def test_every_kind_of_step_gives_the_same_bits(export):
