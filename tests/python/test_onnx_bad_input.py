@@ -178,6 +178,7 @@ def folder(tmp_path):
         ({}, "has no location"),
         ({"location": "gone.bin"}, 'external file "gone.bin": No such file'),
         ({"location": "../model2/w.bin"}, "outside the model's folder"),
+        ({"location": "sub/../model2/w.bin"}, "outside the model's folder"),
         ({"location": "/w.bin"}, "outside the model's folder"),
         ({"location": "link.bin"}, "outside the model's folder"),
         ({"location": "sub/w.bin"}, "outside the model's folder"),
@@ -195,6 +196,12 @@ def test_wrong_external_data(folder, entries, text):
 def test_external_data_needs_the_path(folder):
     path = save_with_external_weight(folder / "m.onnx", location="w.bin", offset=3)
     assert "must be loaded by its path" in refusal(path.read_bytes())
+    np.testing.assert_array_equal(fusile.load(path).run({"x": X})["y"], 2 * X)
+
+
+def test_external_data_is_judged_by_where_its_location_leads(folder):
+    (folder / "shards").mkdir()
+    path = save_with_external_weight(folder / "m.onnx", location="shards/../w.bin", offset=3)
     np.testing.assert_array_equal(fusile.load(path).run({"x": X})["y"], 2 * X)
 
 

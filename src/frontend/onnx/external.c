@@ -68,12 +68,12 @@ static fus_status resolve(fus_arena *arena, const char *model_path, fus_extent *
         return fus_fail(error, FUS_INVALID,
                         "its data is in the file \"%s\", so the model must be loaded by its path",
                         name);
-    bool is_outside = name[0] == '/' || strstr(fus_format(arena, "/%s/", name), "/../");
+    const bool is_absolute = name[0] == '/';
     char real_path[PATH_MAX];
     const char *joined = fus_format(arena, "%s/%s", folder_of(arena, model_path), name);
-    if (!is_outside && !realpath(joined, real_path))
+    if (!is_absolute && !realpath(joined, real_path))
         return fus_fail(error, FUS_INVALID, "external file \"%s\": %s", name, strerror(errno));
-    if (is_outside || !lies_with_model(arena, real_path, model_path))
+    if (is_absolute || !lies_with_model(arena, real_path, model_path))
         return fus_fail(error, FUS_INVALID, "external file \"%s\" is outside the model's folder",
                         name);
     extent->path = fus_format(arena, "%s", real_path);
