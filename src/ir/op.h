@@ -110,7 +110,7 @@ typedef enum {
  * stands for that of two i16, and these for the rest. Integers are exact. In DOT_U8_I7, no part on
  * the right is beyond FUS_LARGEST_I7 either way, so that two products add up within 16 bits. In
  * DOT_LOW_U8, any values are allowed, but it is quick only if few on the left are above 127. In
- * DOT_BF16, the words pass for f32, and subnormal parts and sums count as zero. */
+ * DOT_BF16, the words pass for f32. */
 #define FUS_DOT_OPS(X) /* id, name, parts, their dtype on the left, and on the right */ \
     X(DOT_U8_I7,  dot_u8_i7,  4, FUS_U8,   FUS_I8) \
     X(DOT_LOW_U8, dot_low_u8, 4, FUS_U8,   FUS_I8) \

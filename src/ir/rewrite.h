@@ -8,8 +8,7 @@
 #define FUS_REWRITES(X) /* id, name */ \
     X(FOLDED_BATCH_NORM,   "batch norm folded into weights") \
     X(INTEGER_CONTRACTION, "dequantised operands multiplied as integers") \
-    X(WINOGRAD,            "Winograd convolution") \
-    X(BF16_DOT_PRODUCTS,   "bf16 dot-product instructions")
+    X(WINOGRAD,            "Winograd convolution")
 /* clang-format on */
 
 #define FUS_AS_REWRITE(id, name) FUS_REWRITE_##id,

@@ -3,7 +3,6 @@
 #include "base/integer.h"
 #include "ir/build.h"
 #include "ir/range.h"
-#include "ir/rewrite.h"
 
 enum { WORD_BITS = 32, DEEPEST_LOOK = 8 };
 
@@ -157,8 +156,7 @@ fus_words fus_pack_factors(fus_graph *graph, fus_factor data, fus_factor weights
     }
 
     const unwrapped right = unwrap(graph, weights.tensor, 0);
-    if (!graph->multiplier.has_bf16 || !right.narrow.index ||
-        !fus_may_rewrite(graph, FUS_REWRITE_BF16_DOT_PRODUCTS))
+    if (!graph->multiplier.has_bf16 || !right.narrow.index)
         return none;
     return (fus_words){FUS_OP_DOT_BF16, pack_bf16(graph, left.narrow, data.axis),
                        pack_bf16(graph, right.narrow, weights.axis),

@@ -176,15 +176,34 @@ def test_bf16_products_keep_the_bound_on_sums(isa):
     assert np.all(abs(z - convolve(x, w, 1)) <= 2.0**-20 * convolve(abs(x), abs(w), 1))
 
 
-@pytest.mark.parametrize("isa", ["avx512-emulated"], indirect=True)
-def test_bf16_instructions_flush_subnormals_unless_strict(cli, tmp_path, isa):
-    inputs = {"a": np.full((2, 4), 2.0**-130, bfloat16), "b": np.full((4, 2), 2.0**100, bfloat16)}
-    model = model_of([make_node("MatMul", "ab", "y")], inputs)
-    for strict, value, rewrites in (False, 0, 1), (True, 2.0**-28, 0):
-        loaded = fusile.load(model.SerializeToString(), isa=isa, strict=strict)
-        assert_array_equal(loaded.run(inputs)["y"], np.full((2, 2), value, bfloat16))
-        kernel = explained(cli, tmp_path, model, *["--strict"] * strict, isa=isa)[-1]
-        assert kernel["rewrites"] == ["bf16 dot-product instructions"] * rewrites
+def bf16_product(a, b, isa, is_constant=True):
+    inputs, constants = {"a": bfloat16(a)}, {}
+    (constants if is_constant else inputs)["b"] = bfloat16(b)
+    nodes = [make_node("Cast", [name], [name.upper()], to=1) for name in "ab"]
+    model = model_of([*nodes, make_node("MatMul", "AB", "y")], inputs, constants)
+    return fusile.load(model.SerializeToString(), isa=isa).run(inputs)["y"]
 
+
+@pytest.mark.parametrize("is_constant", [False, True])
+@pytest.mark.parametrize(("left", "right"), [(-130, 100), (100, -130), (-67, -67), (-58, -68)])
+def test_bf16_products_keep_subnormal_operands_and_sums(isa, left, right, is_constant):
+    a, b = np.float64(integers((13, 70), np.int8, -3, 3)), integers((70, 150), np.int8, -3, 3)
+    a, b = a * 2.0**left, b * 2.0**right
+    assert_array_equal(bf16_product(a, b, isa, is_constant), a @ b)
+
+
+def test_a_tiny_bf16_operand_changes_no_other_row_or_column(isa):
+    a, b = noise(20, 300), noise(300, 200)
+    clean = bf16_product(a, b, isa)
+    a[7], b[:, 130] = 2.0**-128, 2.0**-128
+    found = bf16_product(a, b, isa)
+    assert np.all(found[7, :130] != 0)
+    assert np.all(found[:7, 130] != 0)
+    found[7], found[:, 130] = clean[7], clean[:, 130]
+    assert_array_equal(found, clean)
+
+
+@pytest.mark.parametrize("isa", ["avx512-emulated"], indirect=True)
+def test_bf16_products_pass_the_check(cli, tmp_path, isa):
     (tmp_path / "m.onnx").write_bytes(widened_products()[0].SerializeToString())
     cli("check", tmp_path / "m.onnx", env={"FUSILE_ISA": isa})

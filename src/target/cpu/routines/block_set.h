@@ -4,10 +4,13 @@
 
 #include "target/cpu/routines/block.h"
 
-/* By their rows and vectors. */
-typedef struct {
-    void (*sized[FUS_BLOCK_ROWS][FUS_PANEL_VECTORS])(const fus_block *);
+typedef struct fus_block_set {
+    void (*sized[FUS_BLOCK_ROWS][FUS_PANEL_VECTORS])(const fus_block *); /* By rows and vectors. */
     void (*lone_row)(const fus_block *);
+
+    /* If set, blocks that give the same bits sooner, but only of factors that both pass a test. */
+    const struct fus_block_set *quicker;
+    bool (*suits_quicker)(const fus_operand *factor, fus_index rows, fus_index columns);
 } fus_block_set;
 
 void FUS_PER_ISA(fus_multiply_by_blocks)(const fus_block_set *blocks, const fus_tile *tile);
@@ -31,12 +34,17 @@ void FUS_PER_ISA(fus_pack_words)(const fus_tile *tile);
 #define FUS_AS_BLOCK_ENTRY(kind, rows, vectors) \
     [rows - 1][vectors - 1] = block_##kind##_##rows##x##vectors,
 
-/* Defines the fus_contraction of_KIND. */
-#define FUS_CONTRACTION(kind, run) \
+/* Defines the fus_block_set blocks_KIND. */
+#define FUS_BLOCK_SET(kind, quicker, suits_quicker) \
     FUS_EACH_BLOCK(FUS_AS_BLOCK, kind) \
     FUS_AS_BLOCK(kind, 1, FUS_LONE_ROW_VECTORS) \
     static const fus_block_set blocks_##kind = {{FUS_EACH_BLOCK(FUS_AS_BLOCK_ENTRY, kind)}, \
-                                                block_##kind##_1xFUS_LONE_ROW_VECTORS}; \
+                                                block_##kind##_1xFUS_LONE_ROW_VECTORS, \
+                                                quicker, suits_quicker};
+
+/* Defines the fus_contraction of_KIND. */
+#define FUS_CONTRACTION(kind, run) \
+    FUS_BLOCK_SET(kind, NULL, NULL) \
     static void multiply_##kind(const fus_tile *tile) \
     { FUS_PER_ISA(fus_multiply_by_blocks)(&blocks_##kind, tile); } \
     static const fus_contraction of_##kind = {multiply_##kind, FUS_PER_ISA(fus_pack_words), \

@@ -66,6 +66,18 @@ static void sweep(const fus_block_set *blocks, fus_block *block, destination res
     }
 }
 
+static bool panels_suit_quicker(const fus_block_set *blocks, const fus_tile *tile, fus_index n,
+                                fus_index columns)
+{
+    for (const fus_index end = n + columns; n < end; n += FUS_PANEL) {
+        fus_operand panel = fus_operand_from(&tile->operands[1], 0, n);
+        panel.column = 1;
+        if (!blocks->suits_quicker(&panel, tile->depth, fus_min(FUS_PANEL, end - n)))
+            return false;
+    }
+    return true;
+}
+
 /* The blocks of rows share the work of prefetching a packed B. With only one there is no time to
  * fill, and the processor's own prefetcher does better. */
 static void multiply_in_place(const fus_block_set *blocks, const fus_tile *tile)
@@ -87,7 +99,12 @@ static void multiply_in_place(const fus_block_set *blocks, const fus_tile *tile)
     const fus_index group = heights == 1 ? tile->columns : fus_max(panels, 1) * FUS_PANEL;
     /* If so, the next tile most likely has these columns. */
     const bool goes_deeper = tile->depth < b->column;
+    /* B is tested a group at a time, once it has arrived. For a few rows that would not pay. */
+    const bool may_be_quicker = blocks->quicker && tile->rows > FUS_BLOCK_ROWS / 2 &&
+                                blocks->suits_quicker(a, tile->rows, tile->depth);
     for (fus_index n = 0; n < tile->columns; n += group) {
+        const fus_index columns = fus_min(group, tile->columns - n);
+        const bool is_quicker = may_be_quicker && panels_suit_quicker(blocks, tile, n, columns);
         const float *ahead =
             goes_deeper && n + group >= tile->columns
                 ? fus_element(b, tile->depth, 0, sizeof(float))
@@ -99,8 +116,8 @@ static void multiply_in_place(const fus_block_set *blocks, const fus_tile *tile)
             block.b = fus_element(b, 0, n, sizeof(float));
             block.c = (float *)fus_element(c, m, 0, sizeof(float)) + n;
             block.ahead = ahead;
-            sweep(blocks, &block, destination_at(tile, m, n), rows,
-                  fus_min(group, tile->columns - n));
+            sweep(is_quicker ? blocks->quicker : blocks, &block, destination_at(tile, m, n), rows,
+                  columns);
         }
     }
 }

@@ -9,13 +9,12 @@ FUS_CONTRACTION(PAIRS, 1)
 #if defined(FUS_EMULATE)
 
 FUS_CONTRACTION(QUADS_BY_VNNI, 1)
-FUS_CONTRACTION(BF16_PAIRS, FUS_LONGEST_RUN)
 
 const fus_contraction *FUS_PER_ISA(fus_dot_contraction)(fus_op term)
 {
     return term == FUS_OP_PAIR        ? &of_PAIRS
            : term == FUS_OP_DOT_U8_I8 ? &of_QUADS_BY_VNNI
-           : term == FUS_OP_DOT_BF16  ? &of_BF16_PAIRS
+           : term == FUS_OP_DOT_BF16  ? &FUS_PER_ISA(fus_contraction_of_bf16)
                                       : NULL;
 }
 
@@ -24,7 +23,6 @@ const fus_contraction *FUS_PER_ISA(fus_dot_contraction)(fus_op term)
 FUS_CONTRACTION(SMALL_QUADS, 1)
 FUS_CONTRACTION(PAIRS_BY_VNNI, 1)
 FUS_CONTRACTION(QUADS_BY_VNNI, 1)
-FUS_CONTRACTION(BF16_PAIRS, FUS_LONGEST_RUN)
 
 const fus_contraction *FUS_PER_ISA(fus_dot_contraction)(fus_op term)
 {
@@ -35,7 +33,9 @@ const fus_contraction *FUS_PER_ISA(fus_dot_contraction)(fus_op term)
         return &of_SMALL_QUADS;
     if (term == FUS_OP_DOT_U8_I8 && has_vnni)
         return &of_QUADS_BY_VNNI;
-    return term == FUS_OP_DOT_BF16 && cpuinfo_has_x86_avx512bf16() ? &of_BF16_PAIRS : NULL;
+    return term == FUS_OP_DOT_BF16 && cpuinfo_has_x86_avx512bf16()
+               ? &FUS_PER_ISA(fus_contraction_of_bf16)
+               : NULL;
 }
 
 #elif defined(FUS_ISA_AVX2)

@@ -21,4 +21,5 @@ const fus_contraction *FUS_PER_ISA(fus_dot_contraction)(fus_op term);
 void FUS_PER_ISA(fus_multiply_lanes)(const fus_tile *tile);
 extern const fus_contraction FUS_PER_ISA(fus_contraction_of_f64);
 extern const fus_contraction FUS_PER_ISA(fus_contraction_of_low_quads); /* AVX2 alone has it. */
+extern const fus_contraction FUS_PER_ISA(fus_contraction_of_bf16);      /* AVX-512 alone has it. */
 extern const fus_math FUS_PER_ISA(fus_math);

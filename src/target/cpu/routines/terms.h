@@ -17,11 +17,12 @@ typedef enum {
     FUS_QUADS_BY_VNNI,
     FUS_QUADS_BY_SDOT,
     FUS_BF16_PAIRS,
+    FUS_WIDENED_BF16_PAIRS,
 } fus_terms;
 
 FUS_TEMPLATE bool fus_sums_floats(fus_terms kind)
 {
-    return kind == FUS_FLOATS || kind == FUS_BF16_PAIRS;
+    return kind == FUS_FLOATS || kind == FUS_BF16_PAIRS || kind == FUS_WIDENED_BF16_PAIRS;
 }
 
 FUS_TEMPLATE fus_f32v fus_add_sums(fus_terms kind, fus_f32v a, fus_f32v b)
@@ -124,6 +125,11 @@ FUS_TEMPLATE fus_f32v fus_add_narrow_terms(fus_terms kind, fus_f32v sum, fus_f32
 
 FUS_TEMPLATE fus_f32v fus_add_product(fus_terms kind, fus_f32v sum, fus_f32v left, fus_f32v right)
 {
+    if (kind == FUS_WIDENED_BF16_PAIRS) { /* The high halves first, as the instruction has them. */
+        const fus_u32v a = (fus_u32v)left, b = (fus_u32v)right;
+        sum = fus_multiply_add_f32((fus_f32v)(a & 0xffff0000), (fus_f32v)(b & 0xffff0000), sum);
+        return fus_multiply_add_f32((fus_f32v)(a << 16), (fus_f32v)(b << 16), sum);
+    }
     return kind == FUS_FLOATS ? fus_multiply_add_f32(left, right, sum)
                               : fus_add_narrow_terms(kind, sum, left, right);
 }
