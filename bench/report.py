@@ -29,6 +29,7 @@ class Table:
 COLORS = {
     "fusile": "#d1495b",
     "fusile-torch": "#eb9aa5",
+    "fusile-freeze": "#d9667a",
     "eager": "#c9ced6",
     "inductor": "#edae49",
     "ort": "#30638e",

@@ -124,11 +124,15 @@ def fusile_backend() -> Any:
     return compile_module
 
 
-def fusile_torch_runner(case: TorchCase, threads: int) -> Runner:
+def fusile_torch_runner(case: TorchCase, threads: int, *, freeze: bool = False) -> Runner:
     """Make this one after Inductor's, which clears all that has been compiled."""
     torch = start_torch(threads)
     compiled = torch.compile(
-        case.torch_module(), backend=fusile_backend(), fullgraph=True, dynamic=False
+        case.torch_module(),
+        backend=fusile_backend(),
+        fullgraph=True,
+        dynamic=False,
+        options={"freeze": freeze},
     )
     runner = partial(compiled, *map(torch.from_numpy, case.inputs.values()))
     with torch._inductor.config.patch(freezing=False):  # It changes how any backend is traced.
@@ -165,7 +169,7 @@ PEERS: dict[str, Callable[[PortableCase, int], Runner]] = {
 }
 
 
-ROUTES = ["fusile", "fusile-torch"]
+ROUTES = ["fusile", "fusile-torch", "fusile-freeze"]
 MODEL_RUNNERS: dict[str, Callable[[TorchCase, int], Runner]] = {
     "eager": eager_runner,
     "inductor": inductor_runner,
@@ -173,6 +177,7 @@ MODEL_RUNNERS: dict[str, Callable[[TorchCase, int], Runner]] = {
     "openvino": openvino_runner,
     "fusile": fusile_runner,
     "fusile-torch": fusile_torch_runner,
+    "fusile-freeze": partial(fusile_torch_runner, freeze=True),
 }
 
 

@@ -60,6 +60,7 @@ def report(options: argparse.Namespace, rows: dict[str, Any]) -> None:
     comparisons = {
         "fusile / best peer": ("fusile", peers),
         "fusile-torch / inductor": ("fusile-torch", ["inductor"]),
+        "fusile-freeze / inductor": ("fusile-freeze", ["inductor"]),
     }
     ratios = {
         heading: {title: r for title, case in cases.items() if (r := speedup(case, *sides))}
