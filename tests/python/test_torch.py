@@ -4,11 +4,12 @@ import copy
 import subprocess
 import sys
 from importlib.metadata import entry_points
+from inspect import signature
 
 import pytest
 
 import fusile
-from torch_harness import check, compiled, counting, expect_fallbacks, models_run, torch
+from torch_harness import check, compiled, expect_fallbacks, models_run, torch
 
 nn, functional = torch.nn, torch.nn.functional
 CLOSE = {"rtol": 1e-4, "atol": 1e-5}
@@ -74,10 +75,12 @@ def models_built(monkeypatch):
     ],
 )
 @torch.inference_mode()
-def test_a_model_is_one_run_of_whole_operators_on_constants(kind, whole, input_count, models_built):
+def test_a_frozen_model_is_one_run_of_whole_operators_on_constants(
+    kind, whole, input_count, models_built
+):
     model = kind().eval()
     with models_run() as runs:
-        check(lambda x: model(x), kind.batch()[0], **CLOSE)
+        check(lambda x: model(x), kind.batch()[0], options={"freeze": True}, **CLOSE)
     ((nodes, _, _),) = models_built
     assert whole <= {node.op for node in nodes}
     assert [len(run.inputs) for run in runs] == [input_count]
@@ -206,59 +209,6 @@ def test_types_are_promoted_as_in_eager():
     check(program, *inputs, rtol=0, atol=0)
 
 
-def replace(layer):
-    layer.weight = nn.Parameter(torch.randn(4, 4))
-
-
-def swap_data(layer):
-    layer.weight.data = torch.randn(4, 4)
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda layer: layer.weight.add_(1),
-        lambda layer: layer.weight.data[1].zero_(),
-        replace,
-        swap_data,
-    ],
-    ids=["in place", "through data", "replaced", "data swapped"],
-)
-@torch.no_grad()
-def test_a_parameter_is_packed_once_and_a_change_is_noticed(change):
-    layer, x = nn.Linear(4, 4), torch.randn(3, 4)
-    first = compiled(lambda x: layer(x))
-    second = torch.compile(lambda x: -layer(x), backend="fusile")
-    plans = []
-    for _ in range(6):
-        with counting() as rises:
-            results = [(first(x), -second(x)) for _ in range(2)]
-        torch.testing.assert_close(results, [(layer(x), layer(x))] * 2)
-        plans.append(rises["plans_built"])
-        change(layer)
-    assert plans == [2, 2, 2, 2, 0, 0]  # What keeps changing is in the end read in place.
-
-
-@torch.no_grad()
-def test_only_the_parameters_that_keep_changing_are_read_in_place():
-    layer, x = nn.Linear(4, 4), torch.randn(3, 4)
-    program = compiled(lambda x: layer(x))
-    with models_run() as runs, torch._inductor.config.patch(freezing=True):
-        for _ in range(5):
-            torch.testing.assert_close(program(x), layer(x))
-            layer.bias.add_(1)
-    assert [len(model.inputs) for model in runs] == [1, 1, 1, 2, 2]
-
-
-@torch.no_grad()
-def test_a_misaligned_tensor_is_copied_and_a_parameter_only_once():
-    x, scale = (torch.frombuffer(bytearray(13), dtype=torch.float32, offset=1) for _ in range(2))
-    scale = nn.Parameter(scale.fill_(2))
-    with expect_fallbacks(0), models_run() as runs:
-        assert compiled(lambda x: x * scale)(x.fill_(3)).tolist() == [6, 6, 6]
-    assert [len(model.inputs) for model in runs] == [1]
-
-
 def test_an_operator_that_is_lacking_runs_in_eager_and_is_named(caplog):
     check(lambda x: (x.exp().t().digamma() + 1).t() * x, torch.rand(3, 4), fallbacks=1)
     assert "aten.digamma.default runs in eager" in caplog.text
@@ -332,6 +282,7 @@ def test_the_fused_transformer_layers_do_not_fall_back():
     [
         ({"fats": True}, "unknown option 'fats'"),
         ({"threads": 0}, "threads"),
+        ({"freeze": "no"}, "freeze is 'no'; expected True or False"),
         ({"target": "tpu"}, "tpu"),
     ],
 )
@@ -341,7 +292,8 @@ def test_a_wrong_option_is_refused(options, message):
 
 
 def test_a_call_that_was_written_for_inductor_works():
-    function = compiled(lambda x: x + 1, mode="max-autotune", name="step")
+    named = {"name": "step"} if "name" in signature(torch.compile).parameters else {}
+    function = compiled(lambda x: x + 1, mode="max-autotune", **named)
     assert function(torch.ones(3)).tolist() == [2, 2, 2]
 
 

@@ -40,7 +40,7 @@ def _stop_logging_traces():
 def compiled(function, **options):
     _stop_logging_traces()
     torch.compiler.reset()
-    return torch.compile(function, backend="fusile", fullgraph=True, **options)
+    return torch.compile(function, backend="fusile", **{"fullgraph": True, **options})
 
 
 def _functional_graph(function, tensors):
@@ -123,12 +123,12 @@ def models_run():
         yield runs
 
 
-def check(function, *inputs, fallbacks=0, **comparison):
+def check(function, *inputs, fallbacks=0, options=None, **comparison):
     """Results, their strides and the inputs afterwards must all be as in eager."""
     eager_inputs = copy.deepcopy(inputs)
     expected = function(*eager_inputs)
     with expect_fallbacks(fallbacks):
-        actual = compiled(function)(*inputs)
+        actual = compiled(function, options=options)(*inputs)
     comparison = {"equal_nan": True, "check_stride": True, **comparison}
     torch.testing.assert_close((actual, inputs), (expected, eager_inputs), **comparison)
     return actual

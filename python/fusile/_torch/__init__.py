@@ -5,15 +5,17 @@ call, `translate` applies the `rules` to its nodes, and `schedule` cuts it into 
 operators between them.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.schemas import OutputType
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch.fx import GraphModule
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from fusile._errors import Error
 from fusile._model import Model, encode_options
@@ -22,23 +24,48 @@ from fusile._torch.decompositions import decompositions
 from fusile._torch.graph import CompiledGraph
 from fusile._torch.value import DTYPE_NUMBERS
 
-_OPTIONS = ("fast", "strict", "target", "threads")
+_OPTIONS = ("fast", "freeze", "strict", "target", "threads")
 
 
-def _check(options: Mapping[str, Any]) -> None:
+def _library_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Checks all of the options, and returns those that are not the backend's own."""
     for name in options:
         if name not in _OPTIONS:
             raise Error(f"unknown option {name!r}; expected one of {', '.join(_OPTIONS)}")
+    if not isinstance(freeze := options.get("freeze", False), bool):
+        raise Error(f"freeze is {freeze!r}; expected True or False")
+    settings = {name: value for name, value in options.items() if name != "freeze"}
     # The library judges the values when it makes a model.
     copy = Node("Identity", (("x", min(DTYPE_NUMBERS.values()), None),), ("y",), ())
-    Model((copy,), copy.outputs, encode_options(options))
+    Model((copy,), copy.outputs, encode_options(settings))
+    return settings
 
 
-def _needs_no_wrapper(graph: GraphModule, inputs: Sequence[Any], metadata: Any) -> bool:
+def _keeps_arguments(module: GraphModule, graph: GraphModule) -> bool:
+    """Whether AOTAutograd's graph takes what Dynamo's does. It may merge inputs that alias, add
+    tokens, or take subclasses apart."""
+    given, taken = (x.graph.find_nodes(op="placeholder") for x in (module, graph))
+    return len(given) == len(taken) and not _has_subclass(given)
+
+
+def _has_subclass(nodes: Iterable[fx.Node]) -> bool:
+    return any(is_traceable_wrapper_subclass(x.meta.get("example_value")) for x in nodes)
+
+
+def _frozen_inputs(module: GraphModule, graph: GraphModule, metadata: Any) -> list[int]:
+    """The positions of the parameters and buffers that the graph itself does not update."""
+    static = metadata.static_input_indices if _keeps_arguments(module, graph) else ()
+    return [i for i in static if not metadata.input_info[i].mutates_data]
+
+
+def _needs_no_wrapper(
+    module: GraphModule, graph: GraphModule, inputs: Sequence[Any], metadata: Any
+) -> bool:
     """Whether AOTAutograd has nothing to do around a call. It takes as long as a small kernel."""
     return (
         all(type(x) in (torch.Tensor, torch.nn.Parameter) for x in inputs)
-        and len(graph.graph.find_nodes(op="placeholder")) == len(inputs)
+        and _keeps_arguments(module, graph)
+        and not _has_subclass(module.graph.output_node().all_input_nodes)
         and len(graph.graph.output_node().args[0]) == len(metadata.output_info)
         and all(y.output_type is OutputType.non_alias for y in metadata.output_info)
         and not any(x.mutates_data or x.mutates_metadata for x in metadata.input_info)
@@ -57,7 +84,7 @@ def compile_module(
 ) -> Callable[..., Any]:
     """`torch.compile` passes on its `mode` and `name`, which mean nothing here."""
     given = {key: value for key, value in (options or {}).items() if value is not None}
-    _check(given)
+    settings = _library_options(given)
     # Dynamo guards both modes, so they hold for every call.
     is_plain_mode = not (torch.is_grad_enabled() or torch._C._is_any_autocast_enabled())
     bare: CompiledGraph | None = None
@@ -65,12 +92,14 @@ def compile_module(
     def compile_inference(graph: GraphModule, _: Sequence[Any]) -> CompiledGraph:
         nonlocal bare
         metadata = TracingContext.get().fw_metadata
-        compiled = CompiledGraph(graph, given, metadata.static_input_indices)
-        bare = compiled if is_plain_mode and _needs_no_wrapper(graph, inputs, metadata) else None
+        frozen = _frozen_inputs(module, graph, metadata) if given.get("freeze") else ()
+        compiled = CompiledGraph(graph, settings, frozen)
+        if is_plain_mode and _needs_no_wrapper(module, graph, inputs, metadata):
+            bare = compiled
         return compiled
 
     wrapped: Callable[..., Any] = aot_autograd(
-        fw_compiler=lambda graph, _: CompiledGraph(graph, given, ()),
+        fw_compiler=lambda graph, _: CompiledGraph(graph, settings, ()),
         inference_compiler=compile_inference,
         partition_fn=min_cut_rematerialization_partition,
         decompositions=decompositions(),

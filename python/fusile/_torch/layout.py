@@ -4,10 +4,25 @@ import operator
 from typing import NamedTuple
 
 import torch
+from torch._C import DispatchKeySet, _dispatch_key_parse, _dispatch_keys
 from torch.fx import Node
 
 from fusile._torch.sizes import Sizes
 from fusile._torch.value import Shape
+
+# By these dispatch keys PyTorch steps in between a tensor's memory and its value.
+_INDIRECT = sum(
+    DispatchKeySet(_dispatch_key_parse(name)).raw_repr()
+    for name in (
+        "Negative",
+        "ZeroTensor",
+        "Batched",
+        "FuncTorchBatched",
+        "FuncTorchGradWrapper",
+        "Functionalize",
+        "Python",
+    )
+)
 
 
 class Layout(NamedTuple):
@@ -52,6 +67,11 @@ def storage_owner(node: Node) -> Node:
     return node
 
 
+def is_in_memory(tensor: torch.Tensor) -> bool:
+    """Whether its memory holds its value."""
+    return not _dispatch_keys(tensor).raw_repr() & _INDIRECT
+
+
 def is_aligned(tensor: torch.Tensor) -> bool:
     """One that is mapped from a checkpoint may not be."""
-    return bool(tensor.const_data_ptr() % tensor.itemsize == 0)
+    return bool(tensor.data_ptr() % tensor.itemsize == 0)

@@ -9,7 +9,7 @@ tensor, PyTorch takes it from the tensor of its base. So results alias as they d
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch._C import _to_dlpack
@@ -60,21 +60,37 @@ def _views_behind(nodes: Iterable[Node], translation: Translation) -> list[Node]
     return list(views)
 
 
-class Schedule:
+class Schedule(NamedTuple):
     """Steps that compute the graph's results, each with the values that it is the last to read."""
+
+    numbers: Values
+    steps: list[tuple[Step, list[Node]]]
+
+    def run(self, values: Values) -> None:
+        values.update(self.numbers)
+        for step, last_read in self.steps:
+            step(values)
+            for node in last_read:
+                del values[node]
+
+
+class Scheduler:
+    """Its schedule has copies of the `constants`, and does not keep the tensors alive."""
 
     def __init__(
         self,
         graph: Graph,
         translation: Translation,
-        packed: Mapping[Node, torch.Tensor],
+        constants: Mapping[Node, torch.Tensor],
         find_model: ModelSource,
     ) -> None:
-        self.numbers = translation.numbers
-        self._translation, self._packed, self._find_model = translation, packed, find_model
+        self._graph, self._translation = graph, translation
+        self._constants, self._find_model = constants, find_model
         self._stages = _assign_stages(graph, translation)
         self._steps: list[tuple[Step, Sequence[Node]]] = []
 
+    def schedule(self) -> Schedule:
+        translation, output = self._translation, self._graph.output_node()
         by_stage: dict[int, list[Node]] = defaultdict(list)
         for node, stage in self._stages.items():
             by_stage[stage].append(node)
@@ -84,8 +100,8 @@ class Schedule:
                 if node in translation.declined:
                     self._add_views(node)
                     self._steps.append((eager_step(node, translation.declined[node]), [node]))
-        self._add_views(graph.output_node())
-        self.steps = self._with_releases(set(graph.output_node().all_input_nodes))
+        self._add_views(output)
+        return Schedule(translation.numbers, self._with_releases(set(output.all_input_nodes)))
 
     def _with_releases(self, kept: set[Node]) -> list[tuple[Step, list[Node]]]:
         steps = []
@@ -101,7 +117,7 @@ class Schedule:
 
     def _escapes(self, node: Node, stage: int) -> bool:
         for user in node.users:
-            if user in self.numbers:
+            if user in self._translation.numbers:
                 continue
             if user not in self._translation.programs:
                 return True
@@ -132,7 +148,9 @@ class Schedule:
                 lambda settings: Model(self._declare(calls, programs, operands), results, settings),
             )
         except UnsupportedError as refusal:
-            self._steps += zip(substitutes(members, refusal), ([x] for x in members), strict=True)
+            self._steps += zip(
+                substitutes(members, str(refusal)), ([x] for x in members), strict=True
+            )
             return
         sources = operands | {name: x for program in programs for name, x in program.sizes.items()}
         inputs = [sources[port.name] for port in model.inputs]
@@ -153,8 +171,8 @@ class Schedule:
                 return name, 0, constants[name]
             if name not in operands:  # It holds sizes.
                 return name, DTYPE_NUMBERS[torch.int64], None
-            if operands[name] in self._packed:  # To export the original would count as a write.
-                return name, 0, _to_dlpack(self._packed[operands[name]].detach().clone())
+            if operands[name] in self._constants:
+                return name, 0, _to_dlpack(self._constants[operands[name]].detach().clone())
             return name, DTYPE_NUMBERS[operands[name].meta["val"].dtype], None
 
         nodes = []
@@ -162,10 +180,3 @@ class Schedule:
             nodes.append(_node.Node(op, tuple(map(slot, inputs)), outputs, attributes))
             known.update(outputs)
         return tuple(nodes)
-
-    def run(self, values: Values) -> None:
-        values.update(self.numbers)
-        for step, last_read in self.steps:
-            step(values)
-            for node in last_read:
-                del values[node]

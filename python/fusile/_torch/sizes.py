@@ -25,7 +25,12 @@ def find_symbols(placeholders: Sequence[Node]) -> dict[Any, Reader]:
     readers: dict[Any, Reader] = {}
     for index, node in enumerate(placeholders):
         for size, reader in _integers_of(index, node.meta.get("val")):
-            if isinstance(size, torch.SymInt) and size.node.expr.is_Symbol:
+            # The ragged size of a jagged tensor is a symbol too, but stands for no one number.
+            if (
+                isinstance(size, torch.SymInt)
+                and size.node.expr.is_Symbol
+                and not size.node.is_nested_int()
+            ):
                 readers.setdefault(size.node.expr, reader)
     return readers
 

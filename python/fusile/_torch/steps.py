@@ -10,13 +10,14 @@ import torch
 from torch._C import _to_dlpack
 from torch._C._dynamo.guards import _empty_strided_cpu  # type: ignore[attr-defined, unused-ignore]
 from torch._ops import OperatorBase
+from torch.autograd import forward_ad
 from torch.fx import Node, map_arg
 
 from fusile import _stats
 from fusile._errors import Error, UnsupportedError
 from fusile._model import Model
 from fusile._torch.devices import allocate, enqueue
-from fusile._torch.layout import Layout, is_aligned, is_view, span
+from fusile._torch.layout import Layout, is_aligned, is_in_memory, is_view, span
 from fusile._torch.value import Shape
 
 Values = dict[Node, Any]
@@ -64,6 +65,7 @@ class ModelStep:
     substitutes: Sequence[Step] = ()
 
     def __post_init__(self) -> None:
+        self._tensors = [x for x in self.inputs if type(x) is Node]
         self._allocations = [(node, *_dense_form(layout)) for node, layout in self.outputs]
         self._with_gaps = [(node, layout) for node, layout in self.outputs if not layout.is_dense]
         device = self.outputs[0][0].meta["val"].device
@@ -75,11 +77,15 @@ class ModelStep:
             self._run_into = partial(enqueue, self.model, device=device)
 
     def __call__(self, values: Values) -> None:
+        if obstacle := self._obstacle(values):
+            for step in substitutes(self.members, obstacle):
+                step(values)
+            return None
         if not self.substitutes:
             try:
                 return self._run(values)
             except UnsupportedError as refusal:
-                self.substitutes = substitutes(self.members, refusal)
+                self.substitutes = substitutes(self.members, str(refusal))
             except Error:
                 # If the data is at fault, eager raises the exception that callers expect. A run
                 # that does not wait reports earlier data, and eager's assertion would ruin CUDA.
@@ -88,6 +94,15 @@ class ModelStep:
                 raise
         for step in self.substitutes:
             step(values)
+
+    def _obstacle(self, values: Values) -> str | None:
+        """What keeps this one call in eager. Dynamo's guards see neither gradients nor what eager
+        operators return."""
+        if forward_ad._current_level >= 0:
+            return "a tensor may carry a tangent"
+        if not all(map(is_in_memory, map(values.__getitem__, self._tensors))):
+            return "a tensor whose memory is not its value"
+        return None
 
     def _run(self, values: Values) -> None:
         targets = []
@@ -117,5 +132,5 @@ def _spaced_copy(dense: torch.Tensor, layout: Layout) -> torch.Tensor:
     return storage.as_strided(layout.shape, layout.strides, layout.offset).detach().copy_(dense)
 
 
-def substitutes(members: Sequence[Node], refusal: UnsupportedError) -> list[Step]:
-    return [eager_step(node, None if is_view(node) else str(refusal)) for node in members]
+def substitutes(members: Sequence[Node], reason: str) -> list[Step]:
+    return [eager_step(node, None if is_view(node) else reason) for node in members]

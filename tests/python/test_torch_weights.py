@@ -1,0 +1,120 @@
+"""Parameters under torch.compile: read in place by default, and held as constants by `freeze`."""
+
+import copy
+import ctypes
+import gc
+import weakref
+
+import numpy as np
+import pytest
+
+from torch_harness import compiled, counting, expect_fallbacks, models_run, torch
+
+nn = torch.nn
+FREEZE = {"freeze": True}
+
+
+@pytest.fixture(autouse=True)
+def inference():
+    torch.manual_seed(0)
+    with torch.no_grad():
+        yield
+
+
+def writes_to(layer, folder):
+    """Each `yield` follows a change. The views and the pointer are taken before the first."""
+    mapped = torch.from_file(str(folder / "weight"), shared=True, size=15)
+    layer.weight.data = mapped.view(3, 5).normal_()
+    view, exported = layer.weight.detach().numpy(), np.from_dlpack(layer.bias.detach())
+    sibling = torch.empty(0).set_(layer.bias.untyped_storage())
+    element = ctypes.c_float.from_address(layer.bias.data_ptr())
+    yield
+    view[1] += 1
+    yield
+    torch.from_dlpack(exported).neg_()
+    yield
+    sibling.mul_(3)
+    yield
+    element.value = 7
+    yield
+    with open(folder / "weight", "r+b") as file:
+        file.write(bytes(8))
+    yield
+    layer.weight.data[2].neg_()
+    yield
+    with torch.inference_mode():
+        layer.bias.add_(2)
+    yield
+    layer.weight.grad = torch.ones(3, 5)
+    torch.optim.SGD([layer.weight], lr=1, fused=True).step()
+    yield
+    layer.weight.set_(torch.randn(3, 5))
+    yield
+    layer.weight = nn.Parameter(torch.randn(3, 5))
+    yield
+
+
+def test_every_write_is_seen_and_needs_no_new_plan(tmp_path):
+    layer, x = nn.Linear(5, 3), torch.randn(2, 5)
+    program, results = compiled(lambda x: layer(x)), set()
+    with counting() as rises:
+        for _ in writes_to(layer, tmp_path):
+            torch.testing.assert_close(program(x), layer(x))
+            results.add(layer(x).sum().item())
+    assert (len(results), rises["plans_built"]) == (11, 1)
+
+
+def test_statistics_that_training_gathers_reach_inference():
+    net, x = nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3)), torch.randn(2, 2, 5, 5)
+    program = compiled(lambda x: net(x))
+    for _ in range(2):
+        net.eval()
+        torch.testing.assert_close(program(x), net(x))
+        net.train()(x * 9 + 4)
+
+
+@pytest.mark.parametrize("options", [None, FREEZE])
+def test_a_weight_that_the_graph_updates_is_read_anew(options):
+    def step(layer, x):
+        before = layer(x)
+        layer.weight.mul_(2)
+        return before, layer(x)
+
+    ours, x = nn.Linear(5, 3), torch.randn(2, 5)
+    eagers, program = copy.deepcopy(ours), compiled(step, options=options)
+    for _ in range(3):
+        torch.testing.assert_close(program(ours, x), step(eagers, x))
+
+
+def test_frozen_modules_that_share_a_graph_each_pack_their_own_weights_once():
+    layers, x = [nn.Linear(5, 3) for _ in range(3)], torch.randn(2, 5)
+    program = compiled(lambda layer, x: layer(x), options=FREEZE)
+    with counting() as rises, models_run() as runs:
+        for layer in layers * 3:
+            torch.testing.assert_close(program(layer, x), layer(x))
+    assert rises["plans_built"] == 3
+    assert {len(model.inputs) for model in runs} == {1}
+
+    layers[0].weight.data = torch.randn(3, 5)
+    torch.testing.assert_close(program(layers[0], x), layers[0](x))
+
+
+@pytest.mark.parametrize(("options", "is_model_kept"), [(None, True), (FREEZE, False)])
+def test_the_weights_of_a_deleted_module_are_freed(options, is_model_kept):
+    layer = nn.Linear(5, 3)
+    program = compiled(lambda layer, x: layer(x), options=options)
+    with models_run() as runs:
+        program(layer, torch.randn(2, 5))
+    storage, model = weakref.ref(layer.weight.untyped_storage()), weakref.ref(runs.pop())
+    del layer
+    gc.collect()
+    assert (storage() is not None, model() is not None) == (False, is_model_kept)
+
+
+@pytest.mark.parametrize(("options", "input_count"), [(None, 2), (FREEZE, 1)])
+def test_a_tensor_may_be_misaligned(options, input_count):
+    x, scale = (torch.frombuffer(bytearray(13), dtype=torch.float32, offset=1) for _ in range(2))
+    scale = nn.Parameter(scale.fill_(2))
+    with expect_fallbacks(0), models_run() as runs:
+        assert compiled(lambda x: x * scale, options=options)(x.fill_(3)).tolist() == [6, 6, 6]
+    assert [len(model.inputs) for model in runs] == [input_count]
