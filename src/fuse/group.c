@@ -100,33 +100,66 @@ static bool has_access(fus_action action)
            action == FUS_GUARD || action == FUS_STORE || action == FUS_SCATTER;
 }
 
-/* Recurses no deeper than a group is large. */
-static uint32_t append_site(fus_arena *arena, fus_body *body, fus_site *site)
+/* The site whose statement gives an argument, or NULL. */
+static fus_site *argument_of(const fus_site *site, int slot)
 {
-    while (site && site->same)
-        site = site->same;
-    if (!site)
-        return 0;
-    if (!site->statement) {
-        fus_statement statement = {.action = site->action, .op = site->op, .dtype = site->dtype};
-        if (is_guarded(site->action))
-            statement.args[FUS_GUARD_ARG] = append_site(arena, body, site->args[FUS_GUARD_ARG]);
-        for (int a = 0; a < FUS_GUARD_ARG; a++)
-            statement.args[a] = append_site(arena, body, site->args[a]);
-        if (has_access(site->action))
-            statement.access = (fus_access){site->buffer, fus_view_position(&site->map),
-                                            site->limit, site->stride};
-        site->statement = fus_append(arena, body, statement);
+    fus_site *argument =
+        slot != FUS_GUARD_ARG || is_guarded(site->action) ? site->args[slot] : NULL;
+    while (argument && argument->same)
+        argument = argument->same;
+    return argument;
+}
+
+/* The first that has no statement yet, counting the guard first; or NULL. */
+static fus_site *missing_argument(const fus_site *site)
+{
+    for (int a = 0; a < FUS_ARGS; a++) {
+        fus_site *argument = argument_of(site, (FUS_GUARD_ARG + a) % FUS_ARGS);
+        if (argument && !argument->statement)
+            return argument;
     }
-    return site->statement;
+    return NULL;
+}
+
+static fus_statement statement_of(const fus_site *site)
+{
+    fus_statement statement = {.action = site->action, .op = site->op, .dtype = site->dtype};
+    for (int a = 0; a < FUS_ARGS; a++) {
+        const fus_site *argument = argument_of(site, a);
+        statement.args[a] = argument ? argument->statement : 0;
+    }
+    if (has_access(site->action))
+        statement.access =
+            (fus_access){site->buffer, fus_view_position(&site->map), site->limit, site->stride};
+    return statement;
+}
+
+/* Each write, after all that it needs. Depth first on a stack of our own, as a group may be deep.
+ */
+static fus_body write_body(const fus_groups *groups, const fus_group *group, fus_arena *arena)
+{
+    fus_body body = {0};
+    FUS_LIST(fus_site *) pending = {0};
+    for (fus_site *write = group->sites; write; write = write->next_in_group) {
+        if (write->action == FUS_STORE || write->action == FUS_SCATTER)
+            FUS_PUSH(groups->arena, pending, write);
+        while (pending.count > 0) {
+            fus_site *site = pending.items[pending.count - 1], *missing = missing_argument(site);
+            if (missing) {
+                FUS_PUSH(groups->arena, pending, missing);
+            } else {
+                site->statement = fus_append(arena, &body, statement_of(site));
+                pending.count--;
+            }
+        }
+    }
+    return body;
 }
 
 fus_kernel fus_finish_group(const fus_groups *groups, const fus_group *group, fus_arena *arena)
 {
     fus_kernel kernel = {.space = group->space, .roles = group->roles, .form = group->form};
-    for (fus_site *site = group->sites; site; site = site->next_in_group)
-        if (site->action == FUS_STORE || site->action == FUS_SCATTER)
-            append_site(arena, &kernel.body, site);
+    kernel.body = write_body(groups, group, arena);
     fus_merge_axes(&kernel, groups->modes.flatten);
 
     for (uint32_t i = group->computed.count; i-- > 0;) {
