@@ -38,10 +38,9 @@ FUS_INLINE block deal(block in)
     UNROLLED
     for (int round = 0; round < 2; round++) {
         const fus_f32v *v = in.vectors;
-        in = (block){{__builtin_shufflevector(v[0], v[1], FUS_EVEN_LANES),
-                      __builtin_shufflevector(v[2], v[3], FUS_EVEN_LANES),
-                      __builtin_shufflevector(v[0], v[1], ODD_LANES),
-                      __builtin_shufflevector(v[2], v[3], ODD_LANES)}};
+        in = (block){{FUS_SHUFFLE(v[0], v[1], FUS_EVEN_LANES),
+                      FUS_SHUFFLE(v[2], v[3], FUS_EVEN_LANES), FUS_SHUFFLE(v[0], v[1], ODD_LANES),
+                      FUS_SHUFFLE(v[2], v[3], ODD_LANES)}};
     }
     return in;
 }
@@ -52,10 +51,8 @@ FUS_INLINE block collect(block in)
     UNROLLED
     for (int round = 0; round < 2; round++) {
         const fus_f32v *v = in.vectors;
-        in = (block){{__builtin_shufflevector(v[0], v[2], LOW_ZIPPED),
-                      __builtin_shufflevector(v[0], v[2], HIGH_ZIPPED),
-                      __builtin_shufflevector(v[1], v[3], LOW_ZIPPED),
-                      __builtin_shufflevector(v[1], v[3], HIGH_ZIPPED)}};
+        in = (block){{FUS_SHUFFLE(v[0], v[2], LOW_ZIPPED), FUS_SHUFFLE(v[0], v[2], HIGH_ZIPPED),
+                      FUS_SHUFFLE(v[1], v[3], LOW_ZIPPED), FUS_SHUFFLE(v[1], v[3], HIGH_ZIPPED)}};
     }
     return in;
 }
@@ -116,13 +113,12 @@ FUS_INLINE fus_u32v load_alternate_words(const void *words, bool takes_odd)
     for (int i = 0; i < 4; i++)
         __builtin_memcpy(&parts[i], (const char *)words + i * sizeof *parts, sizeof *parts);
     fus_f32v a = FUS_JOIN(parts[0], parts[2]), b = FUS_JOIN(parts[1], parts[3]);
-    return (fus_u32v)(takes_odd ? __builtin_shufflevector(a, b, 1, 3, 9, 11, 5, 7, 13, 15)
-                                : __builtin_shufflevector(a, b, 0, 2, 8, 10, 4, 6, 12, 14));
+    return (fus_u32v)(takes_odd ? FUS_SHUFFLE(a, b, 1, 3, 9, 11, 5, 7, 13, 15)
+                                : FUS_SHUFFLE(a, b, 0, 2, 8, 10, 4, 6, 12, 14));
 #else
     fus_f32v a = fus_load_f32(words, FUS_LANES);
     fus_f32v b = fus_load_f32((const float *)words + FUS_LANES, FUS_LANES);
-    return (fus_u32v)(takes_odd ? __builtin_shufflevector(a, b, ODD_LANES)
-                                : __builtin_shufflevector(a, b, FUS_EVEN_LANES));
+    return (fus_u32v)(takes_odd ? FUS_SHUFFLE(a, b, ODD_LANES) : FUS_SHUFFLE(a, b, FUS_EVEN_LANES));
 #endif
 }
 
@@ -159,8 +155,8 @@ FUS_INLINE void store_dealt(fus_dtype dtype, void *row, int64_t at, block values
     }
     fus_u32v first = bf16_pairs(values.vectors[0], values.vectors[1]);
     fus_u32v second = bf16_pairs(values.vectors[2], values.vectors[3]);
-    fus_u32v zipped[] = {__builtin_shufflevector(first, second, LOW_ZIPPED),
-                         __builtin_shufflevector(first, second, HIGH_ZIPPED)};
+    fus_u32v zipped[] = {FUS_SHUFFLE(first, second, LOW_ZIPPED),
+                         FUS_SHUFFLE(first, second, HIGH_ZIPPED)};
     UNROLLED
     for (int half = 0; half < 2; half++)
         __builtin_memcpy((fus_bf16 *)row + at + half * BLOCK / 2, &zipped[half], sizeof *zipped);

@@ -34,7 +34,7 @@ FUS_INLINE fus_f32v int8_scales(block values)
     UNROLLED
     for (int j = 1; j < BLOCK_VECTORS; j++)
         largest = fus_max_i32(largest, magnitudes(values.vectors[j]));
-    largest = fus_max_i32(largest, __builtin_shufflevector(largest, largest, NEIGHBOURS));
+    largest = fus_max_i32(largest, FUS_SHUFFLE(largest, largest, NEIGHBOURS));
     return FUS_BLEND(largest < FUS_F32_INFINITY, (fus_f32v)largest * (1.0F / INT8_MAX),
                      fus_splat_f32(NAN));
 }
@@ -64,8 +64,7 @@ FUS_INLINE void encode_int8(fus_dtype token, const fus_u16 *run, char *codes, ch
     }
     for (int i = 0; i < RUN / BLOCK; i += 2)
         store_floats(token, scales, i * BLOCK / FUS_INT8_GROUP,
-                     __builtin_shufflevector(divisors[i], divisors[i + 1], FUS_EVEN_LANES),
-                     FUS_LANES);
+                     FUS_SHUFFLE(divisors[i], divisors[i + 1], FUS_EVEN_LANES), FUS_LANES);
 }
 
 /* MX */

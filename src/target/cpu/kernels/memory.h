@@ -125,7 +125,7 @@ FUS_INLINE void fus_take_alternate(void *to, const void *low, const void *high)
     fus_u32v first, second;
     __builtin_memcpy(&first, low, sizeof first);
     __builtin_memcpy(&second, high, sizeof second);
-    first = __builtin_shufflevector(first, second, FUS_EVEN_THEN_ODD_LANES);
+    first = FUS_SHUFFLE(first, second, FUS_EVEN_THEN_ODD_LANES);
     __builtin_memcpy(to, &first, sizeof first);
 }
 

@@ -78,13 +78,30 @@ typedef fus_u8 fus_u8p FUS_VECTOR(FUS_LANES);
 typedef fus_i16 fus_i16p FUS_VECTOR(2 * FUS_LANES);
 typedef fus_u16 fus_u16p FUS_VECTOR(2 * FUS_LANES);
 
+/* FUS_SHUFFLE picks as many lanes as `a` has, from `a` and then `b`. FUS_CONCAT gives all the lanes
+ * of both, which it must be told. gcc before 12 has no shuffle that changes the width. */
+#if __has_builtin(__builtin_shufflevector)
+#define FUS_SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#define FUS_CONCAT(low, high, ...) __builtin_shufflevector(low, high, __VA_ARGS__)
 #define FUS_LOW_HALF(v) __builtin_shufflevector(v, v, FUS_LOW_LANES)
 #define FUS_HIGH_HALF(v) __builtin_shufflevector(v, v, FUS_HIGH_LANES)
-#define FUS_JOIN(low, high) __builtin_shufflevector(low, high, FUS_LOW_LANES, FUS_HIGH_LANES)
+#else
+#define FUS_RESIZED(v, bytes) __typeof__(__typeof__((v)[0]) FUS_VECTOR(bytes))
+#define FUS_HALVES(v, half_bytes)               \
+    union {                                     \
+        FUS_RESIZED(v, 2 * (half_bytes)) whole; \
+        FUS_RESIZED(v, half_bytes) halves[2];   \
+    }
+#define FUS_SHUFFLE(a, b, ...) \
+    __builtin_shuffle(a, b, (FUS_RESIZED((a) < (b), sizeof(a))){__VA_ARGS__})
+#define FUS_CONCAT(low, high, ...) ((FUS_HALVES(low, sizeof(low))){.halves = {low, high}}.whole)
+#define FUS_LOW_HALF(v) ((FUS_HALVES(v, sizeof(v) / 2)){v}.halves[0])
+#define FUS_HIGH_HALF(v) ((FUS_HALVES(v, sizeof(v) / 2)){v}.halves[1])
+#endif
+#define FUS_JOIN(low, high) FUS_CONCAT(low, high, FUS_LOW_LANES, FUS_HIGH_LANES)
 
 /* The low words of two registers of 64-bit lanes. */
-#define FUS_LOW_WORDS(low, high) \
-    __builtin_shufflevector((fus_i32v)(low), (fus_i32v)(high), FUS_EVEN_LANES)
+#define FUS_LOW_WORDS(low, high) FUS_SHUFFLE((fus_i32v)(low), (fus_i32v)(high), FUS_EVEN_LANES)
 
 /* Of any register: a where the mask's lane is -1, and b where it is 0. */
 #define FUS_BLEND(mask, a, b) \

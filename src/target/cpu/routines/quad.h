@@ -23,7 +23,7 @@ typedef float fus_quad FUS_VECTOR(16);
 #endif
 
 /* Each quad of the result picks from the same quad of `a` (lanes 0 to 3) and of `b` (4 to 7). */
-#define FUS_SHUFFLE_QUADS(a, b, ...) __builtin_shufflevector(a, b, FUS_EACH_QUAD(__VA_ARGS__))
+#define FUS_SHUFFLE_QUADS(a, b, ...) FUS_SHUFFLE(a, b, FUS_EACH_QUAD(__VA_ARGS__))
 
 FUS_TEMPLATE fus_f32v fus_join_quads(const fus_quad quads[FUS_QUADS])
 {
@@ -32,8 +32,8 @@ FUS_TEMPLATE fus_f32v fus_join_quads(const fus_quad quads[FUS_QUADS])
 #elif FUS_LANES == 8
     return FUS_JOIN(quads[0], quads[1]);
 #else
-    return FUS_JOIN(__builtin_shufflevector(quads[0], quads[1], FUS_LOW_LANES),
-                    __builtin_shufflevector(quads[2], quads[3], FUS_LOW_LANES));
+    return FUS_JOIN(FUS_CONCAT(quads[0], quads[1], FUS_LOW_LANES),
+                    FUS_CONCAT(quads[2], quads[3], FUS_LOW_LANES));
 #endif
 }
 

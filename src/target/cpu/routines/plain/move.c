@@ -1,5 +1,6 @@
 /* Steps that move bits, and so know only the size of an element. */
 #include "base/integer.h"
+#include "target/cpu/kernels/types.h"
 #include "target/cpu/routines/plain/plain.h"
 #include "target/cpu/routines/plain/scalar.h"
 
@@ -42,9 +43,9 @@ FUS_TEMPLATE void transpose_elements(const fus_tile *tile, size_t bytes)
 #define FOUR_TURNS(i, ...)                                                        \
     TURN(i, __VA_ARGS__), TURN((i) + 1, __VA_ARGS__), TURN((i) + 2, __VA_ARGS__), \
         TURN((i) + 3, __VA_ARGS__)
-#define INTERLEAVE(a, b, ...)                                                             \
-    __builtin_shufflevector(a, b, FOUR_TURNS(0, __VA_ARGS__), FOUR_TURNS(4, __VA_ARGS__), \
-                            FOUR_TURNS(8, __VA_ARGS__), FOUR_TURNS(12, __VA_ARGS__))
+#define INTERLEAVE(a, b, ...)                                                 \
+    FUS_SHUFFLE(a, b, FOUR_TURNS(0, __VA_ARGS__), FOUR_TURNS(4, __VA_ARGS__), \
+                FOUR_TURNS(8, __VA_ARGS__), FOUR_TURNS(12, __VA_ARGS__))
 
 FUS_TEMPLATE void interleave(block_row a, block_row b, size_t bytes, block_row result[2])
 {
