@@ -3,6 +3,7 @@
 
 #include "arguments.h"
 #include "base/json.h"
+#include "base/stamp.h"
 #include "ir/graph.h"
 
 /* All that a command works on. main sets it up beforehand, and releases it afterwards. */
@@ -16,7 +17,8 @@ typedef struct {
     fus_model *model;
     fus_context *context;
     fus_tensor *inputs, *outputs;
-    bool *is_given; /* For each input: it was read from a file. */
+    bool *is_given;  /* For each input: it was read from a file. */
+    fus_stamps read; /* The files of the model and the inputs, which no output may replace. */
     double load_seconds;
 
     /* The result: */

@@ -30,7 +30,7 @@ static fus_status explain(invocation *call, fus_error *error)
     }
     fus_output_file file = {.path = page,
                             .parts = {{call->library_text, strlen(call->library_text)}}};
-    return fus_replace_files(&call->arena, &file, 1, error);
+    return fus_replace_files(&call->arena, &file, 1, &call->read, error);
 }
 
 const command explain_command = {

@@ -64,7 +64,7 @@ static fus_status export_model(invocation *call, fus_error *error)
         return fus_fail(error, FUS_INVALID, "--prefix is for the target 'cpu' only");
 
     show_progress("Exporting...");
-    fus_export export = {.arena = &call->arena};
+    fus_export export = {.arena = &call->arena, .read = call->read};
     FUS_TRY(add_files(call, prefix, &export, error));
     FUS_TRY(fus_write_export(&export, folder, error));
     report_files(call, &export, folder);

@@ -28,15 +28,23 @@ static fus_status split_input(invocation *call, const char *word, size_t *index,
     return FUS_INVALID;
 }
 
-static fus_status read_npy(fus_arena *arena, const char *path, fus_dtype wanted, fus_tensor *tensor,
+static fus_status read_npy(invocation *call, const char *path, fus_dtype wanted, fus_tensor *tensor,
                            fus_error *error)
 {
+    fus_stamp file = {.path = path};
     size_t size = 0;
     errno = 0;
-    const char *bytes = fus_read_up_to(arena, path, INT64_MAX, &size);
+    const char *bytes =
+        stat(path, &file.facts) == 0 ? fus_read_up_to(&call->arena, path, INT64_MAX, &size) : NULL;
     if (!bytes)
-        return fus_fail(error, FUS_SYSTEM, "%s", errno ? strerror(errno) : "not a regular file");
-    return parse_npy(arena, bytes, size, wanted, tensor, error);
+        return fus_fail(error, FUS_SYSTEM, "%s: %s", path,
+                        errno ? strerror(errno) : "not a regular file");
+    FUS_TRY(fus_check_unchanged(&file, NULL, error));
+    FUS_PUSH(&call->arena, call->read, file);
+    fus_status status = parse_npy(&call->arena, bytes, size, wanted, tensor, error);
+    if (status != FUS_OK)
+        fus_locate(error, "%s", path);
+    return status;
 }
 
 static fus_status read_input(invocation *call, const char *word, fus_error *error)
@@ -50,9 +58,9 @@ static fus_status read_input(invocation *call, const char *word, fus_error *erro
 
     call->is_given[index] = true;
     fus_dtype wanted = fus_model_input(call->model, index)->dtype;
-    fus_status status = read_npy(&call->arena, path, wanted, &call->inputs[index], error);
+    fus_status status = read_npy(call, path, wanted, &call->inputs[index], error);
     if (status != FUS_OK)
-        fus_locate(error, "input '%s': %s", name, path);
+        fus_locate(error, "input '%s'", name);
     return status;
 }
 
@@ -128,6 +136,9 @@ fus_status open_model(invocation *call, const command *chosen, const char *path,
     FUS_TRY(fus_model_load(path, call->options, &call->model, error));
     FUS_TRY(fus_context_new(call->model, &call->context, error));
     call->load_seconds = fus_seconds() - start;
+    const fus_stamps *files = &call->model->program->files;
+    for (uint32_t i = 0; i < files->count; i++)
+        FUS_PUSH(&call->arena, call->read, files->items[i]);
     call->inputs = FUS_NEW(&call->arena, fus_tensor, fus_model_input_count(call->model));
     call->is_given = FUS_NEW(&call->arena, bool, fus_model_input_count(call->model));
     call->outputs = FUS_NEW(&call->arena, fus_tensor, fus_model_output_count(call->model));

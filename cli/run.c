@@ -29,7 +29,7 @@ static fus_status write_outputs(invocation *call, const char *directory, fus_out
         files[i].parts[1].size = (size_t)fus_layout_of(tensor).high;
     }
     FUS_TRY(fus_make_directories(&call->arena, directory, ACCESSPERMS, error));
-    return fus_replace_files(&call->arena, files, count, error);
+    return fus_replace_files(&call->arena, files, count, &call->read, error);
 }
 
 static void write_element(fus_writer *report, const fus_tensor *tensor, int64_t index)

@@ -90,16 +90,21 @@ static bool has_file(const fus_export *export, const char *name)
     return false;
 }
 
-static void remove_outdated(const destination *folder, const fus_export *export)
+typedef FUS_LIST(const char *) path_list;
+
+/* The files of earlier exports that this one lacks. */
+static path_list find_outdated(const destination *folder, const fus_export *export)
 {
+    path_list paths = {0};
     char *lines = fus_format(folder->arena, "%s", folder->record + strlen(RECORD_HEADING));
     for (const char *line; (line = strsep(&lines, "\n"));) {
         const char *space = strchr(line, ' ');
         const char *name = space ? space + 1 : NULL;
         if (name && !strstr(name, "..") && !has_file(export, name) &&
             line_if_exported(folder, name))
-            (void)unlink(path_of(folder, name));
+            FUS_PUSH(folder->arena, paths, path_of(folder, name));
     }
+    return paths;
 }
 
 static fus_output_file record_file(const destination *folder, const char *start, const char *rest)
@@ -118,7 +123,12 @@ fus_status fus_write_export(const fus_export *export, const char *folder, fus_er
 {
     fus_arena *arena = export->arena;
     destination into = {.arena = arena, .path = folder};
+    /* First, since a path such as new/.. leads to the files in the way only once new/ is there. */
+    FUS_TRY(fus_make_directories(arena, folder, ACCESSPERMS, error));
     FUS_TRY(read_record(&into, error));
+    const path_list outdated = find_outdated(&into, export);
+    for (uint32_t i = 0; i < outdated.count; i++)
+        FUS_TRY(fus_check_unread(&export->read, outdated.items[i], error));
 
     fus_output_file *outputs = FUS_NEW(arena, fus_output_file, export->files.count + 1);
     uint32_t count = 1;
@@ -139,8 +149,9 @@ fus_status fus_write_export(const fus_export *export, const char *folder, fus_er
     outputs[0] = record_file(&into, into.record, fus_text(&lines));
     for (uint32_t i = 0; i < count; i++)
         FUS_TRY(make_parents(arena, outputs[i].path, error));
-    FUS_TRY(fus_replace_files(arena, outputs, count, error));
-    remove_outdated(&into, export);
+    FUS_TRY(fus_replace_files(arena, outputs, count, &export->read, error));
+    for (uint32_t i = 0; i < outdated.count; i++)
+        (void)unlink(outdated.items[i]);
     fus_output_file record = record_file(&into, RECORD_HEADING, fus_text(&lines));
-    return fus_replace_files(arena, &record, 1, error);
+    return fus_replace_files(arena, &record, 1, &export->read, error);
 }

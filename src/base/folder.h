@@ -2,7 +2,7 @@
  * All of this runs under a guard. */
 #pragma once
 
-#include "base/arena.h"
+#include "base/stamp.h"
 
 typedef struct {
     const char *name; /* Relative, as in "src/model.c". Never a name from the model. */
@@ -13,6 +13,7 @@ typedef struct {
 /* Starts as {.arena = arena}. */
 typedef struct {
     fus_arena *arena;
+    fus_stamps read; /* The files that it was made from, which are always in the way. */
     FUS_LIST(fus_export_file) files;
 } fus_export;
 

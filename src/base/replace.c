@@ -70,11 +70,12 @@ static fus_status publish(const fus_output_file *files, staging *stages, size_t 
 }
 
 fus_status fus_replace_files(fus_arena *arena, const fus_output_file *files, size_t count,
-                             fus_error *error)
+                             const fus_stamps *read, fus_error *error)
 {
     staging *stages = FUS_NEW(arena, staging, count);
     bool may_block = false;
     for (size_t i = 0; i < count; i++) {
+        FUS_TRY(fus_check_unread(read, files[i].path, error));
         stages[i] = plan_staging(arena, files[i].path, i);
         may_block |= !stages[i].target;
     }

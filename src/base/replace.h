@@ -1,7 +1,7 @@
 /* Output files, which appear whole or not at all. */
 #pragma once
 
-#include "base/arena.h"
+#include "base/stamp.h"
 
 typedef struct {
     const char *path;
@@ -12,6 +12,8 @@ typedef struct {
 } fus_output_file;
 
 /* No file is replaced until all have been written, and then they are replaced in order, and keep
- * their permissions. Runs under a guard. */
+ * their permissions. If one is among those that were `read`, nothing is written. Runs under a
+ * guard.
+ */
 fus_status fus_replace_files(fus_arena *arena, const fus_output_file *files, size_t count,
-                             fus_error *error);
+                             const fus_stamps *read, fus_error *error);

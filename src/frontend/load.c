@@ -1,5 +1,6 @@
 #include "frontend/load.h"
 
+#include "base/integer.h"
 #include "frontend/mlir/mlir.h"
 #include "frontend/onnx/onnx.h"
 
@@ -7,12 +8,13 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 typedef struct {
-    const fus_source *source;
+    fus_source source;
+    struct stat facts; /* Of its file, if it has one. */
+    fus_arena scratch;
     fus_program *program;
 } reading;
 
@@ -29,25 +31,67 @@ static fus_status check_size(size_t size, bool is_mlir, fus_error *error)
     return FUS_OK;
 }
 
-static fus_status read_guarded(void *job, fus_error *error)
+/* Makes the first `count` bytes of the file the source's. */
+static fus_status read_start(reading *task, size_t count, fus_error *error)
 {
-    const reading *task = job;
-    if (fus_is_mlir(task->source))
-        return fus_read_mlir(task->source, task->program, error);
-    if (task->source->entry)
+    FILE *file = task->source.file;
+    void *bytes = fus_alloc(&task->scratch, count, 1);
+    task->source.bytes = bytes;
+    if (fseeko(file, 0, SEEK_SET) == 0 && fread(bytes, 1, count, file) == count)
+        return FUS_OK;
+    return fus_fail(error, FUS_SYSTEM, "%s", feof(file) ? "it ended early" : strerror(errno));
+}
+
+static fus_status read_program(void *job, fus_error *error)
+{
+    reading *task = job;
+    fus_source *source = &task->source;
+    if (source->size == 0)
+        return fus_fail(error, FUS_INVALID, "not a model: it is empty");
+    fus_source head = *source;
+    if (source->file) {
+        fus_arena *arena = &task->program->arena;
+        FUS_PUSH(arena, task->program->files,
+                 (fus_stamp){fus_format(arena, "%s", source->path), task->facts});
+        head.size = (size_t)fus_min((int64_t)source->size, FUS_HEAD_BYTES);
+        FUS_TRY(read_start(task, head.size, error));
+        head.bytes = source->bytes;
+    }
+    const bool is_mlir = fus_is_mlir(&head);
+    FUS_TRY(check_size(source->size, is_mlir, error));
+    if (is_mlir) {
+        if (source->file)
+            FUS_TRY(read_start(task, source->size, error));
+        source->file = NULL;
+        return fus_read_mlir(source, task->program, error);
+    }
+    if (source->entry)
         return fus_fail(error, FUS_INVALID, "option 'entry' is for MLIR, and this is read as ONNX");
-    FUS_TRY(fus_read_onnx(task->source, task->program, error));
+    FUS_TRY(fus_read_onnx(source, task->program, error));
     return fus_program_finish(task->program, error);
 }
 
-static fus_status read_source(const fus_source *source, fus_program **program, fus_error *error)
+/* A lone file may be renamed or replaced meanwhile, since the one that is open stays whole. One
+ * with external data may not: that could be the new model's. */
+static fus_status check_files_unchanged(const fus_stamps *files, FILE *model, fus_error *error)
 {
-    if (source->size == 0)
-        return fus_fail(error, FUS_INVALID, "not a model: it is empty");
-    FUS_TRY(check_size(source->size, fus_is_mlir(source), error));
-    reading task = {.source = source};
+    struct stat now;
+    if (files->count == 1 && fstat(fileno(model), &now) == 0)
+        return fus_check_unchanged(&files->items[0], &now, error);
+    for (uint32_t i = 0; i < files->count; i++)
+        FUS_TRY(fus_check_unchanged(&files->items[i], NULL, error));
+    return FUS_OK;
+}
+
+static fus_status read_source(reading task, fus_program **program, fus_error *error)
+{
+    FILE *file = task.source.file;
     FUS_TRY(fus_program_new(&task.program, error));
-    fus_status status = fus_guarded(read_guarded, &task, error);
+    fus_status status = fus_guarded(read_program, &task, error);
+    fus_arena_release(&task.scratch);
+    /* A change is also the true cause of whatever else went wrong. */
+    if (check_files_unchanged(&task.program->files, file, error) != FUS_OK)
+        status = FUS_SYSTEM;
     if (status == FUS_OK)
         *program = task.program;
     else
@@ -55,25 +99,16 @@ static fus_status read_source(const fus_source *source, fus_program **program, f
     return status;
 }
 
-static fus_status read_descriptor(int file, const char *path, const char *entry,
-                                  fus_program **program, fus_error *error)
+static fus_status read_stream(fus_source source, fus_program **program, fus_error *error)
 {
     struct stat facts;
-    if (fstat(file, &facts) != 0)
+    if (fstat(fileno(source.file), &facts) != 0)
         return fus_fail(error, FUS_SYSTEM, "%s", strerror(errno));
     if (!S_ISREG(facts.st_mode))
         return fus_fail(error, FUS_INVALID, "not a model: it is %s",
                         S_ISDIR(facts.st_mode) ? "a directory" : "not a regular file");
-    size_t size = (size_t)facts.st_size;
-    /* By its name alone, since a cap on memory may forbid even the mapping. */
-    FUS_TRY(check_size(size, fus_is_mlir(&(fus_source){"", 0, path, entry}), error));
-    void *bytes = size > 0 ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0) : NULL;
-    if (bytes == MAP_FAILED)
-        return fus_fail(error, errno == ENOMEM ? FUS_NO_MEMORY : FUS_SYSTEM, "%s", strerror(errno));
-    fus_status status = read_source(&(fus_source){bytes, size, path, entry}, program, error);
-    if (size > 0)
-        munmap(bytes, size);
-    return status;
+    source.size = (size_t)facts.st_size;
+    return read_source((reading){.source = source, .facts = facts}, program, error);
 }
 
 /* A reader of text starts its own messages with file:line:column. */
@@ -86,11 +121,17 @@ fus_status fus_read_file(const char *path, const char *entry, fus_program **prog
                          fus_error *error)
 {
     /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0)
-        return fus_fail(error, FUS_SYSTEM, "%s: %s", path, strerror(errno));
-    fus_status status = read_descriptor(file, path, entry, program, error);
-    close(file);
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "r");
+    if (!file) {
+        fus_describe(error, FUS_SYSTEM, "%s: %s", path, strerror(errno));
+        if (descriptor >= 0)
+            close(descriptor);
+        return FUS_SYSTEM;
+    }
+    fus_status status =
+        read_stream((fus_source){.path = path, .entry = entry, .file = file}, program, error);
+    (void)fclose(file);
     if (status != FUS_OK && error && !is_located(error, path))
         fus_locate(error, "%s", path);
     return status;
@@ -99,5 +140,6 @@ fus_status fus_read_file(const char *path, const char *entry, fus_program **prog
 fus_status fus_read_bytes(const void *bytes, size_t size, const char *entry, fus_program **program,
                           fus_error *error)
 {
-    return read_source(&(fus_source){bytes, size, NULL, entry}, program, error);
+    return read_source((reading){.source = {.bytes = bytes, .size = size, .entry = entry}}, program,
+                       error);
 }

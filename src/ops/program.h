@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "base/stamp.h"
 #include "ir/panels.h"
 
 #define FUS_MAX_PROGRAM_NODES 1000000
@@ -87,6 +88,8 @@ struct fus_program {
     FUS_LIST(fus_value_id) input_values, output_values; /* One for each port. */
     FUS_LIST(fus_value) values;
     FUS_LIST(fus_call) nodes; /* Once finished, each follows the nodes that it reads from. */
+
+    fus_stamps files; /* Those that it was read from: the model's, then its external data. */
 
     /* From MLIR; else NULL. The kinds are mnemonics of fus_fusion_kind. */
     const char *entry;

@@ -54,7 +54,8 @@ static fus_status find_branch(fus_onnx_bodies *bodies, const Fus__Onnx__Attribut
     if (*index != FUS_ABSENT)
         return FUS_OK;
     const ProtobufCBinaryData bytes = attribute->graph;
-    FUS_TRY(fus_check_census(&fus__onnx__graph__descriptor, bytes.data, bytes.len, error));
+    FUS_TRY(fus_check_census(&(fus_census){0}, &fus__onnx__graph__descriptor, bytes.data, bytes.len,
+                             error));
     const fus_onnx_body branch = {
         .graph = fus__onnx__graph__unpack(bodies->allocator, bytes.len, bytes.data)};
     bodies->parsed_nodes += branch.graph ? branch.graph->n_nodes : 0;

@@ -9,10 +9,6 @@ typedef struct {
     const uint8_t *at, *end;
 } span;
 
-typedef struct {
-    int64_t nodes, fields;
-} census;
-
 static uint64_t take_varint(span *rest)
 {
     uint64_t value = 0;
@@ -27,16 +23,14 @@ static uint64_t take_varint(span *rest)
 /* Steps past a varint, and gives the length of any other value. */
 static uint64_t take_length(span *rest, uint64_t wire_type)
 {
-    if (wire_type == PROTOBUF_C_WIRE_TYPE_64BIT)
-        return sizeof(uint64_t);
-    if (wire_type == PROTOBUF_C_WIRE_TYPE_32BIT)
-        return sizeof(uint32_t);
+    if (fus_fixed_wire_bytes(wire_type))
+        return fus_fixed_wire_bytes(wire_type);
     uint64_t number = take_varint(rest);
     return wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED ? number : 0;
 }
 
 /* No message of the schema contains itself, so this goes only a few calls deep. */
-static void count(const ProtobufCMessageDescriptor *type, span rest, census *found)
+static void count(const ProtobufCMessageDescriptor *type, span rest, fus_census *found)
 {
     found->nodes += type == &fus__onnx__node__descriptor;
     while (rest.at < rest.end && found->nodes <= FUS_MAX_PROGRAM_NODES &&
@@ -54,16 +48,15 @@ static void count(const ProtobufCMessageDescriptor *type, span rest, census *fou
     }
 }
 
-fus_status fus_check_census(const ProtobufCMessageDescriptor *type, const void *bytes, size_t size,
-                            fus_error *error)
+fus_status fus_check_census(fus_census *found, const ProtobufCMessageDescriptor *type,
+                            const void *bytes, size_t size, fus_error *error)
 {
-    census found = {0};
     if (size > 0)
-        count(type, (span){bytes, (const uint8_t *)bytes + size}, &found);
-    if (found.nodes > FUS_MAX_PROGRAM_NODES)
+        count(type, (span){bytes, (const uint8_t *)bytes + size}, found);
+    if (found->nodes > FUS_MAX_PROGRAM_NODES)
         return fus_fail(error, FUS_UNSUPPORTED, "the model has more nodes than the limit of %d",
                         FUS_MAX_PROGRAM_NODES);
-    if (found.fields > MOST_FIELDS)
+    if (found->fields > MOST_FIELDS)
         return fus_fail(error, FUS_UNSUPPORTED,
                         "the model has more protobuf fields than the limit of %d", MOST_FIELDS);
     return FUS_OK;

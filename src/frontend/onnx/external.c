@@ -76,7 +76,7 @@ static fus_status resolve(fus_arena *arena, const char *model_path, fus_extent *
     if (is_absolute || !lies_with_model(arena, real_path, model_path))
         return fus_fail(error, FUS_INVALID, "external file \"%s\" is outside the model's folder",
                         name);
-    extent->path = fus_format(arena, "%s", real_path);
+    extent->file.path = fus_format(arena, "%s", real_path);
     return FUS_OK;
 }
 
@@ -93,21 +93,21 @@ fus_status fus_find_external(fus_arena *arena, const Fus__Onnx__Tensor *tensor,
                         length, size);
     FUS_TRY(resolve(arena, model_path, extent, error));
 
-    struct stat facts;
-    if (stat(extent->path, &facts) != 0 || !S_ISREG(facts.st_mode))
+    struct stat *facts = &extent->file.facts;
+    if (stat(extent->file.path, facts) != 0 || !S_ISREG(facts->st_mode))
         return fus_fail(error, FUS_INVALID, "external file \"%s\" is not a regular file",
                         extent->name);
-    if (extent->offset > facts.st_size - length)
+    if (extent->offset > facts->st_size - length)
         return fus_fail(error, FUS_INVALID,
                         "external file \"%s\": found %" PRId64
                         " bytes, expected %zu from offset %" PRId64,
-                        extent->name, (int64_t)facts.st_size, size, extent->offset);
+                        extent->name, (int64_t)facts->st_size, size, extent->offset);
     return FUS_OK;
 }
 
 fus_status fus_read_external(const fus_extent *extent, void *data, fus_error *error)
 {
-    int file = open(extent->path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    int file = open(extent->file.path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     const char *problem = file < 0 ? strerror(errno) : NULL;
     for (size_t done = 0; done < extent->size && !problem;) {
         ssize_t count =

@@ -1,12 +1,13 @@
 /* Weights in files beside the model. */
 #pragma once
 
-#include "base/arena.h"
+#include "base/stamp.h"
 #include "onnx/schema.pb-c.h"
 
 /* Where a tensor's elements are. */
 typedef struct {
-    const char *name, *path; /* As the model gives it, and with links resolved. */
+    const char *name; /* As the model gives it. */
+    fus_stamp file;   /* With links resolved. */
     int64_t offset;
     size_t size;
 } fus_extent;

@@ -1,10 +1,9 @@
 #include "frontend/onnx/onnx.h"
 
-#include "frontend/onnx/census.h"
 #include "frontend/onnx/nodes.h"
+#include "frontend/onnx/outline.h"
 
 #include <string.h>
-#include <sys/mman.h>
 
 typedef Fus__Onnx__Model onnx_model;
 typedef Fus__Onnx__Graph onnx_graph;
@@ -13,19 +12,15 @@ typedef Fus__Onnx__Port onnx_port;
 typedef struct {
     const fus_source *source;
     fus_program *program;
-    const onnx_model *model;
+    onnx_model *model;
     fus_error *error;
 } reader;
 
 /* The parser copies every string and tensor into memory from here, and the program keeps those
- * copies. Before each large one, the file's pages are let go, so that the weights are never
- * resident twice. */
+ * copies. */
 static void *allocate(void *job, size_t size)
 {
-    enum { LARGE = 1 << 20 };
     const reader *in = job;
-    if (size >= LARGE && in->source->path)
-        (void)madvise((void *)in->source->bytes, in->source->size, MADV_DONTNEED);
     return fus_alloc_weights(&in->program->arena, size);
 }
 
@@ -44,9 +39,7 @@ static fus_status parse(reader *in, ProtobufCAllocator *allocator)
         return fus_fail(in->error, FUS_INVALID,
                         "not an ONNX model: it is a Git LFS pointer; run `git lfs pull`");
 
-    FUS_TRY(
-        fus_check_census(&fus__onnx__model__descriptor, source->bytes, source->size, in->error));
-    in->model = fus__onnx__model__unpack(allocator, source->size, source->bytes);
+    FUS_TRY(fus_parse_onnx(source, allocator, &in->model, in->error));
     if (!in->model)
         return fus_fail(in->error, FUS_INVALID,
                         "not an ONNX model, or one that is cut short: it is not valid protobuf");

@@ -68,6 +68,7 @@ fus_status fus_read_tensor(fus_program *program, const Fus__Onnx__Tensor *tensor
     if (tensor->is_external) {
         fus_extent extent;
         FUS_TRY(fus_find_external(arena, tensor, model_path, size, &extent, error));
+        FUS_PUSH(arena, program->files, extent.file);
         void *data = fus_alloc_weights(arena, size);
         literal->data = data;
         return fus_read_external(&extent, data, error);
