@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -48,31 +49,79 @@ static void apply_group(fus_cgroup_limits *limits, const char *group)
     apply_memory_limit(limits, read_number(group, "memory.limit_in_bytes", 0));
 }
 
-/* A line is "id:controllers:path". Version 1 mounts each hierarchy under its controllers' names,
- * and version 2 lists none. A container sees its own group as the root, where the walk ends. */
-static void apply_hierarchy(fus_cgroup_limits *limits, char *line, const char *mount)
+/* The next field of a line of mountinfo, in which a blank is \040. "" if there is none. */
+static char *take_field(char **line)
 {
-    (void)strsep(&line, ":");
-    const char *controllers = strsep(&line, ":");
-    const char *path = strsep(&line, "\n");
+    char *field = strsep(line, " \n"), *to = field;
+    if (!field)
+        return "";
+    for (const char *from = field; *from; to++) {
+        const bool is_escape = *from == '\\' && strspn(from + 1, "01234567") >= 3;
+        *to = (char)(is_escape ? strtol((char[]){from[1], from[2], from[3], 0}, NULL, 8) : *from);
+        from += is_escape ? 4 : 1;
+    }
+    *to = '\0';
+    return field;
+}
+
+/* Version 2 lists no controllers. In version 1, each is in just one hierarchy. */
+static bool is_of_hierarchy(const char *type, char *options, const char *controllers)
+{
+    const size_t first = strcspn(controllers, ",");
+    if (strcmp(type, first ? "cgroup" : "cgroup2") != 0)
+        return false;
+    for (const char *option; first && (option = strsep(&options, ","));)
+        if (strlen(option) == first && strncmp(option, controllers, first) == 0)
+            return true;
+    return !first;
+}
+
+/* A line is "id parent device root place flags [tags] - type source options". It shows the groups
+ * under `root`, which in a container is the container's own. */
+static void apply_mount(fus_cgroup_limits *limits, char *line, const char *controllers,
+                        const char *path)
+{
+    for (int skipped = 0; skipped < 3; skipped++)
+        take_field(&line);
+    const char *root = take_field(&line), *place = take_field(&line);
+    while (line && strcmp(take_field(&line), "-") != 0)
+        continue;
+    const char *type = take_field(&line);
+    take_field(&line);
+    const size_t hidden = strcmp(root, "/") == 0 ? 0 : strlen(root);
     char group[PATH_MAX];
-    if (!path ||
-        snprintf(group, sizeof group, "%s/%s%s/", mount, controllers, path) >= (int)sizeof group)
+    if (!is_of_hierarchy(type, take_field(&line), controllers) ||
+        strncmp(path, root, hidden) != 0 || (path[hidden] && path[hidden] != '/') ||
+        snprintf(group, sizeof group, "%s%s/", place, path + hidden) >= (int)sizeof group)
         return;
-    for (char *end; (end = strrchr(group, '/')) > group + strlen(mount);) {
+    for (char *end; (end = strrchr(group, '/')) && end >= group + strlen(place);) {
         *end = '\0';
         apply_group(limits, group);
     }
 }
 
-fus_cgroup_limits fus_read_cgroup_limits(const char *membership, const char *mount)
+/* A line is "id:controllers:path". */
+static void apply_hierarchy(fus_cgroup_limits *limits, char *line, const char *mounts)
+{
+    (void)strsep(&line, ":");
+    const char *controllers = strsep(&line, ":");
+    const char *path = strsep(&line, "\n");
+    FILE *file = path ? fopen(mounts, "re") : NULL;
+    if (!file)
+        return;
+    for (char mount[PATH_MAX]; fgets(mount, sizeof mount, file);)
+        apply_mount(limits, mount, controllers, path);
+    (void)fclose(file);
+}
+
+fus_cgroup_limits fus_read_cgroup_limits(const char *membership, const char *mounts)
 {
     fus_cgroup_limits limits = {INT64_MAX, INT64_MAX};
     FILE *file = fopen(membership, "re");
     if (!file)
         return limits;
     for (char line[PATH_MAX]; fgets(line, sizeof line, file);)
-        apply_hierarchy(&limits, line, mount);
+        apply_hierarchy(&limits, line, mounts);
     (void)fclose(file);
     return limits;
 }
@@ -82,7 +131,8 @@ static fus_cgroup_limits own_limits(void)
 {
     static _Atomic int64_t cores, bytes;
     if (bytes == 0) {
-        fus_cgroup_limits limits = fus_read_cgroup_limits("/proc/self/cgroup", "/sys/fs/cgroup");
+        fus_cgroup_limits limits =
+            fus_read_cgroup_limits("/proc/self/cgroup", "/proc/self/mountinfo");
         cores = limits.cores;
         bytes = limits.bytes;
     }

@@ -18,5 +18,5 @@ typedef struct {
 } fus_cgroup_limits;
 
 /* The tightest limits on a process's cgroups, of version 1 or 2, and on their ancestors.
- * `membership` is a file like /proc/self/cgroup, and `mount` a directory like /sys/fs/cgroup. */
-fus_cgroup_limits fus_read_cgroup_limits(const char *membership, const char *mount);
+ * The files are like /proc/self/cgroup and /proc/self/mountinfo. */
+fus_cgroup_limits fus_read_cgroup_limits(const char *membership, const char *mounts);

@@ -161,7 +161,7 @@ static void workers_keep_off_the_callers_core_and_within_its_affinity(void **sta
 
 static void expect_limits(int64_t cores, int64_t bytes)
 {
-    fus_cgroup_limits limits = fus_read_cgroup_limits("membership", "mount");
+    fus_cgroup_limits limits = fus_read_cgroup_limits("membership", "mounts");
     assert_int_equal(limits.cores, cores);
     assert_int_equal(limits.bytes, bytes);
 }
@@ -171,6 +171,8 @@ static void the_tightest_cgroup_v2_ancestor_counts(void **state)
     (void)state;
     expect_limits(INT64_MAX, INT64_MAX);
     write_file("membership", "0::/pods/a b\n");
+    write_file("mounts", "1 0 8:1 / / rw - ext4 /dev/sda1 rw\n"
+                         "2 1 0:2 / mount rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n");
     write_file("mount/pods/a b/cpu.max", "max 100000\n");
     write_file("mount/pods/a b/memory.max", "max\n");
     expect_limits(INT64_MAX, INT64_MAX);
@@ -185,12 +187,27 @@ static void a_cgroup_v1_container_sees_its_group_as_the_root(void **state)
 {
     (void)state;
     write_file("membership", "5:memory:/docker/1\n4:cpu,cpuacct:/docker/1\n1:name=systemd:/\n");
+    write_file("mounts", "2 1 0:2 /docker/1 mount/cpu,cpuacct ro - cgroup cgroup rw,cpu,cpuacct\n"
+                         "3 1 0:3 /docker/1 mount/memory ro - cgroup cgroup rw,memory\n");
     write_file("mount/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
     write_file("mount/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
     expect_limits(INT64_MAX, INT64_MAX);
     write_file("mount/cpu,cpuacct/cpu.cfs_quota_us", "400000\n");
     write_file("mount/memory/memory.limit_in_bytes", "8192\n");
     expect_limits(4, 8192);
+}
+
+static void a_cgroup_v1_hierarchy_is_found_wherever_it_is_mounted(void **state)
+{
+    (void)state;
+    write_file("membership", "4:cpuacct,cpu:/my jobs/7\n3:cpuset:/\n");
+    write_file("mounts", "2 1 0:2 /my\\040jobs cpu,cpuacct rw - cgroup cgroup rw,cpuacct,cpu\n"
+                         "3 1 0:2 /my other rw - cgroup cgroup rw,cpuacct,cpu\n");
+    write_file("cpu,cpuacct/7/cpu.cfs_quota_us", "150000\n");
+    write_file("cpu,cpuacct/7/cpu.cfs_period_us", "50000\n");
+    write_file("other/cpu.cfs_quota_us", "50000\n");
+    write_file("other/cpu.cfs_period_us", "50000\n");
+    expect_limits(3, INT64_MAX);
 }
 
 int main(void)
@@ -202,6 +219,7 @@ int main(void)
         cmocka_unit_test(a_forked_child_starts_workers_in_a_clean_state),
         cmocka_unit_test(workers_keep_off_the_callers_core_and_within_its_affinity),
         test_in_directory(the_tightest_cgroup_v2_ancestor_counts),
+        test_in_directory(a_cgroup_v1_hierarchy_is_found_wherever_it_is_mounted),
         test_in_directory(a_cgroup_v1_container_sees_its_group_as_the_root),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
