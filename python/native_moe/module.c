@@ -29,10 +29,13 @@ static PyObject *failure_of(const fus_error *error)
 static int read_comm(PyObject *number, MPI_Comm *comm)
 {
     fus_error error;
-    if (fus_start_mpi(&error) != FUS_OK)
-        return raise_error(&error) != NULL;
-    *comm = number == Py_None ? MPI_COMM_WORLD : MPI_Comm_f2c((MPI_Fint)PyLong_AsLong(number));
-    return !PyErr_Occurred();
+    *comm = MPI_COMM_WORLD;
+    int64_t value = number == Py_None ? 0 : PyLong_AsLongLong(number);
+    if (PyErr_Occurred())
+        return false;
+    fus_status status =
+        number == Py_None ? fus_start_mpi(&error) : fus_find_communicator(value, comm, &error);
+    return status == FUS_OK || raise_error(&error);
 }
 
 static int read_group(PyObject *capsule, fus_moe_group **group)

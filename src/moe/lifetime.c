@@ -1,11 +1,11 @@
 #include "moe/lifetime.h"
 
-#include <mpi.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { GRACE_SECONDS = 10 };
@@ -49,14 +49,57 @@ static fus_status start_once(fus_error *error)
     return FUS_OK;
 }
 
+static fus_status check_not_ended(fus_error *error)
+{
+    return fus_mpi_has_ended() ? fus_fail(error, FUS_INVALID, "MPI has been finalised") : FUS_OK;
+}
+
 fus_status fus_start_mpi(fus_error *error)
 {
-    if (fus_mpi_has_ended())
-        return fus_fail(error, FUS_INVALID, "MPI has been finalised");
+    FUS_TRY(check_not_ended(error));
     pthread_mutex_lock(&starting);
     fus_status status = start_once(error);
     pthread_mutex_unlock(&starting);
     return status;
+}
+
+/* MPI reports a bad handle to the world's handler, or since version 4 to this rank's own. Both
+ * abort unless they are told otherwise. */
+static bool is_communicator(MPI_Comm comm)
+{
+    const MPI_Comm reporters[] = {MPI_COMM_WORLD, MPI_COMM_SELF};
+    MPI_Errhandler handlers[2];
+    pthread_mutex_lock(&starting);
+    for (int i = 0; i < 2; i++) {
+        MPI_Comm_get_errhandler(reporters[i], &handlers[i]);
+        MPI_Comm_set_errhandler(reporters[i], MPI_ERRORS_RETURN);
+    }
+    int size = 0;
+    const bool is_known = comm && MPI_Comm_size(comm, &size) == MPI_SUCCESS;
+    for (int i = 0; i < 2; i++) {
+        MPI_Comm_set_errhandler(reporters[i], handlers[i]);
+        MPI_Errhandler_free(&handlers[i]);
+    }
+    pthread_mutex_unlock(&starting);
+    return is_known;
+}
+
+fus_status fus_find_communicator(int64_t number, MPI_Comm *comm, fus_error *error)
+{
+    int has_started = 0, length = 0;
+    MPI_Initialized(&has_started); /* Whichever MPI made the communicator has. */
+    if (has_started && number == (MPI_Fint)number) {
+        FUS_TRY(check_not_ended(error));
+        *comm = MPI_Comm_f2c((MPI_Fint)number);
+        if (*comm == MPI_COMM_NULL || is_communicator(*comm))
+            return FUS_OK;
+    }
+    char library[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+    MPI_Get_library_version(library, &length);
+    return fus_fail(error, FUS_INVALID,
+                    "the communicator is not one of the MPI that Fusile was built with (%.*s); "
+                    "build mpi4py with the same",
+                    (int)strcspn(library, ",\n"), library);
 }
 
 void fus_note_stalled_peer(void)

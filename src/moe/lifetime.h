@@ -3,6 +3,7 @@
 
 #include "base/status.h"
 
+#include <mpi.h>
 #include <stdbool.h>
 
 /* Initialises MPI unless that has been done, and then finalises it at exit. */
@@ -15,3 +16,5 @@ void fus_note_stalled_peer(void);
 
 /* Takes the result of an MPI function. */
 fus_status fus_check_mpi(int code, fus_error *error);
+/* The communicator that Fortran knows by this number. One of another MPI is refused. */
+fus_status fus_find_communicator(int64_t number, MPI_Comm *comm, fus_error *error);

@@ -90,3 +90,25 @@ import fusile.moe
     last_line = python("-c", script).stderr.splitlines()[-1]
     assert last_line.startswith("ImportError: fusile.moe needs MPI.")
     assert "libopenmpi-dev" in last_line
+
+
+FOREIGN_COMMUNICATORS = """
+import fusile.moe, pytest, types
+
+def refuse(number):
+    with pytest.raises(fusile.Error, match="not one of the MPI that Fusile was built with"):
+        fusile.moe.Group(**sizes, comm=types.SimpleNamespace(py2f=lambda: number))
+
+sizes = {"moe_expert_num": 4, "hidden": 8, "max_tokens": 1, "top_k": 2}
+refuse(0)  # Open MPI's world, but this MPI has not started.
+with fusile.moe.Group(**sizes):
+    for number in 0x44000077, -0x7BFFFF00, 999, 2**40:
+        refuse(number)
+fusile.moe.Group(**sizes).close()
+"""
+
+
+@needs_mpi
+def test_a_communicator_of_another_mpi_is_refused():
+    result = python("-c", FOREIGN_COMMUNICATORS)
+    assert result.returncode == 0, result.stderr
