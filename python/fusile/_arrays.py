@@ -1,5 +1,6 @@
 """The uncommon ways in which an array arrives. The native module reads the common ones itself."""
 
+import sys
 from typing import Any, NoReturn
 
 import ml_dtypes  # noqa: F401  (teaches NumPy names such as "bfloat16")
@@ -11,6 +12,7 @@ from fusile._errors import Error, UnsupportedError
 _DLPACK_HOST = (1, 3)  # Plain, and page-locked.
 _DLPACK_CUDA = (2, 13)  # Plain, and managed.
 _DLPACK_DEFAULT_STREAM = 1
+_DLPACK_VERSION = (1, 1)  # The first with 8-bit floats.
 
 hifloat8: np.dtype[Any] = np.dtype([("hifloat8", "u1")])
 """The dtype of HiFloat8 arrays. NumPy has no such number, so each element is a record of a code."""
@@ -37,6 +39,47 @@ def refuse_device(name: str, takes_device: bool) -> NoReturn:
     raise UnsupportedError(f"input {name!r} is on another device; expected {expected}")
 
 
+def plain_value(name: str, array: Any, is_output: bool = False) -> Any:
+    """Returns an array whose memory holds this one's value, which is all that a kernel sees."""
+    torch, masked = sys.modules.get("torch"), sys.modules.get("numpy.ma")
+    if torch and isinstance(array, torch.Tensor):
+        obstacle = _obstacle_in_tensor(torch, array)
+        if not obstacle and (array.is_neg() or array.is_conj() or array._is_zerotensor()):
+            if array.is_cpu and not is_output:
+                return array.clone()
+            obstacle = "a tensor whose value is pending; pass its clone()"
+    elif masked and isinstance(array, masked.MaskedArray) and masked.is_masked(array):
+        obstacle = "an array with masked elements; pass its filled(value)"
+    else:
+        obstacle = None
+    if obstacle:
+        raise UnsupportedError(f"{'output' if is_output else 'input'} {name!r} is {obstacle}")
+    return array
+
+
+def _obstacle_in_tensor(torch: Any, tensor: Any) -> str | None:
+    if tensor.is_nested:
+        return "a nested tensor; pass its values(), or pad it"
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        return f"a {type(tensor).__name__}, which defines its own value; pass a plain tensor"
+    functorch = torch._C._functorch
+    if (
+        functorch.is_functorch_wrapped_tensor(tensor)
+        or functorch.is_legacy_batchedtensor(tensor)
+        or torch._is_functional_tensor(tensor)
+    ):
+        return "a tensor inside a transform such as vmap; call the model outside it"
+    return None
+
+
+def _capsule(array: Any, **keywords: int) -> object:
+    """Only a versioned capsule can hold a read-only array. Older producers lack the keyword."""
+    try:
+        return array.__dlpack__(max_version=_DLPACK_VERSION, **keywords)
+    except TypeError:
+        return array.__dlpack__(**keywords)
+
+
 def export_dlpack(name: str, array: Any, takes_device: bool, stream: int) -> object:
     """Returns a capsule. The owner of an array on a device makes it ready on the stream."""
     if not hasattr(array, "__dlpack__"):
@@ -44,9 +87,9 @@ def export_dlpack(name: str, array: Any, takes_device: bool, stream: int) -> obj
     try:
         device = array.__dlpack_device__()[0]
         if device in _DLPACK_HOST:
-            return array.__dlpack__()
+            return _capsule(array)
         if takes_device and device in _DLPACK_CUDA:
-            return array.__dlpack__(stream=stream or _DLPACK_DEFAULT_STREAM)
+            return _capsule(array, stream=stream or _DLPACK_DEFAULT_STREAM)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise Error(f"input {name!r}: {error}") from error
     refuse_device(name, takes_device)

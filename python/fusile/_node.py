@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusile import _native
+from fusile._arrays import plain_value
 from fusile._errors import Error
 from fusile._model import Model
 
@@ -87,7 +88,7 @@ def run(
         except Error as error:
             raise type(error)(f"{op}: {error}") from None
         if name in constants:
-            values = np.asarray(array)
+            values = np.asarray(plain_value(name, array))
             inputs.append((name, dtype, _Constant(values.tobytes(), values.dtype, values.shape)))
         else:
             inputs.append((name, dtype, None))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fusile import _native, _node
-from fusile._arrays import dtype_named
+from fusile._arrays import dtype_named, plain_value
 from fusile._node import Attribute
 
 __all__ = [
@@ -89,6 +89,7 @@ def pack_scale(scale: ArrayLike, offset: ArrayLike = 0, *, round_mode: int = 0) 
 
     A scale is cut to 19 bits, or with `round_mode=1` rounded to them.
     """
+    scale, offset = plain_value("scale", scale), plain_value("offset", offset)
     slots = {"scale": np.array(scale, np.float32, ndmin=1), "offset": np.array(offset, np.float32)}
     return _node.run("TransQuantParamV2", slots, {"round_mode": round_mode})[0]
 

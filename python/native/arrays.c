@@ -9,7 +9,19 @@
 /* Type codes that older headers of DLPack lack. */
 enum { DLPACK_BOOL = 6, DLPACK_E4M3FN = 10, DLPACK_E5M2 = 12, DLPACK_E8M0 = 14 };
 
-static PyObject *ndarray_type, *storage_type, *numpy_dtypes, *export_dlpack, *normalize;
+/* DLPack 1's tensor, which those headers lack too. */
+typedef struct {
+    uint32_t major_version, minor_version;
+    void *manager;
+    void (*deleter)(void *);
+    uint64_t flags;
+    DLTensor tensor;
+} versioned_tensor;
+
+enum { DLPACK_READ_ONLY = 1, DLPACK_IS_COPY = 2 };
+
+static PyObject *ndarray_type, *storage_type, *numpy_dtypes;
+static PyObject *plain_value, *export_dlpack, *normalize;
 
 /* Borrowing */
 
@@ -132,7 +144,25 @@ static bool is_within_reach(const DLTensor *source, PyObject *name, const array_
     return false;
 }
 
-bool borrow_array(PyObject *array, PyObject *name, fus_tensor *tensor, array_loan *loan)
+static const DLTensor *open_capsule(PyObject *name, const array_loan *loan)
+{
+    if (!PyCapsule_IsValid(loan->capsule, "dltensor_versioned")) {
+        const DLManagedTensor *managed = PyCapsule_GetPointer(loan->capsule, "dltensor");
+        return managed ? &managed->dl_tensor : NULL;
+    }
+    const versioned_tensor *managed = PyCapsule_GetPointer(loan->capsule, "dltensor_versioned");
+    if (managed->major_version != 1)
+        PyErr_Format(error_class(FUS_UNSUPPORTED), "input %R has DLPack version %u; expected 1",
+                     name, managed->major_version);
+    else if (loan->is_output && managed->flags & (DLPACK_READ_ONLY | DLPACK_IS_COPY))
+        PyErr_Format(error_class(FUS_INVALID), "output %R must be writable", name);
+    else
+        return &managed->tensor;
+    return NULL;
+}
+
+/* The array's memory is its value. */
+static bool borrow_plain(PyObject *array, PyObject *name, fus_tensor *tensor, array_loan *loan)
 {
     if (PyObject_CheckBuffer(array)) {
         const int flags = loan->is_output ? PyBUF_RECORDS : PyBUF_RECORDS_RO;
@@ -146,15 +176,25 @@ bool borrow_array(PyObject *array, PyObject *name, fus_tensor *tensor, array_loa
                 ? Py_NewRef(array)
                 : PyObject_CallFunction(export_dlpack, "OOiN", name, array, loan->takes_device,
                                         PyLong_FromVoidPtr(loan->stream));
-        const DLManagedTensor *managed =
-            loan->capsule ? PyCapsule_GetPointer(loan->capsule, "dltensor") : NULL;
-        if (!managed || !is_within_reach(&managed->dl_tensor, name, loan))
+        const DLTensor *source = loan->capsule ? open_capsule(name, loan) : NULL;
+        if (!source || !is_within_reach(source, name, loan))
             return false;
-        if (read_dlpack(&managed->dl_tensor, tensor))
+        if (read_dlpack(source, tensor))
             return true;
     }
     end_loan(loan);
     return borrow_normalized(array, name, tensor, loan);
+}
+
+bool borrow_array(PyObject *array, PyObject *name, fus_tensor *tensor, array_loan *loan)
+{
+    if (Py_IS_TYPE(array, (PyTypeObject *)ndarray_type) || PyCapsule_CheckExact(array))
+        return borrow_plain(array, name, tensor, loan);
+    PyObject *plain = PyObject_CallFunctionObjArgs(plain_value, name, array,
+                                                   loan->is_output ? Py_True : Py_False, NULL);
+    bool is_lent = plain && borrow_plain(plain, name, tensor, loan);
+    Py_XDECREF(plain);
+    return is_lent;
 }
 
 void end_loan(array_loan *loan)
@@ -259,6 +299,7 @@ bool start_arrays(void)
                                .slots = slots};
     return (storage_type = PyType_FromSpec(&spec)) &&
            (ndarray_type = import_from("numpy", "ndarray")) &&
+           (plain_value = import_from("fusile._arrays", "plain_value")) &&
            (export_dlpack = import_from("fusile._arrays", "export_dlpack")) &&
            (normalize = import_from("fusile._arrays", "normalize")) &&
            (numpy_dtypes = register_dtypes());

@@ -14,7 +14,10 @@
 
 bool start_errors(void);
 
-/* Raises fusile.Error or fusile.UnsupportedError, and returns NULL. */
+/* fusile.Error or fusile.UnsupportedError, as a borrowed reference. */
+PyObject *error_class(fus_status status);
+
+/* Raises one of those, and returns NULL. */
 PyObject *raise_error(const fus_error *error);
 
 /* Names round-trip even if they are not UTF-8, as file names do. */

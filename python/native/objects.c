@@ -10,13 +10,18 @@ bool start_errors(void)
     return unsupported_type;
 }
 
+PyObject *error_class(fus_status status)
+{
+    return status == FUS_UNSUPPORTED ? unsupported_type : error_type;
+}
+
 PyObject *raise_error(const fus_error *error)
 {
     if (PyErr_CheckSignals() != 0) /* Ctrl-C reaches the C compiler too, and is the real cause. */
         return NULL;
     PyObject *message = text_to_python(error->message);
     if (message)
-        PyErr_SetObject(error->status == FUS_UNSUPPORTED ? unsupported_type : error_type, message);
+        PyErr_SetObject(error_class(error->status), message);
     Py_XDECREF(message);
     return NULL;
 }
