@@ -2,6 +2,7 @@
 
 #include "ascend.h"
 #include "base/integer.h"
+#include "base/stack.h"
 #include "terminal.h"
 
 #include <signal.h>
@@ -131,7 +132,7 @@ int main(int argc, char **argv)
                     .call.report.arena = &self.call.arena,
                     .json.writer = &self.call.report};
     fus_error error;
-    fus_status status = fus_guarded(work, &self, &error);
+    fus_status status = fus_guarded_deep(work, &self, &error);
     const char *warning = self.call.model ? fus_model_warning(self.call.model) : NULL;
     if (warning)
         print_diagnostic("warning", warning);

@@ -2,6 +2,7 @@
 
 #include "api/context.h"
 #include "base/clock.h"
+#include "base/stack.h"
 #include "explain/report.h"
 
 #include <inttypes.h>
@@ -19,6 +20,7 @@ typedef struct {
     fus_arena arena;
     fus_tensor *outputs; /* Of a measured run. */
     fus_workspace workspace;
+    const fus_report *report;
     char *text;
 } explainer;
 
@@ -128,19 +130,23 @@ static fus_status report_stages(explainer *e, const fus_report **last, fus_error
     return FUS_OK;
 }
 
-static fus_status explain(void *job, fus_error *error)
+static fus_status gather(void *job, fus_error *error)
 {
     explainer *e = job;
-    const fus_report *report = NULL;
-    FUS_TRY(report_stages(e, &report, error));
+    return report_stages(e, &e->report, error);
+}
 
+/* It tiles each kernel again, for the candidates that were rejected. */
+static fus_status print(void *job, fus_error *error)
+{
+    explainer *e = job;
     fus_writer writer = {.arena = &e->arena};
     static void (*const formats[])(const fus_report *, fus_writer *) = {
         [FUS_AS_TEXT] = fus_report_as_text,
         [FUS_AS_JSON] = fus_report_as_json,
         [FUS_AS_HTML] = fus_report_as_html,
     };
-    formats[e->options->format](report, &writer);
+    formats[e->options->format](e->report, &writer);
     e->text = strdup(fus_text(&writer));
     return e->text ? FUS_OK : fus_fail(error, FUS_NO_MEMORY, "out of memory");
 }
@@ -149,7 +155,9 @@ fus_status fus_explain(fus_context *context, const fus_tensor *inputs,
                        const fus_explain_options *options, char **text, fus_error *error)
 {
     explainer e = {context, inputs, options, .arena = {0}};
-    fus_status status = fus_guarded(explain, &e, error);
+    fus_status status = fus_guarded(gather, &e, error);
+    if (status == FUS_OK)
+        status = fus_guarded_deep(print, &e, error);
     for (size_t i = 0; e.outputs && i < fus_model_output_count(fus_context_model(context)); i++)
         fus_tensor_free(&e.outputs[i]);
     fus_workspace_release(&e.workspace);

@@ -2,6 +2,7 @@
 
 #include "api/model.h"
 #include "api/validate.h"
+#include "base/stack.h"
 
 static fus_hash hash_pinned_values(const fus_cached_plan *cached, const fus_tensor *inputs)
 {
@@ -139,7 +140,7 @@ static fus_status make_plan(fus_model *model, const fus_plan_key *key, fus_cache
     planning job = {.program = model->program, .key = key};
     FUS_TRY(fus_validate_inputs(model->program, key->inputs, error));
     FUS_TRY(fus_plan_new(model->store, &model->options, &job.plan, error));
-    fus_status status = fus_guarded(lower_and_compile, &job, error);
+    fus_status status = fus_guarded_deep(lower_and_compile, &job, error);
     if (status != FUS_OK) {
         fus_plan_free(job.plan);
         return status;

@@ -1,6 +1,7 @@
 #include "frontend/load.h"
 
 #include "base/integer.h"
+#include "base/stack.h"
 #include "frontend/mlir/mlir.h"
 #include "frontend/onnx/onnx.h"
 
@@ -87,7 +88,7 @@ static fus_status read_source(reading task, fus_program **program, fus_error *er
 {
     FILE *file = task.source.file;
     FUS_TRY(fus_program_new(&task.program, error));
-    fus_status status = fus_guarded(read_program, &task, error);
+    fus_status status = fus_guarded_deep(read_program, &task, error);
     fus_arena_release(&task.scratch);
     /* A change is also the true cause of whatever else went wrong. */
     if (check_files_unchanged(&task.program->files, file, error) != FUS_OK)

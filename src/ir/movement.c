@@ -31,18 +31,23 @@ static fus_ref add_reshape(fus_graph *graph, fus_ref x, const fus_shape *shape)
 static fus_ref add_view(fus_graph *graph, fus_ref x, const fus_shape *shape, fus_view view,
                         fus_ref fill)
 {
-    /* A view reads its source in any shape, so it has no use for a reshape. */
-    if (fus_is_reshape(fus_at(graph, x)))
-        x = fus_at(graph, x)->args[0];
+    const fus_node *inner;
+    bool is_padded;
+    for (fus_cut cut;;) {
+        /* A view reads its source in any shape, so it has no use for a reshape. */
+        if (fus_is_reshape(fus_at(graph, x)))
+            x = fus_at(graph, x)->args[0];
 
-    /* Padding does not compose: what lies outside an inner view may lie inside its source. */
-    bool is_padded = fus_padded_dims(&view, shape);
-    const fus_node *inner = fus_at(graph, x);
-    fus_cut cut;
-    if (inner->op == FUS_OP_VIEW && !is_padded &&
-        fus_reshape_view(&view, shape, &inner->shape, &cut))
-        return add_view(graph, inner->args[0], shape, fus_compose_views(&view, inner->view),
-                        inner->arg_count > 1 ? inner->args[1] : FUS_NO_REF);
+        /* Padding does not compose: what lies outside an inner view may lie inside its source. */
+        is_padded = fus_padded_dims(&view, shape);
+        inner = fus_at(graph, x);
+        if (inner->op != FUS_OP_VIEW || is_padded ||
+            !fus_reshape_view(&view, shape, &inner->shape, &cut))
+            break;
+        view = fus_compose_views(&view, inner->view);
+        x = inner->args[0];
+        fill = inner->arg_count > 1 ? inner->args[1] : FUS_NO_REF;
+    }
 
     if (fus_view_is_reshape(&view, shape))
         return add_reshape(graph, x, shape);

@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "base/lock.h"
 #include "base/quota.h"
+#include "base/stack.h"
 #include "reference/reference.h"
 #include "runtime/buffer.h"
 #include "runtime/functions.h"
@@ -110,14 +111,19 @@ static fus_status build_for_cpu(fus_plan *plan, fus_error *error)
     return FUS_OK;
 }
 
+static fus_status build(void *job, fus_error *error)
+{
+    fus_plan *plan = job;
+    return plan->cuda ? fus_cuda_build_kernels(plan->cuda, &plan->is_unsaved, error)
+                      : build_for_cpu(plan, error);
+}
+
 fus_status fus_plan_build(fus_plan *plan, fus_error *error)
 {
     if (plan->is_built)
         return FUS_OK;
     fus_acquire(&plan->building);
-    fus_status status = plan->is_built ? FUS_OK
-                        : plan->cuda ? fus_cuda_build_kernels(plan->cuda, &plan->is_unsaved, error)
-                                     : build_for_cpu(plan, error);
+    fus_status status = plan->is_built ? FUS_OK : fus_guarded_deep(build, plan, error);
     plan->is_built = status == FUS_OK;
     fus_release(&plan->building);
     return status;

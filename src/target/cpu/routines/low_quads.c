@@ -134,7 +134,8 @@ static void widen_weights(const fus_operand *panel, fus_index columns, fus_index
     }
 }
 
-static void multiply_as_pairs(const fus_tile *tile)
+/* This and the next are not inlined, so that their large frames do not add up. */
+__attribute__((noinline)) static void multiply_as_pairs(const fus_tile *tile)
 {
     _Alignas(64) uint32_t left[BAND_ROWS][2 * BAND_DEPTH], right[2 * BAND_DEPTH][FUS_PANEL];
     fus_step_function *multiply = FUS_PER_ISA(fus_dot_contraction)(FUS_OP_PAIR)->multiply;
@@ -159,16 +160,22 @@ static void multiply_as_pairs(const fus_tile *tile)
     }
 }
 
-static void multiply_low_quads(const fus_tile *tile)
+/* False, having done nothing, if there is too much to repair. */
+__attribute__((noinline)) static bool multiply_and_repair(const fus_tile *tile)
 {
     places high;
-    if (!find_high_words(tile, &high)) {
-        multiply_as_pairs(tile);
-        return;
-    }
+    if (!find_high_words(tile, &high))
+        return false;
     FUS_PER_ISA(fus_dot_contraction)(FUS_OP_DOT_U8_I7)->multiply(tile);
     for (fus_index i = 0; i < high.count; i++)
         repair(tile, high.items[i]);
+    return true;
+}
+
+static void multiply_low_quads(const fus_tile *tile)
+{
+    if (!multiply_and_repair(tile))
+        multiply_as_pairs(tile);
 }
 
 const fus_contraction FUS_PER_ISA(fus_contraction_of_low_quads) = {
