@@ -46,6 +46,13 @@ class Model(_native.Model):
 
     __module__ = "fusile"
 
+    def __init__(self, _source: object, _form: object, settings: dict[bytes, bytes], /) -> None:
+        self._settings = settings
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """The model as it is in memory. Options that were not set are decided where it arrives."""
+        return type(self), (self._snapshot(), "snapshot", self._settings), self.__dict__
+
     @cached_property
     def inputs(self) -> tuple[Port, ...]:
         """The inputs, in the model's order."""
@@ -118,5 +125,5 @@ def load(
     }
     settings = encode_options(options)
     if isinstance(path_or_bytes, str | os.PathLike):
-        return Model(_encode("the path", path_or_bytes), True, settings)
-    return Model(path_or_bytes, False, settings)
+        return Model(_encode("the path", path_or_bytes), "path", settings)
+    return Model(path_or_bytes, "content", settings)

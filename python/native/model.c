@@ -2,10 +2,13 @@
 
 #include "api/explain.h"
 #include "api/model.h"
+#include "api/snapshot.h"
+#include "base/watch.h"
 #include "node.h"
 #include "runner.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 /* Methods */
 
@@ -33,16 +36,48 @@ static bool warn_once(model_object *self)
     return PyErr_WarnFormat(PyExc_RuntimeWarning, 1, "%s", warning) == 0;
 }
 
+/* Work without the GIL, which a signal's handler stops by raising. */
+typedef struct {
+    PyThreadState *thread;
+    fus_watch watch;
+    bool has_raised;
+} unlocked_work;
+
+static bool handle_signals(void *watcher)
+{
+    unlocked_work *work = watcher;
+    if (gettid() != getpid()) /* Only the main thread handles any. */
+        return false;
+    PyEval_RestoreThread(work->thread);
+    work->has_raised = PyErr_CheckSignals() != 0;
+    work->thread = PyEval_SaveThread();
+    return work->has_raised;
+}
+
+static void begin_work(unlocked_work *work)
+{
+    *work = (unlocked_work){.thread = PyEval_SaveThread(),
+                            .watch = {.wants_stop = handle_signals, .watcher = work}};
+    fus_begin_watch(&work->watch);
+}
+
+static bool end_work(unlocked_work *work, fus_status status, const fus_error *error)
+{
+    fus_end_watch(&work->watch);
+    PyEval_RestoreThread(work->thread);
+    return !work->has_raised && (status == FUS_OK || raise_error(error));
+}
+
 /* `stream` is NULL for a run to its end, and else points to the one to leave the work on. */
 static bool run_unlocked(const runner *call, void *const *stream)
 {
     fus_error error;
-    PyThreadState *thread = PyEval_SaveThread();
+    unlocked_work work;
+    begin_work(&work);
     fus_status status =
         stream ? fus_enqueue(call->context, call->inputs, call->outputs, *stream, &error)
                : fus_run(call->context, call->inputs, call->outputs, &error);
-    PyEval_RestoreThread(thread);
-    return status == FUS_OK || raise_error(&error);
+    return end_work(&work, status, &error);
 }
 
 static PyObject *run(PyObject *object, PyObject *feed)
@@ -127,14 +162,28 @@ static PyObject *explain(PyObject *object, PyObject *feed)
         const fus_explain_options options = {.format = FUS_AS_TEXT};
         fus_error error;
         char *text = NULL;
-        PyThreadState *thread = PyEval_SaveThread();
+        unlocked_work work;
+        begin_work(&work);
         fus_status status = fus_explain(call->context, call->inputs, &options, &text, &error);
-        PyEval_RestoreThread(thread);
-        result = status == FUS_OK ? text_to_python(text) : raise_error(&error);
+        result = end_work(&work, status, &error) ? text_to_python(text) : NULL;
         free(text);
     }
     return_runner(self, call);
     return result;
+}
+
+static PyObject *snapshot(PyObject *object, PyObject *Py_UNUSED(arguments))
+{
+    const fus_program *program = ((model_object *)object)->model->program;
+    fus_error error;
+    size_t size = 0;
+    if (fus_write_snapshot(program, NULL, &size, &error) != FUS_OK)
+        return raise_error(&error);
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
+    if (!bytes || fus_write_snapshot(program, PyBytes_AsString(bytes), &size, &error) == FUS_OK)
+        return bytes;
+    Py_DECREF(bytes);
+    return raise_error(&error);
 }
 
 PyObject *declared_shape(const fus_port *port)
@@ -204,22 +253,32 @@ static fus_status read_settings(PyObject *settings, fus_options **options, fus_e
     return FUS_OK;
 }
 
+/* `form` says what the bytes are. Those of a path end in a zero. */
+static fus_status load_as(const char *form, const Py_buffer *source, const fus_options *options,
+                          fus_model **model, fus_error *error)
+{
+    if (strcmp(form, "path") == 0)
+        return fus_model_load(source->buf, options, model, error);
+    if (strcmp(form, "content") == 0)
+        return fus_model_load_bytes(source->buf, (size_t)source->len, options, model, error);
+    fus_program *program = NULL;
+    FUS_TRY(fus_read_snapshot(source->buf, (size_t)source->len, &program, error));
+    return fus_model_adopt(program, options, model, error);
+}
+
 static bool load(model_object *self, PyObject *arguments)
 {
     Py_buffer source;
-    int is_path = 0;
+    const char *form = NULL;
     PyObject *settings = NULL;
-    if (!PyArg_ParseTuple(arguments, "y*pO!", &source, &is_path, &PyDict_Type, &settings))
+    if (!PyArg_ParseTuple(arguments, "y*sO!", &source, &form, &PyDict_Type, &settings))
         return false;
-    const char *path = is_path ? PyBytes_AsString(source.obj) : NULL;
     fus_error error;
     fus_options *options = NULL;
     fus_status status = read_settings(settings, &options, &error);
     if (status == FUS_OK) {
         PyThreadState *thread = PyEval_SaveThread();
-        status = path ? fus_model_load(path, options, &self->model, &error)
-                      : fus_model_load_bytes(source.buf, (size_t)source.len, options, &self->model,
-                                             &error);
+        status = load_as(form, &source, options, &self->model, &error);
         PyEval_RestoreThread(thread);
     }
     fus_options_free(options);
@@ -293,6 +352,7 @@ bool add_model_type(PyObject *module)
          "Describes the kernels for such inputs, and the reason for each boundary."},
         {"_run_into", (PyCFunction)(void (*)(void))run_into, METH_FASTCALL, NULL},
         {"_synchronize", synchronize, METH_O, NULL},
+        {"_snapshot", snapshot, METH_NOARGS, NULL},
         {"_input_ports", input_ports, METH_NOARGS, NULL},
         {"_output_ports", output_ports, METH_NOARGS, NULL},
         {0},

@@ -39,6 +39,11 @@ void fus_release(fus_lock *lock)
         pthread_rwlock_unlock(&fork_gate);
 }
 
+bool fus_holds_lock(void)
+{
+    return locks_held > 0;
+}
+
 void fus_await(fus_lock *lock, pthread_cond_t *condition)
 {
     /* NOLINTNEXTLINE(bugprone-spuriously-wake-up-functions,cert-con*): the caller loops. */

@@ -4,7 +4,7 @@
  * A front end adds values and nodes in any order, under a guard, and then calls
  * fus_program_finish, which makes every check that needs no shapes. All that it hands over (names,
  * slots, attributes, data) is borrowed, and must live in the program's arena, as the model may
- * rearrange it.
+ * rearrange it. api/snapshot.c lists every field that a finished program needs.
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 /* Graphs may be very deep, so the walks here keep their own stack, `pending`. */
 #include "reference/evaluation.h"
 
+#include "base/watch.h"
 #include "reference/primitives.h"
 
 #include <inttypes.h>
@@ -64,6 +65,7 @@ static fus_status compute(fus_evaluation *evaluation, fus_cell *cell, const fus_
                           fus_error *error)
 {
     const fus_node *node = fus_at(evaluation->graph, cell->ref);
+    FUS_TRY(fus_consult_watch(error));
     size_t size = (size_t)fus_node_bytes(node);
     void *result = size <= FUS_SMALL_RESULT_BYTES ? fus_alloc(&evaluation->arena, size, 1)
                                                   : (cell->memory = malloc(size));

@@ -1,5 +1,6 @@
 /* A run. Its workspace holds the buffers' addresses, each thread's own memory, then the buffers. */
 #include "base/integer.h"
+#include "base/watch.h"
 #include "target/cpu/compile.h"
 
 #include <string.h>
@@ -72,8 +73,11 @@ fus_status fus_cpu_run(const fus_executable *executable, const void *const *inpu
                        void *const *outputs, void *workspace, fus_error *error)
 {
     fus_memory memory = fus_cpu_memory(executable, inputs, outputs, workspace);
-    for (uint32_t k = 0; k < executable->fusion.kernels.count;
-         k += 1 + executable->fusion.kernels.items[k].followers)
+    const uint32_t count = executable->fusion.kernels.count;
+    for (uint32_t k = 0; k < count; k += 1 + executable->fusion.kernels.items[k].followers) {
+        if (count > 1) /* The smallest runs would notice even a look at the clock. */
+            FUS_TRY(fus_consult_watch(error));
         fus_run_launch(&executable->launches[k], &memory);
+    }
     return check_requirements(&executable->fusion, &memory, error);
 }
