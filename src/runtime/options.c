@@ -104,6 +104,15 @@ static fus_status set_flatten_mode(fus_options *options, const char *text, fus_e
     return FUS_OK;
 }
 
+static fus_status set_machine(fus_options *options, const char *text, fus_error *error)
+{
+    if (strcmp(text, "typical") == 0)
+        options->machine = fus_typical_machine();
+    else if (strcmp(text, "host") != 0)
+        return fus_fail(error, FUS_INVALID, "found '%s'; expected host or typical", text);
+    return FUS_OK;
+}
+
 typedef fus_status setter(fus_options *options, const char *text, fus_error *error);
 
 static const struct {
@@ -193,6 +202,8 @@ fus_status fus_resolve_options(fus_options *options, fus_error *error)
         FUS_TRY(set_from_environment(options, "FUSILE_CC", set_cc, error));
     if (!*options->cache_dir)
         FUS_TRY(set_from_environment(options, "FUSILE_CACHE_DIR", set_cache_dir, error));
+    if (options->machine.instruction_time == 0)
+        FUS_TRY(set_from_environment(options, "FUSILE_MACHINE", set_machine, error));
 
     if (!options->threads)
         options->threads = (int)fus_min(fus_usable_cores(), FUS_MAX_THREADS);

@@ -86,7 +86,9 @@ static inline double *fus_figure(fus_machine *machine, int figure)
     return (double *)((char *)machine + fus_figure_info(figure)->offset);
 }
 
-/* The default figures, with the host's cache sizes. */
+/* The default figures and caches, which are the same on every host. */
+fus_machine fus_typical_machine(void);
+/* The same, with the host's cache sizes. */
 fus_machine fus_default_machine(void);
 
 /* The bytes that some threads can read from a level in a nanosecond. */

@@ -119,7 +119,7 @@ static void chains_change_no_bit(void **state)
         workshop w = {graph, {seed}, .memory = {.arena = graph->arena}};
         grow_layer(&w);
         expect_ok(fus_fold_constants(graph, graph->error), graph->error);
-        fus_machine cramped = fus_default_machine();
+        fus_machine cramped = fus_typical_machine();
         cramped.cache_bytes[FUS_L2] = (double)(1 << roll(&w.luck, 12, 19));
         cramped.cache_bytes[FUS_L3] = 1;
         fus_executable *chained = compile(
@@ -154,7 +154,7 @@ static void attention_needs_memory_in_proportion_to_its_tokens(void **state)
         size_t bytes = fus_cpu_workspace_bytes(
             compile(graph, (fus_cpu_options){isa, THREADS, .may_chain = true}));
         assert_in_range(bytes, 0,
-                        fus_default_machine().cache_bytes[FUS_L3] / 2 +
+                        fus_typical_machine().cache_bytes[FUS_L3] / 2 +
                             BYTES_FOR_EACH_TOKEN * tokens);
         restart_graph(graph);
     }

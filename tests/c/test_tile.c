@@ -5,15 +5,6 @@
 
 #include <math.h>
 
-static fus_machine fixed_machine(void)
-{
-#define AS_INITIALISER(name, field, typical, ...) .field = (typical),
-    fus_machine machine = {FUS_MACHINE_FIGURES(AS_INITIALISER)};
-    machine.cache_bytes[FUS_L1] = 32 << 10;
-    machine.cache_bytes[FUS_L2] = 512 << 10;
-    return machine;
-}
-
 /* The tilings of the last kernel for x, with AVX2's lanes. The graph is empty again afterwards. */
 static fus_candidates rank_on(fus_graph *graph, fus_ref x, const fus_machine *machine, int threads)
 {
@@ -32,7 +23,7 @@ static fus_candidates rank_on(fus_graph *graph, fus_ref x, const fus_machine *ma
 
 static fus_candidate choice(fus_graph *graph, fus_ref x, int threads)
 {
-    const fus_machine machine = fixed_machine();
+    const fus_machine machine = fus_typical_machine();
     return rank_on(graph, x, &machine, threads).items[0];
 }
 
@@ -119,7 +110,7 @@ static void select_pays_for_the_rows_of_a_two_dimensional_loop(void **state)
 {
     fus_cost flat = plain_cost(*state, FUS_F32, FULL);
     fus_cost by_rows = plain_cost(*state, FUS_F32, SHAPE(COLUMNS));
-    const fus_machine machine = fixed_machine();
+    const fus_machine machine = fus_typical_machine();
     assert_true(by_rows.busy[FUS_OVERHEAD] - flat.busy[FUS_OVERHEAD] >
                 (ROWS - 1) * machine.row_time);
     assert_true(by_rows.busy[FUS_ARITHMETIC] == flat.busy[FUS_ARITHMETIC]);
@@ -176,7 +167,7 @@ static void results_stream_only_past_the_cache(void **state)
 {
     for (int64_t rows = 1; rows <= 1 << 15; rows *= 2) {
         fus_candidate chosen = choice(*state, sum_of(*state, rows, 1024), 2);
-        double fullness = chosen.cost.bytes / fixed_machine().cache_bytes[FUS_L3];
+        double fullness = chosen.cost.bytes / fus_typical_machine().cache_bytes[FUS_L3];
         if (fullness < 1 || fullness > 2)
             assert_int_equal(chosen.tiling.schedule.streams, fullness > 2);
     }
@@ -251,7 +242,7 @@ static void each_kind_of_kernel_gets_its_template(void **state)
 static void a_fit_finds_the_machine_that_made_its_samples(void **state)
 {
     fus_graph *graph = *state;
-    const fus_machine start = fixed_machine();
+    const fus_machine start = fus_typical_machine();
     fus_machine truth = start;
     truth.instruction_time *= 2;
     truth.read_time[FUS_MEMORY] /= 2;

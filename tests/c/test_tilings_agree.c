@@ -12,7 +12,7 @@ enum { FIRST_SEED = 1000, SEEDS = 5, THREADS = 3 };
 /* Tiny caches, so that even small kernels prefetch and stream, and dear work that threads share. */
 static fus_machine strange_machine(void)
 {
-    fus_machine machine = fus_default_machine();
+    fus_machine machine = fus_typical_machine();
     for (int figure = 0; figure < FUS_FIGURES; figure++)
         *fus_figure(&machine, figure) *= figure % 3 == 0 ? 1000 : figure % 3 == 1 ? 0.01 : 1;
     for (int level = FUS_L1; level < FUS_MEMORY; level++)

@@ -1,6 +1,7 @@
 """Fixtures for all Python tests. They test whichever fusile `import` finds, and its command."""
 
 import os
+import re
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -8,14 +9,53 @@ from pathlib import Path
 import pytest
 
 import fusile
+from switches import IS_STRICT
 
 # Where an in-tree build keeps its programs; see python/CMakeLists.txt.
 BUILT_PROGRAMS = Path(fusile.__file__).parents[2] / "bin"
 
 
+EXPECTED_SKIPS = re.compile(
+    "no CUDA device|has a CUDA driver|instruction set|processor's extensions|HFusion corpus"
+    "|FUSILE_TEST_ALL|scripts/test packages"
+)
+
+
+def program(path):
+    """Resolved at once, since tests change the working directory."""
+    if not Path(path).is_file():
+        raise pytest.UsageError(f"there is no program {path}")
+    return Path(path).resolve()
+
+
 def pytest_addoption(parser):
-    parser.addoption("--cli", type=Path, help="the fusile command, if not the package's own")
-    parser.addoption("--c-example", type=Path, help="the program built from examples/embed.c")
+    parser.addoption("--cli", type=program, help="the fusile command, if not the package's own")
+    parser.addoption("--c-example", type=program, help="the program built from examples/embed.c")
+
+
+def fail_if_unexpected(report):
+    if IS_STRICT and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2]
+        if not EXPECTED_SKIPS.search(reason):
+            report.outcome, report.longrepr = "failed", f"Unexpectedly {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return fail_if_unexpected((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_if_unexpected((yield))
+
+
+@pytest.fixture
+def fixed_machine(monkeypatch):
+    """For a test of decisions: the same caches, cores and instruction set on every host."""
+    for name, value in {"MACHINE": "typical", "NUM_THREADS": "2", "ISA": "generic"}.items():
+        monkeypatch.setenv(f"FUSILE_{name}", value)
 
 
 @pytest.fixture(scope="session", autouse=True)

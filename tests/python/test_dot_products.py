@@ -94,9 +94,8 @@ def test_padding_is_the_zero_point(isa, dtype):
 
 def explained(cli, tmp_path, model, *flags, isa):
     (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
-    report = cli(
-        "explain", tmp_path / "m.onnx", "--json", "--source", *flags, env={"FUSILE_ISA": isa}
-    )
+    machine = {"FUSILE_ISA": isa, "FUSILE_MACHINE": "typical", "FUSILE_NUM_THREADS": "2"}
+    report = cli("explain", tmp_path / "m.onnx", "--json", "--source", *flags, env=machine)
     return json.loads(report.stdout)["kernels"]
 
 

@@ -7,6 +7,8 @@ import pytest
 
 import explained_models as models
 
+pytestmark = pytest.mark.usefixtures("fixed_machine")
+
 
 @pytest.fixture
 def explain(cli, tmp_path):

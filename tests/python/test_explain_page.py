@@ -11,6 +11,8 @@ from selenium.webdriver.common.keys import Keys
 
 import explained_models as models
 
+pytestmark = pytest.mark.usefixtures("fixed_machine")
+
 CHROMIUM_FLAGS = [
     "--headless",
     "--window-size=1400,1000",

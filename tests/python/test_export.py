@@ -229,3 +229,21 @@ def test_each_instruction_set_and_compiler(cli, tmp_path, monkeypatch, isa, cc):
         pytest.skip(f"needs {cc}")
     monkeypatch.setenv("FUSILE_ISA", isa)
     Export(cli, tmp_path / "out").assert_same_bits(*every_kind_of_step(), cc=cc)
+
+
+needs_oldest_gcc = pytest.mark.skipif(not shutil.which("gcc-11"), reason="needs gcc-11")
+
+
+@needs_oldest_gcc
+def test_the_oldest_gcc_builds_the_same_kernels(isa):
+    model, inputs = every_kind_of_step()
+    found, expected = (
+        fusile.load(model.SerializeToString(), isa=isa, cc=cc).run(inputs)
+        for cc in ("gcc-11 -Wall -Wextra -Werror", None)
+    )
+    assert [y.tobytes() for y in found.values()] == [y.tobytes() for y in expected.values()]
+
+
+@needs_oldest_gcc
+def test_the_oldest_gcc_builds_an_export_and_so_the_routines(cli, tmp_path):
+    Export(cli, tmp_path / "out").assert_same_bits(*every_kind_of_step(), cc="gcc-11")

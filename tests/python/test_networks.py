@@ -91,6 +91,7 @@ def network():
     return model_of(nodes, inputs, weights), inputs
 
 
+@pytest.mark.usefixtures("fixed_machine")
 def test_a_network_keeps_channels_last(cli, tmp_path):
     model, inputs = network()
     assert_agrees_with_runtime(model, inputs, rtol=1e-4, atol=1e-4)
@@ -115,6 +116,7 @@ def test_work_on_large_weights_is_done_once():
     assert fusile.stats()["kernels_run"] == before + 1
 
 
+@pytest.mark.usefixtures("fixed_machine")
 def test_a_new_shape_plans_no_work_on_weights_that_is_done():
     nodes = [node("Mul", ["w", "w"], ["squared"]), node("MatMul", ["x", "squared"], ["y"])]
     x, w = np.round(noise(60, 200) * 4), np.round(noise(200, 200) * 2)

@@ -109,6 +109,7 @@ def test_stages_outlive_the_cache_of_plans():
         assert_array_equal(model.run({"x": x, "w": ones})["at"], [range(count)])
 
 
+@pytest.mark.usefixtures("fixed_machine")
 def test_explain_shows_each_stage_and_nothing_is_computed_twice(cli, tmp_path):
     path = tmp_path / "m.onnx"
     path.write_bytes(content(DETECT))

@@ -148,7 +148,7 @@ fus_status fus_cpu_compile(const fus_graph *graph, const fus_cpu_options *option
 {
     compiler c = {.executable = FUS_NEW(graph->arena, fus_executable, 1), .graph = graph};
     c.executable->options = *options;
-    c.executable->machine = options->machine ? *options->machine : fus_default_machine();
+    c.executable->machine = options->machine ? *options->machine : fus_typical_machine();
     fus_status status = fus_guarded(compile, &c, error);
     fus_arena_release(&c.scratch);
     if (status == FUS_OK)

@@ -11,7 +11,7 @@ typedef struct fus_executable fus_executable;
 typedef struct {
     const fus_isa *isa;
     int threads;
-    const fus_machine *machine; /* NULL for the default one. */
+    const fus_machine *machine; /* NULL for the typical one. */
     uint32_t candidate; /* Which tiling each kernel takes, by price: 0 but to test the model. */
     fus_fusion_modes modes;
     bool may_chain; /* If not, each kernel can be run, and timed, by itself. */
