@@ -17,6 +17,15 @@ fus_ref fus_is_nan(fus_graph *graph, fus_ref x)
     return fus_not(graph, fus_equal(graph, x, x));
 }
 
+/* The quotient makes up for what rounding took from 1 + x. */
+fus_ref fus_log_one_plus(fus_graph *graph, fus_ref x)
+{
+    fus_ref sum = fus_with(graph, x, FUS_OP_ADD, 1);
+    fus_ref correction = fus_div(graph, x, fus_with(graph, sum, FUS_OP_SUB, 1));
+    fus_ref corrected = fus_mul(graph, fus_unary(graph, FUS_OP_LOG, sum), correction);
+    return fus_select(graph, fus_with(graph, sum, FUS_OP_EQ, 1), x, corrected);
+}
+
 fus_ref fus_checked_division(fus_graph *graph, fus_ref result, fus_ref divisor)
 {
     const fus_node *quotient = fus_at(graph, result);
@@ -134,11 +143,17 @@ fus_ref fus_softmax(fus_graph *graph, fus_ref x, fus_axes axes)
     return fus_mul(graph, powers, fus_reciprocal(graph, fus_sum(graph, powers, axes)));
 }
 
+/* The maximum adds exactly 1 to the sum of powers. That is kept apart, or it would absorb the small
+ * terms, which are all that the log-probability of a likely class consists of. */
 fus_ref fus_log_softmax(fus_graph *graph, fus_ref x, fus_axes axes)
 {
     fus_ref shifted = minus_maximum(graph, x, axes);
-    fus_ref total = fus_sum(graph, fus_unary(graph, FUS_OP_EXP, shifted), axes);
-    return fus_sub(graph, shifted, fus_unary(graph, FUS_OP_LOG, total));
+    fus_ref is_peak = fus_with(graph, shifted, FUS_OP_EQ, 0);
+    fus_ref peaks = fus_sum(graph, fus_cast(graph, is_peak, fus_type_of(graph, x)), axes);
+    fus_ref powers = fus_unary(graph, FUS_OP_EXP, shifted);
+    fus_ref rest = fus_sum(graph, fus_select(graph, is_peak, fus_like(graph, x, 0), powers), axes);
+    rest = fus_add(graph, rest, fus_with(graph, peaks, FUS_OP_SUB, 1));
+    return fus_sub(graph, shifted, fus_log_one_plus(graph, rest));
 }
 
 void fus_require_within(fus_graph *graph, const char *noun, fus_ref values, int64_t lowest,

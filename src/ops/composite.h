@@ -10,6 +10,8 @@ fus_ref fus_reciprocal(fus_graph *graph, fus_ref x);
 /* Of any number; the most negative integer stays as it is. */
 fus_ref fus_magnitude(fus_graph *graph, fus_ref x);
 fus_ref fus_is_nan(fus_graph *graph, fus_ref x);
+/* log(1 + x) for a finite x that is not negative, however small. */
+fus_ref fus_log_one_plus(fus_graph *graph, fus_ref x);
 /* Returns `result`, and makes the run fail if computing it divides an integer by zero. */
 fus_ref fus_checked_division(fus_graph *graph, fus_ref result, fus_ref divisor);
 /* Python's `//`, which is not the floor of the rounded quotient. */

@@ -351,6 +351,14 @@ int fus_axis_attribute(fus_lowering *node, fus_ref x, int64_t fallback)
 fus_axes fus_axis_set(fus_graph *graph, fus_ints list, int rank)
 {
     fus_axes axes = 0;
+    for (int i = 0; i < list.count; i++)
+        axes |= fus_bit(fus_axis(graph, list.items[i], rank));
+    return axes;
+}
+
+fus_axes fus_distinct_axes(fus_graph *graph, fus_ints list, int rank)
+{
+    fus_axes axes = 0;
     for (int i = 0; i < list.count && !fus_failed(graph); i++) {
         int axis = fus_axis(graph, list.items[i], rank);
         if (fus_has_bit(axes, axis))
@@ -365,7 +373,7 @@ int fus_axis_list(fus_lowering *node, int rank, int fallback, int axes[FUS_MAX_R
     fus_graph *graph = node->graph;
     fus_ints list = fus_known_ints(node, "axes");
     int count = list.is_given ? list.count : fallback;
-    fus_axis_set(graph, list, rank);
+    fus_distinct_axes(graph, list, rank);
     if (count > rank)
         fus_reject(graph, FUS_INVALID, "found values for %d axes, expected at most %d", count,
                    rank);

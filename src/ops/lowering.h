@@ -110,8 +110,9 @@ bool fus_expect_count(fus_lowering *node, const char *name, fus_ints list, int c
 int fus_axis(fus_graph *graph, int64_t axis, int rank);
 /* The attribute "axis", as an axis of x. */
 int fus_axis_attribute(fus_lowering *node, fus_ref x, int64_t fallback);
-/* Refuses an axis that is listed twice. */
 fus_axes fus_axis_set(fus_graph *graph, fus_ints list, int rank);
+/* The same, but refuses an axis that is listed twice. */
+fus_axes fus_distinct_axes(fus_graph *graph, fus_ints list, int rank);
 /* Writes the list named "axes" in its order, and returns its length. If there is none, it is the
  * first `fallback` axes. */
 int fus_axis_list(fus_lowering *node, int rank, int fallback, int axes[FUS_MAX_RANK]);

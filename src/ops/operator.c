@@ -79,7 +79,7 @@ const char *fus_dtypes_text(fus_arena *arena, fus_dtypes dtypes)
     static const fus_dtype all[] = {FUS_DTYPES(AS_DTYPE)};
 #undef AS_DTYPE
     fus_writer writer = {.arena = arena};
-    fus_dtypes left = dtypes & ~(FUS_T | FUS_OPTIONAL | FUS_VARIADIC);
+    fus_dtypes left = dtypes & ~(FUS_T | FUS_U | FUS_OPTIONAL | FUS_VARIADIC);
     for (const fus_dtype *dtype = all; left; dtype++) {
         if (!(left >> *dtype & 1))
             continue;

@@ -25,8 +25,9 @@ typedef uint64_t fus_dtypes;
 #define FUS_NUMBERS (FUS_INTS | FUS_FLOATS)
 #define FUS_ALL_DTYPES (FUS_NUMBERS | FUS_FLOAT8S | FUS_ONLY(BOOL))
 
-/* A slot's form is FUS_T or a set of dtypes, and may have one of the other two marks. */
-#define FUS_T (UINT64_C(1) << 61)        /* All such slots share one of the row's dtypes. */
+/* A slot's form is FUS_T, FUS_U or a set of dtypes, and may have one of the other two marks. */
+#define FUS_T (UINT64_C(1) << 60)        /* All such slots share one of the row's dtypes. */
+#define FUS_U (UINT64_C(1) << 61)        /* So do these, and it need not be the same one. */
 #define FUS_OPTIONAL (UINT64_C(1) << 62) /* May be empty. */
 #define FUS_VARIADIC (UINT64_C(1) << 63) /* The last slot; stands for one or more. */
 
@@ -46,10 +47,10 @@ typedef struct fus_lowering fus_lowering; /* See ops/lowering.h. */
 struct fus_operator {
     const char *name;
     int since;         /* The first opset of the row, which lasts until the operator's next row. */
-    fus_dtypes dtypes; /* What T may be. */
+    fus_dtypes dtypes; /* What T and U may be. */
     const fus_slot_rule *inputs;
     const fus_slot_rule
-        *outputs; /* Each is FUS_T or one dtype. NULL means one output, of dtype T. */
+        *outputs; /* Each is T, U or one dtype. NULL means one output, of dtype T. */
 
     /* Names, with spaces between. The node must have the first, and may have the second. */
     const char *required, *attributes;

@@ -67,45 +67,54 @@ static fus_status check_slots(const char *side, const fus_slot_rule *slots,
     return FUS_OK;
 }
 
-/* Finds T, which stays FUS_NO_DTYPE if no operand of that form has a dtype. */
-static fus_status check_dtypes(fus_program *program, const fus_call *node, fus_dtype *shared,
-                               fus_error *error)
+/* T and U, each as the first operand of that form that has a dtype. */
+typedef struct {
+    fus_value t, u;
+} dtype_variables;
+
+/* NULL for a slot that lists its own dtypes. */
+static fus_value *variable_of(dtype_variables *variables, const fus_slot_rule *slot)
 {
-    const fus_value *first = NULL;
+    return slot->form & FUS_T ? &variables->t : slot->form & FUS_U ? &variables->u : NULL;
+}
+
+static fus_status check_dtypes(fus_program *program, const fus_call *node,
+                               dtype_variables *variables, fus_error *error)
+{
     for (uint32_t i = 0; i < node->inputs.count; i++) {
         const fus_value *value = &program->values.items[node->inputs.items[i].index];
         const fus_slot_rule *slot = fus_slot_at(node->row->inputs, i);
         if (value->dtype == FUS_NO_DTYPE)
             continue;
-        fus_dtypes allowed = slot->form & FUS_T ? node->row->dtypes : slot->form;
+        fus_value *first = variable_of(variables, slot);
+        fus_dtypes allowed = first ? node->row->dtypes : slot->form;
         if (value->dtype == FUS_C64 && !(allowed & FUS_ONLY(C64)) && !*node->domain)
             fus_lacks(program, "dtype complex64 in %s", node->op); /* ONNX may well allow it. */
         if (!(allowed >> value->dtype & 1))
             return fus_fail(error, FUS_INVALID, "input %s (\"%s\"): found %s, expected %s",
                             slot->name, value->name, fus_dtype_name(value->dtype),
                             fus_dtypes_text(&program->arena, allowed));
-        if (!(slot->form & FUS_T))
-            continue;
-        first = first ? first : value;
-        if (value->dtype != first->dtype)
+        if (first && first->dtype == FUS_NO_DTYPE)
+            *first = *value;
+        if (first && value->dtype != first->dtype)
             return fus_fail(error, FUS_INVALID,
                             "input %s (\"%s\"): found %s, expected %s to match \"%s\"", slot->name,
                             value->name, fus_dtype_name(value->dtype), fus_dtype_name(first->dtype),
                             first->name);
     }
-    *shared = first ? first->dtype : FUS_NO_DTYPE;
     return FUS_OK;
 }
 
-static fus_status infer_dtypes(fus_program *program, const fus_call *node, fus_dtype shared,
-                               fus_error *error)
+static fus_status infer_dtypes(fus_program *program, const fus_call *node,
+                               dtype_variables *variables, fus_error *error)
 {
     for (uint32_t i = 0; i < node->outputs.count; i++) {
         uint32_t index = node->outputs.items[i].index;
         if (!index)
             continue;
         const fus_slot_rule *slot = fus_slot_at(fus_output_slots(node->row), i);
-        int64_t number = slot->form & FUS_T ? (int64_t)shared : __builtin_ctzll(slot->form);
+        const fus_value *variable = variable_of(variables, slot);
+        int64_t number = variable ? (int64_t)variable->dtype : __builtin_ctzll(slot->form);
         if (node->row->infer_dtype)
             number = node->row->infer_dtype(node, i, number);
         if (number <= 0)
@@ -131,12 +140,12 @@ fus_status fus_check_slots(fus_program *program, const fus_call *node, fus_error
 fus_status fus_check_signature(fus_program *program, const fus_call *node, fus_error *error)
 {
     FUS_TRY(fus_check_slots(program, node, error));
-    fus_dtype shared;
-    FUS_TRY(check_dtypes(program, node, &shared, error));
+    dtype_variables variables = {0};
+    FUS_TRY(check_dtypes(program, node, &variables, error));
     if (node->row->check && program->lacks.count == 0) {
         fus_inspection inspection;
         node->row->check(fus_inspect(&inspection, program, node));
         FUS_TRY(fus_verdict(&inspection, error));
     }
-    return infer_dtypes(program, node, shared, error);
+    return infer_dtypes(program, node, &variables, error);
 }

@@ -29,7 +29,9 @@ static void write_inputs(fus_writer *page, const fus_slot_rule *slots)
     for (const fus_slot_rule *slot = slots; slot->name; slot++) {
         fus_write(page, "%s%s%s%s", slot == slots ? "" : ", ", slot->name,
                   slot->form & FUS_OPTIONAL ? "?" : "", slot->form & FUS_VARIADIC ? "..." : "");
-        if (!(slot->form & FUS_T))
+        if (slot->form & FUS_U)
+            fus_write(page, " (U)");
+        else if (!(slot->form & FUS_T))
             fus_write(page, " (%s)",
                       dtypes_text(page->arena, slot->form & ~(FUS_OPTIONAL | FUS_VARIADIC)));
     }

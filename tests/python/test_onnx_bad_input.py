@@ -248,7 +248,7 @@ WRONG_OPERANDS = [
     ("Range", [0.0, np.inf, 1.0], {}, "the range has no end"),
     ("Range", [-(2**63), 2**63 - 1, 1], {}, "expected at most 2^53"),
     ("ReduceMean", [INTS[:0]], {}, "integer division by zero"),
-    ("ReduceSum", [X, [1, -1]], {}, "axis 1 is listed twice"),
+    ("ReduceSum", [X, [1, -3]], {}, "found axis -3, expected -2 to 1"),
     ("Reshape", [X, [4, -1]], {}, "cannot reshape [2, 3] (6 elements) to [4, -1]"),
     ("Reshape", [X, [-1, -1]], {}, "cannot reshape"),
     ("Reshape", [X, [[2, 3]]], {}, "input shape: found shape [1, 2], expected rank at most 1"),
@@ -262,6 +262,7 @@ WRONG_OPERANDS = [
     ("Tile", [X, [1, -1]], {}, "repeats: found -1"),
     ("TopK", [X, [4]], {}, "k: found 4, expected 0 to 3"),
     ("Transpose", [X], {"perm": [0]}, "perm: found 1 value, expected 2"),
+    ("Unsqueeze", [X, [1, -3]], {}, "axis 1 is listed twice"),
 ]
 
 

@@ -45,6 +45,22 @@ AGAINST_RUNTIME = [
     ),
     ("Resize", [IMAGE, None, None, [2, 4, 9, 1]], {"mode": "linear", MAPPING: "align_corners"}),
     (
+        "Resize",
+        [IMAGE, None, constant(1, 1, 1.3, 0.45)],
+        {"mode": "cubic", MAPPING: "align_corners"},
+    ),
+    (
+        "Resize",
+        [IMAGE, constant(0, 0, 0.2, 0.1, 1, 1, 0.8, 0.9), constant(1, 1, 1.7, 0.35)],
+        {"mode": "linear", MAPPING: "tf_crop_and_resize"},
+    ),
+    ("Resize", [IMAGE, None, constant(1, 1, 3, 0.4)], {"nearest_mode": ""}),
+    (
+        "AveragePool",
+        [IMAGE],
+        {"kernel_shape": [2, 4], "strides": [2, 4], "ceil_mode": 1, "count_include_pad": 1},
+    ),
+    (
         "ConvTranspose",
         [IMAGE, noise(4, 3, 3, 2), noise(6)],
         {"group": 2, "strides": [2, 3], "pads": [1, 0, 3, 2], "output_padding": [1, 2]},
@@ -65,6 +81,30 @@ AGAINST_RUNTIME = [
         STATES | {"direction": "bidirectional", "clip": 1.5, "outputs": ["y", "h", "c"]},
     ),
     ("LSTM", recurrent(4, 1), STATES | {"input_forget": 1}),
+    (
+        "LSTM",
+        recurrent(4, 2),
+        STATES
+        | {
+            "direction": "bidirectional",
+            "activations": ["hardsigmoid", "Elu", "Softsign", "Sigmoid", "ScaledTanh", "LeakyRelu"],
+            "activation_alpha": [0.3, 0.8, 1.5, 0.1],
+            "activation_beta": [0.4, 0.6],
+        },
+    ),
+    (
+        "GRU",
+        recurrent(3, 2),
+        STATES
+        | {
+            "direction": "bidirectional",
+            "activations": ["Affine", "Softplus", "Sigmoid", "ThresholdedRelu"],
+            "activation_alpha": [0.05, 0.7],
+            "activation_beta": [0.5],
+        },
+    ),
+    ("RNN", recurrent(1, 1), STATES | {"clip": -1.0}),
+    ("RNN", [noise(0, 3, 2), *recurrent(1, 1)[1:3]], STATES),
     ("NonZero", [IMAGE > 1], {}),
     ("NonZero", [floats(0, -0.0, np.nan, 2)], {}),
     ("NonZero", [np.zeros((2, 3), np.int64)], {}),
@@ -87,6 +127,25 @@ def test_agrees_with_onnx_runtime(op, operands, options):
 def test_a_fully_masked_row_of_attention_is_zero(mask):
     ones, values = floats([[[1], [1]]]), floats([[[2], [4]]])
     assert_array_equal(run_node("Attention", ones, ones, values, mask, opset=23), [[[[0], [3]]]])
+
+
+def test_causal_attention_on_a_padded_cache_is_attention_after_a_past():
+    (query, key, value), lengths = HEADS, [5, 4]
+    found = run_node("Attention", *HEADS, None, None, None, lengths, opset=24, is_causal=1)
+    for b, length in enumerate(lengths):
+        past, new = np.s_[b : b + 1, :, : length - 3], np.s_[b : b + 1, :, length - 3 : length]
+        operands = query[b : b + 1], key[new], value[new], None, key[past], value[past]
+        model, inputs = single_node("Attention", *operands, opset=23, is_causal=1, outputs="ykv")
+        expected, *_ = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
+        np.testing.assert_allclose(found[b], expected[0], atol=1e-5)
+
+
+def test_values_of_attention_keep_a_dtype_of_their_own():
+    query, key, value = *HEADS[:2], HEADS[2].astype(np.float16)
+    y, _, present = run_node("Attention", query, key, value, opset=23, outputs="ykv")
+    assert_array_equal(present, value, strict=True)
+    expected = run_node("Attention", query, key, value.astype(np.float32), opset=23)
+    np.testing.assert_allclose(y, expected, atol=1e-6, strict=True)
 
 
 def test_attention_keeps_a_nan_that_no_mask_hides():
@@ -125,7 +184,8 @@ REFUSALS = [
     ("Col2Im", [noise(1, 4, 5), [3, 3], [2, 2]], {}, r"expected \[1, 4, 4\]"),
     ("GridSample", [IMAGE, noise(2, 3, 3, 3)], {}, r"input grid: .* expected \[2, 3, 3, 2\]"),
     ("GRU", recurrent(4, 1), {}, r"input W: .* expected \[1, 12, 2\]"),
-    ("RNN", recurrent(1, 1), {"activations": ["Elu"]}, 'found "Elu", expected 1 of Sigmoid'),
+    ("RNN", recurrent(1, 1), {"activations": ["Exp"]}, 'ONNX has no activation "Exp"'),
+    ("GRU", recurrent(3, 1), {"activations": ["Elu"]}, '"activations": found 1, expected 2'),
     ("Compress", [floats(1), np.array([True, True])], {}, "position 1 is out of range"),
 ]
 

@@ -12,12 +12,34 @@ from onnx_models import assert_agrees_with_runtime, floats, model_of, noise, run
 
 CUBE = noise(2, 3, 4)
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
+ENDS, NO_INTS = floats(-inf, -3, 3, inf, nan), np.zeros(0, np.int64)
+
+
+def statistics(*shape):
+    """The scale, bias, mean and variance of a batch norm."""
+    return list(abs(noise(4, *shape)))
+
 
 AGAINST_RUNTIME = [
     ("Softmax", [CUBE], {"opset": 11}),
     ("LogSoftmax", [CUBE], {"opset": 11, "axis": 0}),
     ("Hardmax", [CUBE], {"opset": 11, "axis": 1}),
     ("Clip", [CUBE], {"opset": 10, "max": 0.5}),
+    ("Clip", [ENDS], {"opset": 6, "max": 2.0}),
+    ("Clip", [ENDS, np.float32(-1)], {}),
+    ("Clip", [ENDS.astype(np.float64)], {}),
+    ("Clip", [np.array([LOWEST, 0, HIGHEST])], {}),
+    ("ReduceMax", [CUBE, [2, 0, -1]], {}),
+    ("MeanVarianceNormalization", [CUBE], {"opset": 13, "axes": [2, 2]}),
+    ("Squeeze", [CUBE[:1, :1], [1, -2]], {}),
+    ("Squeeze", [CUBE[:1, :, :1], NO_INTS], {}),
+    ("Split", [CUBE, NO_INTS], {"opset": 13, "outputs": ["a", "b"]}),
+    ("PRelu", [CUBE[0, 0], CUBE[1]], {}),
+    ("DynamicQuantizeLinear", [0 * CUBE], {"outputs": ["a", "b", "c"]}),
+    ("DynamicQuantizeLinear", [CUBE[:0]], {"outputs": ["a", "b", "c"]}),
+    ("BatchNormalization", [CUBE[0, 0], *statistics(1)], {}),
+    ("BatchNormalization", [CUBE, *statistics(3, 4)], {"opset": 7, "spatial": 0}),
+    ("BatchNormalization", [CUBE, *statistics(3)], {"opset": 9, "outputs": list("abcde")}),
     ("ReduceSum", [CUBE], {"opset": 11, "axes": [0, -1], "keepdims": 0}),
     ("ReduceMean", [CUBE], {"opset": 17, "axes": [1]}),
     ("ReduceMean", [np.array([[-7, 2], [3, 4]], np.int32), [1]], {}),
@@ -164,6 +186,36 @@ def test_infinite_rows():
     x = floats([-inf, -inf], [-inf, 0], [1000, 1000], [inf, 0])
     assert_array_equal(run_node("Softmax", x), [[nan, nan], [0, 1], [0.5, 0.5], [nan, nan]])
     assert_allclose(run_node("ReduceLogSumExp", x, [1], keepdims=0), [-inf, 0, 1000.6931, inf])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_log_softmax_keeps_what_a_likely_class_lacks(dtype):
+    x = np.array([[3, -37, -50], [-1, 25, 25], [-inf, 0, -9]], dtype)
+    expected = -np.logaddexp.reduce(np.float64(x[:2, None]) - x[:2, :, None], axis=2)
+    found = run_node("LogSoftmax", x)
+    assert_allclose(found[:2], expected, rtol=1e-6)
+    assert_allclose(found[2], [-inf, -np.logaddexp(0, -9), -np.logaddexp(0, 9)], rtol=1e-6)
+
+
+def test_running_statistics_keep_the_dtype_that_they_came_in():
+    x, (scale, bias, mean, variance) = CUBE.astype(np.float16), statistics(3)
+    y, new_mean, new_variance = run_node(
+        "BatchNormalization", x, scale, bias, mean, variance, training_mode=1, outputs="abc"
+    )
+    assert y.dtype == np.float16
+    x = x.astype(np.float32)
+    assert_allclose(new_mean, 0.9 * mean + 0.1 * x.mean((0, 2)), rtol=1e-5, strict=True)
+    assert_allclose(new_variance, 0.9 * variance + 0.1 * x.var((0, 2)), rtol=1e-5, strict=True)
+
+
+def test_scales_that_are_integers_or_powers_of_two():
+    large = np.array([-(2**31), 5 * 2**24 + 1, 5 * 2**24], np.int32)
+    assert_array_equal(run_node("QuantizeLinear", large, np.int32(2**25), np.int8(1)), [-63, 4, 3])
+    quarter = np.array(0.25, ml_dtypes.float8_e8m0fnu)
+    steps = run_node("QuantizeLinear", floats(0.3, 9), quarter, opset=24)
+    assert_array_equal(steps, np.uint8([1, 36]), strict=True)
+    found = run_node("DequantizeLinear", steps, quarter, opset=24)
+    assert_array_equal(found, floats(0.25, 9), strict=True)
 
 
 def test_variance_survives_a_large_mean():

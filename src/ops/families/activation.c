@@ -11,19 +11,10 @@ static fus_ref exp_minus_one(fus_graph *graph, fus_ref x)
     return fus_mul(graph, ratio, fus_with(graph, fus_unary(graph, FUS_OP_EXP, x), FUS_OP_ADD, 1));
 }
 
-/* log(1 + x) for x from 0 to 1. The quotient makes up for what rounding took from 1 + x. */
-static fus_ref log_one_plus(fus_graph *graph, fus_ref x)
-{
-    fus_ref sum = fus_with(graph, x, FUS_OP_ADD, 1);
-    fus_ref correction = fus_div(graph, x, fus_with(graph, sum, FUS_OP_SUB, 1));
-    fus_ref corrected = fus_mul(graph, fus_unary(graph, FUS_OP_LOG, sum), correction);
-    return fus_select(graph, fus_with(graph, sum, FUS_OP_EQ, 1), x, corrected);
-}
-
 static fus_ref softplus(fus_graph *graph, fus_ref x)
 {
     fus_ref decay = fus_unary(graph, FUS_OP_NEG, fus_magnitude(graph, x));
-    fus_ref excess = log_one_plus(graph, fus_unary(graph, FUS_OP_EXP, decay));
+    fus_ref excess = fus_log_one_plus(graph, fus_unary(graph, FUS_OP_EXP, decay));
     return fus_add(graph, fus_with(graph, x, FUS_OP_MAX, 0), excess);
 }
 
@@ -60,10 +51,10 @@ static fus_ref lower_prelu(fus_graph *graph, fus_lowering *node)
 {
     fus_ref x = fus_wide_operand(node, 0);
     fus_ref slope = fus_wide_operand(node, 1);
-    fus_shape shape = fus_shape_of(graph, x);
-    if (node->call->opset < 7 && shape.rank > 1 && fus_rank_of(graph, slope) == 1)
-        slope = fus_align(graph, slope, 1, shape.rank); /* One for each channel. */
-    return where_negative(graph, x, fus_mul(graph, x, fus_broadcast(graph, slope, &shape)));
+    const int rank = fus_rank_of(graph, x);
+    if (node->call->opset < 7 && rank > 1 && fus_rank_of(graph, slope) == 1)
+        slope = fus_align(graph, slope, 1, rank); /* One for each channel. */
+    return where_negative(graph, x, fus_mul(graph, x, slope));
 }
 
 static fus_ref lower_thresholded_relu(fus_graph *graph, fus_lowering *node)

@@ -2,6 +2,7 @@
 #include "ops/composite.h"
 #include "ops/lowering.h"
 
+#include <float.h>
 #include <math.h>
 
 static fus_ref lower_abs(fus_graph *graph, fus_lowering *node)
@@ -115,21 +116,23 @@ static fus_ref lower_mean(fus_graph *graph, fus_lowering *node)
     return fus_with(graph, lower_fold(graph, node), FUS_OP_DIV, node->call->inputs.count);
 }
 
-static fus_ref apply_bound(fus_lowering *node, fus_ref x, fus_op op, uint32_t slot,
-                           const char *name)
+/* A bound that is left out is the end of the finite range: that of a float while it was an
+ * attribute, and then that of the dtype. */
+static fus_ref bound_of(fus_lowering *node, uint32_t slot, const char *name, double sign)
 {
+    fus_graph *graph = node->graph;
+    const fus_dtype dtype = fus_operand_dtype(node, 0);
     if (fus_has_operand(node, slot))
-        return fus_binary(node->graph, op, x, fus_scalar_operand(node, slot));
-    if (fus_find_attribute(node->call, name))
-        return fus_with(node->graph, x, op, fus_float_attribute(node, name, 0));
-    return x;
+        return fus_scalar_operand(node, slot);
+    if (node->call->opset < 11)
+        return fus_float(graph, dtype, fus_float_attribute(node, name, sign * FLT_MAX));
+    return fus_saturating_cast(graph, fus_float(graph, FUS_F64, sign * DBL_MAX), dtype);
 }
 
 static fus_ref lower_clip(fus_graph *graph, fus_lowering *node)
 {
-    (void)graph;
-    fus_ref raised = apply_bound(node, fus_operand(node, 0), FUS_OP_MAX, 1, "min");
-    return apply_bound(node, raised, FUS_OP_MIN, 2, "max");
+    fus_ref raised = fus_maximum(graph, fus_operand(node, 0), bound_of(node, 1, "min", -1));
+    return fus_minimum(graph, raised, bound_of(node, 2, "max", 1));
 }
 
 static const fus_slot_rule many[] = {{"data", FUS_T | FUS_VARIADIC}, {0}};

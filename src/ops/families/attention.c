@@ -77,7 +77,8 @@ static fus_ref multiply_by_groups(fus_graph *graph, fus_ref a, fus_ref b)
     grouped.dims[HEAD] = fus_extent_of(graph, b, HEAD);
     grouped.dims[TOKEN] *= shape.dims[HEAD] / grouped.dims[HEAD];
     shape.dims[FEATURE] = fus_extent_of(graph, b, FEATURE);
-    fus_ref product = fus_matmul(graph, fus_reshape(graph, a, &grouped), fus_widen(graph, b));
+    b = fus_cast(graph, b, fus_type_of(graph, a));
+    fus_ref product = fus_matmul(graph, fus_reshape(graph, a, &grouped), b);
     return fus_reshape(graph, product, &shape);
 }
 
@@ -113,19 +114,22 @@ static fus_ref hide_keys(fus_lowering *node, fus_ref scores)
     fus_ref keys = fus_positions(graph, shape.dims[FEATURE], FEATURE, HEADED_RANK);
     if (fus_has_operand(node, MASK))
         scores = apply_mask(node, scores);
-    if (fus_flag(node, "is_causal", false)) {
-        fus_ref past = fus_operand(node, PAST_KEY);
-        fus_ref queries = fus_positions(graph, shape.dims[TOKEN], TOKEN, HEADED_RANK);
-        if (past.index)
-            queries = fus_with_int(graph, queries, FUS_OP_ADD, fus_extent_of(graph, past, TOKEN));
-        scores = keep_where(graph, fus_binary(graph, FUS_OP_LE, keys, queries), scores);
-    }
+
+    /* The queries are the newest tokens: they end a padded cache, or they follow the past. */
+    fus_ref queries = fus_positions(graph, shape.dims[TOKEN], TOKEN, HEADED_RANK);
+    fus_ref earlier = fus_int(graph, FUS_I64, 0);
     if (fus_has_operand(node, LENGTHS)) {
         fus_expect_shape(node, LENGTHS, &(fus_shape){1, {shape.dims[BATCH]}});
         fus_ref lengths = fus_align(graph, fus_operand(node, LENGTHS), BATCH, HEADED_RANK);
         scores = keep_where(graph, fus_less(graph, keys, lengths), scores);
+        earlier = fus_with_int(graph, lengths, FUS_OP_SUB, shape.dims[TOKEN]);
     }
-    return scores;
+    if (fus_has_operand(node, PAST_KEY))
+        earlier = fus_int(graph, FUS_I64, fus_extent_of(graph, fus_operand(node, PAST_KEY), TOKEN));
+    if (!fus_flag(node, "is_causal", false))
+        return scores;
+    queries = fus_add(graph, queries, earlier);
+    return keep_where(graph, fus_binary(graph, FUS_OP_LE, keys, queries), scores);
 }
 
 /* A softmax, except that a query that sees no key gets zeros, not NaN. */
@@ -262,15 +266,16 @@ static fus_ref lower_tensor_scatter(fus_graph *graph, fus_lowering *node)
 }
 
 #define MAYBE_T (FUS_T | FUS_OPTIONAL)
+#define MAYBE_U (FUS_U | FUS_OPTIONAL)
 #define MAYBE_I64 (FUS_ONLY(I64) | FUS_OPTIONAL)
 
 /* clang-format off */
 const fus_operator fus_attention_operators[] = {
     {"Attention", 23, FUS_FLOATS,
-     FUS_SLOTS({"Q", FUS_T}, {"K", FUS_T}, {"V", FUS_T},
+     FUS_SLOTS({"Q", FUS_T}, {"K", FUS_T}, {"V", FUS_U},
                {"attn_mask", FUS_NUMBERS | FUS_ONLY(BOOL) | FUS_OPTIONAL}, {"past_key", MAYBE_T},
-               {"past_value", MAYBE_T}, {"nonpad_kv_seqlen", MAYBE_I64}),
-     FUS_SLOTS({"Y", FUS_T}, {"present_key", MAYBE_T}, {"present_value", MAYBE_T},
+               {"past_value", MAYBE_U}, {"nonpad_kv_seqlen", MAYBE_I64}),
+     FUS_SLOTS({"Y", FUS_T}, {"present_key", MAYBE_T}, {"present_value", MAYBE_U},
                {"qk_matmul_output", MAYBE_T}),
      .attributes = "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap "
                    "softmax_precision",

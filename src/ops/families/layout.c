@@ -20,6 +20,7 @@ static fus_ref lower_split(fus_graph *graph, fus_lowering *node)
     int64_t extent = fus_extent_of(graph, x, axis);
     int count = (int)node->call->outputs.count;
     fus_ints sizes = fus_known_ints(node, "split");
+    sizes.is_given = sizes.count > 0;
     int64_t declared = fus_int_attribute(node, "num_outputs", count);
     if (declared != count)
         return fus_reject(graph, FUS_INVALID,

@@ -122,13 +122,31 @@ static fus_ref lower_instance_norm(fus_graph *graph, fus_lowering *node)
     return scale_and_shift(node, standardize(node, x, fus_axis_range(2, fus_rank_of(graph, x))), 1);
 }
 
-/* An operand with one entry for each channel of x, lined up with x and in its dtype. */
-static fus_ref channel_operand(fus_lowering *node, uint32_t slot, fus_ref x)
+/* The axes of x along which a batch norm's statistics vary: the channels, and if it is not spatial,
+ * all after them. A vector is a batch of one channel. */
+static fus_axes feature_axes(fus_lowering *node, fus_ref x)
+{
+    const int rank = fus_rank_of(node->graph, x);
+    return fus_axis_range(1, fus_flag(node, "spatial", true) && rank > 1 ? 2 : rank);
+}
+
+/* An operand with one entry for each such feature, lined up with x and in its dtype. */
+static fus_ref feature_operand(fus_lowering *node, uint32_t slot, fus_ref x)
 {
     fus_graph *graph = node->graph;
-    fus_expect_shape(node, slot, &(fus_shape){1, {fus_extent_of(graph, x, 1)}});
+    const fus_shape shape = fus_shape_of(graph, x);
+    fus_shape features = {0};
+    fus_append_dims(graph, &features, &shape, 1, 1 + __builtin_popcount(feature_axes(node, x)));
+    fus_expect_shape(node, slot, shape.rank > 1 ? &features : &(fus_shape){1, {1}});
     fus_ref values = fus_cast(graph, fus_operand(node, slot), fus_type_of(graph, x));
-    return fus_align(graph, values, 1, fus_rank_of(graph, x));
+    return shape.rank > 1 ? fus_align(graph, values, 1, shape.rank) : values;
+}
+
+/* Gives an output the shape that the statistics came in. */
+static void set_statistic(fus_lowering *node, uint32_t slot, fus_ref value)
+{
+    const fus_shape given = fus_shape_of(node->graph, fus_operand(node, 3));
+    fus_set_result(node, slot, fus_reshape(node->graph, value, &given));
 }
 
 /* Blends a statistic of this batch into the running one, which is operand `slot` + 2. */
@@ -138,35 +156,46 @@ static void update_running(fus_lowering *node, uint32_t slot, fus_ref running, f
     double momentum = fus_float_attribute(node, "momentum", 0.9F);
     running = fus_with(graph, running, FUS_OP_MUL, momentum);
     running = fus_add(graph, running, fus_with(graph, current, FUS_OP_MUL, 1 - momentum));
-    fus_set_result(node, slot, fus_join_axes(graph, running, 0, fus_rank_of(graph, running)));
+    set_statistic(node, slot, running);
 }
 
 static fus_ref lower_batch_norm(fus_graph *graph, fus_lowering *node)
 {
-    if (!fus_flag(node, "spatial", true) ||
-        (node->call->opset < 7 && !fus_flag(node, "is_test", 0)))
-        return fus_reject(graph, FUS_UNSUPPORTED,
-                          "before opset 14, only spatial normalisation for inference is supported");
-    fus_expect_rank(node, 0, 2, FUS_MAX_RANK);
+    enum { RUNNING_MEAN = 1, RUNNING_VARIANCE, SAVED_MEAN, SAVED_INVERSE_DEVIATION };
+    const fus_call *call = node->call;
+    if (call->opset < 7 && !fus_flag(node, "is_test", false))
+        return fus_reject(graph, FUS_UNSUPPORTED, "before opset 7, only inference is supported");
+    if (!fus_expect_rank(node, 0, 1, FUS_MAX_RANK))
+        return FUS_NO_REF;
     fus_ref x = fus_wide_operand(node, 0);
-    fus_ref mean = channel_operand(node, 3, x), variance = channel_operand(node, 4, x);
-    if (fus_flag(node, "training_mode", false)) {
-        fus_axes axes = fus_axis_range(0, fus_rank_of(graph, x)) & ~fus_bit(1);
+    fus_ref mean = feature_operand(node, 3, x), variance = feature_operand(node, 4, x);
+    /* From opset 7 to 13, asking for the statistics is what asks for training. */
+    const bool is_training = call->opset >= 7 && call->opset < 14
+                                 ? call->outputs.count > 1
+                                 : fus_flag(node, "training_mode", false);
+    if (is_training) {
+        fus_axes axes = fus_axis_range(0, fus_rank_of(graph, x)) & ~feature_axes(node, x);
         fus_ref batch_mean = fus_mean(graph, x, axes), centered = fus_sub(graph, x, batch_mean);
         fus_ref batch_variance = fus_mean(graph, fus_mul(graph, centered, centered), axes);
-        update_running(node, 1, mean, batch_mean);
-        update_running(node, 2, variance, batch_variance);
+        update_running(node, RUNNING_MEAN, mean, batch_mean);
+        update_running(node, RUNNING_VARIANCE, variance, batch_variance);
         mean = batch_mean;
         variance = batch_variance;
-    } else if (node->call->outputs.count > 1) {
+    } else if (call->outputs.count > 1) {
         return fus_reject(graph, FUS_INVALID, "found %" PRIu32 " outputs, expected 1 in inference",
-                          node->call->outputs.count);
+                          call->outputs.count);
     }
     variance = fus_with(graph, variance, FUS_OP_ADD, fus_float_attribute(node, "epsilon", 1e-5F));
     fus_ref deviation = fus_unary(graph, FUS_OP_SQRT, variance);
-    fus_ref gain = fus_div(graph, channel_operand(node, 1, x), deviation);
-    fus_ref shift = channel_operand(node, 2, x);
-    fus_ref folded = fus_fold_into_weights(node, (fus_channel_map){mean, gain, shift});
+    if (is_training) {
+        set_statistic(node, SAVED_MEAN, mean);
+        set_statistic(node, SAVED_INVERSE_DEVIATION, fus_reciprocal(graph, deviation));
+    }
+    fus_ref gain = fus_div(graph, feature_operand(node, 1, x), deviation);
+    fus_ref shift = feature_operand(node, 2, x);
+    fus_ref folded = feature_axes(node, x) == fus_bit(1)
+                         ? fus_fold_into_weights(node, (fus_channel_map){mean, gain, shift})
+                         : FUS_NO_REF;
     if (folded.index)
         return folded;
     return fus_add(graph, fus_mul(graph, fus_sub(graph, x, mean), gain), shift);
@@ -274,12 +303,14 @@ const fus_operator fus_normalize_operators[] = {
      .attributes = "axis epsilon stash_type", .lower = lower_rms_norm},
     {"BatchNormalization", 6, FUS_FLOATS,
      FUS_SLOTS({"X", FUS_T}, {"scale", FUS_T}, {"B", FUS_T}, {"mean", FUS_T}, {"var", FUS_T}),
+     FUS_SLOTS({"Y", FUS_T}, {"mean", FUS_T | FUS_OPTIONAL}, {"var", FUS_T | FUS_OPTIONAL},
+               {"saved_mean", FUS_T | FUS_OPTIONAL}, {"saved_var", FUS_T | FUS_OPTIONAL}),
      .attributes = "epsilon momentum spatial is_test", .lower = lower_batch_norm},
     {"BatchNormalization", 14, FUS_FLOATS,
-     FUS_SLOTS({"X", FUS_T}, {"scale", FUS_FLOATS}, {"B", FUS_FLOATS}, {"input_mean", FUS_FLOATS},
+     FUS_SLOTS({"X", FUS_T}, {"scale", FUS_FLOATS}, {"B", FUS_FLOATS}, {"input_mean", FUS_U},
                {"input_var", FUS_FLOATS}),
-     FUS_SLOTS({"Y", FUS_T}, {"running_mean", FUS_T | FUS_OPTIONAL},
-               {"running_var", FUS_T | FUS_OPTIONAL}),
+     FUS_SLOTS({"Y", FUS_T}, {"running_mean", FUS_U | FUS_OPTIONAL},
+               {"running_var", FUS_U | FUS_OPTIONAL}),
      .attributes = "epsilon momentum training_mode", .lower = lower_batch_norm},
     {"InstanceNormalization", 6, FUS_FLOATS, scaled, .attributes = "epsilon",
      .lower = lower_instance_norm},

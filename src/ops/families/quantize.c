@@ -22,12 +22,20 @@ static fus_dtype named_dtype(fus_lowering *node, const char *name, fus_dtypes al
     return fallback;
 }
 
-/* Only a zero point can be absent, and it is then a uint8. */
+/* Only a zero point can be absent, and it is then a uint8. Powers of two give float32. */
 static int64_t output_dtype(const fus_call *node, uint32_t slot, int64_t declared)
 {
     (void)slot;
     int64_t named = fus_dtype_attribute(node, "output_dtype", 0);
-    return named ? named : declared ? declared : FUS_U8;
+    if (named)
+        return named;
+    return declared == FUS_F8E8M0 ? FUS_F32 : declared ? declared : FUS_U8;
+}
+
+/* The dtype of the scale, or one that holds it exactly if it is no ordinary float. */
+static fus_dtype usual_precision(fus_dtype scale)
+{
+    return scale == FUS_I32 ? FUS_F64 : scale == FUS_F8E8M0 ? FUS_F32 : scale;
 }
 
 static fus_ref lower_quantize(fus_graph *graph, fus_lowering *node)
@@ -37,7 +45,8 @@ static fus_ref lower_quantize(fus_graph *graph, fus_lowering *node)
         named_dtype(node, "output_dtype", UINT64_C(1) << fus_type_of(graph, zero), FUS_U8);
     else
         zero = fus_int(graph, named_dtype(node, "output_dtype", GRIDS, FUS_U8), 0);
-    fus_dtype precision = named_dtype(node, "precision", FUS_FLOATS, fus_type_of(graph, scale));
+    fus_dtype precision =
+        named_dtype(node, "precision", FUS_FLOATS, usual_precision(fus_type_of(graph, scale)));
     fus_ref x = fus_cast(graph, fus_operand(node, 0), precision);
     fus_ref steps = fus_div(graph, x, fus_cast(graph, scale, precision));
     fus_dtype grid = fus_type_of(graph, zero);
@@ -70,7 +79,7 @@ static fus_ref extreme_of(fus_graph *graph, fus_op extreme, fus_ref x)
     return fus_squeeze(graph, fus_stored_copy(graph, x), fus_bit(0));
 }
 
-/* The grid covers the data and 0. If that is all zeros, its range is taken as 1. */
+/* The grid covers the data and 0. If that is all zeros, its step is 1. */
 static fus_ref lower_dynamic_quantize(fus_graph *graph, fus_lowering *node)
 {
     fus_ref x = fus_operand(node, 0);
@@ -78,7 +87,7 @@ static fus_ref lower_dynamic_quantize(fus_graph *graph, fus_lowering *node)
     lowest = fus_with(graph, lowest, FUS_OP_MIN, 0);
     fus_ref range = fus_sub(graph, fus_with(graph, highest, FUS_OP_MAX, 0), lowest);
     fus_ref is_point = fus_with(graph, range, FUS_OP_EQ, 0);
-    range = fus_select(graph, is_point, fus_like(graph, x, 1), range);
+    range = fus_select(graph, is_point, fus_like(graph, x, UINT8_MAX), range);
 
     fus_ref scale = fus_with(graph, range, FUS_OP_DIV, UINT8_MAX);
     fus_ref below = fus_unary(graph, FUS_OP_NEG, fus_div(graph, lowest, scale));
@@ -134,11 +143,11 @@ static fus_ref lower_qlinear_matmul(fus_graph *graph, fus_lowering *node)
 /* clang-format off */
 const fus_operator fus_quantize_operators[] = {
     {"QuantizeLinear", 10, GRIDS,
-     FUS_SLOTS({"x", SCALES | FUS_ONLY(I32)}, {"y_scale", SCALES},
+     FUS_SLOTS({"x", SCALES | FUS_ONLY(I32)}, {"y_scale", SCALES | FUS_ONLY(F8E8M0) | FUS_ONLY(I32)},
                {"y_zero_point", FUS_T | FUS_OPTIONAL}),
      .attributes = "axis block_size output_dtype precision saturate", .infer_dtype = output_dtype,
      .lower = lower_quantize},
-    {"DequantizeLinear", 10, SCALES,
+    {"DequantizeLinear", 10, SCALES | FUS_ONLY(F8E8M0),
      FUS_SLOTS({"x", GRIDS | FUS_ONLY(I32)}, {"x_scale", FUS_T},
                {"x_zero_point", GRIDS | FUS_ONLY(I32) | FUS_OPTIONAL}),
      .attributes = "axis block_size output_dtype", .infer_dtype = output_dtype,

@@ -4,11 +4,11 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <strings.h>
 
 enum { INPUT, WEIGHTS, RECURRENCE, BIAS, LENGTHS, FIRST_STATE, FIRST_MEMORY, PEEPHOLES };
 enum { FORWARD, REVERSE, BOTH };
-enum { SIGMOID, TANH, RELU };
-enum { MOST_FUNCTIONS = 3, MOST_STEPS = 1 << 14 };
+enum { MOST_STEPS = 1 << 14 };
 
 /* Each is [batch, hidden]. Only an LSTM has a memory. */
 typedef struct {
@@ -19,7 +19,8 @@ typedef struct one_way one_way;
 
 typedef struct {
     int gates;
-    int function_count, functions[MOST_FUNCTIONS];
+    const char *functions; /* The default activations, with spaces between. */
+    int function_count;
     /* `drive` is what the step's input gives to all gates: [batch, gates * hidden]. */
     state (*step)(fus_graph *graph, const one_way *layer, fus_ref drive, state before);
 } cell_kind;
@@ -29,7 +30,7 @@ struct one_way {
     fus_lowering *node;
     int64_t steps, batch, width;
     bool is_batch_first;
-    int functions[MOST_FUNCTIONS];
+    const fus_call *functions; /* Each activation, as a node of the operator that it names. */
     fus_ref recurrence, recurrent_bias, peepholes; /* Gates lie along their last axes. */
 };
 
@@ -53,20 +54,20 @@ static fus_ref feed_back(fus_graph *graph, const one_way *layer, fus_ref hidden,
                    gates_of(graph, layer, layer->recurrent_bias, first, count));
 }
 
-static fus_ref apply(fus_graph *graph, int function, fus_ref x)
+static fus_ref apply(fus_graph *graph, const one_way *layer, int function, fus_ref x)
 {
-    if (function == RELU)
-        return fus_with(graph, x, FUS_OP_MAX, 0);
-    return fus_unary(graph, function == TANH ? FUS_OP_TANH : FUS_OP_SIGMOID, x);
+    fus_lowering activation = *layer->node;
+    activation.call = &layer->functions[function];
+    activation.substitutes = &x;
+    return fus_failed(graph) ? FUS_NO_REF : activation.call->row->lower(graph, &activation);
 }
 
 static fus_ref activate(fus_graph *graph, const one_way *layer, int function, fus_ref x)
 {
-    if (fus_find_attribute(layer->node->call, "clip")) {
-        double clip = fus_float_attribute(layer->node, "clip", 0);
+    const double clip = fus_float_attribute(layer->node, "clip", -1);
+    if (clip >= 0)
         x = fus_with(graph, fus_with(graph, x, FUS_OP_MAX, -clip), FUS_OP_MIN, clip);
-    }
-    return apply(graph, layer->functions[function], x);
+    return apply(graph, layer, function, x);
 }
 
 static fus_ref complement(fus_graph *graph, fus_ref x)
@@ -120,7 +121,7 @@ static state step_with_memory(fus_graph *graph, const one_way *layer, fus_ref dr
     fresh = fus_mul(graph, admit, fresh);
     fus_ref memory = fus_add(graph, fus_mul(graph, keep, before.memory), fresh);
     fus_ref emit = peeping_gate(graph, layer, sums, EMIT, memory);
-    return (state){fus_mul(graph, emit, apply(graph, layer->functions[2], memory)), memory};
+    return (state){fus_mul(graph, emit, apply(graph, layer, 2, memory)), memory};
 }
 
 /* Reading the node */
@@ -143,27 +144,87 @@ static bool expect_shapes(const one_way *layer, int gates, int directions)
     for (uint32_t slot = WEIGHTS; slot <= PEEPHOLES; slot++)
         if (fus_has_operand(node, slot))
             fus_expect_shape(node, slot, &shapes[slot]);
-    if (layer->steps < 1 || layer->steps > MOST_STEPS)
-        fus_reject(node->graph, FUS_UNSUPPORTED, "found %" PRId64 " steps, expected 1 to %d",
+    if (layer->steps > MOST_STEPS)
+        fus_reject(node->graph, FUS_UNSUPPORTED, "found %" PRId64 " steps, expected at most %d",
                    layer->steps, MOST_STEPS);
     return !fus_failed(node->graph);
 }
 
-static void read_functions(one_way *layer, const cell_kind *cell, int direction)
+/* Two of the activations are no longer operators of their own. */
+
+static fus_ref lower_affine(fus_graph *graph, fus_lowering *node)
 {
-    fus_graph *graph = layer->node->graph;
-    memcpy(layer->functions, cell->functions, sizeof layer->functions);
-    const fus_attribute *list = fus_attribute_of(layer->node, "activations", FUS_HOLDS_TEXT);
-    char *rest = list ? fus_format(graph->arena, "%s", list->text) : NULL;
-    for (int i = 0; list && i < (direction + 1) * cell->function_count; i++) {
-        int function = rest ? fus_word_position("Sigmoid Tanh Relu", strsep(&rest, " ")) : -1;
-        if (function < 0)
-            fus_reject(graph, FUS_UNSUPPORTED,
-                       "attribute \"activations\": found \"%s\", expected %d of Sigmoid, Tanh and "
-                       "Relu for each direction",
-                       list->text, cell->function_count);
-        layer->functions[i % cell->function_count] = function;
+    fus_ref x = fus_operand(node, 0);
+    x = fus_with(graph, x, FUS_OP_MUL, fus_float_attribute(node, "alpha", 1));
+    return fus_with(graph, x, FUS_OP_ADD, fus_float_attribute(node, "beta", 0));
+}
+
+static fus_ref lower_scaled_tanh(fus_graph *graph, fus_lowering *node)
+{
+    fus_ref x = fus_operand(node, 0);
+    x = fus_with(graph, x, FUS_OP_MUL, fus_float_attribute(node, "beta", 1));
+    return fus_with(graph, fus_unary(graph, FUS_OP_TANH, x), FUS_OP_MUL,
+                    fus_float_attribute(node, "alpha", 1));
+}
+
+/* NULL if ONNX lists no such activation. Exporters differ in their capitals. */
+static const fus_operator *find_activation(const char *name)
+{
+    static const char *const operators[] = {"Elu",      "HardSigmoid", "LeakyRelu",
+                                            "Relu",     "Sigmoid",     "Softplus",
+                                            "Softsign", "Tanh",        "ThresholdedRelu"};
+    static const fus_operator retired[] = {
+        {"Affine", .attributes = "alpha beta", .lower = lower_affine},
+        {"ScaledTanh", .attributes = "alpha beta", .lower = lower_scaled_tanh}};
+    for (int i = 0; i < FUS_COUNT(operators); i++)
+        if (strcasecmp(name, operators[i]) == 0)
+            return fus_find_operator("", operators[i], FUS_NEWEST_OPSET);
+    for (int i = 0; i < FUS_COUNT(retired); i++)
+        if (strcasecmp(name, retired[i].name) == 0)
+            return &retired[i];
+    return NULL;
+}
+
+/* Hands out a list of parameters, in order, to the functions that take one of this name. */
+static void deal_parameters(fus_lowering *node, const char *list_name, const char *name,
+                            fus_call *functions, int count)
+{
+    const fus_attribute *list = fus_attribute_of(node, list_name, FUS_HOLDS_FLOATS);
+    size_t dealt = 0;
+    for (int i = 0; list && i < count && dealt < list->count; i++) {
+        if (fus_word_position(functions[i].row->attributes, name) < 0)
+            continue;
+        const fus_attribute parameter = {name, FUS_HOLDS_FLOATS, 1,
+                                         .floats = &list->floats[dealt++]};
+        FUS_PUSH(node->graph->arena, functions[i].attributes, parameter);
     }
+}
+
+/* Those of one direction, and then of the other. NULL after a failure. */
+static const fus_call *read_functions(fus_lowering *node, const cell_kind *cell, int directions)
+{
+    fus_arena *arena = node->graph->arena;
+    const fus_attribute *list = fus_attribute_of(node, "activations", FUS_HOLDS_TEXT);
+    char *rest = list ? fus_format(arena, "%s", list->text)
+                      : fus_format(arena, "%s %s", cell->functions, cell->functions);
+    const int count = directions * cell->function_count;
+    fus_call *functions = FUS_NEW(arena, fus_call, count);
+    for (int i = 0; i < count; i++) {
+        const char *name = strsep(&rest, " ");
+        functions[i] = (fus_call){.inputs.count = 1, .row = name ? find_activation(name) : NULL};
+        if (functions[i].row)
+            continue;
+        if (name)
+            fus_reject(node->graph, FUS_INVALID,
+                       "attribute \"activations\": ONNX has no activation \"%s\"", name);
+        else
+            fus_reject(node->graph, FUS_INVALID, "attribute \"activations\": found %d, expected %d",
+                       i, count);
+        return NULL;
+    }
+    deal_parameters(node, "activation_alpha", "alpha", functions, count);
+    deal_parameters(node, "activation_beta", "beta", functions, count);
+    return functions;
 }
 
 static fus_ref entry_of(fus_graph *graph, fus_ref x, int axis, int64_t position)
@@ -225,14 +286,14 @@ static fus_ref unroll(fus_graph *graph, fus_lowering *node, const cell_kind *cel
     int64_t width = fus_extent_of(graph, fus_operand(node, RECURRENCE), 2);
     width = fus_bounded_int(node, "hidden_size", width, 1, INT32_MAX);
     one_way layer = {node, input.dims[time], input.dims[!time], width, .is_batch_first = time};
+    layer.functions = read_functions(node, cell, directions);
     if (!expect_shapes(&layer, cell->gates, directions))
         return FUS_NO_REF;
 
     const fus_shape states = {2, {layer.batch, width}};
     fus_ref *outputs = FUS_NEW(graph->arena, fus_ref, layer.steps);
     fus_ref sequences[2], hiddens[2], memories[2];
-    for (int d = 0; d < directions; d++) {
-        read_functions(&layer, cell, d);
+    for (int d = 0; d < directions; d++, layer.functions += cell->function_count) {
         fus_ref drives = drive_layer(graph, &layer, cell->gates, d);
         state now = {part_of(&layer, FIRST_STATE, d, &states),
                      part_of(&layer, FIRST_MEMORY, d, &states)};
@@ -243,7 +304,9 @@ static fus_ref unroll(fus_graph *graph, fus_lowering *node, const cell_kind *cel
             now.hidden = at_step(&layer, step, next.hidden, now.hidden);
             now.memory = at_step(&layer, step, next.memory, now.memory);
         }
-        sequences[d] = stack(graph, outputs, layer.steps, time);
+        /* Without steps, the drives are as empty as the result, and need only its width. */
+        sequences[d] =
+            layer.steps ? stack(graph, outputs, layer.steps, time) : gate(graph, &layer, drives, 0);
         hiddens[d] = now.hidden;
         memories[d] = now.memory;
     }
@@ -255,17 +318,17 @@ static fus_ref unroll(fus_graph *graph, fus_lowering *node, const cell_kind *cel
 
 static fus_ref lower_rnn(fus_graph *graph, fus_lowering *node)
 {
-    return unroll(graph, node, &(cell_kind){1, 1, {TANH}, step_plain});
+    return unroll(graph, node, &(cell_kind){1, "Tanh", 1, step_plain});
 }
 
 static fus_ref lower_gru(fus_graph *graph, fus_lowering *node)
 {
-    return unroll(graph, node, &(cell_kind){3, 2, {SIGMOID, TANH}, step_gated});
+    return unroll(graph, node, &(cell_kind){3, "Sigmoid Tanh", 2, step_gated});
 }
 
 static fus_ref lower_lstm(fus_graph *graph, fus_lowering *node)
 {
-    return unroll(graph, node, &(cell_kind){4, 3, {SIGMOID, TANH, TANH}, step_with_memory});
+    return unroll(graph, node, &(cell_kind){4, "Sigmoid Tanh Tanh", 3, step_with_memory});
 }
 
 /* clang-format off */
@@ -273,7 +336,7 @@ static fus_ref lower_lstm(fus_graph *graph, fus_lowering *node)
 #define OPERANDS {"X", FUS_T}, {"W", FUS_T}, {"R", FUS_T}, {"B", MAYBE_T}, \
                  {"sequence_lens", FUS_ONLY(I32) | FUS_OPTIONAL}, {"initial_h", MAYBE_T}
 #define RESULTS {"Y", MAYBE_T}, {"Y_h", MAYBE_T}
-#define RECURS "activations clip direction hidden_size layout"
+#define RECURS "activation_alpha activation_beta activations clip direction hidden_size layout"
 
 /* Until opset 7, output_sequence said whether Y might be left out. */
 #define LAYER(name, inputs, outputs, more, function)                                             \

@@ -40,6 +40,7 @@ typedef struct {
 static double source_of(mapping rule, const stretch *axis, int64_t position)
 {
     const double at = (double)position, extent = (double)axis->extent, last = extent - 1;
+    const double steps = (double)axis->count - 1; /* From the first result to the last. */
     const double centre = (at + 0.5) * extent / axis->length;
     switch (rule) {
     case HALF_PIXEL_SYMMETRIC:
@@ -47,7 +48,7 @@ static double source_of(mapping rule, const stretch *axis, int64_t position)
     case PYTORCH_HALF_PIXEL:
         return axis->count > 1 ? centre - 0.5 : 0;
     case ALIGN_CORNERS:
-        return axis->count > 1 ? at * last / (axis->length - 1) : 0;
+        return axis->count > 1 ? at * last / steps : 0;
     case ASYMMETRIC:
         return at * extent / axis->length;
     case TF_HALF_PIXEL:
@@ -55,7 +56,7 @@ static double source_of(mapping rule, const stretch *axis, int64_t position)
     case CROP:
         if (axis->count == 1)
             return (axis->start + axis->end) * last / 2;
-        return axis->start * last + at * (axis->end - axis->start) * last / (axis->length - 1);
+        return axis->start * last + at * (axis->end - axis->start) * last / steps;
     default:
         return centre - 0.5;
     }
@@ -263,8 +264,12 @@ static void apply_sizes(fus_lowering *node, geometry *all)
 static method read_method(fus_lowering *node)
 {
     method how = {.filter = fus_choice(node, "mode", "nearest linear cubic")};
+    /* ONNX Runtime takes an empty rounding as that of opset 10. */
+    const fus_attribute *named = fus_attribute_of(node, "nearest_mode", FUS_HOLDS_TEXT);
     how.rounding =
-        fus_choice(node, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil");
+        named && !*named->text
+            ? DOWN_IF_GROWING
+            : fus_choice(node, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil");
     how.mapping = fus_choice(node, "coordinate_transformation_mode",
                              "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners "
                              "asymmetric tf_half_pixel_for_nn tf_crop_and_resize");

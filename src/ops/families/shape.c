@@ -88,7 +88,7 @@ static fus_ref lower_squeeze(fus_graph *graph, fus_lowering *node)
         units |= shape.dims[axis] == 1 ? fus_bit(axis) : 0;
 
     fus_ints list = fus_known_ints(node, "axes");
-    fus_axes axes = list.is_given ? fus_axis_set(graph, list, shape.rank) : units;
+    fus_axes axes = list.count > 0 ? fus_axis_set(graph, list, shape.rank) : units;
     if (axes & ~units)
         return fus_reject(graph, FUS_INVALID, "found shape %s, expected size 1 on axis %d",
                           fus_shape_text(graph->arena, &shape), fus_next_bit(axes & ~units, 0));
@@ -105,7 +105,7 @@ static fus_ref lower_unsqueeze(fus_graph *graph, fus_lowering *node)
                           list.count, shape.rank, FUS_MAX_RANK);
 
     fus_shape result = {.rank = shape.rank + list.count};
-    fus_axes added = fus_axis_set(graph, list, result.rank);
+    fus_axes added = fus_distinct_axes(graph, list, result.rank);
     for (int axis = 0, next = 0; axis < result.rank; axis++)
         result.dims[axis] = fus_has_bit(added, axis) ? 1 : shape.dims[next++];
     return fus_reshape(graph, x, &result);
@@ -128,7 +128,7 @@ static fus_ref lower_transpose(fus_graph *graph, fus_lowering *node)
     fus_ints order = fus_known_ints(node, "perm");
     if (!fus_expect_count(node, "perm", order, rank))
         return FUS_NO_REF;
-    fus_axis_set(graph, order, rank);
+    fus_distinct_axes(graph, order, rank);
 
     int permutation[FUS_MAX_RANK] = {0};
     for (int i = 0; i < rank; i++)

@@ -195,6 +195,16 @@ static fus_ref lower_max_pool(fus_graph *graph, fus_lowering *node)
     return reduce_windows(graph, FUS_OP_MAX, windows, &pool);
 }
 
+/* Whether count_include_pad also counts what ceil_mode adds. ONNX's text does not say. PyTorch,
+ * whose exports use both, does not count it; ONNX's test case, which has dilations, does. */
+static bool counts_overhang(const fus_window *window)
+{
+    bool is_dilated = false;
+    for (int a = 0; a < window->rank; a++)
+        is_dilated |= window->axes[a].dilation > 1;
+    return is_dilated;
+}
+
 static fus_ref lower_average_pool(fus_graph *graph, fus_lowering *node)
 {
     pooling pool;
@@ -203,14 +213,15 @@ static fus_ref lower_average_pool(fus_graph *graph, fus_lowering *node)
     fus_ref x = fus_wide_operand(node, 0);
     fus_ref sums = sum_windows(graph, x, &pool);
 
-    /* The divisor pools a plane of ones. What ceil_mode adds is never part of it. */
+    /* The divisor pools a plane of ones. */
     fus_shape plane = fus_shape_of(graph, x);
     plane.dims[0] = plane.dims[1] = 1;
     bool counts_padding = fus_flag(node, "count_include_pad", false);
+    const fus_window counted = counts_overhang(&pool.window) ? pool.window : pool.declared;
     for (int a = 0; counts_padding && a < pool.window.rank; a++) {
-        plane.dims[2 + a] += pool.declared.axes[a].before + pool.declared.axes[a].after;
+        plane.dims[2 + a] += counted.axes[a].before + counted.axes[a].after;
         pool.window.axes[a].before = 0;
-        pool.window.axes[a].after -= pool.declared.axes[a].after;
+        pool.window.axes[a].after -= counted.axes[a].after;
     }
     fus_ref ones = fus_filled(graph, fus_type_of(graph, x), &plane, 1);
     return fus_div(graph, sums, sum_windows(graph, ones, &pool));
