@@ -8,6 +8,7 @@ from fusile._node import Node
 _PortFields = tuple[str, str | None, tuple[int | str | None, ...] | None, bool]
 
 version: str
+newest_opset: int
 
 def stats() -> dict[str, int]: ...
 def enums() -> dict[str, dict[str, tuple[int, str]]]: ...

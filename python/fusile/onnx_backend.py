@@ -11,6 +11,7 @@ import onnx
 from onnx.backend import base
 
 import fusile
+from fusile import _native
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -80,7 +81,7 @@ def run_node(
     opset_version: int | None = None,
     **options: Any,
 ) -> Any:
-    """Runs one node, at the installed `onnx`'s opset unless another is given.
+    """Runs one node, at the newest opset that Fusile and `onnx` both have, unless another is given.
 
     `outputs_info` is ignored, as Fusile infers dtypes and shapes.
     """
@@ -96,5 +97,6 @@ def run_node(
         ],
         [helper.make_empty_tensor_value_info(name) for name in node.output if name],
     )
-    opset = helper.make_opsetid(node.domain, opset_version or onnx.defs.onnx_opset_version())
+    newest = min(onnx.defs.onnx_opset_version(), _native.newest_opset)
+    opset = helper.make_opsetid(node.domain, opset_version or newest)
     return run_model(helper.make_model(graph, opset_imports=[opset]), arrays, device, **options)

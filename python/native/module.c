@@ -3,6 +3,7 @@
 #include "arrays.h"
 #include "model.h"
 #include "node.h"
+#include "ops/operator.h"
 #include "runtime/stats.h"
 
 #include <fusile/hfusion.h>
@@ -43,6 +44,7 @@ static bool fill_module(PyObject *module)
 {
     return start_errors() && start_arrays() && add_model_type(module) &&
            add_node_functions(module) &&
+           PyModule_AddIntConstant(module, "newest_opset", FUS_NEWEST_OPSET) == 0 &&
            PyModule_AddStringConstant(module, "version", fus_version()) == 0;
 }
 

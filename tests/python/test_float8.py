@@ -114,7 +114,7 @@ def copier(dtype):
     port = helper.make_tensor_value_info("x", NUMBERS[dtype], [256])
     result = helper.make_empty_tensor_value_info("y")
     graph = helper.make_graph([helper.make_node("Identity", ["x"], ["y"])], "", [port], [result])
-    return helper.make_model(graph).SerializeToString()
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 25)]).SerializeToString()
 
 
 @pytest.mark.parametrize("dtype", [E4M3, E5M2, E8M0], ids=NAMES.get)
