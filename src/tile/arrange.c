@@ -181,7 +181,8 @@ static void add_contraction(arranger *a, uint32_t s)
     bool is_swapped = columns != kernel->roles.right;
 
     fus_slot left = fus_row_factor(stager, &a->factors[0], factors[is_swapped], rows, columns);
-    fus_slot right = fus_column_factor(stager, &a->factors[1], factors[!is_swapped], rows, columns);
+    fus_slot right =
+        fus_column_factor(stager, &a->factors[1], factors[!is_swapped], rows, columns, &left);
     a->direct_store = direct_store(stager, s, product);
     fus_slot sums = a->direct_store ? fus_buffer_slot(&stager->body.items[a->direct_store])
                                     : give_home(stager, s, &stager->summaries[1]);

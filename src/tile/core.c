@@ -195,13 +195,6 @@ static double block_time(double rows, double vectors)
     return fmax(fmax(rows * vectors, rows + vectors), IN_FLIGHT);
 }
 
-/* The routine reads its left factor in place only if the terms spread well over the cache. */
-static bool is_copied_in_bands(const fus_slot *left)
-{
-    enum { NEAR_TERMS = 600, CROWDING_TERMS = 64 };
-    return left->column < 0 || left->column > NEAR_TERMS || left->column % CROWDING_TERMS == 0;
-}
-
 static void price_product(pricer *p)
 {
     enum { LONE_ROW_VECTORS = 8, SHORTEST_RUN = 32, TERMS_TO_STORE = 4, TERMS_TO_CALL = 6 };
@@ -235,7 +228,16 @@ static void price_product(pricer *p)
     const fus_slot *left = &step->slots.items[0];
     if (fus_rows_collide(left->row, step->dtype) || fus_rows_collide(left->column, step->dtype))
         busy[FUS_ARITHMETIC] *= COLLISION_SLOWDOWN;
-    if (step->dtype != FUS_F64 && is_copied_in_bands(left))
+    if (fus_turns_factor(step, &step->slots.items[1])) {
+        double turning =
+            transpose_time(p, step->depth, step->columns,
+                           p->work->points / rows * (double)fus_tile_count(tiling, step->rows));
+        if (step->op == FUS_OP_NONE && rows <= FUS_FEW_ROWS) /* Both happen in registers. */
+            busy[FUS_ARITHMETIC] = fmax(busy[FUS_ARITHMETIC], turning);
+        else
+            busy[FUS_OVERHEAD] += turning;
+    }
+    if (step->dtype != FUS_F64 && fus_is_copied_in_bands(left->column))
         busy[FUS_OVERHEAD] += transpose_time(p, step->rows, step->depth, p->work->rows);
 }
 

@@ -23,6 +23,12 @@ bool fus_rows_collide(int64_t row_stride, fus_dtype dtype)
     return row_stride != 0 && row_stride * (int64_t)fus_dtype_size(dtype) % WAY_BYTES == 0;
 }
 
+bool fus_is_copied_in_bands(int64_t term_stride)
+{
+    enum { NEAR_TERMS = 600, CROWDING_TERMS = 64 };
+    return term_stride < 0 || term_stride > NEAR_TERMS || term_stride % CROWDING_TERMS == 0;
+}
+
 /* Scratch has room between its rows. The copy pays if many columns use it. */
 static bool is_worth_spacing_out(const fus_tiling *tiling, const fus_statement *load, fus_axes rows,
                                  fus_axes columns)
@@ -82,7 +88,7 @@ static fus_slot pack_tile(fus_stager *stager, fus_stage *stage, const fus_statem
 }
 
 fus_slot fus_column_factor(fus_stager *stager, fus_stage *stage, uint32_t value, fus_axes rows,
-                           fus_axes columns)
+                           fus_axes columns, const fus_slot *left)
 {
     fus_tiling *tiling = stager->tiling;
     const fus_shape *space = &tiling->kernel->space;
@@ -113,6 +119,10 @@ fus_slot fus_column_factor(fus_stager *stager, fus_stage *stage, uint32_t value,
                             fus_tile_points(tiling, rows) <= 2 * (int64_t)tiling->unit.block_rows &&
                             fus_has_whole_vectors(tiling, columns);
     if (is_read_in_place)
+        return fus_buffer_slot(load);
+    if (load->dtype == FUS_F32 && fus_stride_along(at, depth) == 1 &&
+        fus_stride_along(at, columns) > 1 &&
+        !fus_is_copied_in_bands(fus_stride_along(&left->access.at, depth)))
         return fus_buffer_slot(load);
     bool has_unit_stride = fus_stride_along(at, columns) == 1 || fus_stride_along(at, depth) == 1;
     if (load->dtype == FUS_F32 && has_unit_stride && depth &&

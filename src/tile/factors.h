@@ -10,9 +10,13 @@ fus_slot fus_row_factor(fus_stager *stager, fus_stage *stage, uint32_t value, fu
                         fus_axes columns);
 
 /* The factor that fills the lanes. It is packed once if it is a constant, and else copied tile by
- * tile, unless too few rows would use the copy. */
+ * tile, unless too few rows would use the copy. One that is transposed is left to the routine,
+ * which packs it as it goes, unless it has to copy `left`. */
 fus_slot fus_column_factor(fus_stager *stager, fus_stage *stage, uint32_t value, fus_axes rows,
-                           fus_axes columns);
+                           fus_axes columns, const fus_slot *left);
+
+/* The routine reads its left factor in place only if the terms spread well over the cache. */
+bool fus_is_copied_in_bands(int64_t term_stride);
 
 /* Whether every tile has whole vectors along these axes, so that the routine may reach for them in
  * a buffer, which unlike scratch has no slack. */

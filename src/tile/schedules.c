@@ -185,12 +185,13 @@ static void tile_depth(const lister *l, int64_t most, fus_schedule *schedule)
               l->unit->run / greatest_common_divisor(l->unit->run, points), schedule);
 }
 
-static void offer_product(lister *l, fus_axes rows, fus_axes columns, int64_t height, int64_t width)
+static void offer_product(lister *l, fus_axes rows, fus_axes columns, int64_t height, int64_t width,
+                          int64_t depth)
 {
-    enum { DEPTH = 768, SMALLEST_TILE = 2048 };
+    enum { SMALLEST_TILE = 2048 };
     const fus_shape *space = &l->kernel->space;
     fus_schedule schedule = unit_tiles(fus_last_axis(columns), true);
-    tile_depth(l, DEPTH, &schedule);
+    tile_depth(l, depth, &schedule);
     /* Whole blocks would make a tile of several short axes too coarse. */
     int64_t row_multiple = rows & (rows - 1) ? 1 : l->unit->block_rows;
     int64_t points = fill_axes(space, rows, height, row_multiple, &schedule) *
@@ -204,7 +205,7 @@ static void offer_product(lister *l, fus_axes rows, fus_axes columns, int64_t he
  * there are some that take a thread's whole share of one side. */
 static void offer_products(lister *l, fus_axes rows, fus_axes columns)
 {
-    enum { LONGEST_SIDE = 512 };
+    enum { LONGEST_SIDE = 512, DEPTH = 768 };
     const fus_shape *space = &l->kernel->space;
     int64_t tall = fus_min(fus_ceil_div(fus_points(space, rows), l->threads), LONGEST_SIDE);
     int64_t wide = fus_min(fus_ceil_div(fus_points(space, columns), l->threads), LONGEST_SIDE);
@@ -213,7 +214,10 @@ static void offer_products(lister *l, fus_axes rows, fus_axes columns)
                                 {256, wide}, {LONGEST_SIDE, 64}, {60, LONGEST_SIDE},
                                 {256, 32},   {48, 128},          {66, 4 * LONGEST_SIDE}};
     for (int s = 0; s < FUS_COUNT(sides); s++)
-        offer_product(l, rows, columns, sides[s][0], sides[s][1]);
+        offer_product(l, rows, columns, sides[s][0], sides[s][1], DEPTH);
+    /* A few rows stay in cache however long they are, and the other factor is then one stream. */
+    if (fus_points(space, rows) <= FUS_FEW_ROWS)
+        offer_product(l, rows, columns, FUS_FEW_ROWS, l->unit->panel * 4, 16 * DEPTH);
 }
 
 static void offer_lanewise(lister *l, int lane_axis)

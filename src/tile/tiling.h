@@ -137,6 +137,15 @@ static inline bool fus_step_transposes(const fus_step *step)
            (step->kind == FUS_STEP_PACK && step->slots.items[0].column != 1);
 }
 
+enum { FUS_FEW_ROWS = 4 }; /* A product of up to so many rows turns its factor in registers. */
+
+/* Whether the slot is a product's transposed factor, which the routine turns as it goes. */
+static inline bool fus_turns_factor(const fus_step *step, const fus_slot *slot)
+{
+    return step->kind == FUS_STEP_MULTIPLY && slot == &step->slots.items[1] &&
+           slot->place == FUS_AT_BUFFER && slot->column > 1;
+}
+
 static inline fus_axes fus_parallel_axes(const fus_kernel *kernel)
 {
     return fus_all_axes(&kernel->space) & ~kernel->roles.serial;

@@ -145,8 +145,8 @@ static double early_share(const pricer *p, const fus_slot *slot)
                       : fus_runs_in(tiling, &slot->access.at, slot->dtype, fus_bit(axis)).bytes;
     double continued = band > tile.bytes ? 1 - tile.bytes / band : 0;
     double starts = tile.count * (1 - fmin(1, FOLLOWED_STREAMS / tile.count) * continued);
-    bool looks_ahead =
-        slot->lanes == FUS_AHEAD || (fus_step_transposes(p->step) && !slot->is_written);
+    bool looks_ahead = slot->lanes == FUS_AHEAD || fus_turns_factor(p->step, slot) ||
+                       (fus_step_transposes(p->step) && !slot->is_written);
     return starts * early_bytes(p, tile.bytes) * (looks_ahead ? p->machine->prefetched_start : 1) /
            (size * (double)fus_tile_points(tiling, fus_strided_axes(&slot->access.at)));
 }
@@ -228,12 +228,23 @@ static void price_stream(pricer *p, const fus_slot *slot, const manner *how)
     p->traffic.memory_bytes += bytes;
 }
 
+/* A product's blocks prefetch the factor that it turns. It takes a few of them to fetch it all. */
+static bool is_hidden_by_product(const pricer *p, const fus_slot *slot)
+{
+    enum { ENOUGH_BLOCKS = 4 };
+    const int64_t rows = fus_tile_points(p->tiling, p->step->rows);
+    return fus_turns_factor(p->step, slot) &&
+           fus_ceil_div(rows, p->tiling->unit.block_rows) >= ENOUGH_BLOCKS;
+}
+
 static void price_buffer(pricer *p, const fus_slot *slot)
 {
     const fus_tiling *tiling = p->tiling;
     company others = company_of(p, slot);
     manner how = {early_share(p, slot), others.is_prefetched ? prefetched_share(p) : 0,
                   slot->is_written};
+    if (is_hidden_by_product(p, slot))
+        how.prefetched = 1;
     bool is_indexed = slot->access.limit > 0;
     double all = fus_buffer_bytes(tiling, slot->access.buffer);
     double bytes = is_indexed ? p->work->points * (double)fus_dtype_size(slot->dtype)

@@ -147,7 +147,7 @@ static void multiply_in_tiles(product p, int64_t rows, int64_t columns, int64_t 
                 tile.columns = fus_min(columns, p.columns - n);
                 tile.depth = fus_min(depth, p.depth - k);
                 tile.operands[A].origin = m * p.operands[A].row + k;
-                tile.operands[B].origin = k * p.operands[B].row + n * p.operands[B].column;
+                tile.operands[B].origin += k * p.operands[B].row + n * p.operands[B].column;
                 tile.operands[C].origin = m * p.padded + n;
                 multiply(&tile, k == 0);
             }
@@ -176,6 +176,40 @@ static void bits_do_not_depend_on_tiling_or_packing(void **state)
         multiply_in_tiles(p, tiles[t][0], tiles[t][1], tiles[t][2]);
         assert_memory_equal(p.operands[C].data, whole, sizeof whole);
     }
+}
+
+/* B ends at its fence. */
+static void check_transposed(const fus_isa *isa, int64_t rows, int64_t columns, int64_t depth)
+{
+    enum { MOST_RESULTS = 32 * 256 };
+    static float expected[MOST_RESULTS];
+    product p = new_product(isa, FUS_F32, rows, columns, depth);
+    for (int64_t i = 0; i < rows * depth; i++)
+        ((float *)p.operands[A].data)[i] /= 7;
+    const fus_operand transposed = {p.operands[B].data, (p.padded - columns) * depth, .row = 1,
+                                    .column = depth};
+    p.operands[B] = pack(&p, transposed);
+    multiply(&p, true);
+    memcpy(expected, p.operands[C].data, rows * p.padded * sizeof(float));
+
+    p.operands[B] = transposed;
+    for (int64_t runs = 1; runs < 30; runs *= 3) {
+        scramble(p.operands[C].data, rows * p.padded * sizeof(float));
+        multiply_in_tiles(p, rows, runs == 3 ? p.routines->panel : columns, runs * p.routines->run);
+        for (int64_t m = 0; m < rows; m++)
+            assert_memory_equal((float *)p.operands[C].data + m * p.padded, expected + m * p.padded,
+                                columns * sizeof(float));
+    }
+}
+
+/* The depths end within a quad, within runs of each length, and past a piece. */
+static void a_transposed_factor_gives_the_bits_of_a_packed_one(void **state)
+{
+    static const int heights[] = {1, 2, 3, 4, 5, 26}, widths[] = {2, 16, 83};
+    static const int depths[] = {2, 28, 44, 80, 96, 131, 196, 300, 800};
+    for (int h = 0; h < FUS_COUNT(heights); h++)
+        for (int d = 0; d < FUS_COUNT(depths); d++)
+            check_transposed(*state, heights[h], widths[(h + d) % FUS_COUNT(widths)], depths[d]);
 }
 
 static float *fenced_fractions(int slot, int64_t count)
@@ -335,6 +369,7 @@ int main(void)
         cmocka_unit_test(strides_may_be_zero_or_negative),
         cmocka_unit_test(packing_takes_any_strides_and_pads_with_zeros),
         cmocka_unit_test(bits_do_not_depend_on_tiling_or_packing),
+        cmocka_unit_test(a_transposed_factor_gives_the_bits_of_a_packed_one),
         cmocka_unit_test(a_product_in_each_lane_gives_the_same_bits),
         cmocka_unit_test(equal_terms_stay_within_the_bound),
         cmocka_unit_test(every_block_of_words_is_exact),

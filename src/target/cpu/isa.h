@@ -11,6 +11,8 @@
  * - B is read in panels of `panel` columns. B(k, p * panel + j) is at
  *   origin + k * row + p * panel * column + j. So a row-major matrix has column = 1, and a packed
  *   one of K rows has row = panel and column = K.
+ * - Or else B is transposed, with row = 1 and column > 1, and B(k, n) is at origin + k + n *
+ * column. Only contractions of 4-byte floats take that, and pack it a piece at a time.
  * - C is row-major. Rows of B and of C may be read, and those of C written, up to the next
  *   multiple of FUS_LANES columns.
  * - A fourth operand, if there is one, is prefetched for writing. It is row-major too, with

@@ -51,10 +51,6 @@ typedef struct {
     bool is_dense; /* a_column and b_row are constants, which addressing modes absorb. */
 } fus_block_cursor;
 
-/* Makes the compiler forget how a pointer came about. It would otherwise keep, and spill, one
- * variable for each address that derives from it. */
-#define FUS_OPAQUE(pointer) __asm__ volatile("" : "+r"(pointer))
-
 FUS_TEMPLATE void fus_advance(fus_block_cursor *at, int terms)
 {
     at->a_upper += terms * at->a_column;

@@ -14,6 +14,9 @@ typedef struct fus_block_set {
 } fus_block_set;
 
 void FUS_PER_ISA(fus_multiply_by_blocks)(const fus_block_set *blocks, const fus_tile *tile);
+/* Takes the first columns of a tile whose B is a transposed f32 matrix, if it can. Returns how
+ * many. */
+fus_index FUS_PER_ISA(fus_multiply_few_rows)(const fus_tile *tile);
 void FUS_PER_ISA(fus_pack_words)(const fus_tile *tile);
 
 /* clang-format off */

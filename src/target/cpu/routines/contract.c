@@ -1,4 +1,5 @@
 /* The loop nest around the register blocks, and the contraction of f32. */
+#include "target/cpu/routines/ahead.h"
 #include "target/cpu/routines/block_set.h"
 #include "target/cpu/routines/pack.h"
 #include "target/cpu/routines/plain/plain.h"
@@ -14,6 +15,9 @@ enum {
     /* Else this much of it is copied at a time. */
     BAND_ROWS = 8 * FUS_BLOCK_ROWS,
     BAND_DEPTH = FUS_LONGEST_RUN,
+    /* A transposed B is packed in pieces of a panel, which stay in L1. */
+    PIECE_BYTES = 24 << 10,
+    PIECE_DEPTH = PIECE_BYTES / sizeof(float[FUS_PANEL]) / FUS_LONGEST_RUN * FUS_LONGEST_RUN,
 };
 
 /* Takes a line from any core that has it, which a prefetch for reading would not. */
@@ -66,58 +70,105 @@ static void sweep(const fus_block_set *blocks, fus_block *block, destination res
     }
 }
 
-static bool panels_suit_quicker(const fus_block_set *blocks, const fus_tile *tile, fus_index n,
-                                fus_index columns)
+/* Some columns of a tile, over some of its depth. */
+typedef struct {
+    fus_operand b; /* From its own corner. */
+    fus_index k, n, depth, columns;
+    bool may_be_quicker;
+} group;
+
+/* B is tested a group at a time, once it has arrived. For a few rows that would not pay. */
+static bool rows_suit_quicker(const fus_block_set *blocks, const fus_tile *tile)
 {
-    for (const fus_index end = n + columns; n < end; n += FUS_PANEL) {
-        fus_operand panel = fus_operand_from(&tile->operands[1], 0, n);
+    return blocks->quicker && tile->rows > FUS_BLOCK_ROWS / 2 &&
+           blocks->suits_quicker(&tile->operands[0], tile->rows, tile->depth);
+}
+
+static const fus_block_set *quickest_for(const fus_block_set *blocks, const group *g)
+{
+    bool suits = g->may_be_quicker;
+    for (fus_index n = 0; suits && n < g->columns; n += FUS_PANEL) {
+        fus_operand panel = fus_operand_from(&g->b, 0, n);
         panel.column = 1;
-        if (!blocks->suits_quicker(&panel, tile->depth, fus_min(FUS_PANEL, end - n)))
-            return false;
+        suits = blocks->suits_quicker(&panel, g->depth, fus_min(FUS_PANEL, g->columns - n));
     }
-    return true;
+    return suits ? blocks->quicker : blocks;
+}
+
+/* Takes all of the tile's rows through the group. Each block of them prefetches a `share`. */
+static void multiply_group(const fus_block_set *blocks, const fus_tile *tile, const group *g,
+                           fus_ahead *ahead, fus_index share)
+{
+    const fus_operand *a = &tile->operands[0], *c = &tile->operands[2];
+    const fus_index prefetches = fus_max(g->depth / FUS_TERMS_PER_PREFETCH, 1);
+    const bool is_deepest = g->k + g->depth == tile->depth;
+    fus_block block = {.a_row = a->row,
+                       .a_column = a->column,
+                       .b_row = g->b.row,
+                       .b_panel = g->b.column * FUS_PANEL,
+                       .c_row = c->row,
+                       .depth = g->depth,
+                       .is_first = tile->is_first && g->k == 0,
+                       .ahead_step = fus_ceil_div(share, prefetches)};
+    blocks = quickest_for(blocks, g);
+    for (fus_index m = 0, left = fus_ceil_div(tile->rows, FUS_BLOCK_ROWS), rows; left > 0;
+         m += rows, left--) {
+        /* A short block waits on its own sums, so several blocks share any shortfall. */
+        rows = left > FUS_BLOCK_ROWS ? FUS_BLOCK_ROWS : fus_ceil_div(tile->rows - m, left);
+        block.a = fus_element(a, m, g->k, sizeof(float));
+        block.b = fus_element(&g->b, 0, 0, sizeof(float));
+        block.c = (float *)fus_element(c, m, 0, sizeof(float)) + g->n;
+        block.ahead = fus_take_ahead(ahead, share);
+        sweep(blocks, &block, is_deepest ? destination_at(tile, m, g->n) : (destination){0}, rows,
+              g->columns);
+    }
 }
 
 /* The blocks of rows share the work of prefetching a packed B. With only one there is no time to
  * fill, and the processor's own prefetcher does better. */
 static void multiply_in_place(const fus_block_set *blocks, const fus_tile *tile)
 {
-    const fus_operand *a = &tile->operands[0], *b = &tile->operands[1], *c = &tile->operands[2];
+    const fus_operand *b = &tile->operands[1];
     const fus_index heights = fus_ceil_div(tile->rows, FUS_BLOCK_ROWS);
-    const bool prefetches = heights > 1 && b->column != 1;
-    fus_block block = {
-        .a_row = a->row,
-        .a_column = a->column,
-        .b_row = b->row,
-        .b_panel = b->column * FUS_PANEL,
-        .c_row = c->row,
-        .depth = tile->depth,
-        .is_first = tile->is_first,
-        .ahead_step = prefetches ? fus_ceil_div(FUS_TERMS_PER_PREFETCH * FUS_PANEL, heights) : 0};
-    const fus_index share = block.ahead_step * (tile->depth / FUS_TERMS_PER_PREFETCH);
+    const fus_index share =
+        heights > 1 && b->column != 1 ? fus_ceil_div(tile->depth * FUS_PANEL, heights) : 0;
     const fus_index panels = GROUP_BYTES / sizeof(float[FUS_PANEL]) / fus_max(tile->depth, 1);
-    const fus_index group = heights == 1 ? tile->columns : fus_max(panels, 1) * FUS_PANEL;
+    const fus_index width = heights == 1 ? tile->columns : fus_max(panels, 1) * FUS_PANEL;
     /* If so, the next tile most likely has these columns. */
     const bool goes_deeper = tile->depth < b->column;
-    /* B is tested a group at a time, once it has arrived. For a few rows that would not pay. */
-    const bool may_be_quicker = blocks->quicker && tile->rows > FUS_BLOCK_ROWS / 2 &&
-                                blocks->suits_quicker(a, tile->rows, tile->depth);
-    for (fus_index n = 0; n < tile->columns; n += group) {
-        const fus_index columns = fus_min(group, tile->columns - n);
-        const bool is_quicker = may_be_quicker && panels_suit_quicker(blocks, tile, n, columns);
-        const float *ahead =
-            goes_deeper && n + group >= tile->columns
-                ? fus_element(b, tile->depth, 0, sizeof(float))
-                : fus_element(b, 0, fus_min(n + group, tile->columns), sizeof(float));
-        for (fus_index m = 0, left = heights, rows; left > 0; m += rows, left--, ahead += share) {
-            /* A short block waits on its own sums, so several blocks share any shortfall. */
-            rows = left > FUS_BLOCK_ROWS ? FUS_BLOCK_ROWS : fus_ceil_div(tile->rows - m, left);
-            block.a = fus_element(a, m, 0, sizeof(float));
-            block.b = fus_element(b, 0, n, sizeof(float));
-            block.c = (float *)fus_element(c, m, 0, sizeof(float)) + n;
-            block.ahead = ahead;
-            sweep(is_quicker ? blocks->quicker : blocks, &block, destination_at(tile, m, n), rows,
-                  columns);
+    group g = {.depth = tile->depth, .may_be_quicker = rows_suit_quicker(blocks, tile)};
+    for (; g.n < tile->columns; g.n += width) {
+        g.b = fus_operand_from(b, 0, g.n);
+        g.columns = fus_min(width, tile->columns - g.n);
+        fus_ahead ahead = {goes_deeper && g.n + width >= tile->columns
+                               ? fus_element(b, tile->depth, 0, sizeof(float))
+                               : fus_element(b, 0, g.n + g.columns, sizeof(float)),
+                           .length = INT64_MAX};
+        multiply_group(blocks, tile, &g, &ahead, share);
+    }
+}
+
+/* From column `n` on. The blocks prefetch the next panel's columns meanwhile, so that packing them
+ * never waits for memory. */
+static void multiply_by_pieces(const fus_block_set *blocks, const fus_tile *tile, fus_index n)
+{
+    _Alignas(64) float piece[PIECE_DEPTH][FUS_PANEL];
+    const fus_index calls =
+        fus_ceil_div(tile->rows, FUS_BLOCK_ROWS) * fus_ceil_div(tile->depth, PIECE_DEPTH);
+    const fus_index share = tile->depth == tile->operands[1].column
+                                ? fus_ceil_div(tile->depth * FUS_PANEL, calls)
+                                : fus_ceil_div(tile->depth, fus_max(calls / FUS_PANEL, 1));
+    group g = {{piece, .row = FUS_PANEL, .column = PIECE_DEPTH},
+               .may_be_quicker = rows_suit_quicker(blocks, tile)};
+    for (g.n = n; g.n < tile->columns; g.n += FUS_PANEL) {
+        g.columns = fus_min(FUS_PANEL, tile->columns - g.n);
+        fus_ahead ahead = fus_columns_after(tile, g.n, FUS_PANEL);
+        for (g.k = 0; g.k < tile->depth; g.k += PIECE_DEPTH) {
+            g.depth = fus_min(PIECE_DEPTH, tile->depth - g.k);
+            const fus_operand operands[] = {fus_operand_from(&tile->operands[1], g.k, g.n), g.b};
+            fus_pack(&(fus_tile){g.depth, g.columns, .operands = operands}, FUS_PANEL,
+                     sizeof(float), FUS_PER_ISA(fus_transpose_cached));
+            multiply_group(blocks, tile, &g, &ahead, share);
         }
     }
 }
@@ -144,11 +195,16 @@ static void multiply_in_bands(const fus_block_set *blocks, const fus_tile *tile)
     }
 }
 
+FUS_CONTRACTION(FLOATS, FUS_LONGEST_RUN)
+
 void FUS_PER_ISA(fus_multiply_by_blocks)(const fus_block_set *blocks, const fus_tile *tile)
 {
     fus_index stride = tile->operands[0].column;
     bool spreads_over_cache = stride > 0 && stride <= NEAR_TERMS && stride % CROWDING_TERMS != 0;
-    if (spreads_over_cache || tile->depth <= 1)
+    if (tile->operands[1].row == 1 && tile->operands[1].column > 1)
+        multiply_by_pieces(blocks, tile,
+                           blocks == &blocks_FLOATS ? FUS_PER_ISA(fus_multiply_few_rows)(tile) : 0);
+    else if (spreads_over_cache || tile->depth <= 1)
         multiply_in_place(blocks, tile);
     else
         multiply_in_bands(blocks, tile);
@@ -158,8 +214,6 @@ void FUS_PER_ISA(fus_pack_words)(const fus_tile *tile)
 {
     fus_pack(tile, FUS_PANEL, sizeof(float), FUS_PER_ISA(fus_transpose)(sizeof(float)));
 }
-
-FUS_CONTRACTION(FLOATS, FUS_LONGEST_RUN)
 
 const fus_contraction *FUS_PER_ISA(fus_contraction)(fus_dtype elements)
 {

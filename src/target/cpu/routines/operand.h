@@ -24,6 +24,10 @@
 #define FUS_FOUR_AT_A_TIME _Pragma("GCC unroll 4")
 #endif
 
+/* Makes the compiler forget how a pointer came about. It would otherwise keep, and spill, one
+ * variable for each address that derives from it. */
+#define FUS_OPAQUE(pointer) __asm__ volatile("" : "+r"(pointer))
+
 FUS_TEMPLATE void *fus_element(const fus_operand *operand, fus_index r, fus_index c, size_t bytes)
 {
     fus_index offset = operand->origin + r * operand->row + c * operand->column;

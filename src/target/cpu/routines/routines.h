@@ -18,6 +18,8 @@ fus_step_function *FUS_PER_ISA(fus_fold_rows)(fus_op combiner, fus_dtype carrier
 fus_step_function *FUS_PER_ISA(fus_transpose)(size_t element_bytes);
 const fus_contraction *FUS_PER_ISA(fus_contraction)(fus_dtype elements);
 const fus_contraction *FUS_PER_ISA(fus_dot_contraction)(fus_op term);
+/* A transpose of 4-byte elements that are in cache already. */
+void FUS_PER_ISA(fus_transpose_cached)(const fus_tile *tile);
 void FUS_PER_ISA(fus_multiply_lanes)(const fus_tile *tile);
 extern const fus_contraction FUS_PER_ISA(fus_contraction_of_f64);
 extern const fus_contraction FUS_PER_ISA(fus_contraction_of_low_quads); /* AVX2 alone has it. */

@@ -110,22 +110,67 @@ FUS_TEMPLATE void prefetch_square(matrices m, fus_index r, fus_index c, fus_inde
         __builtin_prefetch(at(m, r, j).from, 0, 2);
 }
 
+#if FUS_LANES == 16
+
+#define QUAD(q) 4 * (q), 4 * (q) + 1, 4 * (q) + 2, 4 * (q) + 3
+#define PICK_QUADS(a, b, i, j, k, l) FUS_SHUFFLE(a, b, QUAD(i), QUAD(j), QUAD(k), QUAD(l))
+
+/* A vector is a cache line, so the square is loaded in whole lines, and its quads are then turned
+ * as their elements were. */
+FUS_TEMPLATE void move_square(matrices m)
+{
+    fus_f32v v[FUS_QUADS][4];
+    FUS_UNROLLED
+    for (int q = 0; q < FUS_QUADS; q++) {
+        FUS_UNROLLED
+        for (int i = 0; i < 4; i++, m.from += m.from_column) {
+            FUS_OPAQUE(m.from);
+            memcpy(&v[q][i], m.from, sizeof v[q][i]);
+        }
+        fus_transpose_quads(v[q]);
+    }
+    FUS_UNROLLED
+    for (int i = 0; i < 4; i++) {
+        const fus_f32v low01 = PICK_QUADS(v[0][i], v[1][i], 0, 1, 4, 5);
+        const fus_f32v low23 = PICK_QUADS(v[2][i], v[3][i], 0, 1, 4, 5);
+        const fus_f32v high01 = PICK_QUADS(v[0][i], v[1][i], 2, 3, 6, 7);
+        const fus_f32v high23 = PICK_QUADS(v[2][i], v[3][i], 2, 3, 6, 7);
+        v[0][i] = PICK_QUADS(low01, low23, 0, 2, 4, 6);
+        v[1][i] = PICK_QUADS(low01, low23, 1, 3, 5, 7);
+        v[2][i] = PICK_QUADS(high01, high23, 0, 2, 4, 6);
+        v[3][i] = PICK_QUADS(high01, high23, 1, 3, 5, 7);
+    }
+    FUS_UNROLLED
+    for (int r = 0; r < SIDE; r++, m.to += m.to_row) {
+        FUS_OPAQUE(m.to);
+        memcpy(m.to, &v[r / 4][r % 4], sizeof(fus_f32v));
+    }
+}
+
+#else
+
+FUS_TEMPLATE void move_square(matrices m)
+{
+    for (int j = 0; j < SIDE; j += FUS_LANES)
+        for (int i = 0; i < SIDE; i += 4)
+            move_wide_block(at(m, i, j), 4);
+}
+
+#endif
+
 /* A square uses up each of its cache lines at once, however the strides collide in the cache. */
-static void move_squares(matrices m, fus_index rows, fus_index columns)
+static void move_squares(matrices m, fus_index rows, fus_index columns, bool is_cached)
 {
     for (fus_index c = 0; c < columns; c += SIDE) {
         for (fus_index r = 0; r < rows; r += SIDE) {
-            if (m.from_column > 2 * rows)
+            if (!is_cached && m.from_column > 2 * rows)
                 prefetch_square(m, r + 2 * SIDE, c, rows, columns);
-            matrices square = at(m, fus_min(r, rows - SIDE), fus_min(c, columns - SIDE));
-            for (int j = 0; j < SIDE; j += FUS_LANES)
-                for (int i = 0; i < SIDE; i += 4)
-                    move_wide_block(at(square, i, j), 4);
+            move_square(at(m, fus_min(r, rows - SIDE), fus_min(c, columns - SIDE)));
         }
     }
 }
 
-static void transpose(const fus_tile *tile)
+static void move_tile(const fus_tile *tile, bool is_cached)
 {
     const fus_operand *source = &tile->operands[0], *target = &tile->operands[1];
     matrices m = {fus_element(source, 0, 0, sizeof(float)),
@@ -133,7 +178,7 @@ static void transpose(const fus_tile *tile)
     fus_index rows = tile->rows, columns = tile->columns;
     fus_index shorter = fus_min(rows, columns), longer = fus_max(rows, columns);
     if (shorter >= 2 * SIDE || shorter == SIDE)
-        move_squares(m, rows, columns);
+        move_squares(m, rows, columns, is_cached);
     else if (shorter < 2 || longer < FUS_LANES)
         fus_plain_transpose(sizeof(float))(tile);
     else if (rows < 4)
@@ -144,6 +189,16 @@ static void transpose(const fus_tile *tile)
         move_strips_across(m, rows, columns, 4);
     else
         move_strips_down(m, rows, columns, 4);
+}
+
+static void transpose(const fus_tile *tile)
+{
+    move_tile(tile, false);
+}
+
+void FUS_PER_ISA(fus_transpose_cached)(const fus_tile *tile)
+{
+    move_tile(tile, true);
 }
 
 fus_step_function *FUS_PER_ISA(fus_transpose)(size_t element_bytes)
