@@ -143,6 +143,7 @@ static fus_status make_plan(fus_model *model, const fus_plan_key *key, fus_cache
     fus_status status = fus_guarded_deep(lower_and_compile, &job, error);
     if (status != FUS_OK) {
         fus_plan_free(job.plan);
+        fus_note_disagreement(model->program, key->inputs, error);
         return status;
     }
     hold_new(&model->plans, job.cached);

@@ -14,6 +14,7 @@ typedef struct {
 
 typedef struct {
     fus_arena *arena;
+    const fus_sizes *sizes;
     FUS_LIST(dimension) dimensions;
 } sizing;
 
@@ -25,11 +26,20 @@ static dimension *find(sizing *self, const char *name)
     return NULL;
 }
 
+/* INPUT.AXIS names any open axis, and so can part it from others that the model labels alike. */
+static const char *name_of(const sizing *self, const fus_port *port, int axis)
+{
+    const char *place = fus_format(self->arena, "%s.%d", port->name, axis);
+    for (uint32_t i = 0; i < self->sizes->named.count; i++)
+        if (strcmp(self->sizes->named.items[i].name, place) == 0)
+            return place;
+    return port->dim_names[axis] ? port->dim_names[axis] : place;
+}
+
 /* The dimension of an open axis, which is listed at its first mention. */
 static dimension *dimension_of(sizing *self, const fus_port *port, int axis)
 {
-    const char *name = port->dim_names[axis] ? port->dim_names[axis]
-                                             : fus_format(self->arena, "%s.%d", port->name, axis);
+    const char *name = name_of(self, port, axis);
     dimension *found = find(self, name);
     if (found)
         return found;
@@ -106,7 +116,7 @@ static fus_status shape_of(sizing *self, const fus_port *port, int64_t otherwise
 fus_status fus_sample_shapes(fus_arena *arena, const fus_model *model, const fus_sizes *sizes,
                              const fus_tensor *inputs, fus_shape *shapes, fus_error *error)
 {
-    sizing self = {.arena = arena};
+    sizing self = {.arena = arena, .sizes = sizes};
     size_t count = fus_model_input_count(model);
     for (size_t i = 0; i < count; i++)
         note_dimensions(&self, fus_model_input(model, i), &inputs[i]);

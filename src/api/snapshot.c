@@ -195,6 +195,7 @@ static fus_status transfer_program(void *job, fus_error *error)
     PLAIN_LIST(w, program->output_values);
     EACH_ITEM(w, program->values, transfer_value);
     EACH_ITEM(w, program->nodes, transfer_call);
+    FIELD(w, program->has_loose_ports);
     TEXTS(w, &program->entry, &program->function_kind, &program->declared_kind);
     EACH_ITEM(w, program->hints, transfer_hint);
     return FUS_OK;

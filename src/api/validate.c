@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     const fus_program *program;
     const fus_tensor *inputs;
+    bool binds_names;
     fus_arena arena;
     fus_table by_name;
     FUS_LIST(binding) bindings;
@@ -94,6 +95,8 @@ static fus_status check_declared_shape(input_check *check, const fus_port *port,
                                        const fus_shape *shape, fus_error *error)
 {
     fus_arena *arena = &check->arena;
+    if (port->rank == 0 && check->program->has_loose_ports)
+        return FUS_OK;
     if (port->rank != FUS_UNKNOWN && shape->rank != port->rank)
         return fus_fail(error, FUS_INVALID, "found rank %d, shape %s; expected rank %d, shape %s",
                         shape->rank, fus_shape_text(arena, shape), port->rank,
@@ -103,7 +106,7 @@ static fus_status check_declared_shape(input_check *check, const fus_port *port,
         if (port->shape[axis] != FUS_UNKNOWN && size != port->shape[axis])
             return fus_fail(error, FUS_INVALID, "found shape %s; expected %s",
                             fus_shape_text(arena, shape), declared_shape(arena, port));
-        if (port->shape[axis] == FUS_UNKNOWN && port->dim_names[axis])
+        if (check->binds_names && port->shape[axis] == FUS_UNKNOWN && port->dim_names[axis])
             FUS_TRY(bind_dimension(check, (binding){port, axis, size}, error));
     }
     return FUS_OK;
@@ -140,13 +143,28 @@ static fus_status check_inputs(void *job, fus_error *error)
     return FUS_OK;
 }
 
-fus_status fus_validate_inputs(const fus_program *program, const fus_tensor *inputs,
-                               fus_error *error)
+static fus_status run_check(input_check check, fus_error *error)
 {
-    input_check check = {.program = program, .inputs = inputs};
     fus_status status = fus_guarded(check_inputs, &check, error);
     fus_arena_release(&check.arena);
     return status;
+}
+
+fus_status fus_validate_inputs(const fus_program *program, const fus_tensor *inputs,
+                               fus_error *error)
+{
+    return run_check((input_check){program, inputs, .binds_names = !program->has_loose_ports},
+                     error);
+}
+
+void fus_note_disagreement(const fus_program *program, const fus_tensor *inputs, fus_error *error)
+{
+    fus_error note;
+    if (!error || error->status != FUS_INVALID ||
+        run_check((input_check){program, inputs, .binds_names = true}, &note) != FUS_INVALID)
+        return;
+    const fus_error cause = *error;
+    fus_describe(error, cause.status, "%s (a possible cause: %s)", cause.message, note.message);
 }
 
 typedef struct {

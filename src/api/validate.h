@@ -7,6 +7,8 @@
 
 fus_status fus_validate_inputs(const fus_program *program, const fus_tensor *inputs,
                                fus_error *error);
+/* Adds to a failure to plan for valid inputs that dimensions of one name differ, if any do. */
+void fus_note_disagreement(const fus_program *program, const fus_tensor *inputs, fus_error *error);
 /* Those whose memory the caller supplies must be as the plan gives them, and overlap nothing. */
 fus_status fus_validate_outputs(const fus_program *program, const fus_cached_plan *cached,
                                 const fus_tensor *inputs, const fus_tensor *outputs,

@@ -64,6 +64,9 @@ struct fus_operator {
     fus_ref (*lower)(fus_graph *graph, fus_lowering *node);
     fus_op primitive; /* Tells apart the rows that share a lowering. */
 
+    /* The optional attributes that mean something when empty. In a file, others are then absent. */
+    const char *may_be_empty;
+
     const char *domain; /* NULL for ONNX's own. */
 
     /* These may be NULL. They read the node and reject it as a lowering does, but build nothing. */

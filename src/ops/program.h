@@ -91,6 +91,10 @@ struct fus_program {
 
     fus_stamps files; /* Those that it was read from: the model's, then its external data. */
 
+    /* As in ONNX files, the names of dimensions bind nothing, and a declared scalar may be an
+     * input whose rank the exporter did not know. */
+    bool has_loose_ports;
+
     /* From MLIR; else NULL. The kinds are mnemonics of fus_fusion_kind. */
     const char *entry;
     const char *function_kind, *declared_kind; /* The latter is NULL unless the text has one. */

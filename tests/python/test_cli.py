@@ -69,6 +69,11 @@ def test_run_shows_the_first_values_and_nothing_else(cli):
     assert result.stderr == ""
 
 
+def test_an_axis_may_be_sized_apart_from_its_label(cli):
+    result = cli("run", "add.onnx", "--dim", "rows=1", "--dim", "b.0=5")
+    assert result.stdout.startswith("sum: float32 [5, 3]")
+
+
 def test_run_writes_files_and_reports_them(cli):
     report = json.loads(cli("run", "--json", "-o", "new dir/out", *GIVEN, "--", "add.onnx").stdout)
     file = "new dir/out/sum.npy"

@@ -94,10 +94,6 @@ def test_wrong_declarations():
     model.graph.output[0].type.tensor_type.elem_type = TensorProto.INT8
     assert 'output "y": found float32, declared as int8' in refusal(model)
 
-    model = adds_weight()
-    model.graph.initializer.append(model.graph.initializer[0])
-    assert 'constant "w" is defined twice' in refusal(model)
-
     model = model_of([node("Neg", "x", "y")], {"x": X}, {"x": X.T})
     assert 'input "x": its default, float32 [3, 2], is not of the declared type' in refusal(model)
 

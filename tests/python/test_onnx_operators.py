@@ -34,6 +34,8 @@ AGAINST_RUNTIME = [
     ("Squeeze", [CUBE[:1, :1], [1, -2]], {}),
     ("Squeeze", [CUBE[:1, :, :1], NO_INTS], {}),
     ("Split", [CUBE, NO_INTS], {"opset": 13, "outputs": ["a", "b"]}),
+    ("LayerNormalization", [CUBE, *statistics(4)[:2]], {"opset": 12}),
+    ("ThresholdedRelu", [CUBE], {"opset": 8, "alpha": 0.5}),
     ("PRelu", [CUBE[0, 0], CUBE[1]], {}),
     ("DynamicQuantizeLinear", [0 * CUBE], {"outputs": ["a", "b", "c"]}),
     ("DynamicQuantizeLinear", [CUBE[:0]], {"outputs": ["a", "b", "c"]}),

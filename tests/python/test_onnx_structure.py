@@ -86,9 +86,9 @@ def calling(functions):
     )
 
 
-def choosing(then_body, after=""):
+def choosing(then_body, result="y", after=""):
     return f"""main (bool c, float[3] x) => (float[] y) {{
-        y = If(c) <then_branch = g () => (float[] r) {{ {then_body} }},
+        {result} = If(c) <then_branch = g () => (float[] r) {{ {then_body} }},
                    else_branch = g () => (float[] r) {{ r = Neg(x) }}> {after} }}"""
 
 
@@ -99,7 +99,7 @@ REFUSALS = {
     "found 2 inputs and 1 outputs, but the function has 1": calling(["y = my.F1(x, x)", ""]),
     "does not support operator Det": choosing("r = Det(x)"),
     "found float32, expected bool": choosing("r = Not(c)"),
-    'input "r" is not defined': choosing("r = Abs(x)", after="z = Abs(r)"),
+    'input "r" is not defined': choosing("r = Abs(x)", result="t", after="y = Add(t, r)"),
     '"then_branch": expected a graph': "main (bool c) => (float[] y) { y = If(c) }",
 }
 

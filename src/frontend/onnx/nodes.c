@@ -1,6 +1,7 @@
 #include "frontend/onnx/nodes.h"
 
 #include "frontend/onnx/bodies.h"
+#include "ops/operator.h"
 
 #include <string.h>
 
@@ -11,11 +12,10 @@ typedef Fus__Onnx__Attribute onnx_attribute;
 
 /* The numbers of AttributeProto.AttributeType. */
 enum { FLOAT_KIND = 1, INT_KIND, STRING_KIND, TENSOR_KIND, GRAPH_KIND };
-enum { FLOATS_KIND = GRAPH_KIND + 1, INTS_KIND, STRINGS_KIND };
+enum { FLOATS_KIND = GRAPH_KIND + 1, INTS_KIND, STRINGS_KIND, SPARSE_TENSOR_KIND = 11 };
 
 typedef struct {
     fus_program *program;
-    const fus_source *source;
     fus_onnx_bodies bodies;
     size_t nodes_read; /* Calls too, since functions may multiply them and add nothing. */
     fus_error *error;
@@ -85,31 +85,25 @@ static const onnx_attribute *find_attribute(onnx_attribute **list, size_t count,
     return NULL;
 }
 
-/* Follows a reference to the attribute of a call, or else to its default. NULL if there is none. */
-static const onnx_attribute *resolve(const scope *where, const onnx_attribute *attribute)
+/* Follows a reference to the attribute of a call, or else to its default. NULL if there is none.
+ * Moves *where to the scope in which the attribute was written, whose names a graph in it sees. */
+static const onnx_attribute *resolve(scope **where, const onnx_attribute *attribute)
 {
     if (!attribute || !*attribute->reference)
         return attribute;
-    while (where && !where->function)
-        where = where->parent;
-    if (!where)
+    scope *body = *where;
+    while (body && !body->function)
+        body = body->parent;
+    if (!body)
         return NULL;
     const char *name = attribute->reference;
-    const onnx_attribute *given = resolve(
-        where->parent, find_attribute(where->call->attributes, where->call->n_attributes, name));
-    return given ? given
-                 : find_attribute(where->function->defaults, where->function->n_defaults, name);
-}
-
-static fus_status read_literal(const reader *in, const Fus__Onnx__Tensor *tensor, const char *role,
-                               const char *name, const fus_literal **result)
-{
-    fus_literal *literal = FUS_NEW(&in->program->arena, fus_literal, 1);
-    *result = literal;
-    fus_status status = fus_read_tensor(in->program, tensor, in->source->path, literal, in->error);
-    if (status != FUS_OK)
-        fus_locate(in->error, "%s \"%s\"", role, name);
-    return status;
+    *where = body->parent;
+    const onnx_attribute *given =
+        resolve(where, find_attribute(body->call->attributes, body->call->n_attributes, name));
+    if (given)
+        return given;
+    *where = body;
+    return find_attribute(body->function->defaults, body->function->n_defaults, name);
 }
 
 static const char *join_words(fus_arena *arena, char **words, size_t count)
@@ -120,38 +114,58 @@ static const char *join_words(fus_arena *arena, char **words, size_t count)
     return fus_text(&text);
 }
 
-static fus_status read_attribute(const reader *in, const char *name, const onnx_attribute *from,
-                                 fus_call *node)
+static fus_attribute read_attribute(fus_arena *arena, const char *name, const onnx_attribute *from)
 {
-    fus_arena *arena = &in->program->arena;
-    fus_attribute attribute = {.name = name, .kind = FUS_HOLDS_OTHER};
     if (from->kind == INT_KIND)
-        attribute = fus_ints_named(arena, name, &from->integer, 1);
-    else if (from->kind == INTS_KIND)
-        attribute = fus_ints_named(arena, name, from->integers, from->n_integers);
-    else if (from->kind == FLOAT_KIND)
-        attribute = fus_floats_named(arena, name, &from->number, 1);
-    else if (from->kind == FLOATS_KIND)
-        attribute = fus_floats_named(arena, name, from->numbers, from->n_numbers);
-    else if (from->kind == STRING_KIND)
-        attribute = (fus_attribute){name, FUS_HOLDS_TEXT, .text = from->text};
-    else if (from->kind == STRINGS_KIND)
-        attribute = (fus_attribute){name, FUS_HOLDS_TEXT,
-                                    .text = join_words(arena, from->texts, from->n_texts)};
-    else if (from->kind == TENSOR_KIND && from->tensor) {
-        attribute.kind = FUS_HOLDS_LITERAL;
-        FUS_TRY(read_literal(in, from->tensor, "attribute", name, &attribute.literal));
-    }
-    FUS_PUSH(arena, node->attributes, attribute);
-    return FUS_OK;
+        return fus_ints_named(arena, name, &from->integer, 1);
+    if (from->kind == INTS_KIND)
+        return fus_ints_named(arena, name, from->integers, from->n_integers);
+    if (from->kind == FLOAT_KIND)
+        return fus_floats_named(arena, name, &from->number, 1);
+    if (from->kind == FLOATS_KIND)
+        return fus_floats_named(arena, name, from->numbers, from->n_numbers);
+    if (from->kind == STRING_KIND)
+        return (fus_attribute){name, FUS_HOLDS_TEXT, .text = from->text};
+    if (from->kind == STRINGS_KIND)
+        return (fus_attribute){name, FUS_HOLDS_TEXT,
+                               .text = join_words(arena, from->texts, from->n_texts)};
+    const Fus__Onnx__SparseTensor *sparse =
+        from->kind == SPARSE_TENSOR_KIND ? from->sparse_tensor : NULL;
+    const Fus__Onnx__Tensor *tensor = sparse                      ? sparse->values
+                                      : from->kind == TENSOR_KIND ? from->tensor
+                                                                  : NULL;
+    if (tensor)
+        return (fus_attribute){name, FUS_HOLDS_LITERAL,
+                               .literal = fus_promise_tensor(arena, tensor, sparse)};
+    return (fus_attribute){.name = name, .kind = FUS_HOLDS_OTHER};
+}
+
+static bool is_empty(const fus_attribute *attribute)
+{
+    if (attribute->kind == FUS_HOLDS_TEXT)
+        return !*attribute->text;
+    return (attribute->kind == FUS_HOLDS_INTS || attribute->kind == FUS_HOLDS_FLOATS) &&
+           attribute->count == 0;
+}
+
+/* ONNX leaves names with two underscores in front to tools, for their own notes. And exporters
+ * write an empty list or string for an optional attribute that they have no value for. */
+static bool says_nothing(const fus_call *node, const fus_attribute *attribute)
+{
+    if (strncmp(attribute->name, "__", 2) == 0)
+        return true;
+    if (*node->domain || !is_empty(attribute))
+        return false;
+    const fus_operator *row = fus_find_operator(node->domain, node->op, node->opset);
+    return row && fus_word_position(row->required, attribute->name) < 0 &&
+           fus_word_position(row->may_be_empty, attribute->name) < 0;
 }
 
 /* Nodes */
 
 static fus_status read_nodes(reader *in, scope *where, onnx_node **nodes, size_t count);
 
-static fus_status read_operator(const reader *in, scope *where, const onnx_node *from,
-                                fus_call *node)
+static void read_operator(const reader *in, scope *where, const onnx_node *from, fus_call *node)
 {
     fus_arena *arena = &in->program->arena;
     for (size_t i = 0; i < from->n_inputs; i++)
@@ -159,12 +173,35 @@ static fus_status read_operator(const reader *in, scope *where, const onnx_node 
     for (size_t i = 0; i < from->n_outputs; i++)
         FUS_PUSH(arena, node->outputs, value_named(in, where, from->outputs[i]));
     for (size_t i = 0; i < from->n_attributes; i++) {
-        const onnx_attribute *attribute = resolve(where, from->attributes[i]);
-        if (attribute)
-            FUS_TRY(read_attribute(in, from->attributes[i]->name, attribute, node));
+        const onnx_attribute *given = resolve(&(scope *){where}, from->attributes[i]);
+        if (!given)
+            continue;
+        const fus_attribute attribute = read_attribute(arena, from->attributes[i]->name, given);
+        if (!says_nothing(node, &attribute))
+            FUS_PUSH(arena, node->attributes, attribute);
     }
     fus_add_call(in->program, node);
-    return FUS_OK;
+}
+
+/* Adds a node like `head` that has these operands and one result. */
+static void add_node(const reader *in, const fus_call *head, fus_value_id result,
+                     const fus_value_id *operands, int count)
+{
+    fus_call *node = fus_add_call(in->program, head);
+    for (int i = 0; i < count; i++)
+        FUS_PUSH(&in->program->arena, node->inputs, operands[i]);
+    FUS_PUSH(&in->program->arena, node->outputs, result);
+}
+
+/* A result that is also an input of the function, or an earlier result, is a copy of that. */
+static void bind_result(const reader *in, scope *body, const char *name, fus_value_id result)
+{
+    const uint32_t bound = fus_table_get(&body->values, fus_hash_text(name));
+    const fus_call copy = {"Identity", "", 1, body->call->name, .guard = body->guard};
+    if (bound == FUS_ABSENT)
+        bind_name(in, body, name, result);
+    else
+        add_node(in, &copy, result, &(fus_value_id){bound}, 1);
 }
 
 static fus_status read_call(reader *in, scope *where, const onnx_node *call,
@@ -181,42 +218,50 @@ static fus_status read_call(reader *in, scope *where, const onnx_node *call,
                   value_named(in, where, i < call->n_inputs ? call->inputs[i] : ""));
     for (size_t i = 0; i < call->n_outputs; i++)
         if (*call->outputs[i])
-            bind_name(in, &body, function->outputs[i], value_named(in, where, call->outputs[i]));
+            bind_result(in, &body, function->outputs[i], value_named(in, where, call->outputs[i]));
     return read_nodes(in, &body, function->nodes, function->n_nodes);
 }
 
-static fus_status read_graph(reader *in, scope *where, const onnx_graph *graph)
+/* Of two initializers with one name, the later counts. */
+static void set_initializer(const reader *in, fus_value_id id, const Fus__Onnx__Tensor *tensor,
+                            const Fus__Onnx__SparseTensor *sparse)
 {
-    if (graph->n_sparse_initializers > 0)
-        fus_lacks(in->program, "sparse tensors");
+    if (id.index)
+        in->program->values.items[id.index].literal =
+            fus_promise_tensor(&in->program->arena, tensor, sparse);
+}
+
+/* The value for a name that the graph defines. In a branch, it hides any of that name outside. */
+static fus_value_id define_name(const reader *in, scope *where, const char *name)
+{
+    return where->parent ? bind_name(in, where, name, fus_new_value(in->program, name))
+                         : fus_value_named(in->program, name);
+}
+
+static void read_initializers(const reader *in, scope *where, const onnx_graph *graph)
+{
     for (size_t i = 0; i < graph->n_initializers; i++) {
-        const char *name = graph->initializers[i]->name;
-        const fus_literal *literal;
-        FUS_TRY(read_literal(in, graph->initializers[i], "initializer", name, &literal));
-        FUS_TRY(fus_set_constant(in->program, value_named(in, where, name), literal, in->error));
+        const Fus__Onnx__Tensor *tensor = graph->initializers[i];
+        set_initializer(in, define_name(in, where, tensor->name), tensor, NULL);
     }
-    return read_nodes(in, where, graph->nodes, graph->n_nodes);
+    for (size_t i = 0; i < graph->n_sparse_initializers; i++) {
+        const Fus__Onnx__SparseTensor *sparse = graph->sparse_initializers[i];
+        if (sparse->values)
+            set_initializer(in, define_name(in, where, sparse->values->name), sparse->values,
+                            sparse);
+    }
 }
 
 /* Branches */
 
-/* result = operands[0] ? operands[1] : operands[2], as a node like `head`. */
-static void add_choice(const reader *in, const fus_call *head, fus_value_id result,
-                       const fus_value_id operands[3])
-{
-    fus_call *node = fus_add_call(in->program, head);
-    for (int i = 0; i < 3; i++)
-        FUS_PUSH(&in->program->arena, node->inputs, operands[i]);
-    FUS_PUSH(&in->program->arena, node->outputs, result);
-}
-
 static fus_value_id truth_value(const reader *in, bool truth)
 {
-    static const bool truths[] = {false, true};
-    static const fus_literal literals[] = {{.dtype = FUS_BOOL, .data = &truths[0]},
-                                           {.dtype = FUS_BOOL, .data = &truths[1]}};
-    fus_value_id id = fus_new_value(in->program, truth ? "true" : "false");
-    (void)fus_set_constant(in->program, id, &literals[truth], in->error); /* It is new. */
+    static const uint8_t bytes[] = {false, true};
+    static const Fus__Onnx__Tensor tensors[] = {
+        {.dtype = FUS_BOOL, .raw = {1, (uint8_t *)&bytes[false]}},
+        {.dtype = FUS_BOOL, .raw = {1, (uint8_t *)&bytes[true]}}};
+    const fus_value_id id = fus_new_value(in->program, truth ? "true" : "false");
+    set_initializer(in, id, &tensors[truth], NULL);
     return id;
 }
 
@@ -224,28 +269,31 @@ static fus_value_id truth_value(const reader *in, bool truth)
 static fus_status read_branch(reader *in, scope *branch, const onnx_node *from, const char *name,
                               fus_value_id *results)
 {
-    const onnx_attribute *attribute = find_attribute(from->attributes, from->n_attributes, name);
+    const onnx_attribute *attribute =
+        resolve(&branch->parent, find_attribute(from->attributes, from->n_attributes, name));
     const onnx_graph *graph;
     FUS_TRY(fus_parse_branch(&in->bodies, attribute, &graph, in->error));
-    if (!graph || graph->n_inputs > 0 || graph->n_outputs != from->n_outputs)
+    if (!graph || graph->n_outputs != from->n_outputs)
         return fus_fail(in->error, FUS_INVALID,
-                        "attribute \"%s\": expected a graph with no inputs and %zu output%s", name,
+                        "attribute \"%s\": expected a graph with %zu output%s", name,
                         from->n_outputs, from->n_outputs == 1 ? "" : "s");
 
-    for (size_t i = 0; i < graph->n_initializers; i++) {
-        const char *own = graph->initializers[i]->name;
-        bind_name(in, branch, own, fus_new_value(in->program, own));
-    }
+    /* Until IR version 4, every initializer had to be listed as an input. */
+    read_initializers(in, branch, graph);
+    for (size_t i = 0; i < graph->n_inputs; i++)
+        if (fus_table_get(&branch->values, fus_hash_text(graph->inputs[i]->name)) == FUS_ABSENT)
+            return fus_fail(in->error, FUS_INVALID,
+                            "attribute \"%s\": input \"%s\" has no initializer", name,
+                            graph->inputs[i]->name);
     for (size_t n = 0; n < graph->n_nodes; n++)
-        for (size_t i = 0; i < graph->nodes[n]->n_outputs; i++) {
-            const char *own = graph->nodes[n]->outputs[i];
-            bind_name(in, branch, own, fus_new_value(in->program, own));
-        }
+        for (size_t i = 0; i < graph->nodes[n]->n_outputs; i++)
+            define_name(in, branch, graph->nodes[n]->outputs[i]);
     for (size_t i = 0; i < graph->n_outputs; i++)
         results[i] = value_named(in, branch, graph->outputs[i]->name);
-    return read_graph(in, branch, graph);
+    return read_nodes(in, branch, graph->nodes, graph->n_nodes);
 }
 
+/* Each result, and each guard, is a node like `head` that picks one of two values. */
 static fus_status read_if(reader *in, scope *where, const onnx_node *from, const fus_call *head)
 {
     if (from->n_inputs != 1)
@@ -257,14 +305,14 @@ static fus_status read_if(reader *in, scope *where, const onnx_node *from, const
         scope branch = {where, .depth = where->depth + 1};
         branch.guard = fus_new_value(in->program, names[side]);
         fus_value_id if_true = truth_value(in, side == 0), if_false = truth_value(in, side != 0);
-        add_choice(in, head, branch.guard, (fus_value_id[]){condition, if_true, if_false});
+        add_node(in, head, branch.guard, (fus_value_id[]){condition, if_true, if_false}, 3);
         results[side] = FUS_NEW(&in->program->arena, fus_value_id, from->n_outputs);
         FUS_TRY(read_branch(in, &branch, from, names[side], results[side]));
     }
     for (size_t i = 0; i < from->n_outputs; i++)
         if (*from->outputs[i])
-            add_choice(in, head, value_named(in, where, from->outputs[i]),
-                       (fus_value_id[]){condition, results[0][i], results[1][i]});
+            add_node(in, head, value_named(in, where, from->outputs[i]),
+                     (fus_value_id[]){condition, results[0][i], results[1][i]}, 3);
     return FUS_OK;
 }
 
@@ -278,7 +326,8 @@ static fus_status read_node(reader *in, scope *where, const onnx_node *from, fus
     FUS_TRY(find_opset(in, where, node));
     if (fus_is_if(from))
         return read_if(in, where, from, node);
-    return read_operator(in, where, from, node);
+    read_operator(in, where, from, node);
+    return FUS_OK;
 }
 
 static fus_status read_nodes(reader *in, scope *where, onnx_node **nodes, size_t count)
@@ -312,12 +361,11 @@ static fus_status read_nodes(reader *in, scope *where, onnx_node **nodes, size_t
 }
 
 fus_status fus_read_onnx_nodes(fus_program *program, const Fus__Onnx__Model *model,
-                               const fus_source *source, ProtobufCAllocator *allocator,
-                               fus_error *error)
+                               ProtobufCAllocator *allocator, fus_error *error)
 {
-    reader in = {program, source, fus_index_onnx_bodies(model, &program->arena, allocator),
-                 .error = error};
+    reader in = {program, fus_index_onnx_bodies(model, &program->arena, allocator), .error = error};
     scope top = {0};
     import_opsets(&in, &top, model->opsets, model->n_opsets);
-    return read_graph(&in, &top, model->graph);
+    read_initializers(&in, &top, model->graph);
+    return read_nodes(&in, &top, model->graph->nodes, model->graph->n_nodes);
 }

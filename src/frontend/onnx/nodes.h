@@ -3,9 +3,8 @@
 #pragma once
 
 #include "frontend/onnx/tensor.h"
-#include "frontend/source.h"
 
-/* Adds the initializers and nodes of the model's graph. `allocator` serves for parsing branches. */
+/* Adds the initializers and nodes of the model's graph, with their tensors only promised.
+ * `allocator` serves for parsing branches. */
 fus_status fus_read_onnx_nodes(fus_program *program, const Fus__Onnx__Model *model,
-                               const fus_source *source, ProtobufCAllocator *allocator,
-                               fus_error *error);
+                               ProtobufCAllocator *allocator, fus_error *error);

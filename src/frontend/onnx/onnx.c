@@ -2,6 +2,7 @@
 
 #include "frontend/onnx/nodes.h"
 #include "frontend/onnx/outline.h"
+#include "frontend/onnx/unused.h"
 
 #include <string.h>
 
@@ -98,6 +99,17 @@ static fus_status read_port(const reader *in, const onnx_port *from, bool is_inp
                     : fus_add_output(in->program, &port, in->error);
 }
 
+/* An input that nothing reads is left out if no caller could supply it. */
+static bool is_left_out(const reader *in, const onnx_port *input, const bool *is_used)
+{
+    const Fus__Onnx__Type *type = input->type;
+    const bool is_lacking =
+        type && (container_of(type) || (type->tensor && type->tensor->dtype > 0 &&
+                                        !fus_dtype_name((fus_dtype)type->tensor->dtype)));
+    const uint32_t index = fus_value_named(in->program, input->name).index;
+    return is_lacking && !is_used[index];
+}
+
 fus_status fus_read_onnx(const fus_source *source, fus_program *program, fus_error *error)
 {
     reader in = {.source = source, .program = program, .error = error};
@@ -108,10 +120,15 @@ fus_status fus_read_onnx(const fus_source *source, fus_program *program, fus_err
                         "not an ONNX model, or one that is cut short: it imports no opset");
 
     const onnx_graph *graph = in.model->graph;
+    program->has_loose_ports = true;
     for (size_t i = 0; i < graph->n_inputs; i++)
-        FUS_TRY(read_port(&in, graph->inputs[i], true));
-    FUS_TRY(fus_read_onnx_nodes(program, in.model, source, &allocator, error));
+        fus_value_named(program, graph->inputs[i]->name); /* So that is_used covers it. */
+    FUS_TRY(fus_read_onnx_nodes(program, in.model, &allocator, error));
     for (size_t i = 0; i < graph->n_outputs; i++)
         FUS_TRY(read_port(&in, graph->outputs[i], false));
-    return FUS_OK;
+    const bool *is_used = fus_drop_unused_nodes(program);
+    for (size_t i = 0; i < graph->n_inputs; i++)
+        if (!is_left_out(&in, graph->inputs[i], is_used))
+            FUS_TRY(read_port(&in, graph->inputs[i], true));
+    return fus_read_used_tensors(program, is_used, source->path, error);
 }

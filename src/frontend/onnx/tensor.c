@@ -2,9 +2,12 @@
 
 #include "frontend/onnx/external.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "ONNX's raw data is used as it is");
+
+enum { LARGEST_SPREAD = 1 << 30 }; /* A few bytes of a file must not claim all memory. */
 
 /* One of the lists in which ONNX keeps elements that are not raw. */
 typedef struct {
@@ -51,8 +54,8 @@ static fus_status read_list(fus_arena *arena, const Fus__Onnx__Tensor *tensor, f
     return FUS_OK;
 }
 
-fus_status fus_read_tensor(fus_program *program, const Fus__Onnx__Tensor *tensor,
-                           const char *model_path, fus_literal *literal, fus_error *error)
+static fus_status read_dense(fus_program *program, const Fus__Onnx__Tensor *tensor,
+                             const char *model_path, fus_literal *literal, fus_error *error)
 {
     fus_arena *arena = &program->arena;
     if (tensor->dtype <= 0)
@@ -80,5 +83,120 @@ fus_status fus_read_tensor(fus_program *program, const Fus__Onnx__Tensor *tensor
                         tensor->raw.len, size, fus_dtype_name(literal->dtype),
                         fus_shape_text(arena, &literal->shape));
     literal->data = tensor->raw.data;
+    return FUS_OK;
+}
+
+/* Indices are either row-major positions, or one row of coordinates for each element. */
+static fus_status find_position(const fus_literal *indices, int64_t element, const fus_shape *shape,
+                                int64_t *position, fus_error *error)
+{
+    const fus_shape space =
+        indices->shape.rank == 1 ? (fus_shape){1, {fus_elements(shape)}} : *shape;
+    const int64_t *coordinates = (const int64_t *)indices->data + element * space.rank;
+    *position = 0;
+    for (int axis = 0; axis < space.rank; axis++) {
+        if (coordinates[axis] < 0 || coordinates[axis] >= space.dims[axis])
+            return fus_fail(error, FUS_INVALID,
+                            "sparse index %" PRId64 " is out of range: expected 0 to %" PRId64,
+                            coordinates[axis], space.dims[axis] - 1);
+        *position = *position * space.dims[axis] + coordinates[axis];
+    }
+    return FUS_OK;
+}
+
+/* Turns the literal, which holds a sparse tensor's values, into the whole tensor. */
+static fus_status spread_out(fus_program *program, const Fus__Onnx__SparseTensor *sparse,
+                             const char *model_path, fus_literal *literal, fus_error *error)
+{
+    fus_arena *arena = &program->arena;
+    const fus_literal values = *literal;
+    const int64_t count = fus_elements(&values.shape);
+    FUS_TRY(fus_make_shape(arena, sparse->dims, sparse->n_dims, &literal->shape, error));
+    fus_literal indices = {.dtype = FUS_I64, .shape.rank = 1, .data = ""}; /* There may be none. */
+    if (sparse->indices)
+        FUS_TRY(read_dense(program, sparse->indices, model_path, &indices, error));
+    const fus_shape flat = {1, {count}}, rows = {2, {count, literal->shape.rank}};
+    if (indices.dtype != FUS_I64 ||
+        !(fus_shape_equal(&indices.shape, &flat) || fus_shape_equal(&indices.shape, &rows)))
+        return fus_fail(error, FUS_INVALID, "expected sparse indices of int64 %s or %s",
+                        fus_shape_text(arena, &flat), fus_shape_text(arena, &rows));
+
+    const size_t width = fus_dtype_size(values.dtype);
+    const size_t size = (size_t)fus_elements(&literal->shape) * width;
+    if (size > LARGEST_SPREAD)
+        return fus_fail(error, FUS_UNSUPPORTED,
+                        "found a sparse tensor of %zu bytes when dense, and the limit is 1 GiB",
+                        size);
+    char *data = fus_alloc_weights(arena, size);
+    literal->data = data;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t position;
+        FUS_TRY(find_position(&indices, i, &literal->shape, &position, error));
+        memcpy(data + (size_t)position * width, (const char *)values.data + (size_t)i * width,
+               width);
+    }
+    return FUS_OK;
+}
+
+typedef struct {
+    fus_literal literal; /* First, so that it leads to the rest. */
+    const Fus__Onnx__Tensor *tensor;
+    const Fus__Onnx__SparseTensor *sparse;
+} promise;
+
+const fus_literal *fus_promise_tensor(fus_arena *arena, const Fus__Onnx__Tensor *tensor,
+                                      const Fus__Onnx__SparseTensor *sparse)
+{
+    promise *made = FUS_NEW(arena, promise, 1);
+    *made = (promise){.tensor = tensor, .sparse = sparse};
+    return &made->literal;
+}
+
+static fus_status keep_promise(fus_program *program, const fus_literal *literal,
+                               const char *model_path, fus_error *error)
+{
+    promise *made = (promise *)literal;
+    FUS_TRY(read_dense(program, made->tensor, model_path, &made->literal, error));
+    if (made->sparse && literal->data)
+        return spread_out(program, made->sparse, model_path, &made->literal, error);
+    return FUS_OK;
+}
+
+static fus_status read_attributes(fus_program *program, const fus_call *node,
+                                  const char *model_path, fus_error *error)
+{
+    for (uint32_t i = 0; i < node->attributes.count; i++) {
+        const fus_attribute *attribute = &node->attributes.items[i];
+        if (attribute->kind != FUS_HOLDS_LITERAL)
+            continue;
+        const fus_status status = keep_promise(program, attribute->literal, model_path, error);
+        if (status != FUS_OK) {
+            fus_locate(error, "attribute \"%s\"", attribute->name);
+            fus_locate_call(error, node);
+            return status;
+        }
+    }
+    return FUS_OK;
+}
+
+fus_status fus_read_used_tensors(fus_program *program, const bool *is_used, const char *model_path,
+                                 fus_error *error)
+{
+    for (uint32_t i = 0; i < program->values.count; i++) {
+        fus_value *value = &program->values.items[i];
+        if (value->literal && !value->is_input && !is_used[i])
+            value->literal = NULL;
+        if (!value->literal)
+            continue;
+        const fus_status status = keep_promise(program, value->literal, model_path, error);
+        if (status != FUS_OK) {
+            fus_locate(error, "initializer \"%s\"", value->name);
+            return status;
+        }
+        if (!value->is_input)
+            value->dtype = value->literal->dtype;
+    }
+    for (uint32_t n = 0; n < program->nodes.count; n++)
+        FUS_TRY(read_attributes(program, &program->nodes.items[n], model_path, error));
     return FUS_OK;
 }

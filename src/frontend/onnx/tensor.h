@@ -1,9 +1,16 @@
-/* ONNX's tensors, wherever their elements are kept. */
+/* ONNX's tensors, wherever their elements are kept. Each is first only promised, and read once it
+ * is known to be used. */
 #pragma once
 
 #include "onnx/schema.pb-c.h"
 #include "ops/program.h"
 
-/* `model_path` may be NULL. A dtype that Fusile lacks is noted, and gives an empty literal. */
-fus_status fus_read_tensor(fus_program *program, const Fus__Onnx__Tensor *tensor,
-                           const char *model_path, fus_literal *literal, fus_error *error);
+/* A literal that is empty until fus_read_used_tensors. With `sparse`, `tensor` is its values. */
+const fus_literal *fus_promise_tensor(fus_arena *arena, const Fus__Onnx__Tensor *tensor,
+                                      const Fus__Onnx__SparseTensor *sparse);
+
+/* Reads the literals of the nodes, the inputs and the used values, and forgets the rest. A dtype
+ * that Fusile lacks is noted, and leaves its literal empty. `model_path` may be NULL.
+ * Requires: every literal of the program is a promised one. */
+fus_status fus_read_used_tensors(fus_program *program, const bool *is_used, const char *model_path,
+                                 fus_error *error);

@@ -167,7 +167,7 @@ const fus_operator fus_activation_operators[] = {
     {"Softplus",        1,  ON_FLOATS(lower_softplus)},
     {"Softsign",        1,  ON_FLOATS(lower_softsign)},
     {"Swish",           24, ON_FLOATS(lower_swish),            .attributes = "alpha"},
-    {"ThresholdedRelu", 10, ON_FLOATS(lower_thresholded_relu), .attributes = "alpha"},
+    {"ThresholdedRelu", 1,  ON_FLOATS(lower_thresholded_relu), .attributes = "alpha"},
 
     {"PRelu",  6, FUS_NUMBERS, FUS_SLOTS({"X", FUS_T}, {"slope", FUS_T}), .lower = lower_prelu},
     {"Relu",   6, FUS_NUMBERS, fus_slots_x, .lower = lower_relu},

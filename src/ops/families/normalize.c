@@ -293,7 +293,8 @@ const fus_operator fus_normalize_operators[] = {
     {"LogSoftmax", 1, FUS_FLOATS, fus_slots_x, .attributes = "axis", .lower = lower_log_softmax},
     {"Hardmax",    1, FUS_FLOATS, fus_slots_x, .attributes = "axis", .lower = lower_hardmax},
 
-    {"LayerNormalization", 17, FUS_FLOATS,
+    /* ONNX has it from opset 17, but ONNX Runtime's optimiser writes it into older models. */
+    {"LayerNormalization", 1, FUS_FLOATS,
      FUS_SLOTS({"X", FUS_T}, {"Scale", FUS_T}, {"B", FUS_T | FUS_OPTIONAL}),
      FUS_SLOTS({"Y", FUS_T}, {"Mean", FUS_ONLY(F32) | FUS_OPTIONAL},
                {"InvStdDev", FUS_ONLY(F32) | FUS_OPTIONAL}),
@@ -317,7 +318,7 @@ const fus_operator fus_normalize_operators[] = {
     {"GroupNormalization", 18, FUS_FLOATS, scaled, .required = "num_groups",
      .attributes = "epsilon stash_type", .lower = lower_group_norm},
     {"MeanVarianceNormalization", 9, FUS_FLOATS, fus_slots_x, .attributes = "axes",
-     .lower = lower_mean_variance_norm},
+     .may_be_empty = "axes", .lower = lower_mean_variance_norm},
     {"LpNormalization", 1, FUS_FLOATS, fus_slots_x, .attributes = "axis p", .lower = lower_lp_norm},
     {"LRN", 1, FUS_FLOATS, fus_slots_x, .required = "size", .attributes = "alpha beta bias",
      .lower = lower_local_response_norm},

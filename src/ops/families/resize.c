@@ -346,7 +346,7 @@ const fus_operator fus_resize_operators[] = {
                {"scales", FUS_ONLY(F32) | FUS_OPTIONAL}, {"sizes", FUS_ONLY(I64) | FUS_OPTIONAL}),
      .attributes = "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
                    "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
-     .lower = lower_resize},
+     .may_be_empty = "nearest_mode", .lower = lower_resize},
     {0},
 };
 /* clang-format on */

@@ -85,7 +85,7 @@ static fus_ref lower_constant(fus_graph *graph, fus_lowering *node)
         return fus_int(graph, FUS_I64, fus_int_attribute(node, name, 0));
     if (strcmp(name, "value_float") == 0)
         return fus_float(graph, FUS_F32, fus_float_attribute(node, name, 0));
-    if (strcmp(name, "value") == 0) {
+    if (strcmp(name, "value") == 0 || strcmp(name, "sparse_value") == 0) {
         const fus_attribute *value = fus_attribute_of(node, name, FUS_HOLDS_LITERAL);
         return value ? fus_literal_ref(graph, value->literal) : FUS_NO_REF;
     }
@@ -191,7 +191,8 @@ const fus_operator fus_source_operators[] = {
      .attributes = "ratio seed", .lower = lower_dropout},
 
     {"Constant", 1, 0, none, floats,
-     .attributes = "value value_int value_ints value_float value_floats",
+     .attributes = "value value_int value_ints value_float value_floats sparse_value",
+     .may_be_empty = "value_ints value_floats",
      .infer_dtype = dtype_from_value, .lower = lower_constant},
     {"ConstantOfShape", 9, 0, FUS_SLOTS({"input", FUS_ONLY(I64)}), floats, .attributes = "value",
      .infer_dtype = dtype_from_value, .lower = lower_constant_of_shape},
