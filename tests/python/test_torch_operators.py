@@ -66,14 +66,14 @@ def test_all_of_core_aten_has_a_rule_or_a_decomposition():
     names = [name for name in torch._C._dispatch_get_all_op_names() if name.startswith("aten::")]
     parts = (name.removeprefix("aten::").partition(".") for name in names)
     operators = [getattr(getattr(aten, name), form or "default") for name, _, form in parts]
+    core = {x: x.overloadpacket.__name__ for x in operators if torch.Tag.core in x.tags}
     lacking = {
-        operator.overloadpacket.__name__
-        for operator in operators
-        if torch.Tag.core in operator.tags
-        and not (operator in RULES or operator in decompositions())
+        name
+        for operator, name in core.items()
+        if not (operator in RULES or operator in decompositions())
         and not (operator._can_decompose() or operator._schema.is_mutable)  # Tracing removes these.
     }
-    assert lacking == set(CORE_LEFT_TO_EAGER.split())
+    assert lacking == set(CORE_LEFT_TO_EAGER.split()) & set(core.values())
 
 
 def is_claimed(name, sample):

@@ -156,7 +156,9 @@ def test_a_pool_locates_the_last_nan_or_the_first_maximum():
 
 def test_an_integer_meets_a_scalar_beyond_its_range():
     x = tensor([0, 44, 255], dtype=torch.uint8)
-    check(lambda x: (x > -1, x == 300, x < 300, x != -1, x + 300, x.clamp(-5, 50)), x)
+    check(lambda x: (x > -1, x == 300, x < 300, x != -1, x + 300), x)
+    # PyTorch 2.9 wraps the bound around, which later releases mend.
+    assert compiled(lambda x: x.clamp(-5, 50))(x).tolist() == [0, 44, 50]
 
 
 def test_a_scalar_is_rounded_to_16_bits_unless_it_multiplies_or_divides():
