@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -33,14 +34,20 @@ static fus_status scan_for_range(void *job, void *result, fus_error *error)
     return FUS_OK;
 }
 
-static fus_status scan_for_finite(void *job, void *result, fus_error *error)
+static fus_status scan_for_magnitudes(void *job, void *result, fus_error *error)
 {
     (void)error;
     const fus_node *node = job;
-    bool is_finite = true;
-    for (int64_t i = fus_elements(&node->shape); i-- > 0;)
-        is_finite &= isfinite(((const float *)node->data)[i]) != 0;
-    *(bool *)result = is_finite;
+    fus_magnitudes found = {INFINITY, 0};
+    for (int64_t i = fus_elements(&node->shape); i-- > 0;) {
+        const double size = fabs(node->dtype == FUS_F32 ? ((const float *)node->data)[i]
+                                                        : ((const double *)node->data)[i]);
+        if (size < found.least && size != 0)
+            found.least = size;
+        if (!(size <= found.greatest))
+            found.greatest = isnan(size) ? INFINITY : size;
+    }
+    *(fus_magnitudes *)result = found;
     return FUS_OK;
 }
 
@@ -95,11 +102,21 @@ fus_range fus_range_of(const fus_graph *graph, fus_ref x)
     return look(graph, x, 0);
 }
 
-bool fus_is_known_finite(const fus_graph *graph, fus_ref x)
+fus_magnitudes fus_magnitudes_of(const fus_graph *graph, fus_ref x)
 {
     const fus_node *node = fus_at(graph, x);
-    bool is_finite = false;
-    if (node->op == FUS_OP_CONST && node->dtype == FUS_F32)
-        learn(graph, *node, scan_for_finite, &is_finite, sizeof is_finite);
-    return is_finite;
+    while (node->op == FUS_OP_VIEW && node->arg_count == 1)
+        node = fus_at(graph, node->args[0]);
+    fus_magnitudes magnitudes = {0, INFINITY};
+    if (node->op == FUS_OP_CONST && (node->dtype == FUS_F32 || node->dtype == FUS_F64))
+        learn(graph, *node, scan_for_magnitudes, &magnitudes, sizeof magnitudes);
+    return magnitudes;
+}
+
+bool fus_has_normal_products(const fus_graph *graph, fus_ref a, fus_ref b)
+{
+    const fus_magnitudes left = fus_magnitudes_of(graph, a), right = fus_magnitudes_of(graph, b);
+    const bool is_double = fus_at(graph, a)->dtype == FUS_F64;
+    return left.least * right.least >= (is_double ? DBL_MIN : FLT_MIN) &&
+           left.greatest * right.greatest <= (is_double ? DBL_MAX : FLT_MAX);
 }

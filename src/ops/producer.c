@@ -1,7 +1,9 @@
 #include "ops/producer.h"
 
+#include "ir/range.h"
 #include "ir/rewrite.h"
 #include "ops/quantized.h"
+#include "reference/reference.h"
 
 #include <string.h>
 
@@ -62,6 +64,17 @@ static fus_ref bias_of(fus_lowering *layer, int rank)
                     : fus_with(layer->graph, bias, FUS_OP_MUL, beta);
 }
 
+/* Whether the weights can take the gains without overflow or underflow. */
+static bool can_take_gains(fus_graph *graph, fus_ref weights, fus_ref gain)
+{
+    const fus_node gains = *fus_at(graph, gain);
+    if (!fus_at(graph, weights)->is_constant || !gains.is_constant)
+        return false;
+    const void *values = fus_evaluate(graph, gain, NULL);
+    return values && fus_has_normal_products(graph, weights,
+                                             fus_const(graph, gains.dtype, &gains.shape, values));
+}
+
 fus_ref fus_fold_into_weights(fus_lowering *node, fus_channel_map map)
 {
     fus_graph *graph = node->graph;
@@ -75,7 +88,7 @@ fus_ref fus_fold_into_weights(fus_lowering *node, fus_channel_map map)
         find_producer(&layer, WEIGHTS, "DequantizeLinear", &dequantizer))
         return FUS_NO_REF;
     fus_ref weights = fus_operand(&layer, WEIGHTS);
-    if (!fus_at(graph, weights)->is_constant || !fus_at(graph, map.gain)->is_constant ||
+    if (!can_take_gains(graph, weights, map.gain) ||
         !fus_may_rewrite(graph, FUS_REWRITE_FOLDED_BATCH_NORM))
         return FUS_NO_REF;
 
@@ -124,6 +137,16 @@ bool fus_find_integer_factors(fus_lowering *node, int64_t terms, int kept_axis,
     if (!data_scale.index || !weight_scale.index || terms > MOST_TERMS ||
         !fus_may_rewrite(node->graph, FUS_REWRITE_INTEGER_CONTRACTION))
         return false;
-    factors->unit = fus_mul(node->graph, data_scale, weight_scale);
+    fus_graph *graph = node->graph;
+    const fus_dtype dtype =
+        fus_has_normal_products(graph, data_scale, weight_scale) ? FUS_F32 : FUS_F64;
+    factors->unit =
+        fus_mul(graph, fus_cast(graph, data_scale, dtype), fus_cast(graph, weight_scale, dtype));
     return true;
+}
+
+fus_ref fus_scale_sums(fus_graph *graph, fus_ref sums, fus_ref unit)
+{
+    return fus_cast(graph, fus_mul(graph, fus_cast(graph, sums, fus_type_of(graph, unit)), unit),
+                    FUS_F32);
 }

@@ -57,12 +57,12 @@ def layer_node(layer, output):
     return make_node(op, "xwb" if beta else "xw", [output], **attributes)
 
 
-def normalized(layer, outputs=("y",), given="x", dtype=np.float32):
+def normalized(layer, outputs=("y",), given="x", dtype=np.float32, **factors):
     _, _, x_shape, w_shape, *_ = LAYERS[layer]
     b, gain, shift, mean, deviation = noise(5, 20)
     arrays = {"x": noise(*x_shape), "w": noise(*w_shape), "b": b, "gain": gain, "shift": shift}
     arrays |= {"mean": 100 * mean, "variance": deviation**2}
-    arrays = {name: array.astype(dtype) for name, array in arrays.items()}
+    arrays = {name: dtype(array * factors.get(name, 1)) for name, array in arrays.items()}
     operands = ["sums", "gain", "shift", "mean", "variance"]
     # The renaming is there in a graph from PyTorch.
     nodes = [layer_node(layer, "products"), make_node("Identity", ["products"], ["sums"])]
@@ -108,15 +108,30 @@ def test_batch_norm_is_not_folded_where_that_would_cost(rewrites, obstacle):
     assert rewrites(normalized("Conv", **obstacle)[0]) == set()
 
 
-def dequantized(layer, dtype=np.uint8, axis=None, x_shape=None, w_shape=None):
+@each_layer
+@pytest.mark.parametrize(
+    "factors",
+    [
+        {"x": 1e30, "w": 1e-30, "gain": 1e-20, "shift": 0},
+        {"x": 1e-30, "w": 1e30, "gain": 1e20},
+        {"gain": np.inf},
+    ],
+    ids=["underflow", "overflow", "infinite"],
+)
+def test_batch_norm_is_not_folded_into_weights_that_cannot_hold_it(layer, factors):
+    model, inputs, _ = normalized(layer, **factors)
+    assert_array_equal(run(model, inputs), run(model, inputs, strict=True))
+
+
+def dequantized(layer, dtype=np.uint8, axis=None, x_shape=None, w_shape=None, scale=1):
     _, _, usual_x_shape, usual_w_shape, kept_axis, *_ = LAYERS[layer]
     w_shape, axis = w_shape or usual_w_shape, kept_axis if axis is None else axis
     inputs = {"xq": integers(x_shape or usual_x_shape, dtype)}
     constants = {
-        "xs": np.float32(0.013),
+        "xs": np.float32(0.013 * scale),
         "xz": dtype(9),
         "wq": integers(w_shape, np.int8, -60, 60),
-        "ws": abs(noise(w_shape[axis])),
+        "ws": abs(noise(w_shape[axis])) * np.float32(scale),
         "wz": integers((w_shape[axis],), np.int8, -2, 2),
         "b": noise(20),
     }
@@ -142,6 +157,12 @@ def test_integer_contraction_rounds_only_its_result(rewrites, layer, dtype):
     bound = 5 * UNIT * (abs(exact) + abs(bias))
     assert np.all(abs(run(model, inputs) - (exact + bias)) <= bound)
     assert np.any(abs(run(model, inputs, strict=True) - (exact + bias)) > bound)
+
+
+def test_scales_whose_product_is_subnormal_lose_nothing(rewrites):
+    model, inputs, x, w = dequantized("MatMul", scale=1e-20)
+    assert rewrites(model) == {INTEGERS}
+    assert np.all(abs(run(model, inputs) - x @ w) <= 5 * UNIT * abs(x @ w) + 2.0**-150)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@
 #include "ops/convolve.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 /* `windows` has the elements of [N, C, sizes..., stops...], and the result the shape `image`. The
  * windows of an image of positions say where each element belongs; the padding belongs nowhere. */
@@ -89,7 +90,7 @@ static bool suits_phases(const fus_graph *graph, const fus_window *window, const
         growth *= 1 + (double)fus_max(border, 0) / (double)x->dims[2 + a];
         pads |= slide->size > slide->stride || slide->after < 0;
     }
-    return growth < 1.25 && (!pads || fus_is_known_finite(graph, filter));
+    return growth < 1.25 && (!pads || isfinite(fus_magnitudes_of(graph, filter).greatest));
 }
 
 /* Outputs that are a stride apart are a phase, and take the same taps. An ordinary convolution

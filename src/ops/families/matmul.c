@@ -20,7 +20,7 @@ static fus_ref multiply(fus_graph *graph, fus_lowering *node, bool turns_a, bool
     a = turned_if(graph, is_quantized ? factors.data : a, turns_a);
     b = turned_if(graph, is_quantized ? factors.weights : b, turns_b);
     fus_ref sums = fus_matmul(graph, a, b);
-    return is_quantized ? fus_mul(graph, fus_cast(graph, sums, FUS_F32), factors.unit) : sums;
+    return is_quantized ? fus_scale_sums(graph, sums, factors.unit) : sums;
 }
 
 static fus_ref lower_matmul(fus_graph *graph, fus_lowering *node)

@@ -51,8 +51,8 @@ static fus_ref lower_conv(fus_graph *graph, fus_lowering *node)
     convolution.image = factors.data;
     convolution.filter = factors.weights;
     convolution.bias = FUS_NO_REF;
-    fus_ref sums = fus_cast(graph, fus_convolve(graph, &convolution), FUS_F32);
-    sums = fus_mul(graph, sums, fus_align(graph, factors.unit, 1, filter.rank));
+    fus_ref sums = fus_convolve(graph, &convolution);
+    sums = fus_scale_sums(graph, sums, fus_align(graph, factors.unit, 1, filter.rank));
     return bias.index ? fus_add(graph, sums, fus_align(graph, bias, 1, filter.rank)) : sums;
 }
 
