@@ -215,6 +215,24 @@ static fus_reason compute_contract(fus_groups *groups, fus_site *site, const fus
     return FUS_FUSED;
 }
 
+/* The product is computed there and then. Stored, it would have to be computed whole. */
+static fus_reason compute_seldom_select(fus_groups *groups, fus_site *site, const fus_node *node)
+{
+    fus_site *product = fus_new_site(groups, site->group, &site->map);
+    product->node = node->args[1];
+    product->dtype = site->dtype;
+    product->args[FUS_GUARD_ARG] = site->args[FUS_GUARD_ARG];
+    const fus_reason obstacle = fus_compute_site(groups, product);
+    if (obstacle != FUS_FUSED)
+        return obstacle;
+    site->action = FUS_COMPUTE;
+    site->op = node->op;
+    site->args[0] = product->args[2] = demand_for(groups, site, node->args[0], &site->map);
+    site->args[1] = product;
+    site->args[2] = demand_for(groups, site, node->args[2], &site->map);
+    return FUS_FUSED;
+}
+
 static fus_reason compute_ordered(fus_groups *groups, fus_site *site, const fus_node *node)
 {
     fus_group *group = site->group;
@@ -251,6 +269,8 @@ static fus_reason compute(fus_groups *groups, fus_site *site, const fus_node *no
     case FUS_OP_SCATTER:
         return FUS_IS_ORDERED;
     default:
+        if (node->is_seldom)
+            return compute_seldom_select(groups, site, node);
         site->action = FUS_COMPUTE;
         site->op = node->op;
         for (uint32_t a = 0; a < node->arg_count; a++)

@@ -17,7 +17,8 @@ typedef enum {
     FUS_REDUCE,   /* args[0], combined over the serial axes. */
     FUS_SCAN,     /* args[0], combined over the serial axes up to this point. */
     FUS_ARGSORT,  /* Along the serial axes, the position of this rank of args[0]. */
-    FUS_CONTRACT, /* args[0] times args[1], summed over the serial axes. */
+    FUS_CONTRACT, /* args[0] times args[1], summed over the serial axes. If there is an args[2],
+                   * the result is needed only where that holds, which is seldom. */
     FUS_STORE,    /* Writes args[0] to the access. */
     FUS_SCATTER,  /* Combines args[0] into the access, moved by stride times args[1]. */
 } fus_action;

@@ -93,6 +93,12 @@ fus_ref fus_scan(fus_graph *graph, fus_op combiner, fus_ref x, int axis);
 fus_ref fus_argsort(fus_graph *graph, fus_ref x);
 /* [B, M, K] times [B, K, N] gives [B, M, N], in the operands' carrier type: the caller narrows. */
 fus_ref fus_contract(fus_graph *graph, fus_ref a, fus_ref b);
+/* The same, sooner but in another order, where the operator itself makes M and N 1. */
+fus_ref fus_dot_products(fus_graph *graph, fus_ref a, fus_ref b);
+
+/* select(condition, product, otherwise), where the condition seldom holds. If it is in memory and
+ * the product is a contraction, a back end skips the tiles of that which nothing selects. */
+fus_ref fus_select_seldom(fus_graph *graph, fus_ref condition, fus_ref product, fus_ref otherwise);
 
 /* Processors multiply 16-bit integers two to a lane, exactly. An integer sum may take its terms in
  * any order, so the first half of an axis is paired with the second, and both are read in order. */

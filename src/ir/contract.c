@@ -37,15 +37,6 @@ static fus_ref contract(fus_graph *graph, fus_ref a, fus_ref b, fus_op combiner)
                                           .combiner = combiner});
 }
 
-/* As a contraction, each would use one lane of a register block. A row reduction uses all. */
-static fus_ref dot_products(fus_graph *graph, fus_ref a, fus_ref b)
-{
-    const fus_shape shape = fus_at(graph, a)->shape;
-    a = fus_widen(graph, a);
-    b = fus_reshape(graph, fus_widen(graph, b), &shape);
-    return fus_reduce(graph, FUS_OP_ADD, fus_binary(graph, FUS_OP_MUL, a, b), fus_bit(2));
-}
-
 /* A factor's terms, which lie along `axis`, in a batch of equal chunks. The last ends in zeros. */
 static fus_ref in_chunks(fus_graph *graph, fus_ref x, int axis, int64_t chunks)
 {
@@ -77,8 +68,10 @@ fus_ref fus_contract(fus_graph *graph, fus_ref a, fus_ref b)
         return plain;
     int64_t depth = fus_at(graph, a)->shape.dims[2];
     const fus_shape *shape = &fus_at(graph, plain)->shape;
-    if (shape->dims[1] == 1 && shape->dims[2] == 1 && depth >= FUS_SHORTEST_ROW)
-        return dot_products(graph, a, b);
+    /* Rows and columns may be samples, so how many there are must not decide a float's order. */
+    if (shape->dims[1] == 1 && shape->dims[2] == 1 && depth >= FUS_SHORTEST_ROW &&
+        fus_is(fus_at(graph, plain)->dtype, FUS_INTEGER))
+        return fus_dot_products(graph, a, b);
     if (fus_at(graph, plain)->dtype == FUS_F32 && depth > DEEPEST_FLOAT_SUM)
         return contract_in_chunks(graph, a, b, fus_at(graph, plain)->shape);
     const fus_words words = fus_pack_factors(graph, (fus_factor){a, 2}, (fus_factor){b, 1});
@@ -94,6 +87,17 @@ fus_ref fus_contract(fus_graph *graph, fus_ref a, fus_ref b)
     return contract(graph, a, fus_pair_up(graph, b, 1), FUS_OP_PAIR);
 }
 
+fus_ref fus_dot_products(fus_graph *graph, fus_ref a, fus_ref b)
+{
+    const fus_ref plain = contract(graph, a, b, FUS_OP_NONE);
+    const fus_shape shape = fus_at(graph, a)->shape;
+    if (fus_at(graph, plain)->op != FUS_OP_CONTRACT || shape.dims[2] < FUS_SHORTEST_ROW)
+        return plain;
+    a = fus_widen(graph, a);
+    b = fus_reshape(graph, fus_widen(graph, b), &shape);
+    return fus_reduce(graph, FUS_OP_ADD, fus_binary(graph, FUS_OP_MUL, a, b), fus_bit(2));
+}
+
 fus_ref fus_contract_by(fus_graph *graph, fus_op term, fus_ref a, fus_ref b)
 {
     if (term == FUS_OP_NONE)
@@ -101,6 +105,16 @@ fus_ref fus_contract_by(fus_graph *graph, fus_op term, fus_ref a, fus_ref b)
     return fus_check_dtype(graph, "contract", a, term == FUS_OP_DOT_BF16 ? FUS_F32 : FUS_I32)
                ? contract(graph, a, b, term)
                : FUS_NO_REF;
+}
+
+fus_ref fus_select_seldom(fus_graph *graph, fus_ref condition, fus_ref product, fus_ref otherwise)
+{
+    const fus_ref plain = fus_ternary(graph, FUS_OP_SELECT, condition, product, otherwise);
+    fus_node select = *fus_at(graph, plain);
+    select.is_seldom = true;
+    const bool applies = select.op == FUS_OP_SELECT && select.args[1].index == product.index &&
+                         fus_at(graph, product)->op == FUS_OP_CONTRACT;
+    return applies ? fus_add_node(graph, select) : plain;
 }
 
 bool fus_fits_i16(const fus_graph *graph, fus_ref x)

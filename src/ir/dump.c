@@ -81,6 +81,8 @@ static void write_attributes(fus_writer *writer, const fus_node *node)
 {
     if (node->combiner != FUS_OP_NONE)
         fus_write(writer, " by %s", fus_op_info(node->combiner)->name);
+    if (node->is_seldom)
+        fus_write(writer, " seldom");
     switch (node->op) {
     case FUS_OP_INPUT:
         fus_write(writer, " %" PRIu32, node->input);

@@ -35,6 +35,7 @@ typedef struct {
     fus_op combiner;      /* reduce, scan, scatter; a contract of words has its term here. */
     fus_axes axes;        /* reduce. */
     int axis;             /* concat, gather, scatter, scan. */
+    bool is_seldom;       /* select: see fus_select_seldom. */
 
     fus_axes turned;  /* The layout that it is best stored in: see ir/layout.h. */
     bool is_weight;   /* A const that the model states, so the same for every input shape. */

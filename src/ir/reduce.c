@@ -10,7 +10,7 @@ bool fus_is_row_reduction(const fus_graph *graph, const fus_node *reduce)
     const fus_shape *shape = &fus_at(graph, reduce->args[0])->shape;
     int64_t length = 1;
     for (int a = fus_next_bit(reduce->axes, 0); a < shape->rank; a++) {
-        if (!fus_has_bit(reduce->axes, a) && shape->dims[a] != 1)
+        if (!fus_has_bit(reduce->axes, a))
             return false;
         length *= shape->dims[a];
     }
@@ -55,21 +55,35 @@ static fus_ref reduce_chunks(fus_graph *graph, fus_op combiner, fus_ref x, int a
                        &totals);
 }
 
-/* Takes the first step of a reduction. What is too long for one row, or has too few results to
- * share among threads, is reduced only in part. */
+/* If so, the extents that are kept have no say in it: any of them may be that of a batch. */
+static bool order_matters(fus_op combiner, fus_dtype dtype)
+{
+    return fus_is(dtype, FUS_FLOAT) && (combiner == FUS_OP_ADD || combiner == FUS_OP_MUL);
+}
+
+static fus_axes unit_axes(const fus_shape *shape)
+{
+    fus_axes axes = 0;
+    for (int a = 0; a < shape->rank; a++)
+        axes |= shape->dims[a] == 1 ? fus_bit(a) : 0;
+    return axes;
+}
+
+/* Takes the first step of a reduction. What is too long for one row, or may have too few results
+ * to share among threads, is reduced only in part. */
 static fus_ref reduce_in_part(fus_graph *graph, fus_op combiner, fus_ref x, fus_axes axes)
 {
     const fus_shape shape = fus_at(graph, x)->shape;
     bool can_chunk = shape.rank < FUS_MAX_RANK;
     fus_axes row = 0;
     int64_t length = 1;
-    for (int a = shape.rank; a-- > 0 && (fus_has_bit(axes, a) || shape.dims[a] == 1);) {
+    for (int a = shape.rank; a-- > 0 && fus_has_bit(axes, a);) {
         if (shape.dims[a] > FUS_LONGEST_ROW / length) {
             if (length < FUS_SHORTEST_ROW && can_chunk)
                 return reduce_chunks(graph, combiner, x, a, row);
             break;
         }
-        row |= axes & fus_bit(a);
+        row |= fus_bit(a);
         length *= shape.dims[a];
     }
     if (length >= FUS_SHORTEST_ROW)
@@ -78,18 +92,11 @@ static fus_ref reduce_in_part(fus_graph *graph, fus_op combiner, fus_ref x, fus_
     int64_t results = fus_elements(&shape);
     FUS_EACH_BIT (a, axes)
         results /= shape.dims[a];
+    can_chunk &= results < FEW_RESULTS || order_matters(combiner, fus_at(graph, x)->dtype);
     FUS_EACH_BIT (a, axes)
-        if (results < FEW_RESULTS && shape.dims[a] >= 4 * (int64_t)CHUNK && can_chunk)
+        if (shape.dims[a] >= 4 * (int64_t)CHUNK && can_chunk)
             return reduce_chunks(graph, combiner, x, a, 0);
-    return add_reduce(graph, combiner, x, axes);
-}
-
-static fus_axes without_unit_axes(const fus_graph *graph, fus_ref x, fus_axes axes)
-{
-    FUS_EACH_BIT (a, axes)
-        if (fus_at(graph, x)->shape.dims[a] == 1)
-            axes &= ~fus_bit(a);
-    return axes;
+    return add_reduce(graph, combiner, x, axes & ~unit_axes(&shape));
 }
 
 fus_ref fus_reduce(fus_graph *graph, fus_op combiner, fus_ref x, fus_axes axes)
@@ -104,13 +111,15 @@ fus_ref fus_reduce(fus_graph *graph, fus_op combiner, fus_ref x, fus_axes axes)
     }
     if (fus_failed(graph))
         return FUS_NO_REF;
-    if (!without_unit_axes(graph, x, axes))
+    if (!(axes & ~unit_axes(&source.shape)))
         return x;
     if (fus_elements(&source.shape) == 0)
         return fus_broadcast(graph, fus_identity(graph, combiner, source.dtype), &shape);
 
+    if (!order_matters(combiner, source.dtype))
+        axes |= unit_axes(&source.shape);
     x = fus_widen(graph, x);
-    while (!fus_failed(graph) && (axes = without_unit_axes(graph, x, axes)))
+    while (!fus_failed(graph) && axes & ~unit_axes(&fus_at(graph, x)->shape))
         x = reduce_in_part(graph, combiner, x, axes);
     return fus_cast(graph, x, source.dtype);
 }

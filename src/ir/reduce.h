@@ -1,8 +1,8 @@
 /* The two forms of a reduce node.
  *
- * The order of a sum may depend on shape, dtype and instruction set, but not on fusion, tiling or
- * threads. So fus_reduce settles it: it cuts every reduction into nodes of two forms, and a back
- * end has one order for each.
+ * The order of a sum may depend on the extents that it sums over, dtype and instruction set, but
+ * not on those that it keeps, fusion, tiling or threads. So fus_reduce settles it: it cuts every
+ * reduction into nodes of two forms, and a back end has one order for each.
  *
  * - A row reduction takes the last axes, which hold FUS_SHORTEST_ROW to FUS_LONGEST_ROW elements.
  *   They are summed across vector lanes.

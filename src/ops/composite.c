@@ -258,6 +258,10 @@ fus_ref fus_matmul(fus_graph *graph, fus_ref a, fus_ref b)
 
     fus_ref rows = left.rank == 1 ? fus_align(graph, a, 1, 2) : a;
     fus_ref columns = right.rank == 1 ? fus_align(graph, b, 0, 2) : b;
+    if (left.rank == 1 && right.rank == 1)
+        return fus_reshape(
+            graph, fus_dot_products(graph, fus_align(graph, a, 2, 3), fus_align(graph, b, 1, 3)),
+            &(fus_shape){0});
     fus_ref product = fus_failed(graph) ? FUS_NO_REF : multiply_matrices(graph, rows, columns);
     if (fus_failed(graph))
         return FUS_NO_REF;

@@ -125,5 +125,6 @@ fus_ref fus_sum_of_products(fus_graph *graph, fus_ref a, fus_ref b, fus_axes axe
         product.dims[i] = fus_has_bit(axes, order[i]) ? 1 : owner->dims[order[i]];
         inverse[order[i]] = i;
     }
-    return fus_transpose(graph, fus_reshape(graph, fus_contract(graph, a, b), &product), inverse);
+    fus_ref sums = (kept ? fus_contract : fus_dot_products)(graph, a, b);
+    return fus_transpose(graph, fus_reshape(graph, sums, &product), inverse);
 }

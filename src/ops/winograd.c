@@ -13,6 +13,7 @@
 
 #include "ir/range.h"
 #include "ops/formula.h"
+#include "ops/winograd_repair.h"
 
 #include <math.h>
 
@@ -183,9 +184,7 @@ static fus_ref transform_image(fus_graph *graph, const matrix *b,
     const fus_slide *slides = convolution->window.axes;
     fus_ref x = fus_transpose(graph, convolution->image, (const int[]){0, 2, 3, 1});
     if (g->is_whole)
-        x = pairs_as_numbers(graph, fus_pair_up(graph, x, 3));
-    if (g->is_whole || fus_at(graph, convolution->image)->turned != fus_bit(1))
-        x = fus_stored_copy(graph, x);
+        x = fus_stored_copy(graph, pairs_as_numbers(graph, fus_pair_up(graph, x, 3)));
     x = apply(graph, b, x,
               (runs){1, g->images, g->height, g->width * g->channels, -slides[0].before, g->side,
                      g->down, NULL});
@@ -289,16 +288,44 @@ static fus_ref remove_scale(fus_graph *graph, const fus_convolution *convolution
     return fus_add(graph, fus_with(graph, outputs, FUS_OP_SHR, spent_bits(side)), level);
 }
 
-fus_ref fus_convolve_by_winograd(fus_graph *graph, const fus_convolution *convolution, int side)
+static fus_ref convolve_squares(fus_graph *graph, fus_convolution convolution, int side)
 {
-    const geometry g = measure(graph, convolution, side);
+    const geometry g = measure(graph, &convolution, side);
     const transforms t = transforms_for(side, g.is_whole);
-    fus_ref image = transform_image(graph, &t.b, convolution, &g);
-    fus_ref filter = transform_filter(graph, &t.g, convolution->filter, &g);
+    if (!g.is_whole && fus_at(graph, convolution.image)->turned != fus_bit(1))
+        convolution.image = fus_store_channels_last(graph, convolution.image);
+    fus_ref image = transform_image(graph, &t.b, &convolution, &g);
+    fus_ref filter = transform_filter(graph, &t.g, convolution.filter, &g);
     fus_ref products =
         fus_contract_by(graph, g.is_whole ? FUS_OP_PAIR : FUS_OP_NONE, image, filter);
     fus_ref outputs = transform_products(graph, &t.a, products, &g);
-    return g.is_whole ? remove_scale(graph, convolution, outputs, side) : outputs;
+    return g.is_whole ? remove_scale(graph, &convolution, outputs, side)
+                      : fus_repair_squares(graph, &convolution, side, outputs);
+}
+
+/* The transformed images and their products are stored whole, and are several times their size. */
+static int64_t most_images_at_once(const geometry *g)
+{
+    const double most_elements = 64e6, points = (double)(g->points * g->points);
+    return (int64_t)(most_elements / points / (double)g->down / (double)g->across /
+                     (double)(g->channels + g->filters));
+}
+
+fus_ref fus_convolve_by_winograd(fus_graph *graph, const fus_convolution *convolution, int side)
+{
+    const geometry g = measure(graph, convolution, side);
+    const int64_t count = fus_ceil_div(g.images, most_images_at_once(&g));
+    if (count == 1)
+        return convolve_squares(graph, *convolution, side);
+    FUS_LIST(fus_ref) parts = {0};
+    for (int64_t done = 0; done < g.images && !fus_failed(graph);) {
+        const int64_t images = (g.images - done) / (count - parts.count);
+        fus_convolution part = *convolution;
+        part.image = fus_slice(graph, part.image, 0, done, 1, images);
+        FUS_PUSH(graph->arena, parts, convolve_squares(graph, part, side));
+        done += images;
+    }
+    return fus_concat(graph, parts.items, parts.count, 0);
 }
 
 static double largest_size(fus_range range, int64_t from)
@@ -343,16 +370,17 @@ static double contraction_cost(const geometry *g, double batch, double rows)
     return batch * (double)g->channels * (double)g->filters * fmax(rows, to_fetch);
 }
 
-/* The transformed image and its products are stored whole, and are several times the image's size.
- */
-#define MOST_TRANSFORMED_ELEMENTS 64e6
+/* A sample's bits must not depend on its batch, so floats are priced as if it came alone. */
+static double priced_squares(const geometry *g)
+{
+    return (g->is_whole ? (double)g->images : 1) * (double)g->down * (double)g->across;
+}
 
 static double winograd_cost(const geometry *g)
 {
-    double squares = (double)g->images * (double)g->down * (double)g->across;
-    double points = (double)g->points, side = (double)g->side;
-    if (squares * points * points * (double)(g->channels + g->filters) > MOST_TRANSFORMED_ELEMENTS)
+    if (most_images_at_once(g) == 0)
         return INFINITY;
+    const double squares = priced_squares(g), points = (double)g->points, side = (double)g->side;
     double elements = points * (points + side) * (double)(g->channels + g->filters) +
                       side * side * (double)g->filters;
     return contraction_cost(g, points * points, squares) +
@@ -367,6 +395,7 @@ int fus_winograd_side(const fus_graph *graph, const fus_convolution *convolution
     const bool has_fair_pairs = bytes == FUS_OP_PAIR || bytes == FUS_OP_DOT_U8_I7;
     bool applies = convolution->window.rank == 2 && convolution->groups == 1 &&
                    !convolution->fill.index &&
+                   fus_elements(&fus_at(graph, convolution->image)->shape) > 0 &&
                    (dtype == FUS_F32 || (dtype == FUS_I32 && has_fair_pairs)) &&
                    fus_at(graph, convolution->filter)->is_constant;
     for (int a = 0; applies && a < 2; a++) {
@@ -377,8 +406,7 @@ int fus_winograd_side(const fus_graph *graph, const fus_convolution *convolution
     if (!applies)
         return 0;
     const geometry direct = measure(graph, convolution, 1);
-    double least = contraction_cost(
-        &direct, TAPS * TAPS, (double)direct.images * (double)direct.down * (double)direct.across);
+    double least = contraction_cost(&direct, TAPS * TAPS, priced_squares(&direct));
     int best = 0;
     for (int side = 2; side + TAPS - 1 <= MOST_POINTS; side *= 2) {
         const geometry g = measure(graph, convolution, side);

@@ -5,6 +5,7 @@
  *           Linear in the graph's size. Folding again changes nothing.
  */
 #include "base/integer.h"
+#include "reference/bounds.h"
 #include "reference/evaluation.h"
 #include "reference/reference.h"
 
@@ -53,13 +54,16 @@ static int64_t stored_elements(const fus_graph *graph, const fus_node *node, con
     return elements <= allowed && is_quick ? elements : NOT_FOLDABLE;
 }
 
-/* For each node, the most elements that any step on the way to it computes. */
+/* For each node, the most elements that any step on the way to it computes. An inexact step counts
+ * as large: its bits would else depend on its size, and so perhaps on that of a batch. */
 static int64_t *largest_steps(const fus_graph *graph, fus_arena *arena)
 {
     int64_t *largest = FUS_NEW(arena, int64_t, graph->nodes.count);
     for (uint32_t i = 1; i < graph->nodes.count; i++) {
         const fus_node *node = &graph->nodes.items[i];
-        largest[i] = fus_is_lazy(node) ? 0 : fus_elements(&node->shape);
+        largest[i] = fus_is_lazy(node)      ? 0
+                     : fus_is_inexact(node) ? FUS_MAX_ELEMENTS
+                                            : fus_elements(&node->shape);
         for (uint32_t a = 0; a < node->arg_count; a++)
             largest[i] = fus_max(largest[i], largest[node->args[a].index]);
     }

@@ -20,5 +20,5 @@ const void *fus_evaluate(fus_graph *graph, fus_ref x, const void *const *inputs)
 /* Turns work on constants into const nodes, in place, where that does not enlarge the data. Views
  * are left as they are, because kernels read through them for nothing. */
 fus_status fus_fold_constants(fus_graph *graph, fus_error *error);
-/* The same, but large results are only marked as deferred, for kernels to compute. */
+/* The same, but large or inexact results are only marked as deferred, for kernels to compute. */
 fus_status fus_fold_small_constants(fus_graph *graph, fus_error *error);

@@ -17,6 +17,7 @@ typedef struct {
     fus_stage *sweeps;
     fus_stage factors[2];  /* A contraction's, in place of the first sweep. */
     uint32_t direct_store; /* That the contraction carries out itself, or 0. */
+    bool is_conditional;   /* The contraction is done only in the tiles that need it. */
 } arranger;
 
 /* Gives each value its level, and returns how many levels there are. */
@@ -170,6 +171,20 @@ static uint32_t direct_store(const fus_stager *stager, uint32_t product, fus_fra
     return is_direct ? last : 0;
 }
 
+/* Has the first summary find whether a condition in memory holds anywhere in the tile. */
+static void add_test(arranger *a, const fus_statement *condition)
+{
+    fus_stager *stager = &a->stager;
+    fus_drafts *drafts = &stager->summaries[0].after;
+    const fus_slot found = fus_scratch_slot(stager->tiling, FUS_BOOL, (fus_frame){0});
+    const fus_axes span = fus_strided_axes(&condition->access.at);
+    fus_add_routine(stager, drafts, FUS_STEP_FILL, 0, (fus_slot[]){found, {0}});
+    fus_add_routine(stager, drafts, FUS_STEP_ANY, span,
+                    (fus_slot[]){fus_buffer_slot(condition), found, {0}})
+        ->columns = fus_axis_set(fus_last_axis(span));
+    a->is_conditional = true;
+}
+
 static void add_contraction(arranger *a, uint32_t s)
 {
     fus_stager *stager = &a->stager;
@@ -192,6 +207,8 @@ static void add_contraction(arranger *a, uint32_t s)
     step->rows = rows;
     step->columns = columns;
     step->depth = depth;
+    if (fus_is_plain_load(&stager->body.items[factors[2]]))
+        add_test(a, &stager->body.items[factors[2]]);
 }
 
 static void add_statement(arranger *a, uint32_t s)
@@ -211,7 +228,7 @@ static void add_statement(arranger *a, uint32_t s)
         break;
     case FUS_CONTRACT:
         if (fus_is_lanewise(stager->tiling))
-            fus_add_lanewise_product(stager, &a->sweeps[0].after, s,
+            fus_add_lanewise_product(stager, a->factors, &a->sweeps[0].after, s,
                                      give_home(stager, s, &stager->summaries[1]),
                                      product_layout(stager->tiling));
         else
@@ -270,7 +287,8 @@ void fus_arrange_steps(fus_tiling *tiling, fus_arena *arena)
         }
     }
     for (int level = 0; level < a.levels; level++) {
-        fus_pass summary = {0}, sweep = {.is_serial = true};
+        fus_pass summary = {0},
+                 sweep = {.is_serial = true, .is_conditional = level == 0 && a.is_conditional};
         fus_close_stage(stager, &stager->summaries[level], &summary);
         add_pass(stager, summary);
         for (int f = 0; level == 0 && f < FUS_COUNT(a.factors); f++)

@@ -265,6 +265,7 @@ fus_cost fus_price_core(const fus_tiling *tiling, const fus_step *step, const fu
     case FUS_STEP_MAP:
         price_map(&p);
         break;
+    case FUS_STEP_ANY:
     case FUS_STEP_FILL:
         busy[FUS_STORES] = work->points * SCALAR_MOVE * machine->scalar_time;
         break;

@@ -9,11 +9,19 @@ static fus_axes stretch_of(const fus_kernel *kernel, const fus_affine *at)
     return stretch;
 }
 
+/* A register block would use one lane for each, so it even pays to transpose both factors. */
+static bool has_only_dot_products(const fus_kernel *kernel)
+{
+    return !(kernel->roles.left | kernel->roles.right);
+}
+
 static int axis_for(const fus_kernel *kernel, const fus_statement *a, const fus_statement *b)
 {
     const fus_roles *roles = &kernel->roles;
     const fus_affine *at = &a->access.at;
-    if (!fus_is_plain_load(a) || !fus_is_plain_load(b) ||
+    if (has_only_dot_products(kernel))
+        return fus_last_axis(fus_parallel_axes(kernel));
+    if (a->dtype != FUS_F32 || !fus_is_plain_load(a) || !fus_is_plain_load(b) ||
         !fus_walks_as_one(&kernel->space, at, roles->serial & ~stretch_of(kernel, at)) ||
         !fus_walks_as_one(&kernel->space, &b->access.at, roles->serial))
         return FUS_NO_AXIS;
@@ -27,18 +35,31 @@ int fus_lanewise_axis(const fus_kernel *kernel)
 {
     const fus_statement *body = kernel->body.items;
     for (const fus_statement *s = body + 1; s < body + kernel->body.count; s++)
-        if (s->action == FUS_CONTRACT && s->op == FUS_OP_NONE && s->dtype == FUS_F32)
+        if (s->action == FUS_CONTRACT && s->op == FUS_OP_NONE && fus_is(s->dtype, FUS_FLOAT))
             return axis_for(kernel, &body[s->args[0]], &body[s->args[1]]);
     return FUS_NO_AXIS;
 }
 
-void fus_add_lanewise_product(fus_stager *stager, fus_drafts *drafts, uint32_t statement,
-                              fus_slot sums, fus_frame layout)
+static fus_slot factor_slot(fus_stager *stager, fus_stage *stage, uint32_t value, fus_axes lanes)
 {
     const fus_kernel *kernel = stager->tiling->kernel;
-    const fus_statement *body = stager->body.items;
-    const fus_slot a = fus_buffer_slot(&body[body[statement].args[0]]);
-    const fus_slot b = fus_buffer_slot(&body[body[statement].args[1]]);
+    const fus_statement *load = &stager->body.items[value];
+    fus_open_stage(stager, stage, 1,
+                   (fus_frame){fus_all_axes(&kernel->space), kernel->roles.serial, lanes});
+    const bool is_in_place =
+        !has_only_dot_products(kernel) ||
+        (fus_is_contiguous_load(&kernel->space, load, lanes) &&
+         fus_walks_as_one(&kernel->space, &load->access.at, kernel->roles.serial));
+    return is_in_place ? fus_buffer_slot(load) : fus_stage_value(stager, stage, value);
+}
+
+void fus_add_lanewise_product(fus_stager *stager, fus_stage factors[2], fus_drafts *drafts,
+                              uint32_t statement, fus_slot sums, fus_frame layout)
+{
+    const fus_kernel *kernel = stager->tiling->kernel;
+    const uint32_t *args = stager->body.items[statement].args;
+    const fus_slot a = factor_slot(stager, &factors[0], args[0], layout.inner);
+    const fus_slot b = factor_slot(stager, &factors[1], args[1], layout.inner);
     fus_step *step = fus_add_routine(stager, drafts, FUS_STEP_MULTIPLY_LANES,
                                      fus_all_axes(&kernel->space), (fus_slot[]){a, b, sums, {0}});
     step->rows = layout.middle;

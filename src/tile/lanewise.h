@@ -17,5 +17,5 @@ static inline bool fus_is_lanewise(const fus_tiling *tiling)
 }
 
 /* Adds the step that carries out the contract statement, into `sums`, which has this layout. */
-void fus_add_lanewise_product(fus_stager *stager, fus_drafts *drafts, uint32_t statement,
-                              fus_slot sums, fus_frame layout);
+void fus_add_lanewise_product(fus_stager *stager, fus_stage factors[2], fus_drafts *drafts,
+                              uint32_t statement, fus_slot sums, fus_frame layout);

@@ -219,7 +219,8 @@ void fus_settle_loops(const fus_tiling *tiling, fus_step *step, fus_axes span, f
     FUS_EACH_BIT (a, span & ~(step->rows | step->columns | step->depth))
         if (tiling->schedule.tile[a] > 1)
             spare |= fus_bit(a);
-    if (step->kind == FUS_STEP_MAP || step->kind == FUS_STEP_TRANSPOSE)
+    if (step->kind == FUS_STEP_MAP || step->kind == FUS_STEP_TRANSPOSE ||
+        step->kind == FUS_STEP_ANY)
         step->columns = widen_loop(tiling, step, step->columns, spare);
     const bool multiplies =
         step->kind == FUS_STEP_MULTIPLY || step->kind == FUS_STEP_MULTIPLY_LANES;

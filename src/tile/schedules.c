@@ -229,8 +229,10 @@ static void offer_lanewise(lister *l, int lane_axis)
     for (int b = 0; lane_axis != FUS_NO_AXIS && b < FUS_COUNT(budgets); b++) {
         fus_schedule schedule = unit_tiles(lane_axis, true);
         fill_axes(space, roles->serial, INT64_MAX, 1, &schedule);
+        const int64_t width =
+            roles->left | roles->right ? WIDEST : 4 * budgets[b] / fus_points(space, roles->serial);
         int64_t points =
-            fill_axes(space, fus_bit(lane_axis), WIDEST, 2 * (int64_t)l->unit->lanes, &schedule);
+            fill_axes(space, fus_bit(lane_axis), width, 2 * (int64_t)l->unit->lanes, &schedule);
         points *= fill_axes(space, roles->right, budgets[b] / points, 1, &schedule);
         fill_axes(space, roles->left, budgets[b] / points, FUS_LANEWISE_ROWS, &schedule);
         offer(l, &schedule);

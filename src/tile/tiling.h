@@ -60,6 +60,7 @@ typedef struct {
 #define FUS_STEP_KINDS(X) /* id, name. All but the first are routines of the library. */ \
     X(MAP,            "map")            \
     X(FILL,           "fill")           \
+    X(ANY,            "any")            \
     X(TRANSPOSE,      "transpose")      \
     X(REDUCE_ROWS,    "reduce rows")    \
     X(PACK,           "pack")           \
@@ -97,6 +98,7 @@ typedef struct {
 typedef struct {
     FUS_LIST(fus_step) steps;
     bool is_serial;
+    bool is_conditional; /* It seldom runs: only if the last slot before it holds true. */
 } fus_pass;
 
 /* Where the constant that is packed into panels lies in its buffer. */

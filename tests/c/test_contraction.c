@@ -231,7 +231,8 @@ static void check_lanes(const fus_isa *isa, int64_t rows, int64_t lanes)
                                     {b, .row = lanes, .column = 1},
                                     {c, .row = padded, .column = 1},
                                     {.limit = STRETCH, .stride = SPAN * lanes}};
-    isa->multiply_lanes(&(fus_tile){rows, lanes, DEPTH, true, operands, .operand_count = 4});
+    isa->contraction(FUS_F32)->multiply_lanes(
+        &(fus_tile){rows, lanes, DEPTH, true, operands, .operand_count = 4});
     for (int64_t m = 0; m < rows; m++) {
         for (int64_t n = 0; n < lanes; n++) {
             float left[DEPTH], right[DEPTH][MOST_LANES] = {{0}}, sums[MOST_LANES];

@@ -1,69 +1,15 @@
-"""What only shows between layers: layouts, Winograd convolution, and work on large weights."""
+"""What only shows between layers: layouts, and work on large weights."""
 
 import json
 
 import numpy as np
 import pytest
-import torch
 from onnx import helper
 
 import fusile
 from onnx_models import assert_agrees_with_runtime, model_of, noise
 
 node = helper.make_node
-
-
-def convolution(x, filter, pads):
-    nodes = [node("Conv", ["x", "w"], ["y"], pads=pads)]
-    return model_of(nodes, {"x": x}, {"w": filter}).SerializeToString()
-
-
-def in_float64(x, filter, pads):
-    top, left, bottom, right = pads
-    padded = np.pad(np.float64(x), [(0, 0), (0, 0), (top, bottom), (left, right)])
-    return torch.conv2d(torch.from_numpy(padded), torch.from_numpy(np.float64(filter))).numpy()
-
-
-def winograd_bound(x, filter, pads):
-    """As in docs/numerics.md: each input counts as the largest within three pixels of it."""
-    nearby = torch.max_pool2d(torch.from_numpy(np.abs(x)), 7, stride=1, padding=3).numpy()
-    top, left, bottom, right = pads
-    nearby = np.pad(nearby, [(0, 0), (0, 0), (top, bottom), (left, right)], mode="edge")
-    return 2.0**-18 * in_float64(nearby, np.abs(filter), [0] * 4)
-
-
-@pytest.mark.parametrize(
-    ("shape", "filters", "pads"),
-    [
-        ((1, 64, 28, 28), 64, [1, 1, 1, 1]),
-        ((2, 72, 13, 18), 50, [0, 2, 1, 0]),
-        ((1, 256, 7, 7), 256, [1, 1, 1, 1]),
-        ((1, 200, 9, 6), 264, [0, 1, 0, 2]),
-    ],
-)
-def test_winograd_convolution_keeps_its_bound(shape, filters, pads):
-    x, filter = noise(*shape), noise(filters, shape[1], 3, 3)
-    spiky = x * np.float32(10.0) ** np.random.default_rng(0).integers(-6, 6, shape).astype("f")
-    for weights in filter, np.abs(filter):
-        model = fusile.load(convolution(x, weights, pads))
-        assert "rewrite    Winograd convolution" in model.explain({"x": x})
-        for image in x, np.abs(x), spiky, np.full_like(x, 0.1):
-            error = np.abs(model.run({"x": image})["y"] - in_float64(image, weights, pads))
-            assert (error / winograd_bound(image, weights, pads)).max() <= 1
-
-
-def test_a_large_image_is_convolved_directly_to_spare_memory():
-    x = np.broadcast_to(np.float32(0), (1, 64, 1024, 1024))
-    model = fusile.load(convolution(x, noise(64, 64, 3, 3), [1] * 4))
-    assert "Winograd" not in model.explain({"x": x})
-
-
-def test_strict_convolves_directly():
-    x, filter, pads = np.round(noise(1, 64, 28, 28)), np.round(noise(64, 64, 3, 3)), [1] * 4
-    x[0, 0, 9, 9] = np.inf
-    model = fusile.load(convolution(x, filter, pads), strict=True)
-    assert "Winograd" not in model.explain({"x": x})
-    np.testing.assert_array_equal(model.run({"x": x})["y"], in_float64(x, filter, pads))
 
 
 def network():

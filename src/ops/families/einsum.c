@@ -214,7 +214,8 @@ static term multiply(const einsum *sum, const term *a, const term *b, label_set 
         y = fus_widen(graph, y);
     }
     fus_shape shape = shape_of(sum, &product);
-    fus_ref flat = depth == 1 ? fus_mul(graph, x, y) : fus_contract(graph, x, y);
+    const bool is_dot = !((labels_of(a) ^ labels_of(b)) & needed);
+    fus_ref flat = (depth == 1 ? fus_mul : is_dot ? fus_dot_products : fus_contract)(graph, x, y);
     product.value = fus_reshape(graph, flat, &shape);
     return product;
 }

@@ -29,6 +29,11 @@ typedef struct {
     fus_step_function *pack;
     int block_rows, panel; /* The register block. A panel is a whole number of vectors. */
     int run;
+    /* Of floats: a product for each column, with the bits that `multiply` gives: C(m, n) is the sum
+     * over k of A(m, k, n) B(k, n). All are contiguous along n, and C has room for whole vectors.
+     * A's terms lie `column` apart within stretches of operands[3].limit, which lie
+     * operands[3].stride apart. The tile has the whole depth. */
+    fus_step_function *multiply_lanes;
 } fus_contraction;
 
 /* The lookups give NULL for what the graph cannot ask for, such as an xor of floats. */
@@ -47,11 +52,6 @@ typedef struct {
     const fus_contraction *(*contraction)(fus_dtype carrier);
     /* Of words. NULL also where the processor has no instructions for the term; all have pairs. */
     const fus_contraction *(*dot_contraction)(fus_op term);
-    /* An f32 product for each column, with the bits that `contraction` gives: C(m, n) is the sum
-     * over k of A(m, k, n) B(k, n). All are contiguous along n, and C has room for whole vectors.
-     * A's terms lie `column` apart within stretches of operands[3].limit, which lie
-     * operands[3].stride apart. The tile has the whole depth. */
-    fus_step_function *multiply_lanes;
 } fus_isa;
 
 fus_multiplier fus_multiplier_of(const fus_isa *isa);

@@ -154,15 +154,17 @@ static void run_tile(cursor *c)
     for (uint32_t p = 0; p < tiling->passes.count; p++) {
         const fus_pass *pass = &tiling->passes.items[p];
         fus_operand *first = operands;
+        const bool is_skipped = pass->is_conditional && !*(const uint8_t *)operands[-1].data;
         bool is_first = true;
         do {
             operands = first;
             for (uint32_t s = 0; s < pass->steps.count; s++) {
-                run_step(c, &pass->steps.items[s], functions[s]->code, operands, is_first);
+                if (!is_skipped)
+                    run_step(c, &pass->steps.items[s], functions[s]->code, operands, is_first);
                 operands += pass->steps.items[s].slots.count;
             }
             is_first = false;
-        } while (pass->is_serial && advance(c, tiling->kernel->roles.serial));
+        } while (pass->is_serial && !is_skipped && advance(c, tiling->kernel->roles.serial));
         functions += pass->steps.count;
     }
 }

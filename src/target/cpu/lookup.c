@@ -12,6 +12,8 @@ fus_step_function *fus_routine_for(const fus_isa *isa, const fus_step *step)
     switch (step->kind) {
     case FUS_STEP_FILL:
         return fus_fill_step(fus_dtype_size(step->dtype));
+    case FUS_STEP_ANY:
+        return fus_any_step;
     case FUS_STEP_TRANSPOSE:
         return isa->transpose(fus_dtype_size(step->dtype));
     case FUS_STEP_REDUCE_ROWS:
@@ -23,7 +25,7 @@ fus_step_function *fus_routine_for(const fus_isa *isa, const fus_step *step)
         return contraction ? contraction->multiply : NULL;
     }
     case FUS_STEP_MULTIPLY_LANES:
-        return isa->multiply_lanes;
+        return isa->contraction(step->dtype)->multiply_lanes;
     case FUS_STEP_SORT:
         return fus_argsort_step(step->dtype);
     case FUS_STEP_SCATTER:

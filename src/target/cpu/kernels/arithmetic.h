@@ -145,9 +145,18 @@ FUS_ORDERED(FUS_COMPARE_PAIR, i64)
 FUS_ORDERED(FUS_COMPARE_PAIR, u64)
 FUS_ORDERED(FUS_COMPARE_PAIR, f64)
 
+/* The compiler would mask the load of an operand. If that masks off all of a page that was never
+ * touched, as one of fresh zeros is, the page stays absent, and each such load is very slow. */
+#if defined(FUS_ISA_AVX512) && !defined(FUS_EMULATE)
+#define FUS_LOAD_WHOLE(a, b) __asm__("" : "+v"(a), "+v"(b))
+#else
+#define FUS_LOAD_WHOLE(a, b)
+#endif
+
 #define FUS_SELECT(T)                                                                     \
     FUS_INLINE fus_##T##v fus_select_##T(fus_boolv condition, fus_##T##v a, fus_##T##v b) \
     {                                                                                     \
+        FUS_LOAD_WHOLE(a, b);                                                             \
         return FUS_BLEND(condition, a, b);                                                \
     }
 
@@ -155,6 +164,8 @@ FUS_ORDERED(FUS_COMPARE_PAIR, f64)
     FUS_INLINE fus_##T##v fus_select_##T(fus_boolv condition, fus_##T##v a, fus_##T##v b) \
     {                                                                                     \
         fus_i64v mask = fus_cast_i64_i32(condition);                                      \
+        FUS_LOAD_WHOLE(a.low, b.low);                                                     \
+        FUS_LOAD_WHOLE(a.high, b.high);                                                   \
         return (fus_##T##v){FUS_BLEND(mask.low, a.low, b.low),                            \
                             FUS_BLEND(mask.high, a.high, b.high)};                        \
     }

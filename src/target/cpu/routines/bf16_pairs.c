@@ -42,6 +42,6 @@ static void multiply(const fus_tile *tile)
 }
 
 const fus_contraction FUS_PER_ISA(fus_contraction_of_bf16) = {
-    multiply, FUS_PER_ISA(fus_pack_words), FUS_BLOCK_ROWS, FUS_PANEL, FUS_LONGEST_RUN};
+    multiply, FUS_PER_ISA(fus_pack_words), FUS_BLOCK_ROWS, FUS_PANEL, .run = FUS_LONGEST_RUN};
 
 #endif

@@ -45,11 +45,13 @@ void FUS_PER_ISA(fus_pack_words)(const fus_tile *tile);
                                                 block_##kind##_1xFUS_LONE_ROW_VECTORS, \
                                                 quicker, suits_quicker};
 
-/* Defines the fus_contraction of_KIND. */
-#define FUS_CONTRACTION(kind, run) \
-    FUS_BLOCK_SET(kind, NULL, NULL) \
+/* Defines the fus_contraction of_KIND, by those blocks. */
+#define FUS_CONTRACTION_BY(kind, run, lanewise) \
     static void multiply_##kind(const fus_tile *tile) \
     { FUS_PER_ISA(fus_multiply_by_blocks)(&blocks_##kind, tile); } \
     static const fus_contraction of_##kind = {multiply_##kind, FUS_PER_ISA(fus_pack_words), \
-                                              FUS_BLOCK_ROWS, FUS_PANEL, run};
+                                              FUS_BLOCK_ROWS, FUS_PANEL, run, lanewise};
+
+#define FUS_INTEGER_CONTRACTION(kind) \
+    FUS_BLOCK_SET(kind, NULL, NULL) FUS_CONTRACTION_BY(kind, 1, NULL)
 /* clang-format on */

@@ -195,7 +195,8 @@ static void multiply_in_bands(const fus_block_set *blocks, const fus_tile *tile)
     }
 }
 
-FUS_CONTRACTION(FLOATS, FUS_LONGEST_RUN)
+FUS_BLOCK_SET(FLOATS, NULL, NULL)
+FUS_CONTRACTION_BY(FLOATS, FUS_LONGEST_RUN, FUS_PER_ISA(fus_multiply_lanes))
 
 void FUS_PER_ISA(fus_multiply_by_blocks)(const fus_block_set *blocks, const fus_tile *tile)
 {

@@ -4,11 +4,11 @@
 #include <cpuinfo.h>
 #include <sys/auxv.h>
 
-FUS_CONTRACTION(PAIRS, 1)
+FUS_INTEGER_CONTRACTION(PAIRS)
 
 #if defined(FUS_EMULATE)
 
-FUS_CONTRACTION(QUADS_BY_VNNI, 1)
+FUS_INTEGER_CONTRACTION(QUADS_BY_VNNI)
 
 const fus_contraction *FUS_PER_ISA(fus_dot_contraction)(fus_op term)
 {
@@ -20,9 +20,9 @@ const fus_contraction *FUS_PER_ISA(fus_dot_contraction)(fus_op term)
 
 #elif defined(FUS_ISA_AVX512)
 
-FUS_CONTRACTION(SMALL_QUADS, 1)
-FUS_CONTRACTION(PAIRS_BY_VNNI, 1)
-FUS_CONTRACTION(QUADS_BY_VNNI, 1)
+FUS_INTEGER_CONTRACTION(SMALL_QUADS)
+FUS_INTEGER_CONTRACTION(PAIRS_BY_VNNI)
+FUS_INTEGER_CONTRACTION(QUADS_BY_VNNI)
 
 const fus_contraction *FUS_PER_ISA(fus_dot_contraction)(fus_op term)
 {
@@ -40,7 +40,7 @@ const fus_contraction *FUS_PER_ISA(fus_dot_contraction)(fus_op term)
 
 #elif defined(FUS_ISA_AVX2)
 
-FUS_CONTRACTION(SMALL_QUADS, 1)
+FUS_INTEGER_CONTRACTION(SMALL_QUADS)
 
 const fus_contraction *FUS_PER_ISA(fus_dot_contraction)(fus_op term)
 {
@@ -51,7 +51,7 @@ const fus_contraction *FUS_PER_ISA(fus_dot_contraction)(fus_op term)
 
 #elif defined(FUS_ISA_NEON)
 
-FUS_CONTRACTION(QUADS_BY_SDOT, 1)
+FUS_INTEGER_CONTRACTION(QUADS_BY_SDOT)
 
 const fus_contraction *FUS_PER_ISA(fus_dot_contraction)(fus_op term)
 {

@@ -47,5 +47,26 @@ static void pack(const fus_tile *tile)
     fus_pack(tile, PANEL, sizeof(double), FUS_PER_ISA(fus_transpose)(sizeof(double)));
 }
 
-const fus_contraction FUS_PER_ISA(fus_contraction_of_f64) = {multiply, pack, BLOCK_ROWS, PANEL,
-                                                             RUN};
+/* Only dot products come here, so there is one row, and its terms are one stretch. */
+static void multiply_lanes(const fus_tile *tile)
+{
+    const fus_operand a = tile->operands[0], b = tile->operands[1], c = tile->operands[2];
+    for (fus_index n = 0; n < tile->columns; n += FUS_LANES) {
+        const int lanes = (int)fus_min(FUS_LANES, tile->columns - n);
+        fus_f64v total = fus_splat_f64(0);
+        for (fus_index start = 0; start < tile->depth; start += RUN) {
+            fus_f64v sum = fus_splat_f64(0);
+            for (fus_index k = start; k < fus_min(start + RUN, tile->depth); k++) {
+                const double *left = (const double *)fus_element(&a, 0, k, sizeof *left) + n;
+                const double *right = fus_element(&b, k, n, sizeof *right);
+                sum = fus_multiply_add_f64(fus_load_f64(left, lanes), fus_load_f64(right, lanes),
+                                           sum);
+            }
+            total = start > 0 ? fus_add_f64(sum, total) : sum;
+        }
+        fus_store_f64(fus_element(&c, 0, n, sizeof(double)), total, FUS_LANES);
+    }
+}
+
+const fus_contraction FUS_PER_ISA(fus_contraction_of_f64) = {multiply, pack, BLOCK_ROWS,
+                                                             PANEL,    RUN,  multiply_lanes};

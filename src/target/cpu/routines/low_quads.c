@@ -179,6 +179,6 @@ static void multiply_low_quads(const fus_tile *tile)
 }
 
 const fus_contraction FUS_PER_ISA(fus_contraction_of_low_quads) = {
-    multiply_low_quads, FUS_PER_ISA(fus_pack_words), FUS_BLOCK_ROWS, FUS_PANEL, 1};
+    multiply_low_quads, FUS_PER_ISA(fus_pack_words), FUS_BLOCK_ROWS, FUS_PANEL, .run = 1};
 
 #endif

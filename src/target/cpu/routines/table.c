@@ -12,5 +12,4 @@ const fus_isa FUS_PER_ISA(fus_isa) = {
     .transpose = FUS_PER_ISA(fus_transpose),
     .contraction = FUS_PER_ISA(fus_contraction),
     .dot_contraction = FUS_PER_ISA(fus_dot_contraction),
-    .multiply_lanes = FUS_PER_ISA(fus_multiply_lanes),
 };

@@ -55,7 +55,7 @@ FUS_TEMPLATE void multiply(const fus_tile *tile, fus_dtype carrier)
         fus_pack(tile, PANEL, bytes, fus_plain_transpose(bytes));                                \
     }                                                                                            \
     static const fus_contraction contraction_##carrier = {multiply_##carrier, pack_##carrier, 1, \
-                                                          PANEL, RUN};
+                                                          PANEL, .run = RUN};
 AS_STEPS(U32)
 AS_STEPS(U64)
 

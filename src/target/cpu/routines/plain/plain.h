@@ -6,6 +6,9 @@
 /* Sets every element of operands[0], which has any strides, to the low bits of its `limit`. */
 fus_step_function *fus_fill_step(size_t element_bytes);
 
+/* Sets the one bool of operands[1] if any of operands[0], which has any strides, is true. */
+fus_step_function fus_any_step;
+
 /* For each r, then each c: takes the i64 index operands[0](r, c), and skips it unless it is in
  * [0, operands[2].limit). Else the element `index * operands[2].stride` beyond operands[2](r, c) is
  * combined with operands[1](r, c), or replaced by it if the combiner is FUS_OP_NONE. Operands have

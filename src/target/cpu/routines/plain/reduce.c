@@ -35,3 +35,13 @@ fus_step_function *fus_plain_reduce_rows(fus_op combiner, fus_dtype carrier)
     static const fus_combiner_step steps[] = {FUS_COMBINERS(AS_ROW){0}};
     return fus_find_combiner_step(steps, combiner, carrier);
 }
+
+void fus_any_step(const fus_tile *tile)
+{
+    const fus_operand conditions = tile->operands[0];
+    uint8_t found = 0;
+    for (fus_index r = 0; r < tile->rows; r++)
+        for (fus_index c = 0; c < tile->columns; c++)
+            found |= *(const uint8_t *)fus_element(&conditions, r, c, sizeof found);
+    *(uint8_t *)tile->operands[1].data |= found;
+}

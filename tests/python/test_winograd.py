@@ -1,0 +1,129 @@
+"""Winograd's convolution of floats: its bounds on any data, and when it applies."""
+
+import numpy as np
+import pytest
+import torch
+from onnx.helper import make_node as node
+
+import fusile
+from onnx_models import model_of, noise
+
+
+def convolution(x, filter, pads):
+    nodes = [node("Conv", ["x", "w"], ["y"], pads=pads)]
+    return model_of(nodes, {"x": x}, {"w": filter}).SerializeToString()
+
+
+def in_float64(x, filter, pads):
+    top, left, bottom, right = pads
+    padded = np.pad(np.float64(x), [(0, 0), (0, 0), (top, bottom), (left, right)])
+    return torch.conv2d(torch.from_numpy(padded), torch.from_numpy(np.float64(filter))).numpy()
+
+
+def winograd_bound(x, filter, pads):
+    """As in docs/numerics.md: each input counts as the largest within three pixels of it."""
+    nearby = torch.max_pool2d(torch.from_numpy(np.abs(x)), 7, stride=1, padding=3).numpy()
+    top, left, bottom, right = pads
+    nearby = np.pad(nearby, [(0, 0), (0, 0), (top, bottom), (left, right)], mode="edge")
+    return 2.0**-18 * in_float64(nearby, np.abs(filter), [0] * 4)
+
+
+each_geometry = pytest.mark.parametrize(
+    ("shape", "filters", "pads"),
+    [
+        ((1, 64, 28, 28), 64, [1, 1, 1, 1]),
+        ((2, 72, 13, 18), 50, [0, 2, 1, 0]),
+        ((1, 256, 7, 7), 256, [1, 1, 1, 1]),
+        ((1, 200, 9, 6), 264, [0, 1, 0, 2]),
+    ],
+)
+
+
+@each_geometry
+def test_winograd_convolution_keeps_its_bound(shape, filters, pads):
+    x, filter = noise(*shape), noise(filters, shape[1], 3, 3)
+    spiky = x * np.float32(10.0) ** np.random.default_rng(0).integers(-6, 6, shape).astype("f")
+    for weights in filter, np.abs(filter):
+        model = fusile.load(convolution(x, weights, pads))
+        assert "rewrite    Winograd convolution" in model.explain({"x": x})
+        for image in x, np.abs(x), spiky, np.full_like(x, 0.1):
+            error = np.abs(model.run({"x": image})["y"] - in_float64(image, weights, pads))
+            assert (error / window_bound(image, weights, pads)).max() <= 1
+            assert (error / winograd_bound(image, weights, pads)).max() <= 1
+
+
+def window_bound(x, filter, pads):
+    """As in docs/numerics.md: only the window counts, each weight as its channel's largest."""
+    largest = np.abs(filter).max((0, 2, 3), keepdims=True) * np.ones((1, 1, 3, 3))
+    return 2.0**-18 * in_float64(np.abs(x), largest, pads)
+
+
+def assert_each_output_has_only_its_window(x, filter, pads):
+    model = fusile.load(convolution(x, filter, pads))
+    assert "rewrite    Winograd convolution" in model.explain({"x": x})
+    found, exact = model.run({"x": x})["y"], in_float64(x, filter, pads)
+    is_finite = np.isfinite(exact)
+    np.testing.assert_array_equal(found[~is_finite], exact[~is_finite])
+    bound = np.broadcast_to(window_bound(x, filter, pads), exact.shape)
+    assert np.all(np.abs(found[is_finite] - exact[is_finite]) <= bound[is_finite])
+
+
+@each_geometry
+@pytest.mark.parametrize("value", [np.nan, np.inf, 3e37, 1e9, 1e5, 3e3, 300])
+def test_a_pixel_stays_in_its_windows(shape, filters, pads, value):
+    x = noise(*shape)
+    x[-1, 5, 3, 4] = x[0, 0, -1, -1] = value
+    assert_each_output_has_only_its_window(x, noise(filters, shape[1], 3, 3), pads)
+
+
+@each_geometry
+def test_a_blank_window_gives_zero(shape, filters, pads):
+    x = noise(*shape) * (np.random.default_rng(1).random(shape[2:]) < 0.1)
+    assert_each_output_has_only_its_window(x, noise(filters, shape[1], 3, 3), pads)
+
+
+def test_a_channel_of_large_values_and_small_weights_hides_no_outlier():
+    x, filter = noise(1, 64, 28, 28), noise(64, 64, 3, 3)
+    x[:, 0] *= 1e8
+    filter[:, 0] *= 1e-8
+    x[0, 1, 9, 9] = 1e7
+    assert_each_output_has_only_its_window(x, filter, [1] * 4)
+
+
+@pytest.mark.parametrize(
+    ("data", "weights"), [(5e37, 1e-5), (1e-5, 5e37), (1e-43, 1e20), (1e20, 1e-43), (1e18, 2e18)]
+)
+def test_transforms_neither_overflow_nor_underflow(data, weights):
+    x, filter = noise(1, 64, 28, 28) * np.float32(data), noise(64, 64, 3, 3) * np.float32(weights)
+    assert_each_output_has_only_its_window(x, filter, [1] * 4)
+
+
+def test_an_infinite_weight_spoils_only_its_own_filter():
+    x, filter = np.abs(noise(1, 64, 28, 28)), noise(64, 64, 3, 3)
+    filter[3, 5, 1, 1] = np.inf
+    found = fusile.load(convolution(x, filter, [1] * 4)).run({"x": x})["y"]
+    np.testing.assert_allclose(found, in_float64(x, filter, [1] * 4), atol=1e-3)
+
+
+def test_even_images_are_not_convolved_twice():
+    """Of whole numbers, only the direct way gives exact sums."""
+    x, filter = np.round(4 * noise(2, 64, 28, 28)), np.round(4 * noise(64, 64, 3, 3))
+    x[1, :, 5, 5] *= 1000
+    found = fusile.load(convolution(x, filter, [1] * 4)).run({"x": x})["y"]
+    is_direct = np.all(found == in_float64(x, filter, [1] * 4), axis=1)
+    assert not is_direct[0].any()
+    assert np.array_equal(np.argwhere(is_direct[1]).max(0), [7, 7])
+
+
+def test_a_large_image_is_convolved_directly_to_spare_memory():
+    x = np.broadcast_to(np.float32(0), (1, 64, 1024, 1024))
+    model = fusile.load(convolution(x, noise(64, 64, 3, 3), [1] * 4))
+    assert "Winograd" not in model.explain({"x": x})
+
+
+def test_strict_convolves_directly():
+    x, filter, pads = np.round(noise(1, 64, 28, 28)), np.round(noise(64, 64, 3, 3)), [1] * 4
+    x[0, 0, 9, 9] = np.inf
+    model = fusile.load(convolution(x, filter, pads), strict=True)
+    assert "Winograd" not in model.explain({"x": x})
+    np.testing.assert_array_equal(model.run({"x": x})["y"], in_float64(x, filter, pads))
