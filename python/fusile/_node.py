@@ -28,12 +28,20 @@ class Node(NamedTuple):
     attributes: tuple[tuple[str, str | float | tuple[int, ...]], ...]
 
 
-class _Constant(NamedTuple):
+class Constant(NamedTuple):
     """An array that can be part of a key."""
 
     data: bytes
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, values: object) -> "Constant":
+        array = np.asarray(values)
+        return cls(array.tobytes(), array.dtype, array.shape)
+
+    def array(self) -> NDArray[Any]:
+        return np.frombuffer(self.data, self.dtype).reshape(self.shape)
 
 
 def integers(what: str, value: Any) -> tuple[int, ...]:
@@ -61,13 +69,19 @@ def describe(
     return Node(f"cann.{op}", tuple(inputs), outputs, tuple(given.items()))
 
 
+def model_of(nodes: Iterable[Node], outputs: Iterable[str], settings: dict[bytes, bytes]) -> Model:
+    """Of nodes whose constants are `Constant`s."""
+
+    def with_arrays(node: Node) -> Node:
+        inputs = ((name, dtype, fixed and fixed.array()) for name, dtype, fixed in node.inputs)
+        return node._replace(inputs=tuple(inputs))
+
+    return Model(tuple(map(with_arrays, nodes)), tuple(outputs), settings)
+
+
 @lru_cache(maxsize=256)
 def _model(node: Node) -> Model:
-    inputs = tuple(
-        (name, dtype, fixed and np.frombuffer(fixed.data, fixed.dtype).reshape(fixed.shape))
-        for name, dtype, fixed in node.inputs
-    )
-    return Model((node._replace(inputs=inputs),), node.outputs, {})
+    return model_of([node], node.outputs, {})
 
 
 def run(
@@ -77,7 +91,7 @@ def run(
     constants: Sequence[str] = (),
 ) -> tuple[NDArray[Any], ...]:
     """Runs the operator. A slot that holds None is empty; `constants` become part of the model."""
-    inputs: list[tuple[str, int, _Constant | None]] = []
+    inputs: list[tuple[str, int, Constant | None]] = []
     feed = {}
     for name, array in slots.items():
         if array is None:
@@ -88,8 +102,7 @@ def run(
         except Error as error:
             raise type(error)(f"{op}: {error}") from None
         if name in constants:
-            values = np.asarray(plain_value(name, array))
-            inputs.append((name, dtype, _Constant(values.tobytes(), values.dtype, values.shape)))
+            inputs.append((name, dtype, Constant.of(plain_value(name, array))))
         else:
             inputs.append((name, dtype, None))
             feed[name] = array

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 
 import fusile
+from fusile._jit import trace
 
 
 def leaves(result):
@@ -23,6 +24,13 @@ def expect_same(found, expected, ulps=0):
         return
     tolerance = ulps * float(np.finfo(expected.dtype).eps)
     np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance)
+
+
+def count_traces(monkeypatch):
+    """A list that grows by one for each trace. A function that counted them would be impure."""
+    traces, tracing = [], trace.tracing
+    monkeypatch.setattr(trace, "tracing", lambda *args: traces.append(1) or tracing(*args))
+    return traces
 
 
 def agree(function, *arrays, ulps=0, **options):

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import operator
 import warnings
 
 import numpy as np
@@ -80,6 +81,10 @@ def test_promotion(ufunc, engine):
         compare(ufunc, [scalar, values(dtype)], engine)
 
 
+def test_where_with_an_integer_beyond_the_dtype(engine):
+    compare(np.where, [values("?")[:, None], values("u1"), 300], engine)
+
+
 def test_zeros_keep_their_signs(engine):
     x = values("f4")
     for function in np.remainder, np.floor_divide, lambda a, b: np.sign(a) * b**0.5:
@@ -106,7 +111,7 @@ np.add.reduce(x), np.logical_and.reduce(x, None), np.multiply.outer(x[0], m), np
 np.sort(x), np.sort(x, None), np.argsort(x, 1, kind="stable"), np.diff(x, 2, 1)
 np.linalg.norm(x), np.linalg.norm(x, 1, 0), np.linalg.norm(m, np.inf, -1, True)
 (x > x.mean(-1, keepdims=True)).sum(0) / (x.max(0) + 9.0), np.where(x > 1, x, 0.5)
-np.where(m, 1, 2), m[0, 0] % 1.5, np.where(m, m, 300), x[-9::-1]
+np.where(m, 1, 2), m[0, 0] % 1.5, np.where(m, m, 100), x[-9::-1]
 x.clip(1, 2), np.clip(x, None, m[0]), np.clip(x, -300, 300), np.clip(x, 0.5, 1), x.astype("i2")
 x @ m, m[0] @ m, m @ m[0], m[0] @ m[1], x @ x.mT, x[:, :, :0] @ m[:0], np.dot(m, x.mT), x.dot(2)
 np.einsum("bij,jk->bki", x, m), np.einsum("...j, kj", x, m), np.einsum("ii", m)
@@ -129,7 +134,8 @@ np.round(x / 7, 2), (x * 9.0).round(-1), np.nan_to_num(1 / (x / 1)), x ** 3, 2.0
 
 @pytest.mark.parametrize("expression", EXPRESSIONS.strip().splitlines())
 def test_functions(expression, engine):
-    function = eval(f"lambda x, m, i: ({expression})")
+    # NumPy itself takes a view that is returned, so only its copy shows that ours is right.
+    function = eval(f"lambda x, m, i: [z for y in ({expression}) for z in (y, y.copy())]")
     generator = np.random.default_rng(0)
     for dtype in "?", "u1", "i4", "f2", "f4", "f8":
         x, m = (generator.integers(0, 4, shape).astype(dtype) for shape in [(3, 4, 5), (5, 5)])
@@ -147,6 +153,12 @@ y = copy.copy(m); v = y[0]; y += 1; y = v + m.ravel()[:5]; m.ravel()[0] = 9
 x[m[0, :3].argmax()][1] = 9; v = x[1:, i[0, 0], ::2]; x *= 2; y = v + 1; v -= 5
 k = i[0, 1]; e = x[k, k, k]; z = x[k, k, k, ...]; c = x[i[0, 1, ...]]; z += 1; c += 1; y = e + c
 c = np.ones(5, "f4"); y = m + c; c[0] = 5; y *= c
+s = x.max(); a = s[None]; b = s.reshape(1, 1); c = s[...]; a += 1; b -= 2; c *= 3; y = s + a + b + c
+s = m[0, 0]; s.fill(9); np.expand_dims(s, 0)[0] = 7; s.ravel()[0] = 8; t = s.T; t += 1; y = s + t
+c = np.copy(m.sum()); d = c; c += 1; s = m.sum().copy(); t = s; s += 1; y = d * t
+y = m.T.copy(); y.ravel()[1] = 9; y.reshape(-1)[2] += 1; y = y + x.T.flatten().reshape(12, 5)[0]
+y = np.copy(m.T, order="C").reshape(25); y[3] = 9; x.T.sum((0, 1)).reshape(3, 1)[1] = 9
+y = np.einsum("ij->i", m); y += 1; m *= 2; np.roll(m, 0, ())[0] = 9
 """
 
 
@@ -175,6 +187,8 @@ def test_writes_act_in_program_order(statements):
         "np.diff(x, -1)",
         "x.astype(int) ** -1",
         "x & x",
+        "operator.setitem(x.sum(), ..., 1)",
+        "x.copy('Z')",
         "x[m]",
         "len(x.sum())",
         "x.astype(int).__iadd__(0.5)",
@@ -182,7 +196,7 @@ def test_writes_act_in_program_order(statements):
     ],
 )
 def test_mistakes_raise_what_numpy_raises(expression):
-    function = eval(f"lambda x, m: {expression}")
+    function = eval(f"lambda x, m: {expression}", {"np": np, "operator": operator})
     arguments = np.ones((3, 4, 5)), np.ones((5, 5))
     with pytest.raises((ValueError, IndexError, TypeError)) as theirs:
         function(*arguments)
@@ -190,6 +204,47 @@ def test_mistakes_raise_what_numpy_raises(expression):
         next(k for k in (IndexError, ValueError, TypeError) if theirs.errisinstance(k))
     ):
         fusile.jit(function)(*arguments)
+
+
+OF_RANK_0 = """
+np.copy(a), a.copy(), a[...], a[()], a.T, a.reshape(()), a.squeeze(), np.flip(a), np.roll(a, 1)
+np.broadcast_to(a, ()), a.astype("f8"), a.clip(0, 1), np.nan_to_num(a), a.round(), a.real, +a
+np.zeros_like(a), np.where(a, a, a), np.take(a, 0), np.dot(a, a), np.einsum("", a), a.ravel()
+"""
+
+
+@pytest.mark.parametrize("expression", OF_RANK_0.strip().splitlines())
+@pytest.mark.parametrize("a", ["z", "z[()]"])
+def test_scalars_and_arrays_of_rank_0_stay_apart(expression, a, engine):
+    agree(eval(f"lambda z: (lambda a: ({expression}))({a})"), np.array(2.5, "f4"), **engine)
+
+
+# y is x + 1, f is in Fortran's order, and k is an index that data decides.
+SHARING = """
+x, x[1], x[:, ::-2], x.T, x.reshape(-1), x[None], x.ravel(), x.flatten(), x.copy(), x[[0]], x[0, 0]
+y, y[1:], y.T, y[0].reshape(2, 2), y.T.ravel(), np.flip(y), y + 0, *np.split(y, 2, 1)
+x[k], y[k, 1:], y, x[:, k, None], np.broadcast_to(x, (2, 3, 4)), np.broadcast_to(y[0], (2, 4))
+f.ravel(), f.T.ravel(), f.reshape(2, 6), np.einsum("ij->ji", f), np.einsum("ij->i", f), f[0]
+x.astype("f4", copy=False), x.astype("f4"), np.diff(x, 0), np.roll(x, 0), np.pad(x, 0), +x, x.real
+np.concatenate([x]), x.clip(None, None), x.sum(()), np.nan_to_num(x), np.sort(x[0]), x.squeeze()
+(c := np.arange(4.0)), c, c[1:], x
+(c := np.arange(4.0)), c, x
+"""
+
+
+@pytest.mark.parametrize("expression", SHARING.strip().splitlines())
+def test_results_share_memory_as_in_numpy(expression, engine):
+    function = eval(f"lambda x, f: (lambda y, k: ({expression}))(x + 1, x[:, 0].argmax())")
+    compiled = fusile.jit(function, **engine)
+
+    def sharing(function):
+        x = np.arange(12, dtype="f4").reshape(3, 4)
+        f = np.asfortranarray(x)
+        arrays = [x, f, *function(x, f), *function(x, f)]
+        shared = [[np.shares_memory(a, b) for b in arrays] for a in arrays]
+        return shared, [(a.tolist(), a.flags.writeable) for a in arrays]
+
+    assert sharing(compiled) == sharing(function)
 
 
 def test_a_long_chain_compiles_to_the_same_bits():

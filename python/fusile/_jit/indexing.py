@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from fusile._jit.movement import concatenate, copy, reshape_view, stack
+from fusile._jit.movement import concatenate, reshape_view, stack
 from fusile._jit.program import unsupported
 from fusile._jit.tracer import (
     Tracer,
     apply,
+    as_array,
     axis_of,
     cast,
     constant,
+    copy,
     expanded,
     int64s,
     reshaped,
@@ -50,6 +52,7 @@ def _slice_view(x: Tracer, axis: int, item: slice) -> Tracer:
     view = x.viewed(
         lambda base: _take_slice(base, axis, positions),
         lambda base, new: _put_slice(base, new, axis, positions),
+        operator.itemgetter((*[slice(None)] * axis, item)),
     )
     view.is_in_c_order = x.is_in_c_order and axis == 0 and positions.step == 1
     return view
@@ -125,7 +128,7 @@ def _view_at(x: Tracer, items: list[Any]) -> Tracer:
         set_item(changed, tuple(items), new)
         return changed
 
-    return x.viewed(lambda base: _gather(base, items), put)
+    return x.viewed(lambda base: _gather(base, items), put, operator.getitem, tuple(items))
 
 
 def _items(index: Any) -> list[Any]:
@@ -134,7 +137,7 @@ def _items(index: Any) -> list[Any]:
 
 @rule(methods="__getitem__")
 def get_item(x: Tracer, index: Any) -> Tracer:
-    items = _items(index)
+    x, items = as_array(x), _items(index)
     if not all(_is_basic(item) or _is_traced_integer(item) for item in items):
         found = _gather(x, items)
         found.is_in_c_order = found.ndim < 2
@@ -154,6 +157,8 @@ def _fitted(value: Any, target: Tracer) -> Tracer:
 
 @rule(methods="__setitem__")
 def set_item(x: Tracer, index: Any, value: Any) -> None:
+    if x.is_scalar:
+        raise TypeError(f"'numpy.{x.dtype}' object does not support item assignment")
     items = _items(index)
     if all(map(_is_basic, items)):
         view = _basic_view(x, items)
@@ -170,7 +175,7 @@ def set_item(x: Tracer, index: Any, value: Any) -> None:
         x.write(reshaped(apply("ScatterElements", *flat, shape=[x.size]), x.shape))
 
 
-rule(methods="fill")(lambda x, value: set_item(x, ..., value))
+rule(methods="fill")(lambda x, value: set_item(as_array(x), ..., value))
 
 
 @rule("take", "take")

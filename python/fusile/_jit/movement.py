@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import methodcaller
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,10 +13,12 @@ from fusile._jit.tracer import (
     Shape,
     Tracer,
     apply,
+    as_array,
     axes_of,
     axis_of,
     cast,
     common_dtype,
+    copy,
     expanded,
     int64s,
     reshaped,
@@ -33,14 +36,20 @@ rule("result_type")(
 )
 
 
-@rule("copy", "copy")
-def copy(a: Tracer) -> Tracer:
-    made = apply("Identity", a)
-    made.is_scalar = a.is_scalar
+def _copy_in_order(x: Tracer, order: Any) -> Tracer:
+    np.empty(0).copy(order)
+    made = copy(x)
+    made.is_in_c_order = order == "C" or x.ndim < 2 or (order == "K" and x.is_in_c_order)
     return made
 
 
-def doubtful_view(x: Tracer, take: Callable[[Tracer], Tracer]) -> Tracer:
+rule("copy")(lambda a, order="K": as_array(_copy_in_order(a, order)))
+rule(methods="copy")(lambda a, order="C": _copy_in_order(a, order))
+
+
+def doubtful_view(
+    x: Tracer, take: Callable[[Tracer], Tracer], select: Callable[[Any], Any]
+) -> Tracer:
     """What NumPy may give as a view or as a copy. Only a write would tell which."""
 
     def refuse(*_: Tracer) -> NoReturn:
@@ -49,15 +58,20 @@ def doubtful_view(x: Tracer, take: Callable[[Tracer], Tracer]) -> Tracer:
             "copy that result",
         )
 
+    def take_unless_written(base: Tracer) -> Tracer:
+        return take(base) if base.name == original else refuse()
+
     original = x.name
-    return x.viewed(lambda base: take(base) if base.name == original else refuse(), refuse)
+    return x.viewed(take_unless_written, refuse, select, is_doubtful=True)
 
 
 def reshape_view(x: Tracer, shape: Shape) -> Tracer:
-    take = partial(reshaped, shape=shape)
+    if x.is_scalar and not shape:
+        return x
+    take, select = partial(reshaped, shape=shape), methodcaller("reshape", shape)
     if not x.is_in_c_order and [n for n in x.shape if n != 1] != [n for n in shape if n != 1]:
-        return doubtful_view(x, take)
-    view = x.viewed(take, lambda base, new: reshaped(new, base.shape))
+        return doubtful_view(x, take, select)
+    view = x.viewed(take, lambda base, new: reshaped(new, base.shape), select)
     view.is_in_c_order = x.is_in_c_order
     return view
 
@@ -78,7 +92,7 @@ def ravel(a: Tracer, order: str = "C") -> Tracer:
     _expect_c_order(order)
     if a.is_in_c_order:
         return reshape_view(a, (a.size,))
-    return doubtful_view(a, partial(reshaped, shape=[a.size]))
+    return doubtful_view(a, partial(reshaped, shape=[a.size]), np.ravel)
 
 
 rule("reshape")(lambda a, shape, order="C": reshape(a, shape, order=order))
@@ -104,7 +118,10 @@ def _reordering(name: str, method: str) -> None:
         moved = getattr(probe, method) if method else partial(getattr(np, name), probe)
         order = moved(*args, **kwargs).shape
         inverse = [order.index(axis) for axis in range(a.ndim)]
-        return a.viewed(partial(_permuted, order=order), lambda _, new: _permuted(new, inverse))
+        if a.is_scalar:
+            return a
+        take = partial(_permuted, order=order)
+        return a.viewed(take, lambda _, new: _permuted(new, inverse), np.transpose, order)
 
 
 for _name in ("transpose", "swapaxes", "moveaxis"):
@@ -119,7 +136,7 @@ def broadcast_to(array: Tracer, shape: Any) -> Tracer:
         raise ValueError("assignment destination is read-only")
 
     shape = np.broadcast_to(array.stand_in(), shape).shape
-    return array.viewed(partial(expanded, shape=shape), refuse)
+    return array.viewed(partial(expanded, shape=shape), refuse, np.broadcast_to, shape)
 
 
 def _part(x: Tracer, axis: int, start: Any = None, stop: Any = None, step: Any = None) -> Tracer:
@@ -130,7 +147,7 @@ def _part(x: Tracer, axis: int, start: Any = None, stop: Any = None, step: Any =
 def flip(m: Tracer, axis: Any = None) -> Tracer:
     for along in axes_of(m, axis):
         m = _part(m, along, step=-1)
-    return m
+    return m[()]
 
 
 @rule("concatenate")
@@ -177,11 +194,11 @@ _splitting("array_split")
 @rule("roll")
 def roll(a: Tracer, shift: Any, axis: Any = None) -> Tracer:
     if axis is None:
-        return reshaped(roll(a.ravel(), shift, 0), a.shape)
+        return as_array(reshaped(roll(a.ravel(), shift, 0), a.shape))
     for amount, along in np.broadcast(shift, axes_of(a, axis)):
         cut = -amount % max(a.shape[along], 1)
         a = concatenate([_part(a, along, cut), _part(a, along, 0, cut)], along)
-    return a
+    return as_array(copy(a))
 
 
 @rule("diff")

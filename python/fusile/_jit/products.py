@@ -1,5 +1,6 @@
 """Matrix products."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -56,10 +57,13 @@ def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Tracer:
     if not isinstance(subscripts, str):
         raise unsupported("numpy.einsum without a string of subscripts")
     values = [traced(x) for x in operands]
-    np.einsum(subscripts, *(np.ones((1,) * x.ndim) for x in values))
+    probes = [np.ones((1,) * x.ndim) for x in values]
+    is_view = np.shares_memory(np.einsum(subscripts, *probes), probes[0])
     equation, dtype = subscripts.replace(" ", ""), common_dtype(*values)
     factors = [counted(cast(x, dtype)) for x in values]
     shape = _einsum_shape(equation, values)
     result = cast(apply("Einsum", *factors, shape=shape, equation=equation), dtype)
     result.is_in_c_order = result.ndim < 2
-    return doubtful_view(values[0], lambda _: result) if len(values) == 1 and shape else result
+    if is_view:
+        return doubtful_view(values[0], lambda _: result, partial(np.einsum, subscripts))
+    return result

@@ -14,8 +14,8 @@ from fusile._jit.tracer import (
     axes_of,
     axis_of,
     cast,
-    constant,
     counted,
+    data,
     int64s,
     is_float,
     reshaped,
@@ -68,7 +68,7 @@ def _reduce(
     if result.kind == "b":
         ufunc = {"add": np.logical_or, "multiply": np.logical_and}.get(ufunc.__name__, ufunc)
     total = _fold(_row(ufunc, "reduce"), cast(x, result), axis, keepdims)
-    return total if initial is None else ufunc(total, constant(initial, result))
+    return total if initial is None else ufunc(total, data(initial, result))
 
 
 def _accumulate(ufunc: np.ufunc, x: Tracer, axis: int = 0, dtype: _DType = None) -> Tracer:

@@ -8,22 +8,25 @@ from __future__ import annotations
 
 import inspect
 import math
+import weakref
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike, NDArray
 
-from fusile._jit.arguments import ARRAY_TYPES, map_leaves
-from fusile._jit.program import current_program, dtype_number, unsupported
+from fusile._jit.arguments import ARRAY_TYPES, leaves
+from fusile._jit.kept import plain
+from fusile._jit.program import current_program, dtype_number, is_tracing, unsupported
 
 Shape = tuple[int, ...]
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {}
 _METHODS: dict[str, Callable[..., Any]] = {}
+_signature = cache(inspect.signature)
 
 
 def rule(functions: str = "", methods: str = "") -> Callable[[_Rule], _Rule]:
@@ -42,7 +45,7 @@ def follow_rule(what: str, implementation: Any, /, *args: Any, **kwargs: Any) ->
         raise unsupported(what)
     kwargs = {name: value for name, value in kwargs.items() if name != "out" or value is not None}
     try:
-        inspect.signature(implementation).bind(*args, **kwargs)
+        _signature(implementation).bind(*args, **kwargs)
     except TypeError as mismatch:
         raise unsupported(f"this call of {what}: {mismatch}") from None
     return implementation(*args, **kwargs)
@@ -53,6 +56,11 @@ class View(NamedTuple):
     take: Callable[[Tracer], Tracer]
     put: Callable[[Tracer, Tracer], Tracer]
     """Gives the base's value once the view has a new one."""
+    select: Callable[..., Any]
+    """Takes the same view of a plain array, with the operands after it."""
+    operands: tuple[Any, ...]
+    is_doubtful: bool
+    """NumPy's might be a copy: the base's strides decide."""
 
 
 class Tracer(NDArrayOperatorsMixin):
@@ -63,10 +71,10 @@ class Tracer(NDArrayOperatorsMixin):
         """NumPy would have a scalar here, which cannot change, and not an array of rank 0."""
         self.is_in_c_order = True
         """NumPy's array would surely be C-contiguous."""
-        self._view: View | None = None
-        self._owner = self
+        self.view: View | None = None
         self.writes = 0
         """To the owner's elements, as of this tracer's value."""
+        self._program.tracers.append(weakref.ref(self))
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -82,32 +90,39 @@ class Tracer(NDArrayOperatorsMixin):
         return self._shape
 
     @property
+    def owner(self) -> Tracer:
+        """The tracer whose elements these are."""
+        return self.view.base.owner if self.view else self
+
+    @property
     def name(self) -> str:
         if self._program is not current_program():
             raise unsupported("using a traced array that an earlier call left behind")
-        if self._view and self.writes != self._owner.writes:
-            self._name, self.writes = self._view.take(self._view.base).name, self._owner.writes
+        if self.view and self.writes != self.owner.writes:
+            self._name, self.writes = self.view.take(self.view.base).name, self.owner.writes
         return self._name
 
     def write(self, value: Tracer) -> None:
         """The value has this tracer's dtype and shape."""
         target = self
-        while view := target._view:
+        while view := target.view:
             target, value = view.base, view.put(view.base, value)
         target._name = value.name
         target.writes += 1
 
     def viewed(
-        self, take: Callable[[Tracer], Tracer], put: Callable[[Tracer, Tracer], Tracer]
+        self,
+        take: Callable[[Tracer], Tracer],
+        put: Callable[[Tracer, Tracer], Tracer],
+        select: Callable[..., Any],
+        *operands: Any,
+        is_doubtful: bool = False,
     ) -> Tracer:
-        made = take(self)
-        made._view, made._owner, made.writes = (
-            View(self, take, put),
-            self._owner,
-            self._owner.writes,
-        )
-        made.is_scalar = self.is_scalar and not made.shape
-        made.is_in_c_order = False
+        """A scalar has no views: NumPy first makes an array of it."""
+        base = as_array(self)
+        made = take(base)
+        made.view = View(base, take, put, select, operands, is_doubtful)
+        made.writes, made.is_scalar, made.is_in_c_order = base.owner.writes, False, False
         return made
 
     def stand_in(self) -> NDArray[Any]:
@@ -121,11 +136,28 @@ class Tracer(NDArrayOperatorsMixin):
     T = property(lambda self: self.transpose())
     mT = property(lambda self: self.swapaxes(-1, -2))
 
+    def _computed(self) -> Any:
+        """The value now, which takes a run of its own."""
+        program, value = current_program(), apply("Identity", self)
+        if program.is_rehearsal:
+            raise unsupported("reusing a trace that depends on data")
+        model, feed = program.build([value.name])
+        array = model.run(feed)[value.name]
+        return array[()] if self.is_scalar else array
+
     def __repr__(self) -> str:
+        if is_tracing() and self._program is current_program():
+            return repr(self._computed())
         return f"<traced {self.dtype}{list(self.shape)}>"
 
+    def __str__(self) -> str:
+        return str(self._computed())
+
+    def __format__(self, specification: str) -> str:
+        return format(self._computed(), specification)
+
     def __copy__(self, *_: Any) -> Any:
-        return self.copy()
+        return copy(self)
 
     __deepcopy__ = __copy__
 
@@ -180,6 +212,12 @@ def constant(value: Any, dtype: DTypeLike | None = None) -> Tracer:
     return Tracer(current_program().add_constant(array), array.dtype, array.shape)
 
 
+def data(value: Any, dtype: DTypeLike | None = None) -> Tracer:
+    """Unlike a constant, it may have another value in the next trace at no cost."""
+    array = np.array(value, dtype)
+    return Tracer(current_program().add_number(array), array.dtype, array.shape)
+
+
 def int64s(*numbers: int) -> Tracer:
     return constant(numbers, np.int64)
 
@@ -190,6 +228,7 @@ def is_weak(x: object) -> bool:
 
 
 def traced(x: Any) -> Tracer:
+    x = plain(x)
     if isinstance(x, Tracer):
         return x
     if type(x) in ARRAY_TYPES:
@@ -198,12 +237,10 @@ def traced(x: Any) -> Tracer:
         return made
     if isinstance(x, np.ndarray):
         raise unsupported(f"an array of type {type(x).__name__}")
-    leaves: list[Any] = []
-    map_leaves(lambda leaf, _: leaves.append(leaf), x, "")
-    if any(isinstance(leaf, Tracer) for leaf in leaves):
+    if any(isinstance(leaf, Tracer) for leaf in leaves(x)):
         stacked: Tracer = _FUNCTIONS["numpy.stack"](x)
         return stacked
-    return constant(x)
+    return data(x)
 
 
 def apply(
@@ -218,15 +255,30 @@ def apply(
         shape = np.broadcast_shapes(*(x.shape for x in operands))
     program = current_program()
     result = Tracer(program.new_name(), operands[0].dtype if dtype is None else dtype, shape)
-    result.is_in_c_order = all(x.is_in_c_order for x in operands)
+    result.is_in_c_order = result.ndim < 2 or all(x.is_in_c_order for x in operands)
     program.add(op, [x.name for x in operands], [result.name], attributes)
     return result
+
+
+def copy(x: Tracer) -> Tracer:
+    """With the same order in memory."""
+    made = apply("Identity", x)
+    made.is_scalar = x.is_scalar
+    return made
+
+
+def as_array(x: Tracer) -> Tracer:
+    if not x.is_scalar:
+        return x
+    made = copy(x)
+    made.is_scalar = False
+    return made
 
 
 def cast(x: Any, dtype: DTypeLike) -> Tracer:
     """May return x itself. A Python integer that the dtype cannot hold is NumPy's OverflowError."""
     dtype = np.dtype(dtype).newbyteorder("=")
-    value = constant(x, dtype) if is_weak(x) else traced(x)
+    value = data(x, dtype) if is_weak(x) else traced(x)
     if value.dtype == dtype:
         return value
     return apply("Cast", value, dtype=dtype, to=dtype_number(dtype))

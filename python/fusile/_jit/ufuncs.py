@@ -29,11 +29,15 @@ from fusile._jit.tracer import (
 
 _Formula = Callable[..., Any]
 
+_SIMPLE_EXPONENTS = (-2, -1, -0.5, 0, 0.5, 1, 2, 3, 4)
+
 
 @rule("where")
 def where(condition: Any, x: Any, y: Any) -> Tracer:
     dtype = common_dtype(x, y)
-    choices = (cast(np.asarray(z).astype(dtype)[()] if is_weak(z) else z, dtype) for z in (x, y))
+    # Whether an integer that the dtype cannot hold wraps or is refused depends on NumPy's version.
+    given = (np.where(True, z, np.zeros((), dtype))[()] if is_weak(z) else z for z in (x, y))
+    choices = (cast(z, dtype) for z in given)
     chosen = apply("Where", cast(condition, bool), *choices, dtype=dtype)
     chosen.is_scalar = False
     return chosen
@@ -72,6 +76,11 @@ def _remainder(a: Tracer, b: Tracer) -> Tracer:
 
 def _power(base: Tracer, exponent: Tracer) -> Tracer:
     return apply("Pow", base if is_float(base) else cast(base, np.int64), exponent)
+
+
+def _is_simple_exponent(x: Any) -> bool:
+    """Pow has a formula for it, with other bits, so it must be a constant in every model."""
+    return (is_weak(x) or issubclass(type(x), np.number)) and x in _SIMPLE_EXPONENTS
 
 
 def _refuse_negative_exponents(base: Tracer, exponent: Tracer) -> None:
@@ -176,6 +185,8 @@ def _call(ufunc: np.ufunc, *inputs: Any, dtype: DTypeLike | None = None) -> Any:
     values = [widened(cast(x, to)) for x, to in zip(operands, loop, strict=False)]
     if name == "power" and type(inputs[1]) is float and inputs[1] == 0.5:
         name, values = "sqrt", values[:1]  # As NumPy does. They differ at -0 and -infinity.
+    if name in ("power", "float_power") and _is_simple_exponent(inputs[1]):
+        values[1] = constant(inputs[1], values[1].dtype)
     if name == "power" and not is_float(values[0]) and not (is_weak(inputs[1]) and inputs[1] >= 0):
         _refuse_negative_exponents(*values)
     if name == "nextafter":
@@ -232,7 +243,7 @@ def clip(
 @rule("round around", "round")
 def round_(a: Tracer, decimals: int = 0) -> Any:
     if a.dtype.kind in "iu" and decimals >= 0:
-        return a.copy()
+        return a.copy("K")
     scale = 10.0 ** abs(decimals)
     if decimals < 0:
         return cast(np.rint(a / scale) * scale, a.dtype)
@@ -242,11 +253,12 @@ def round_(a: Tracer, decimals: int = 0) -> Any:
 @rule("nan_to_num")
 def nan_to_num(x: Tracer, *, nan: float = 0, posinf: Any = None, neginf: Any = None) -> Any:
     if not is_float(x):
-        return x.copy()
+        return x.copy("K")[()]
     limits = np.finfo(x.dtype)
     high = cast(limits.max if posinf is None else posinf, x.dtype)
     low = cast(limits.min if neginf is None else neginf, x.dtype)
-    return where(x != x, cast(nan, x.dtype), where(x == np.inf, high, where(x == -np.inf, low, x)))
+    finite = where(x == np.inf, high, where(x == -np.inf, low, x))
+    return where(x != x, cast(nan, x.dtype), finite)[()]
 
 
 @rule("astype", "astype")

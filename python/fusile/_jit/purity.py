@@ -1,0 +1,60 @@
+"""What a function may use unwatched: values that cannot change, and functions of their arguments.
+
+These lists only admit. What they lack costs time, because the function is traced on each call.
+"""
+
+import builtins
+from types import BuiltinFunctionType, CodeType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_BUILTINS = """abs all any bool complex dict divmod enumerate filter float hasattr int isinstance
+iter len list map max min next pow range reversed round slice sorted str sum tuple zip"""
+
+# Those of NumPy's functions that do not dispatch to __array_function__, and its classes.
+_NUMPY = """arange array asarray ascontiguousarray broadcast_shapes dtype empty errstate eye finfo
+full identity iinfo indices isscalar issubdtype ndarray ndindex ones promote_types tri zeros"""
+
+_LISTED = {
+    *(id(getattr(builtins, name)) for name in _BUILTINS.split()),
+    *(id(getattr(np, name)) for name in _NUMPY.split()),
+}
+_PURE_MODULES = ("math", "cmath", "_operator", "_functools", "itertools")
+
+_NUMPY_OUTPUT = ("save", "array2string", "array_repr", "array_str")
+_ARRAY_OUTPUT = ("ctypes", "dump", "tofile")
+
+
+class _Record(NamedTuple):
+    """Has what every named tuple has."""
+
+
+def is_record(kind: type[Any]) -> bool:
+    """A named tuple that adds no code of its own."""
+    if kind.__bases__ != (tuple,) or not hasattr(kind, "_fields"):
+        return False
+    return set(vars(kind)) <= {*kind._fields, *vars(_Record)}
+
+
+def is_pure(x: Any) -> bool:
+    """Whether it is a function or class that reads and changes nothing but its arguments."""
+    kind = type(x)
+    if id(x) in _LISTED:
+        return True
+    if kind is np.ufunc:  # One made by frompyfunc calls Python, on objects alone.
+        return any("O" not in types for types in x.types)
+    if kind is type(np.sum):
+        return x.__module__.startswith("numpy") and not x.__name__.startswith(_NUMPY_OUTPUT)
+    if kind is type and issubclass(x, np.generic):
+        return x.__module__ in ("numpy", "ml_dtypes")
+    if kind is type or kind is BuiltinFunctionType:
+        return x.__module__ in _PURE_MODULES or (kind is type and is_record(x))
+    return False
+
+
+def is_contained(code: CodeType) -> bool:
+    """Whether it names no attribute that leads from a harmless object to the world outside."""
+    if any(name.startswith("__") or name in _ARRAY_OUTPUT for name in code.co_names):
+        return False
+    return all(is_contained(inner) for inner in code.co_consts if isinstance(inner, CodeType))

@@ -1,0 +1,81 @@
+"""How each object that a function hands back is made from a run of its model."""
+
+from collections.abc import Callable
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from fusile._jit.arguments import is_nest, leaves, map_items
+from fusile._jit.kept import plain
+from fusile._jit.program import Feed, Program, unsupported
+from fusile._jit.stand_ins import StandIns
+from fusile._jit.tracer import Tracer, View
+
+Maker = Callable[[list[Any], Feed], Any]
+"""Takes the objects of a call's inventory, and the model's outputs. It holds no tracer."""
+
+
+class Results:
+    def __init__(self, program: Program, stand_ins: StandIns) -> None:
+        self._program = program
+        self._positions = {id(x): position for position, x in stand_ins.made.items()}
+        self.outputs: dict[str, str] = {}
+        """The name of the output for each value."""
+
+    def add_output(self, x: Tracer, path: str) -> str:
+        if x.name not in self.outputs:
+            self.outputs[x.name] = self._program.new_port(path)
+            self._program.add("Identity", [x.name], [self.outputs[x.name]], {})
+        return self.outputs[x.name]
+
+    def of(self, x: Any, path: str) -> Maker:
+        if (position := self._positions.get(id(x))) is not None:
+            return lambda objects, _: objects[position]
+        if type(x) is Tracer:
+            return self._of_tracer(x, path)
+        if not self._program.is_rehearsal and Tracer not in map(type, leaves(x)):
+            return lambda *_: plain(x)
+        if is_nest(x):
+            return self.of_nest(x, path)
+        if type(x) is np.ndarray and x.base is None and not x.dtype.hasobject:
+            return self._of_new_array(x)
+        if x is None or isinstance(x, Number | str | slice | np.bool_ | np.dtype | type(...)):
+            return lambda *_: x
+        raise unsupported(f"reusing a trace that returns a {type(x).__name__}")
+
+    def of_nest(self, x: Any, path: str) -> Maker:
+        makers = map_items(lambda item, key: self.of(item, f"{path}[{key!r}]"), x)
+        return lambda *run: map_items(lambda make, _: make(*run), makers)
+
+    def _of_tracer(self, x: Tracer, path: str) -> Maker:
+        if x.view and not x.view.is_doubtful:
+            return self._of_view(x.view, path)
+        has_numpy_s_strides = x.owner.is_in_c_order or id(x.owner) in self._positions
+        if x.view and x.name and has_numpy_s_strides:  # To ask its name is to check it for writes.
+            return self._of_view(x.view, path)
+        name = self.add_output(x, path)
+        if x.is_scalar:
+            return lambda _, outputs: outputs[name][()]
+        return lambda _, outputs: outputs[name]
+
+    def _of_view(self, view: View, path: str) -> Maker:
+        """NumPy takes it again, so that it shares memory with whatever else it should."""
+        select, base = view.select, self.of(view.base, path)
+        operands = self.of_nest(view.operands, f"index of {path}")
+        return lambda *run: select(base(*run), *operands(*run))
+
+    @staticmethod
+    def _of_new_array(x: Any) -> Maker:
+        """Each call has one copy of its own, however often it is returned."""
+        return lambda _, outputs: outputs.setdefault(f"copy of {id(x)}", x.copy("K"))
+
+
+def check_returned(result: Any) -> None:
+    """Nothing could put arrays in place of the tracers that a generator is yet to make."""
+    for x in leaves(result):
+        if hasattr(type(x), "__next__") or hasattr(type(x), "__await__"):
+            raise unsupported(
+                f"returning a {type(x).__name__}",
+                "return arrays, or tuples, lists and dicts of them",
+            )

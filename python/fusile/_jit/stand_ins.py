@@ -1,0 +1,85 @@
+"""What a function is given while it is traced, in place of the objects of its call."""
+
+import inspect
+import operator
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import takewhile
+from typing import Any
+
+from fusile._jit.arguments import ARRAY_TYPES, contents, is_nest, map_items
+from fusile._jit.inventory import Inventory
+from fusile._jit.kept import plain
+from fusile._jit.program import current_program, unsupported
+from fusile._jit.tracer import Tracer
+
+
+class StandIns:
+    """An array is a tracer, and a nest of arrays is a nest of tracers. The rest stays itself."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        self.inventory = inventory
+        self.made: dict[int, Any] = {}
+        """By position in the inventory."""
+        self.inputs: dict[str, int] = {}
+        """The position of each array, by its name in the program."""
+        self._copies: dict[int, list[Any]] = {}
+        """What each nest that was copied had in it at first."""
+
+    def call(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        args = list(map(self.of, args, _positional_names(function, len(args))))
+        return self.of(function, "")(*args, **map_items(self.of, kwargs))
+
+    def of(self, x: Any, path: str) -> Any:
+        x = plain(x)
+        position = self.inventory.positions.get(id(x))
+        if position is None:
+            return x
+        if position not in self.made:
+            if type(x) in ARRAY_TYPES:
+                self.made[position] = self._of_array(x, position, path)
+            elif is_nest(x):
+                self.made[position] = self._of_nest(x, position, path)
+            else:
+                self.made[position] = self._of_object(x, position, path)
+        return self.made[position]
+
+    def changed_copies(self) -> list[int]:
+        """The positions of the lists and dicts whose copies the function has changed."""
+        copied = (p for p in self._copies if self.made[p] is not self.inventory.objects[p])
+        return [p for p in copied if not _holds(self.made[p], self._copies[p])]
+
+    def _of_array(self, x: Any, position: int, path: str) -> Tracer:
+        name = current_program().add_input(path, x)
+        self.inputs[name] = position
+        made = Tracer(name, x.dtype, x.shape)
+        made.is_scalar, made.is_in_c_order = False, x.flags.c_contiguous
+        return made
+
+    def _of_nest(self, x: Any, position: int, path: str) -> Any:
+        copy = self._copy(x, position, path)
+        return x if _holds(x, self._copies[position]) else copy
+
+    def _of_object(self, x: Any, position: int, path: str) -> Any:
+        kind = type(x)
+        if hasattr(kind, "__array__"):
+            raise unsupported(f"an argument of type {kind.__name__}", "pass a plain NumPy array")
+        return x
+
+    def _copy(self, x: Any, position: int, path: str) -> Any:
+        copy = map_items(lambda item, key: self.of(item, f"{path}[{key!r}]"), x)
+        self._copies[position] = contents(copy)
+        return copy
+
+
+def _holds(nest: Any, items: list[Any]) -> bool:
+    now = contents(nest)
+    return len(now) == len(items) and all(map(operator.is_, now, items))
+
+
+def _positional_names(function: Callable[..., Any], count: int) -> list[str]:
+    names = []
+    with suppress(TypeError, ValueError):  # A builtin may have no signature.
+        parameters = inspect.signature(function).parameters.values()
+        names = [p.name for p in takewhile(lambda p: p.kind < p.VAR_POSITIONAL, parameters)]
+    return [*names, *(f"args[{i}]" for i in range(count))][:count]
