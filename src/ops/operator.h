@@ -27,7 +27,7 @@ typedef uint64_t fus_dtypes;
 
 /* A slot's form is FUS_T, FUS_U or a set of dtypes, and may have one of the other two marks. */
 #define FUS_T (UINT64_C(1) << 60)        /* All such slots share one of the row's dtypes. */
-#define FUS_U (UINT64_C(1) << 61)        /* So do these, and it need not be the same one. */
+#define FUS_U (UINT64_C(1) << 61)        /* So do these. It is T unless an input differs. */
 #define FUS_OPTIONAL (UINT64_C(1) << 62) /* May be empty. */
 #define FUS_VARIADIC (UINT64_C(1) << 63) /* The last slot; stands for one or more. */
 

@@ -102,6 +102,8 @@ static fus_status check_dtypes(fus_program *program, const fus_call *node,
                             value->name, fus_dtype_name(value->dtype), fus_dtype_name(first->dtype),
                             first->name);
     }
+    if (variables->u.dtype == FUS_NO_DTYPE)
+        variables->u = variables->t;
     return FUS_OK;
 }
 

@@ -24,6 +24,7 @@ IMAGE = noise(2, 4, 5, 10)
 GRID = 2 * noise(2, 3, 7, 2)
 HEADS = [noise(2, 4, 3, 8), noise(2, 2, 5, 8), noise(2, 2, 5, 6)]
 MAPPING = "coordinate_transformation_mode"
+FLOOR = {"nearest_mode": "floor"}
 STATES = {"hidden_size": 4, "outputs": ["y", "h"]}
 
 AGAINST_RUNTIME = [
@@ -54,6 +55,8 @@ AGAINST_RUNTIME = [
         [IMAGE, constant(0, 0, 0.2, 0.1, 1, 1, 0.8, 0.9), constant(1, 1, 1.7, 0.35)],
         {"mode": "linear", MAPPING: "tf_crop_and_resize"},
     ),
+    ("Resize", [noise(7, 30), None, constant(1 / 3, 1.1)], {MAPPING: "asymmetric", **FLOOR}),
+    ("Resize", [noise(7, 9), None, constant(1 / 3, 1 / 3)], FLOOR),
     ("Resize", [IMAGE, None, constant(1, 1, 3, 0.4)], {"nearest_mode": ""}),
     (
         "AveragePool",
@@ -146,6 +149,15 @@ def test_values_of_attention_keep_a_dtype_of_their_own():
     assert_array_equal(present, value, strict=True)
     expected = run_node("Attention", query, key, value.astype(np.float32), opset=23)
     np.testing.assert_allclose(y, expected, atol=1e-6, strict=True)
+
+
+def test_the_state_of_linear_attention_may_be_wider_than_its_tokens():
+    tokens, past = list(noise(3, 1, 1, 4).astype(np.float16)), noise(1, 1, 4, 4)
+    settings = {"q_num_heads": 1, "kv_num_heads": 1, "update_rule": "linear", "outputs": "ys"}
+    y, state = run_node("LinearAttention", *tokens, past, opset=27, **settings)
+    assert y.dtype == np.float16
+    expected = past + np.outer(np.float32(tokens[1]), np.float32(tokens[2]))
+    np.testing.assert_allclose(state, expected, rtol=1e-6, strict=True)
 
 
 def test_attention_keeps_a_nan_that_no_mask_hides():

@@ -114,9 +114,9 @@ static fus_ref lower_linear_attention(fus_graph *graph, fus_lowering *node)
 
 const fus_operator fus_linear_attention_operators[] = {
     {"LinearAttention", 27, FUS_FLOATS & ~FUS_ONLY(F64),
-     FUS_SLOTS({"query", FUS_T}, {"key", FUS_T}, {"value", FUS_T}, {"past_state", MAYBE_T},
-               {"decay", MAYBE_T}, {"beta", MAYBE_T}),
-     FUS_SLOTS({"output", FUS_T}, {"present_state", FUS_T}),
+     FUS_SLOTS({"query", FUS_T}, {"key", FUS_T}, {"value", FUS_T},
+               {"past_state", FUS_U | FUS_OPTIONAL}, {"decay", MAYBE_T}, {"beta", MAYBE_T}),
+     FUS_SLOTS({"output", FUS_T}, {"present_state", FUS_U}),
      .required = "kv_num_heads q_num_heads", .attributes = "chunk_size scale update_rule",
      .lower = lower_linear_attention},
     {0},

@@ -34,15 +34,25 @@ typedef struct {
      */
     double length;
     double start, end; /* Of the crop, as fractions. */
+    bool has_float_scale;
 } stretch;
 
+/* A coordinate of the result, divided by the scale. A float stands for a scale such as 1/3 only
+ * roughly, and so the quotient is rounded to one too, or it could just miss a whole number. */
+static double unscale(const method *how, const stretch *axis, double coordinate)
+{
+    const double quotient = coordinate * (double)axis->extent / axis->length;
+    const bool is_rough = how->filter == NEAREST && axis->has_float_scale && quotient < 0x1p22;
+    return is_rough ? (double)(float)quotient : quotient;
+}
+
 /* The coordinate in the source of result number `position`. */
-static double source_of(mapping rule, const stretch *axis, int64_t position)
+static double source_of(const method *how, const stretch *axis, int64_t position)
 {
     const double at = (double)position, extent = (double)axis->extent, last = extent - 1;
     const double steps = (double)axis->count - 1; /* From the first result to the last. */
-    const double centre = (at + 0.5) * extent / axis->length;
-    switch (rule) {
+    const double centre = unscale(how, axis, at + 0.5);
+    switch (how->mapping) {
     case HALF_PIXEL_SYMMETRIC:
         return extent / 2 * (1 - (double)axis->count / axis->length) + centre - 0.5;
     case PYTORCH_HALF_PIXEL:
@@ -50,7 +60,7 @@ static double source_of(mapping rule, const stretch *axis, int64_t position)
     case ALIGN_CORNERS:
         return axis->count > 1 ? at * last / steps : 0;
     case ASYMMETRIC:
-        return at * extent / axis->length;
+        return unscale(how, axis, at);
     case TF_HALF_PIXEL:
         return centre;
     case CROP:
@@ -89,7 +99,7 @@ static fus_ref pick_nearest(fus_graph *graph, fus_ref x, int a, const stretch *a
     int64_t *picks = FUS_NEW(graph->arena, int64_t, axis->count);
     bool only_repeats = axis->count % axis->extent == 0;
     for (int64_t i = 0; i < axis->count; i++) {
-        picks[i] = clamp_to(axis, round_by(how->rounding, axis, source_of(how->mapping, axis, i)));
+        picks[i] = clamp_to(axis, round_by(how->rounding, axis, source_of(how, axis, i)));
         only_repeats = only_repeats && picks[i] == i / (axis->count / axis->extent);
     }
     if (!only_repeats)
@@ -132,7 +142,7 @@ static fus_ref interpolate(fus_graph *graph, fus_ref x, int a, const stretch *ax
     int64_t *picks = FUS_NEW(graph->arena, int64_t, taps * count);
     double *weights = FUS_NEW(graph->arena, double, taps *count);
     for (int64_t i = 0; i < count; i++) {
-        double source = source_of(how->mapping, axis, i), total = 0;
+        double source = source_of(how, axis, i), total = 0;
         for (int64_t tap = 0; tap < taps; tap++) {
             double at = floor(source) + 1 - (double)taps / 2 + (double)tap;
             int64_t pick = picks[tap * count + i] = clamp_to(axis, at);
@@ -152,16 +162,17 @@ static fus_ref interpolate(fus_graph *graph, fus_ref x, int a, const stretch *ax
                        fus_bit(a));
 }
 
-static fus_ref extrapolate(fus_graph *graph, fus_ref y, int a, const stretch *axis, double value)
+static fus_ref extrapolate(fus_graph *graph, fus_ref y, int a, const stretch *axis,
+                           const method *how)
 {
     bool *is_inside = FUS_NEW(graph->arena, bool, axis->count);
     for (int64_t i = 0; i < axis->count; i++) {
-        double source = source_of(CROP, axis, i);
+        double source = source_of(how, axis, i);
         is_inside[i] = source >= 0 && source <= (double)(axis->extent - 1);
     }
     fus_ref mask = fus_const(graph, FUS_BOOL, &(fus_shape){1, {axis->count}}, is_inside);
     return fus_select(graph, fus_align(graph, mask, a, fus_rank_of(graph, y)), y,
-                      fus_like(graph, y, value));
+                      fus_like(graph, y, how->extrapolation));
 }
 
 static bool is_changed(const stretch *axis)
@@ -193,7 +204,7 @@ static fus_ref resize(fus_graph *graph, fus_ref x, const stretch *axes, const me
             x = (how->filter == NEAREST ? pick_nearest : interpolate)(graph, x, a, &axes[a], how);
     for (int a = 0; how->mapping == CROP && a < shape.rank; a++)
         if (is_changed(&axes[a]))
-            x = extrapolate(graph, x, a, &axes[a], how->extrapolation);
+            x = extrapolate(graph, x, a, &axes[a], how);
     return needs_rounding ? fus_saturating_cast(graph, fus_unary(graph, FUS_OP_RINT, x), dtype) : x;
 }
 
@@ -209,7 +220,7 @@ static geometry unchanged_geometry(fus_lowering *node)
     fus_shape shape = fus_shape_of(node->graph, fus_operand(node, 0));
     geometry all = {0};
     for (int a = 0; a < shape.rank; a++)
-        all.axes[a] = (stretch){shape.dims[a], shape.dims[a], (double)shape.dims[a], 0, 1};
+        all.axes[a] = (stretch){shape.dims[a], shape.dims[a], (double)shape.dims[a], .end = 1};
     all.count = fus_axis_list(node, shape.rank, shape.rank, all.listed);
     return all;
 }
@@ -226,6 +237,7 @@ static void apply_scales(fus_graph *graph, geometry *all, const double *scales)
 {
     for (int i = 0; scales && i < all->count; i++) {
         stretch *axis = &all->axes[all->listed[i]];
+        axis->has_float_scale = true;
         axis->length = scales[i] * (double)axis->extent;
         if (!(scales[i] > 0 && axis->length < (double)FUS_MAX_ELEMENTS)) {
             fus_reject(graph, FUS_INVALID,
