@@ -12,13 +12,14 @@ static _Thread_local fus_watch *innermost;
 
 void fus_begin_watch(fus_watch *watch)
 {
+    watch->innermost = &innermost;
     watch->outer = innermost;
     innermost = watch;
 }
 
 void fus_end_watch(const fus_watch *watch)
 {
-    innermost = watch->outer;
+    *watch->innermost = watch->outer;
 }
 
 static int64_t coarse_milliseconds(void)

@@ -9,8 +9,8 @@ typedef struct fus_watch {
     bool (*wants_stop)(void *watcher); /* It may do anything, such as start a run. */
     void *watcher;
 
-    int64_t due; /* When to ask next; starts as 0. */
-    struct fus_watch *outer;
+    int64_t due;                          /* When to ask next; starts as 0. */
+    struct fus_watch *outer, **innermost; /* In a shared library, finding the latter is a call. */
 } fus_watch;
 
 void fus_begin_watch(fus_watch *watch);

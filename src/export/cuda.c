@@ -77,7 +77,7 @@ static void describe_tensors(const exporter *x, fus_writer *w)
 
 static const char *header(const exporter *x)
 {
-    const fus_cuda_fault fault;
+    const fus_cuda_fault fault = {0};
     fus_writer w = {.arena = x->arena};
     fus_line(&w, "/* A model, exported by Fusile. Its tensors are dense and row-major:\n *");
     describe_tensors(x, &w);

@@ -109,6 +109,23 @@ def test_a_file_is_refused_wherever_it_is_cut():
             fusile.load("cut.onnx")
 
 
+def outcome(source):
+    try:
+        return fusile.load(source)._snapshot()
+    except fusile.Error as error:
+        return type(error)
+
+
+def test_a_damaged_file_is_read_as_its_bytes_are():
+    """Bytes in memory go to the protobuf parser whole, and a file in pieces."""
+    content, random = shifted(X), np.random.default_rng(0)
+    for position in [*range(60), *range(-60, 0)] * 8:
+        damaged = bytearray(content)
+        damaged[position] = random.integers(256)
+        Path("damaged").write_bytes(damaged)
+        assert outcome("damaged") == outcome(damaged), (position, damaged[position])
+
+
 def test_a_loaded_model_needs_its_files_no_more():
     Path("whole.onnx").write_bytes(shifted(X))
     loaded = [fusile.load("m.onnx"), fusile.load("whole.onnx")]

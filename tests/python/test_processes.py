@@ -100,6 +100,22 @@ def test_a_deep_model_needs_little_stack(make, cli, tmp_path):
     cli("explain", path, "--json", "--source", preexec_fn=limit)
 
 
+def test_products_of_bytes_need_little_stack(isa, tmp_path):
+    """Their routines have the largest frames."""
+    nodes, w = [node("MatMulInteger", ["x", "w"], "y")], np.full((512, 64), -128, np.int8)
+    (tmp_path / "m").write_bytes(models.model(nodes, [port("x", "uint8", [96, 512])], ["y"], w=w))
+    code = f"""
+import sys, threading, fusile, numpy as np
+from concurrent.futures import ThreadPoolExecutor
+threading.stack_size({SMALL_STACK})
+model = fusile.load(sys.argv[1], isa="{isa}", threads=1)
+for value in 1, 255:
+    run = ThreadPoolExecutor().submit(model.run, {{"x": np.full((96, 512), value, "u1")}})
+    assert (run.result()["y"] == value * -128 * 512).all()
+"""
+    subprocess.run([sys.executable, "-c", code, tmp_path / "m"], check=True)
+
+
 # Ctrl-C
 
 
