@@ -15,7 +15,7 @@ import fusile
 import small_models as models
 from small_models import distinct_values, node, port
 
-X = distinct_values("float32", 2000)
+X = distinct_values("float32", 40000)  # Large enough to be read apart from the rest.
 
 
 def shifted(weight, size=None):
@@ -95,7 +95,7 @@ def test_large_tensors_are_read_from_wherever_the_file_has_them():
         kind = helper.np_dtype_to_tensor_dtype(expected[name].dtype)
         proto.graph.initializer.append(helper.make_tensor(name, kind, X.shape, expected[name]))
     proto.graph.initializer.append(
-        TensorProto(name="empty", data_type=1, dims=[0], raw_data=b"", doc_string="?" * 5000)
+        TensorProto(name="empty", data_type=1, dims=[0], raw_data=b"", doc_string="?" * 70000)
     )
     onnx.save(proto, "all.onnx")
     np.testing.assert_equal(fusile.load("all.onnx").run({}), expected)

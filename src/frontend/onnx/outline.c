@@ -13,7 +13,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-enum { LARGE = 4096, RAW_FIELD = 9 };
+enum { LARGE = 64 << 10, RAW_FIELD = 9 };
 
 typedef Fus__Onnx__Tensor onnx_tensor;
 
