@@ -2,9 +2,9 @@
 #include "api/context.h"
 
 #include "api/validate.h"
+#include "base/rounding.h"
 #include "runtime/buffer.h"
 
-#include <fenv.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -42,15 +42,6 @@ fus_model *fus_context_model(const fus_context *context)
     return context->model;
 }
 
-/* The caller may round upward or flush subnormals; results must not depend on that. */
-static femode_t enter_default_rounding(void)
-{
-    femode_t callers;
-    fegetmode(&callers);
-    fesetmode(FE_DFL_MODE);
-    return callers;
-}
-
 static fus_status check_arguments(const fus_context *context, const fus_tensor *inputs,
                                   fus_error *error)
 {
@@ -65,7 +56,7 @@ fus_status fus_context_plan(fus_context *context, const fus_tensor *inputs, cons
                             fus_error *error)
 {
     FUS_TRY(check_arguments(context, inputs, error));
-    femode_t callers_mode = enter_default_rounding();
+    femode_t callers_mode = fus_enter_default_rounding();
     fus_status status = fus_find_whole_plan(&context->stages, context->model, inputs, plan, error);
     fesetmode(&callers_mode);
     return status;
@@ -76,7 +67,7 @@ fus_status fus_context_stages(fus_context *context, const fus_tensor *inputs,
 {
     FUS_TRY(check_arguments(context, inputs, error));
     *stages = &context->stages;
-    femode_t callers_mode = enter_default_rounding();
+    femode_t callers_mode = fus_enter_default_rounding();
     fus_status status =
         fus_reach_last_stage(&context->stages, context->model, inputs, &context->workspace, error);
     fesetmode(&callers_mode);
@@ -119,7 +110,7 @@ static fus_status allocate_and_run(fus_context *context, void **outputs, fus_err
         if (!outputs[i])
             FUS_TRY(fus_buffer_new((size_t)current->outputs[i].high, &outputs[i], error));
 
-    femode_t callers_mode = enter_default_rounding();
+    femode_t callers_mode = fus_enter_default_rounding();
     fus_status status = fus_plan_run(current->plan, fus_stage_inputs(&context->stages), outputs,
                                      &context->workspace, error);
     fesetmode(&callers_mode);

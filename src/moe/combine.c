@@ -5,6 +5,8 @@
  */
 #include "moe/combine.h"
 
+#include "base/rounding.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -183,7 +185,9 @@ static fus_status combine(fus_combination job, fus_error *error)
 {
     if (!job.group)
         return fus_fail(error, FUS_INVALID, "group is NULL");
+    const femode_t callers_mode = fus_enter_default_rounding();
     fus_status status = run(&job, error);
+    fesetmode(&callers_mode);
     fus_arena_release(&job.arena);
     return status;
 }

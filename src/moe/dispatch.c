@@ -1,4 +1,5 @@
 /* Dispatch: route, call the roll, swap labels, send parcels, and copy each to its rows. */
+#include "base/rounding.h"
 #include "moe/arguments.h"
 #include "moe/route.h"
 
@@ -200,7 +201,9 @@ fus_status fus_moe_dispatch(fus_moe_group *group, const fus_moe_dispatch_inputs 
     if (!group)
         return fus_fail(error, FUS_INVALID, "group is NULL");
     dispatch job = {.group = group, .inputs = inputs, .route = (fus_route *)sent};
+    const femode_t callers_mode = fus_enter_default_rounding();
     fus_status status = run(&job, error);
+    fesetmode(&callers_mode);
     fus_arena_release(&job.arena);
     return status;
 }

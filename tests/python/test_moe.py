@@ -112,3 +112,26 @@ fusile.moe.Group(**sizes).close()
 def test_a_communicator_of_another_mpi_is_refused():
     result = python("-c", FOREIGN_COMMUNICATORS)
     assert result.returncode == 0, result.stderr
+
+
+WHILE_FLUSHING = """
+import fusile.moe, ml_dtypes, numpy as np, torch
+
+def results():
+    sent = group.dispatch(x, ids, quant_mode=2)
+    return sent.dynamic_scales.tobytes(), group.combine(x, sent, weights).tobytes()
+
+x = np.uint16([[1, 5, 90, 0x200]]).view(ml_dtypes.bfloat16)  # Subnormal, and with such a scale.
+ids, weights = np.int32([[0]]), np.float32([[2]])
+with fusile.moe.Group(moe_expert_num=1, hidden=4, max_tokens=1, top_k=1) as group:
+    expected = results()
+    assert expected[1] == (x + x).tobytes()
+    torch.set_flush_denormal(True)
+    assert results() == expected
+"""
+
+
+@needs_mpi
+def test_subnormals_are_kept_though_the_caller_flushes_them():
+    result = python("-c", WHILE_FLUSHING)
+    assert result.returncode == 0, result.stderr

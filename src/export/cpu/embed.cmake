@@ -7,8 +7,8 @@ cmake_minimum_required(VERSION 3.22)
 set(skeleton ${ROOT}/src/export/cpu/skeleton)
 file(GLOB own RELATIVE ${skeleton} ${skeleton}/*)
 file(GLOB_RECURSE routines ${ROOT}/src/target/cpu/routines/*.c)
-set(pending base/pages.c base/pool.c base/special.c ir/dtype.c ir/op.c target/cpu/launch.c
-            target/cpu/lookup.c tile/tiling.c)
+set(pending base/pages.c base/pool.c base/rounding.h base/special.c ir/dtype.c ir/op.c
+            target/cpu/launch.c target/cpu/lookup.c tile/tiling.c)
 list(TRANSFORM pending PREPEND ${ROOT}/src/)
 list(APPEND pending ${routines})
 

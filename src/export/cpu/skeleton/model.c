@@ -2,12 +2,12 @@
 #include "model.h"
 
 #include "base/pages.h"
+#include "base/rounding.h"
 #include "plan.h"
 #include "target/cpu/lookup.h"
 #include "weights.h"
 
 #include <errno.h>
-#include <fenv.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -174,9 +174,7 @@ bool model_run(const void *const *inputs, void *const *outputs, void *workspace,
         buffers[b] = address_of(plan.buffers.items[b], inputs, outputs, workspace);
     const fus_memory memory = {buffers, (char *)workspace + plan.private_at, plan.private_bytes};
 
-    femode_t callers_mode;
-    fegetmode(&callers_mode);
-    fesetmode(FE_DFL_MODE);
+    const femode_t callers_mode = fus_enter_default_rounding();
     const fus_launch *launches = plan.launches.items;
     for (uint32_t k = 0; k < plan.launches.count; k += 1 + launches[k].tiling.kernel->followers)
         fus_run_launch(&launches[k], &memory);
