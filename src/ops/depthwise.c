@@ -3,14 +3,16 @@
 #include "ops/composite.h"
 
 /* Taken tap by tap, the sum is elementwise work, and stays in a register. `windows` is
- * [N, C, sizes..., stops...]. */
-static fus_ref add_taps(fus_graph *graph, fus_ref windows, fus_ref filter)
+ * [N, C, sizes..., stops...]. Lanes of channels need each tap's weights side by side. */
+static fus_ref add_taps(fus_graph *graph, fus_ref windows, fus_ref filter,
+                        bool has_lanes_of_channels)
 {
     const fus_shape all = fus_shape_of(graph, windows), sizes = fus_shape_of(graph, filter);
     const fus_axes size_axes = fus_axis_range(2, sizes.rank);
     const int64_t taps = fus_volume(&sizes, size_axes);
     filter = fus_swap_axes(graph, fus_join_axes(graph, filter, 1, sizes.rank), 0, 1);
-    filter = fus_settle(graph, fus_widen(graph, filter));
+    filter =
+        (has_lanes_of_channels ? fus_stored_copy : fus_settle)(graph, fus_widen(graph, filter));
     fus_ref sum = FUS_NO_REF;
     for (int64_t tap = 0; tap < taps; tap++) {
         fus_ref x = windows, weight = fus_slice(graph, filter, 0, tap, 1, 1);
@@ -39,7 +41,9 @@ fus_ref fus_convolve_depthwise(fus_graph *graph, const fus_convolution *convolut
     if (fus_failed(graph))
         return FUS_NO_REF;
     if (taps <= (copies ? MOST_TAPS_OF_A_COPY : MOST_TAPS))
-        return add_taps(graph, windows, filter);
+        return add_taps(graph, windows, filter,
+                        fus_at(graph, image)->turned == fus_bit(1) &&
+                            fus_may_copy_image(graph, convolution));
     int end_of_sizes = fus_rank_of(graph, filter) + 1;
     windows = fus_split_axis(graph, fus_widen(graph, windows), 1, groups);
     filter = fus_split_axis(graph, fus_squeeze(graph, filter, fus_bit(1)), 0, groups);
