@@ -210,14 +210,16 @@ def test_a_graph_on_cuda_tensors_becomes_a_model_for_cuda():
     with FakeTensorMode():
         examples = [torch.empty(4, 64, device="cuda"), torch.empty(64, device="cuda")]
         module = make_fx(lambda x, bias: (x + bias).relu())(*examples)
-    [(step, _)] = CompiledGraph(module, {}, [1])._specialize((1,), examples).steps
+    [(step, _)] = CompiledGraph(module, {}, [1])._schedule_for(examples).steps
     inputs = {
         port.name: np.zeros(x.shape, "f")
         for port, x in zip(step.model.inputs, examples, strict=True)
     }
     assert "1 kernel for cuda" in step.model.explain(inputs)
+    values = dict.fromkeys(step.inputs, torch.zeros(64))
     step._run = Mock(side_effect=fusile.Error("in an earlier run"))
     with pytest.raises(fusile.Error, match="in an earlier run"):
-        step({})  # Eager is not asked, or it would miss its operands.
+        step(values)
+    assert len(values) == len(examples)  # Eager was not asked.
     with pytest.raises(fusile.Error, match="the tensors are on cuda:0, but the target is 'cpu'"):
         CompiledGraph(module, {"target": "cpu"}, [])

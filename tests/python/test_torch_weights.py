@@ -118,3 +118,11 @@ def test_a_tensor_may_be_misaligned(options, input_count):
     with expect_fallbacks(0), models_run() as runs:
         assert compiled(lambda x: x * scale, options=options)(x.fill_(3)).tolist() == [6, 6, 6]
     assert [len(model.inputs) for model in runs] == [input_count]
+
+
+def test_a_row_has_the_same_bits_in_any_batch_and_whether_or_not_frozen():
+    layer, x = nn.Linear(400, 83), torch.randn(40, 400)
+    whole = compiled(lambda x: layer(x), options=FREEZE)(x)
+    program = compiled(lambda x: layer(x), dynamic=True)
+    for rows in (1, 3, 7, 40):
+        assert program(x[:rows].clone()).equal(whole[:rows])
