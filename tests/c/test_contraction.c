@@ -164,16 +164,18 @@ static void bits_do_not_depend_on_tiling_or_packing(void **state)
         ((float *)p.operands[A].data)[i] /= 7;
     multiply(&p, true);
     memcpy(whole, p.operands[C].data, sizeof whole);
-    p.operands[B] = pack(&p, p.operands[B]);
+    const fus_operand forms[] = {p.operands[B], pack(&p, p.operands[B])};
     int panel = p.routines->panel, run = p.routines->run;
     const int tiles[][3] = {{ROWS, COLUMNS, DEPTH},
                             {1, COLUMNS, 3 * run},
                             {2, COLUMNS, DEPTH},
                             {5, panel, run},
                             {7, 3 * panel, 2 * run}};
-    for (int t = 0; t < FUS_COUNT(tiles); t++) {
+    for (int i = 0; i < FUS_COUNT(forms) * FUS_COUNT(tiles); i++) {
+        const int *tile = tiles[i / FUS_COUNT(forms)];
+        p.operands[B] = forms[i % FUS_COUNT(forms)];
         scramble(p.operands[C].data, sizeof whole);
-        multiply_in_tiles(p, tiles[t][0], tiles[t][1], tiles[t][2]);
+        multiply_in_tiles(p, tile[0], tile[1], tile[2]);
         assert_memory_equal(p.operands[C].data, whole, sizeof whole);
     }
 }

@@ -17,6 +17,8 @@ void FUS_PER_ISA(fus_multiply_by_blocks)(const fus_block_set *blocks, const fus_
 /* Takes the first columns of a tile whose B is a transposed f32 matrix, if it can. Returns how
  * many. */
 fus_index FUS_PER_ISA(fus_multiply_few_rows)(const fus_tile *tile);
+/* Takes a tile of one row whose B is a row-major f32 matrix, if that pays. */
+bool FUS_PER_ISA(fus_multiply_lone_row)(const fus_tile *tile);
 void FUS_PER_ISA(fus_pack_words)(const fus_tile *tile);
 
 /* clang-format off */
