@@ -117,6 +117,14 @@ static bool is_walked_in_strips(const pricer *p)
            fmin(p->work->points / p->work->rows, p->work->rows / p->work->calls) < 2 * SQUARE_LINES;
 }
 
+/* Nor does it follow the few short rows that a register block broadcasts. That tells for an input,
+ * such as a weight, which no earlier kernel has brought near. */
+static bool is_broadcast_input(const pricer *p, const fus_slot *slot)
+{
+    return p->step->kind == FUS_STEP_MULTIPLY && slot == p->step->slots.items &&
+           p->tiling->fusion->buffers.items[slot->access.buffer].storage == FUS_IN_INPUT;
+}
+
 /* The processor's prefetcher takes a while to get up to speed. */
 static double early_bytes(const pricer *p, double run_bytes)
 {
@@ -132,7 +140,7 @@ static double early_share(const pricer *p, const fus_slot *slot)
         return 0;
     fus_runs tile = fus_runs_in(tiling, &slot->access.at, slot->dtype, 0);
     double size = (double)fus_dtype_size(slot->dtype);
-    if (is_walked_in_strips(p) && tile.count == 1)
+    if ((is_walked_in_strips(p) && tile.count == 1) || is_broadcast_input(p, slot))
         return 1;
     if (slot->access.limit > 0) {
         bool is_by_lane = p->step->kind == FUS_STEP_SCATTER || fus_gathers_lanes(p->step, slot);
