@@ -117,7 +117,7 @@ def test_dynamic_shapes_share_one_graph_and_one_model(models_built):
         rows = x.shape[0]
         return layer(x).reshape(rows * 2, 4)[1:].var(0) + torch.arange(rows).sum() / rows
 
-    dynamic = compiled(program, dynamic=True)
+    dynamic = compiled(program, dynamic=True, options={"freeze": True})
     with expect_fallbacks(0), torch._dynamo.config.patch(error_on_recompile=True):
         for rows in (5, 7, 2, 4, 13, 5):
             x = torch.randn(rows, 8)

@@ -86,6 +86,15 @@ def test_a_weight_that_the_graph_updates_is_read_anew(options):
         torch.testing.assert_close(program(ours, x), step(eagers, x))
 
 
+def test_a_cache_at_a_static_address_is_not_frozen():
+    layer, cache, x = nn.Linear(5, 3), torch.randn(3, 4), torch.randn(2, 5)
+    torch._dynamo.mark_static_address(cache)
+    program = compiled(lambda x: layer(x) @ cache, options=FREEZE)
+    for _ in range(2):
+        torch.testing.assert_close(program(x), layer(x) @ cache)
+        cache.neg_()
+
+
 def test_frozen_modules_that_share_a_graph_each_pack_their_own_weights_once():
     layers, x = [nn.Linear(5, 3) for _ in range(3)], torch.randn(2, 5)
     program = compiled(lambda layer, x: layer(x), options=FREEZE)

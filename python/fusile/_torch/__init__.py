@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.source import is_from_unspecialized_param_buffer_source
 from torch._functorch._aot_autograd.schemas import OutputType
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
@@ -52,10 +53,23 @@ def _has_subclass(nodes: Iterable[fx.Node]) -> bool:
     return any(is_traceable_wrapper_subclass(x.meta.get("example_value")) for x in nodes)
 
 
-def _frozen_inputs(module: GraphModule, graph: GraphModule, metadata: Any) -> list[int]:
-    """The positions of the parameters and buffers that the graph itself does not update."""
-    static = metadata.static_input_indices if _keeps_arguments(module, graph) else ()
-    return [i for i in static if not metadata.input_info[i].mutates_data]
+def _frozen_inputs(
+    module: GraphModule, graph: GraphModule, inputs: Sequence[Any], metadata: Any
+) -> list[int]:
+    """The positions of the parameters and buffers that the graph itself does not update. Other
+    tensors whose address is static, such as a cache of keys, are no part of the promise."""
+    if not _keeps_arguments(module, graph):
+        return []
+    return [
+        i
+        for i, node in enumerate(module.graph.find_nodes(op="placeholder"))
+        if (isinstance(inputs[i], torch.nn.Parameter) or _is_buffer(node))
+        and not metadata.input_info[i].mutates_data
+    ]
+
+
+def _is_buffer(placeholder: fx.Node) -> bool:
+    return bool(is_from_unspecialized_param_buffer_source(placeholder._dynamo_source))
 
 
 def _needs_no_wrapper(
@@ -92,7 +106,7 @@ def compile_module(
     def compile_inference(graph: GraphModule, _: Sequence[Any]) -> CompiledGraph:
         nonlocal bare
         metadata = TracingContext.get().fw_metadata
-        frozen = _frozen_inputs(module, graph, metadata) if given.get("freeze") else ()
+        frozen = _frozen_inputs(module, graph, inputs, metadata) if given.get("freeze") else ()
         compiled = CompiledGraph(graph, settings, frozen)
         if is_plain_mode and _needs_no_wrapper(module, graph, inputs, metadata):
             bare = compiled
