@@ -124,6 +124,21 @@ static fus_ref convolve_words(fus_graph *graph, const fus_convolution *convoluti
     return fus_sub(graph, sums, fus_swap_axes(graph, excess, 0, 1));
 }
 
+/* Whether the filter is worth storing with its channels last: a constant once, and an input on
+ * each run, which pays if each weight meets many pixels. Only those of one image count, because
+ * the order of the sums follows from this. */
+static bool may_turn_filter(const fus_graph *graph, const fus_convolution *convolution)
+{
+    enum { MANY_PIXELS = 400 };
+    const fus_window *window = &convolution->window;
+    double pixels = 1;
+    for (int a = 0; a < window->rank; a++)
+        pixels *=
+            (double)fus_stops(&window->axes[a], fus_extent_of(graph, convolution->image, 2 + a));
+    return fus_at(graph, convolution->filter)->is_constant ||
+           (pixels >= MANY_PIXELS && fus_may_copy_image(graph, convolution));
+}
+
 /* Whether the result has channels last in memory, which is what the next layer reads best. */
 static bool makes_pixels(const fus_graph *graph, const fus_convolution *convolution)
 {
@@ -132,7 +147,17 @@ static bool makes_pixels(const fus_graph *graph, const fus_convolution *convolut
         return convolution->has_channels_last; /* Such a target reads back the plainest form. */
     const fus_node *filter = fus_at(graph, convolution->filter);
     return fus_has_matrix_unit(graph) || fus_at(graph, convolution->image)->turned == fus_bit(1) ||
-           (filter->is_constant && filter->shape.dims[0] >= ENOUGH_COLUMNS * convolution->groups);
+           (may_turn_filter(graph, convolution) &&
+            filter->shape.dims[0] >= ENOUGH_COLUMNS * convolution->groups);
+}
+
+/* Whether the filter is an input with several taps, which lie where channels would have to. */
+static bool has_crosswise_filter(const fus_graph *graph, const fus_convolution *convolution)
+{
+    const fus_node *filter = fus_at(graph, convolution->filter);
+    return !filter->is_constant && !filter->turned && !convolution->has_channels_last &&
+           fus_volume(&filter->shape, fus_axis_range(2, filter->shape.rank)) > 1 &&
+           fus_may_copy_image(graph, convolution);
 }
 
 static fus_ref plane_windows(fus_graph *graph, const fus_convolution *convolution, fus_ref image,
@@ -158,7 +183,14 @@ static fus_ref convolve_directly(fus_graph *graph, const fus_convolution *convol
     fus_ref sums = convolution->is_one_kernel ? FUS_NO_REF : convolve_words(graph, convolution);
     if (sums.index || fus_failed(graph))
         return sums;
-    const bool has_pixels = makes_pixels(graph, convolution);
+    bool has_pixels = makes_pixels(graph, convolution);
+    if (has_pixels && has_crosswise_filter(graph, convolution)) { /* One of the two is turned. */
+        has_pixels = may_turn_filter(graph, convolution);
+        if (has_pixels)
+            filter = fus_store_channels_last(graph, filter);
+        else
+            image = fus_stored_copy(graph, image);
+    }
     fus_ref fill = fus_fill_of(graph, convolution);
     fus_ref windows = (has_pixels ? pixel_windows : plane_windows)(graph, convolution, image, fill);
     if (fus_failed(graph))

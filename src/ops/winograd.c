@@ -387,17 +387,25 @@ static double winograd_cost(const geometry *g)
            TO_TRANSFORM_AN_ELEMENT * squares * elements + TO_START_FOUR_KERNELS;
 }
 
+/* A filter that is an input is transformed on each run. */
+static double filter_cost(const geometry *g)
+{
+    enum { TO_TRANSFORM_A_WEIGHT = 50 };
+    return TO_TRANSFORM_A_WEIGHT * (double)(g->points * g->points) * (double)g->channels *
+           (double)g->filters;
+}
+
 int fus_winograd_side(const fus_graph *graph, const fus_convolution *convolution)
 {
     const fus_dtype dtype = fus_type_of(graph, convolution->image);
     /* Other instructions multiply bytes too much faster than they do pairs. */
     const fus_op bytes = graph->multiplier.bytes;
     const bool has_fair_pairs = bytes == FUS_OP_PAIR || bytes == FUS_OP_DOT_U8_I7;
+    const bool is_constant = fus_at(graph, convolution->filter)->is_constant;
     bool applies = convolution->window.rank == 2 && convolution->groups == 1 &&
                    !convolution->fill.index &&
                    fus_elements(&fus_at(graph, convolution->image)->shape) > 0 &&
-                   (dtype == FUS_F32 || (dtype == FUS_I32 && has_fair_pairs)) &&
-                   fus_at(graph, convolution->filter)->is_constant;
+                   (dtype == FUS_F32 || (dtype == FUS_I32 && has_fair_pairs && is_constant));
     for (int a = 0; applies && a < 2; a++) {
         const fus_slide *slide = &convolution->window.axes[a];
         applies = slide->size == TAPS && slide->stride == 1 && slide->dilation == 1 &&
@@ -410,8 +418,9 @@ int fus_winograd_side(const fus_graph *graph, const fus_convolution *convolution
     int best = 0;
     for (int side = 2; side + TAPS - 1 <= MOST_POINTS; side *= 2) {
         const geometry g = measure(graph, convolution, side);
-        if (winograd_cost(&g) < least && (!g.is_whole || stays_exact(graph, convolution, side))) {
-            least = winograd_cost(&g);
+        const double cost = winograd_cost(&g) + (is_constant ? 0 : filter_cost(&g));
+        if (cost < least && (!g.is_whole || stays_exact(graph, convolution, side))) {
+            least = cost;
             best = side;
         }
     }

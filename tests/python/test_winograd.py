@@ -127,3 +127,24 @@ def test_strict_convolves_directly():
     model = fusile.load(convolution(x, filter, pads), strict=True)
     assert "Winograd" not in model.explain({"x": x})
     np.testing.assert_array_equal(model.run({"x": x})["y"], in_float64(x, filter, pads))
+
+
+@pytest.mark.parametrize(
+    ("size", "stride", "is_rewritten"), [(28, 1, True), (44, 2, False), (5, 1, False)]
+)
+def test_a_filter_may_be_an_input(size, stride, is_rewritten):
+    """The first layer leaves channels last. The second turns its filter, or a small image back."""
+    feed = {"x": noise(2, 3, size, size), "w": noise(64, 64, 3, 3)}
+    feed["x"][1, 0, 2, 2] = np.nan
+    nodes = [
+        node("Conv", ["x", "first"], ["h"]),
+        node("Conv", ["h", "w"], ["y"], pads=[1] * 4, strides=[stride] * 2),
+    ]
+    first = noise(64, 3, 1, 1)
+    model = fusile.load(model_of(nodes, feed, {"first": first}).SerializeToString())
+    assert ("Winograd convolution" in model.explain(feed)) == is_rewritten
+    for _ in range(2):
+        exact = in_float64(in_float64(feed["x"], first, [0] * 4), feed["w"], [1] * 4)
+        found = model.run(feed)["y"]
+        np.testing.assert_allclose(found, exact[..., ::stride, ::stride], atol=2e-3)
+        feed["w"] *= -0.5
