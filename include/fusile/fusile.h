@@ -68,7 +68,9 @@ FUS_API size_t fus_dtype_size(fus_dtype dtype);
 #define FUS_UNKNOWN (-1) /* A rank or dimension that the model leaves open. */
 
 typedef struct {
-    void *data; /* The first element, aligned to the dtype. May be NULL if the tensor is empty. */
+    /* The first element, aligned to the dtype unless it is a float of a model's input. May be NULL
+     * if the tensor is empty. */
+    void *data;
     fus_dtype dtype;
     int rank;
     int64_t shape[FUS_MAX_RANK];

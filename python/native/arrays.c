@@ -105,7 +105,7 @@ static bool read_dlpack(const DLTensor *source, fus_tensor *tensor)
     tensor->data = source->data ? (char *)source->data + source->byte_offset : NULL;
     tensor->dtype = dlpack_dtype(source->dtype);
     tensor->rank = source->ndim;
-    if (tensor->dtype == FUS_NO_DTYPE || tensor->rank > FUS_MAX_RANK || !is_aligned(tensor))
+    if (tensor->dtype == FUS_NO_DTYPE || tensor->rank > FUS_MAX_RANK)
         return false;
     for (int i = 0; i < tensor->rank; i++)
         tensor->shape[i] = source->shape[i];
@@ -179,7 +179,8 @@ static bool borrow_plain(PyObject *array, PyObject *name, fus_tensor *tensor, ar
         const DLTensor *source = loan->capsule ? open_capsule(name, loan) : NULL;
         if (!source || !is_within_reach(source, name, loan))
             return false;
-        if (read_dlpack(source, tensor))
+        /* A bare capsule cannot be copied, so the library judges its address. */
+        if (read_dlpack(source, tensor) && (loan->capsule == array || is_aligned(tensor)))
             return true;
     }
     end_loan(loan);

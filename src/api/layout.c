@@ -1,6 +1,7 @@
 #include "api/layout.h"
 
 #include "base/integer.h"
+#include "ir/dtype.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -82,6 +83,11 @@ bool fus_has_layout(const fus_tensor *tensor, const fus_layout *layout)
 bool fus_is_address_for(const void *data, const fus_layout *layout)
 {
     return layout->high == 0 || (data && ((uintptr_t)data & (layout->element_bytes - 1)) == 0);
+}
+
+bool fus_is_input_address_for(const void *data, const fus_layout *layout)
+{
+    return fus_is_address_for(data, layout) || (data && fus_is(layout->dtype, FUS_FLOAT));
 }
 
 static fus_hash hash_from_axis(fus_hash hash, const char *data, const fus_layout *layout, int axis)

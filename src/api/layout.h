@@ -28,5 +28,8 @@ fus_layout fus_layout_of(const fus_tensor *tensor);
 bool fus_has_layout(const fus_tensor *tensor, const fus_layout *layout);
 /* Whether elements can lie at this address: it is aligned and not NULL, or there are none. */
 bool fus_is_address_for(const void *data, const fus_layout *layout);
+/* The same for an input, whose floats need no alignment: in a mapped checkpoint they may have none.
+ */
+bool fus_is_input_address_for(const void *data, const fus_layout *layout);
 /* Extends a hash by the elements, reading nothing between them. */
 fus_hash fus_hash_elements(fus_hash prefix, const void *data, const fus_layout *layout);

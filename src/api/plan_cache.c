@@ -30,7 +30,7 @@ bool fus_plan_serves(const fus_cached_plan *cached, const fus_plan_key *key)
         return false;
     for (size_t i = 0; i < cached->input_count; i++)
         if (!fus_has_layout(&inputs[i], &cached->inputs[i]) ||
-            !fus_is_address_for(inputs[i].data, &cached->inputs[i]))
+            !fus_is_input_address_for(inputs[i].data, &cached->inputs[i]))
             return false;
     return can_read_pinned_values(cached->plan, inputs) &&
            fus_hash_equal(hash_pinned_values(cached, inputs), cached->pinned_values);

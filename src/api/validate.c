@@ -126,7 +126,9 @@ static fus_status check_input(input_check *check, const fus_port *port, const fu
     FUS_TRY(check_declared_shape(check, port, &shape, error));
     FUS_TRY(fus_check_strides(tensor, &shape, error));
     fus_layout layout = fus_layout_of(tensor);
-    return check_address(tensor->data, &layout, error);
+    return fus_is_input_address_for(tensor->data, &layout)
+               ? FUS_OK
+               : check_address(tensor->data, &layout, error);
 }
 
 static fus_status check_inputs(void *job, fus_error *error)

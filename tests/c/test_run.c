@@ -110,7 +110,6 @@ static void a_bad_input_is_named_with_what_was_found_and_expected(void **state)
         {matrix(ramp, INT64_MAX), "at most 72057594037927936 elements"},
         {{ramp, FUS_F32, 2, {2, 3}, far}, "found stride -9223372036854775808 on axis 0"},
         {matrix(NULL, 2), "input 'b': found NULL data; expected 6 elements"},
-        {matrix((char *)ramp + 2, 2), "expected it aligned to 4 bytes"},
     };
     make_arithmetic(NULL);
     for (int i = 0; i < FUS_COUNT(cases); i++) {

@@ -120,13 +120,21 @@ def test_the_weights_of_a_deleted_module_are_freed(options, is_model_kept):
     assert (storage() is not None, model() is not None) == (False, is_model_kept)
 
 
-@pytest.mark.parametrize(("options", "input_count"), [(None, 2), (FREEZE, 1)])
-def test_a_tensor_may_be_misaligned(options, input_count):
-    x, scale = (torch.frombuffer(bytearray(13), dtype=torch.float32, offset=1) for _ in range(2))
-    scale = nn.Parameter(scale.fill_(2))
-    with expect_fallbacks(0), models_run() as runs:
-        assert compiled(lambda x: x * scale, options=options)(x.fill_(3)).tolist() == [6, 6, 6]
-    assert [len(model.inputs) for model in runs] == [input_count]
+def misaligned(x):
+    memory = torch.frombuffer(bytearray(x.nbytes + 1), dtype=x.dtype, offset=1)
+    return memory.view(x.shape).copy_(x)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64])
+def test_alignment_changes_no_bit(dtype):
+    def program(x, weight, rows):
+        picked = weight.gather(0, rows)[:, ::3] * x[0, 0]
+        return x @ weight.t(), x[:1] @ weight.t(), x[:, :20] @ weight, weight.sum(1), picked
+
+    inputs = torch.randn(9, 72).to(dtype), torch.randn(20, 72).to(dtype), torch.randint(20, (2, 72))
+    run = compiled(program)
+    with expect_fallbacks(0):
+        torch.testing.assert_close(run(*map(misaligned, inputs)), run(*inputs), rtol=0, atol=0)
 
 
 def test_a_row_has_the_same_bits_in_any_batch_and_whether_or_not_frozen():

@@ -45,8 +45,7 @@ class CompiledGraph:
             node: attrgetter(node.target)(module) for node in self._graph.find_nodes(op="get_attr")
         }
         self._symbols = find_symbols(self._placeholders)
-        self._frozen = frozen if device.type == "cpu" else ()
-        self._held: list[int] | None = None
+        self._held = worth_holding(self._graph, frozen) if device.type == "cpu" else []
         self._translation: Translation | None = None
         self._instances: dict[Identity, _Instance] = {}
         self._lock = Lock()
@@ -61,8 +60,6 @@ class CompiledGraph:
         return [values[x] if type(x) is Node else x for x in self._results]
 
     def _schedule_for(self, arguments: list[Any]) -> Schedule:
-        if self._held is None:
-            self._held = worth_holding(self._graph, self._frozen, arguments)
         constants = {self._placeholders[i]: arguments[i] for i in self._held}
         identity = identity_of(constants.values())
         if identity not in self._instances:

@@ -70,8 +70,3 @@ def storage_owner(node: Node) -> Node:
 def is_in_memory(tensor: torch.Tensor) -> bool:
     """Whether its memory holds its value."""
     return not _dispatch_keys(tensor).raw_repr() & _INDIRECT
-
-
-def is_aligned(tensor: torch.Tensor) -> bool:
-    """One that is mapped from a checkpoint may not be."""
-    return bool(tensor.data_ptr() % tensor.itemsize == 0)

@@ -17,7 +17,7 @@ from fusile import _stats
 from fusile._errors import Error, UnsupportedError
 from fusile._model import Model
 from fusile._torch.devices import allocate, enqueue
-from fusile._torch.layout import Layout, is_aligned, is_in_memory, is_view, span
+from fusile._torch.layout import Layout, is_in_memory, is_view, span
 from fusile._torch.value import Shape
 
 Values = dict[Node, Any]
@@ -116,7 +116,9 @@ class ModelStep:
 
 
 def _export(tensor: torch.Tensor) -> Any:
-    return _to_dlpack(tensor if is_aligned(tensor) else tensor.clone())
+    """One that is mapped from a checkpoint may be misaligned, which only floats can afford."""
+    needs_copy = tensor.data_ptr() % tensor.itemsize and not tensor.is_floating_point()
+    return _to_dlpack(tensor.clone() if needs_copy else tensor)
 
 
 def _dense_form(layout: Layout) -> tuple[Shape, Shape, torch.dtype, Shape | None]:

@@ -6,13 +6,11 @@ view or another process's mapping leaves no trace at all.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 from weakref import ref
 
 import torch
 from torch.fx import Graph, Node
 
-from fusile._torch.layout import is_aligned
 from fusile._torch.rules import aten
 from fusile._torch.sizes import find_symbols
 
@@ -53,12 +51,12 @@ def _weights_of_layers(graph: Graph, parameters: Iterable[Node]) -> set[Node]:
     return weights
 
 
-def worth_holding(graph: Graph, frozen: Sequence[int], arguments: Sequence[Any]) -> list[int]:
-    """The positions of layers' weights, and of misaligned tensors, which need a copy anyway."""
+def worth_holding(graph: Graph, frozen: Sequence[int]) -> list[int]:
+    """Those of the positions at which the graph takes a layer's weight."""
     placeholders = graph.find_nodes(op="placeholder")
     plain = [i for i in frozen if _is_plain(placeholders[i])]
     of_layers = _weights_of_layers(graph, (placeholders[i] for i in plain))
-    return [i for i in plain if placeholders[i] in of_layers or not is_aligned(arguments[i])]
+    return [i for i in plain if placeholders[i] in of_layers]
 
 
 def identity_of(tensors: Iterable[torch.Tensor]) -> Identity:

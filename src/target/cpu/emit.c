@@ -78,7 +78,7 @@ static void emit_read(const emitter *e, const fus_statement *read, int copy)
                   lane_count(e));
         break;
     default:
-        fus_write(w, index ? "fus_splat_%s(*(%s))" : "fus_splat_%s(*%s)", tag, from);
+        fus_write(w, "fus_broadcast_%s(%s)", tag, from);
     }
 }
 

@@ -3,10 +3,10 @@
  *   fus_load_T(p, n)                   fus_store_T(p, v, n)
  *   fus_load_strided_T(p, stride, n)   fus_store_strided_T(p, stride, v, n)
  *   fus_gather_T(p, offsets, n)        fus_stream_T(p, v), with p aligned to the bytes stored
- *   fus_splat_T(value)
+ *   fus_splat_T(value)                 fus_broadcast_T(p)
  *
  * n counts lanes, from 1 to FUS_LANES. The others load as zero and their memory is not touched.
- * A strided load may read what lies between its elements.
+ * What is loaded may lie at any address. A strided load may read what lies between its elements.
  */
 #ifndef FUS_KERNELS_MEMORY_H
 #define FUS_KERNELS_MEMORY_H
@@ -144,7 +144,7 @@ FUS_INLINE void fus_take_alternate(void *to, const void *low, const void *high)
         }                                                                                    \
         fus_##T elements[FUS_LANES] = {0};                                                   \
         for (int lane = 0; lane < n; lane++)                                                 \
-            elements[lane] = p[lane * stride];                                               \
+            __builtin_memcpy(&elements[lane], p + lane * stride, sizeof *p);                 \
         return fus_load_##T(elements, FUS_LANES);                                            \
     }                                                                                        \
     FUS_INLINE fus_##T##v fus_gather_##T(const fus_##T *p, fus_i64v offsets, int n)          \
@@ -153,7 +153,7 @@ FUS_INLINE void fus_take_alternate(void *to, const void *low, const void *high)
         fus_i64 at[FUS_LANES];                                                               \
         fus_store_i64(at, offsets, FUS_LANES);                                               \
         for (int lane = 0; lane < n; lane++)                                                 \
-            elements[lane] = p[at[lane]];                                                    \
+            __builtin_memcpy(&elements[lane], p + at[lane], sizeof *p);                      \
         return fus_load_##T(elements, FUS_LANES);                                            \
     }                                                                                        \
     FUS_INLINE void fus_store_strided_##T(fus_##T *p, fus_index stride, fus_##T##v v, int n) \
@@ -182,6 +182,12 @@ FUS_SCATTERED(f64)
     FUS_INLINE fus_##T##v fus_splat_##T(fus_##T value)       \
     {                                                        \
         return splat;                                        \
+    }                                                        \
+    FUS_INLINE fus_##T##v fus_broadcast_##T(const void *p)   \
+    {                                                        \
+        fus_##T value;                                       \
+        __builtin_memcpy(&value, p, sizeof value);           \
+        return fus_splat_##T(value);                         \
     }                                                        \
     FUS_INLINE void fus_stream_##T(fus_##T *p, fus_##T##v v) \
     {                                                        \

@@ -75,7 +75,8 @@ FUS_TEMPLATE void fus_add_term(fus_terms kind, fus_block_sums sums, fus_block_cu
     for (int i = 0; i < rows; i++) {
         if (at->is_dense)
             FUS_OPAQUE(at->a_row);
-        fus_f32v left = fus_splat_f32((i < 3 ? at->a_upper : at->a_lower)[i % 3 * at->a_row + k]);
+        fus_f32v left =
+            fus_broadcast_f32((i < 3 ? at->a_upper : at->a_lower) + (i % 3 * at->a_row + k));
         FUS_UNROLLED
         for (int j = 0; j < vectors; j++)
             sums[i][j] = fus_add_product(kind, sums[i][j], left, right[j]);

@@ -17,7 +17,7 @@ FUS_TEMPLATE void add_run(const fus_tile *tile, fus_index m, fus_index n, fus_in
         FUS_UNROLLED
         for (int i = 0; i < rows; i++) {
             const double *left = fus_element(&a, m + i, k, sizeof(double));
-            sums[i] = fus_multiply_add_f64(fus_splat_f64(*left), right, sums[i]);
+            sums[i] = fus_multiply_add_f64(fus_broadcast_f64(left), right, sums[i]);
         }
     }
     FUS_UNROLLED

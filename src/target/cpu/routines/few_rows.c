@@ -30,10 +30,10 @@ FUS_TEMPLATE fus_f32v left_factor(const float *a, fus_index apart, int j)
 {
 #if FUS_LANES == 16
     (void)j;
-    return FUS_SHUFFLE(fus_splat_f32(a[0]), fus_splat_f32(a[apart]), 0, 1, 2, 3, 4, 5, 6, 7, 24, 25,
-                       26, 27, 28, 29, 30, 31);
+    return FUS_SHUFFLE(fus_broadcast_f32(a), fus_broadcast_f32(a + apart), 0, 1, 2, 3, 4, 5, 6, 7,
+                       24, 25, 26, 27, 28, 29, 30, 31);
 #else
-    return fus_splat_f32(a[j * FUS_LANES / STRIP * apart]);
+    return fus_broadcast_f32(a + j * FUS_LANES / STRIP * apart);
 #endif
 }
 

@@ -14,9 +14,7 @@ FUS_TEMPLATE void add_terms(float *sums, const fus_tile *tile, fus_index k, fus_
     const float *rows[STREAMS];
     FUS_UNROLLED
     for (int t = 0; t < terms; t++) {
-        float element;
-        memcpy(&element, fus_element(a, 0, k + t, sizeof element), sizeof element);
-        left[t] = fus_splat_f32(element);
+        left[t] = fus_broadcast_f32(fus_element(a, 0, k + t, sizeof(float)));
         rows[t] = fus_element(b, k + t, n, sizeof(float));
     }
     for (fus_index j = 0; j < columns; j += FUS_LANES) {
