@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,20 +47,22 @@ class Model(_native.Model):
 
     def __init__(self, _source: object, _form: object, settings: dict[bytes, bytes], /) -> None:
         self._settings = settings
+        self._inputs = tuple(_port(*fields) for fields in self._input_ports())
+        self._outputs = tuple(_port(*fields) for fields in self._output_ports())
 
     def __reduce__(self) -> tuple[object, ...]:
         """The model as it is in memory. Options that were not set are decided where it arrives."""
         return type(self), (self._snapshot(), "snapshot", self._settings), self.__dict__
 
-    @cached_property
+    @property
     def inputs(self) -> tuple[Port, ...]:
         """The inputs, in the model's order."""
-        return tuple(_port(*fields) for fields in self._input_ports())
+        return self._inputs
 
-    @cached_property
+    @property
     def outputs(self) -> tuple[Port, ...]:
         """The outputs, in the model's order."""
-        return tuple(_port(*fields) for fields in self._output_ports())
+        return self._outputs
 
     def enqueue(
         self, inputs: Mapping[str, object], outputs: Mapping[str, object], stream: int = 0

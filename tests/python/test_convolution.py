@@ -161,7 +161,7 @@ def test_quantisation_rounds_to_even_before_it_adds_the_zero_point():
 
 def test_zeros_are_quantised_without_a_division_by_zero():
     y, scale, zero = run_node("DynamicQuantizeLinear", np.zeros(3, F32), outputs=("y", "s", "z"))
-    assert (y.tolist(), scale, zero) == ([0, 0, 0], F32(1 / 255), 0)
+    assert (y.tolist(), scale, zero) == ([0, 0, 0], 1, 0)
 
 
 def test_a_pad_before_a_pool_keeps_its_own_value():

@@ -76,6 +76,16 @@ def test_a_pixel_stays_in_its_windows(shape, filters, pads, value):
     assert_each_output_has_only_its_window(x, noise(filters, shape[1], 3, 3), pads)
 
 
+def test_a_filter_that_is_an_input_leaks_nothing_either():
+    inputs = {"x": noise(1, 64, 56, 56), "w": noise(64, 64, 3, 3)}
+    inputs["x"][0, 3, 20, 21] = np.nan
+    model = model_of([node("Conv", ["x", "w"], ["y"], pads=[1] * 4)], inputs)
+    model = fusile.load(model.SerializeToString())
+    assert "Winograd" in model.explain(inputs)
+    exact = in_float64(*inputs.values(), [1] * 4)
+    np.testing.assert_allclose(model.run(inputs)["y"], exact, atol=1e-3)
+
+
 @each_geometry
 def test_a_blank_window_gives_zero(shape, filters, pads):
     x = noise(*shape) * (np.random.default_rng(1).random(shape[2:]) < 0.1)
