@@ -22,7 +22,7 @@ if(NOT SKBUILD)
   # Makes the build directory importable: PYTHONPATH=build/python.
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/fusile)
   file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} fusile/*.py)
-  list(APPEND modules fusile/_jit fusile/_torch)
+  list(APPEND modules fusile/_graph fusile/_jit fusile/_torch)
   foreach(module IN LISTS modules)
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${module} ${CMAKE_CURRENT_BINARY_DIR}/${module}
          SYMBOLIC)

@@ -16,6 +16,8 @@ from fusile._model import Model
 Attribute = int | str | Sequence[int] | None
 """None stands for the default."""
 
+Attributes = tuple[tuple[str, str | float | tuple[int, ...]], ...]
+
 MOST_INPUTS = 32  # Of one node; see native/node.c.
 
 
@@ -25,23 +27,7 @@ class Node(NamedTuple):
     op: str
     inputs: tuple[tuple[str, int, Any], ...]
     outputs: tuple[str, ...]
-    attributes: tuple[tuple[str, str | float | tuple[int, ...]], ...]
-
-
-class Constant(NamedTuple):
-    """An array that can be part of a key."""
-
-    data: bytes
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-
-    @classmethod
-    def of(cls, values: object) -> "Constant":
-        array = np.asarray(values)
-        return cls(array.tobytes(), array.dtype, array.shape)
-
-    def array(self) -> NDArray[Any]:
-        return np.frombuffer(self.data, self.dtype).reshape(self.shape)
+    attributes: Attributes
 
 
 def integers(what: str, value: Any) -> tuple[int, ...]:
@@ -69,19 +55,11 @@ def describe(
     return Node(f"cann.{op}", tuple(inputs), outputs, tuple(given.items()))
 
 
-def model_of(nodes: Iterable[Node], outputs: Iterable[str], settings: dict[bytes, bytes]) -> Model:
-    """Of nodes whose constants are `Constant`s."""
-
-    def with_arrays(node: Node) -> Node:
-        inputs = ((name, dtype, fixed and fixed.array()) for name, dtype, fixed in node.inputs)
-        return node._replace(inputs=tuple(inputs))
-
-    return Model(tuple(map(with_arrays, nodes)), tuple(outputs), settings)
-
-
 @lru_cache(maxsize=256)
 def _model(node: Node) -> Model:
-    return model_of([node], node.outputs, {})
+    """So that the node can be a key, each constant comes as its shape, dtype and bytes."""
+    inputs = tuple((name, dtype, held and np.ndarray(*held)) for name, dtype, held in node.inputs)
+    return Model((node._replace(inputs=inputs),), node.outputs, {})
 
 
 def run(
@@ -91,7 +69,7 @@ def run(
     constants: Sequence[str] = (),
 ) -> tuple[NDArray[Any], ...]:
     """Runs the operator. A slot that holds None is empty; `constants` become part of the model."""
-    inputs: list[tuple[str, int, Constant | None]] = []
+    inputs: list[tuple[str, int, Any]] = []
     feed = {}
     for name, array in slots.items():
         if array is None:
@@ -102,7 +80,8 @@ def run(
         except Error as error:
             raise type(error)(f"{op}: {error}") from None
         if name in constants:
-            inputs.append((name, dtype, Constant.of(plain_value(name, array))))
+            held = np.asarray(plain_value(name, array))
+            inputs.append((name, dtype, (held.shape, held.dtype, held.tobytes())))
         else:
             inputs.append((name, dtype, None))
             feed[name] = array

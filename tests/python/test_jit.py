@@ -300,6 +300,17 @@ def test_a_result_shares_no_memory_with_an_argument():
     expect_same(x, f4(1, 2))
 
 
+def test_arrays_that_hold_one_value_share_no_memory():
+    def twins(x):
+        y, z = x + 1, np.zeros_like(x)
+        z[...] = y
+        return y, z, np.full_like(x, y), np.roll(y, 0), y.astype(y.dtype), y.flatten()
+
+    for y in fusile.jit(twins)(f4(1, 2)):
+        y += 5
+        expect_same(y, f4(7, 8))
+
+
 def test_strides_beyond_32_bits():
     view = np.zeros(2**31 + 8, "u1")[:: 2**30 + 1]
     view[:] = [1, 2, 3]

@@ -1,48 +1,27 @@
 """Reading and writing through an index."""
 
 import operator
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from fusile._jit.movement import concatenate, reshape_view, stack
+from fusile._graph.indexing import read_at
+from fusile._graph.value import DType, Shape, resized
+from fusile._jit.movement import reshape_view
 from fusile._jit.program import unsupported
+from fusile._jit.promotion import cast
 from fusile._jit.tracer import (
     Tracer,
     apply,
     as_array,
-    axis_of,
-    cast,
-    constant,
     copy,
     expanded,
-    int64s,
     reshaped,
-    resized,
     rule,
     traced,
+    with_axis,
 )
-
-
-def _range(positions: range) -> Tracer:
-    bounds = (constant(n, np.int64) for n in (positions.start, positions.stop, positions.step))
-    return apply("Range", *bounds, shape=[len(positions)])
-
-
-def _take_slice(x: Tracer, axis: int, positions: range) -> Tracer:
-    positions = positions or range(0)
-    stop = positions.stop if positions.stop >= 0 else -(2**63)  # -1 would mean the last.
-    bounds = (int64s(n) for n in (positions.start, stop, axis, positions.step))
-    return apply("Slice", x, *bounds, shape=resized(x.shape, axis, len(positions)))
-
-
-def _put_slice(x: Tracer, new: Tracer, axis: int, positions: range) -> Tracer:
-    if positions and positions.step == 1:
-        before = _take_slice(x, axis, range(positions.start))
-        after = _take_slice(x, axis, range(positions.stop, x.shape[axis]))
-        return concatenate([before, new, after], axis)
-    index = reshaped(_range(positions), resized((1,) * x.ndim, axis, len(positions)))
-    return apply("ScatterElements", x, expanded(index, new.shape), new, shape=x.shape, axis=axis)
 
 
 def _slice_view(x: Tracer, axis: int, item: slice) -> Tracer:
@@ -50,8 +29,8 @@ def _slice_view(x: Tracer, axis: int, item: slice) -> Tracer:
     if positions == range(x.shape[axis]):
         return x
     view = x.viewed(
-        lambda base: _take_slice(base, axis, positions),
-        lambda base, new: _put_slice(base, new, axis, positions),
+        lambda base: Tracer(base.symbolic.slice(axis, positions)),
+        lambda base, new: Tracer(base.symbolic.with_slice(axis, positions, new.symbolic)),
         operator.itemgetter((*[slice(None)] * axis, item)),
     )
     view.is_in_c_order = x.is_in_c_order and axis == 0 and positions.step == 1
@@ -101,19 +80,9 @@ def _gather(x: Tracer, items: list[Any]) -> Tracer:
     x = _basic_view(x, [slice(None) if p else item for item, p in zip(items, picks, strict=True)])
     named = [pick for item, pick in zip(items, picks, strict=True) if item is not ...]
     axes = [axis for axis, pick in enumerate(named) if pick]
-    indices = [cast(item, np.int64) for item, pick in zip(items, picks, strict=True) if pick]
-    if len(axes) == 1:
-        return take(x, indices[0], axes[0])
-
-    common = np.broadcast_shapes(*(index.shape for index in indices))
-    tuples = stack([expanded(index, common) for index in indices], -1)
-    x = x.transpose(axes + [axis for axis, pick in enumerate(named) if not pick])
-    found = apply("GatherND", x, tuples, shape=common + x.shape[len(axes) :])
-    are_neighbours = all(picks[picks.index(True) :][: len(axes)])
-    order = list(range(found.ndim))
-    if are_neighbours:
-        order[: len(common) + axes[0]] = np.roll(range(len(common) + axes[0]), -len(common))
-    return copy(found.transpose(order))
+    indices = [cast(item, np.int64).symbolic for item in compress(items, picks)]
+    are_apart = not all(picks[picks.index(True) :][: len(axes)])
+    return Tracer(read_at(x.symbolic, dict(zip(axes, indices, strict=True)), are_apart=are_apart))
 
 
 def _is_traced_integer(item: Any) -> bool:
@@ -144,15 +113,15 @@ def get_item(x: Tracer, index: Any) -> Tracer:
         return found
     view = _basic_view(x, items) if all(map(_is_basic, items)) else _view_at(x, items)
     is_element = not view.shape and not any(item is ... for item in items)
-    return apply("Identity", view) if is_element else view
+    return Tracer(view.symbolic) if is_element else view
 
 
-def _fitted(value: Any, target: Tracer) -> Tracer:
+def _fitted(value: Any, dtype: DType, shape: Shape) -> Tracer:
     """An assignment drops leading axes of size 1."""
-    x = cast(value, target.dtype)
-    while x.ndim > target.ndim and x.shape[0] == 1:
+    x = cast(value, dtype)
+    while x.ndim > len(shape) and x.shape[0] == 1:
         x = reshaped(x, x.shape[1:])
-    return expanded(x, target.shape)
+    return expanded(x, shape)
 
 
 @rule(methods="__setitem__")
@@ -162,17 +131,18 @@ def set_item(x: Tracer, index: Any, value: Any) -> None:
     items = _items(index)
     if all(map(_is_basic, items)):
         view = _basic_view(x, items)
-        view.write(_fitted(value, view))
+        view.write(_fitted(value, x.dtype, view.shape))
     elif len(items) == 1 and (mask := traced(index)).dtype == bool and traced(value).size == 1:
         if mask.shape != x.shape[: mask.ndim]:
             raise IndexError(f"a mask of shape {mask.shape} does not match the shape {x.shape}")
         mask = reshaped(mask, mask.shape + (1,) * (x.ndim - mask.ndim))
-        x.write(apply("Where", mask, _fitted(value, x), x, dtype=x.dtype))
+        x.write(apply("Where", mask, _fitted(value, x.dtype, x.shape), x, dtype=x.dtype))
     else:
-        positions = _gather(reshaped(_range(range(x.size)), x.shape), items)
-        updates = _fitted(value, expanded(constant(0, x.dtype), positions.shape))
-        flat = (reshaped(part, [part.size]) for part in (x, positions, updates))
-        x.write(reshaped(apply("ScatterElements", *flat, shape=[x.size]), x.shape))
+        flat = x.symbolic.reshape(x.size)
+        positions = _gather(Tracer(flat.builder.arange(x.size).reshape(*x.shape)), items)
+        updates = _fitted(value, x.dtype, positions.shape)
+        index, new = (part.symbolic.reshape(part.size) for part in (positions, updates))
+        x.write(Tracer(flat.scatter(0, index, new).reshape(*x.shape)))
 
 
 rule(methods="fill")(lambda x, value: set_item(as_array(x), ..., value))
@@ -180,18 +150,15 @@ rule(methods="fill")(lambda x, value: set_item(as_array(x), ..., value))
 
 @rule("take", "take")
 def take(a: Any, indices: Any, axis: int | None = None) -> Tracer:
-    x = traced(a) if axis is not None else traced(a).ravel()
-    along, index = axis_of(x, axis or 0), _positions(indices)
-    shape = x.shape[:along] + index.shape + x.shape[along + 1 :]
-    return apply("Gather", x, index, shape=shape, axis=along)
+    (x, along), index = with_axis(a, axis), _positions(indices)
+    return Tracer(x.symbolic.take(along, index.symbolic), x, index)
 
 
 @rule("take_along_axis")
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Tracer:
-    x = traced(arr) if axis is not None else traced(arr).ravel()
-    along, index = axis_of(x, axis or 0), _positions(indices)
-    if index.ndim != x.ndim:
+    (x, along), index = with_axis(arr, axis), _positions(indices)
+    if index.ndim != (1 if axis is None else np.ndim(arr)) or not index.ndim:
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
     common = np.broadcast_shapes(*(resized(part.shape, along, 1) for part in (x, index)))
     x, index = (expanded(part, resized(common, along, part.shape[along])) for part in (x, index))
-    return apply("GatherElements", x, index, shape=index.shape, axis=along)
+    return Tracer(x.symbolic.gather(along, index.symbolic), x, index)

@@ -1,22 +1,17 @@
 """Finding the model for a trace by its structure, so that to trace again is not to plan again."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 from numpy.typing import NDArray
 
+from fusile._graph.builder import Builder, declare
 from fusile._model import Model
-from fusile._node import Constant, Node, model_of
+
+Feed = dict[str, NDArray[Any]]
 
 MOST_KEPT = 256
-
-
-@dataclass
-class _Entry:
-    latest: tuple[Model | None, dict[str, Constant]] = field(default_factory=lambda: (None, {}))
-    """A model and the numbers that are built into it, which threads must see change together."""
 
 
 class Models:
@@ -24,28 +19,23 @@ class Models:
 
     def __init__(self, settings: dict[bytes, bytes]) -> None:
         self._settings = settings
-        self._entries = lru_cache(MOST_KEPT)(lambda *structure: _Entry())
+        # Each entry holds one pair, which threads must see change as a whole: the latest model, and
+        # the bytes of the numbers that are built into it.
+        self._entries: Callable[..., list[Any]] = lru_cache(MOST_KEPT)(lambda *key: [(None, {})])
 
     def find(
-        self,
-        nodes: tuple[Node, ...],
-        outputs: tuple[str, ...],
-        shapes: Hashable,
-        numbers: Mapping[str, Constant],
-    ) -> tuple[Model, dict[str, NDArray[Any]]]:
-        """The model, and those of the numbers that it takes. The nodes declare all as inputs."""
-        entry = self._entries(nodes, outputs, shapes)
-        model, fixed = entry.latest
-        steady = dict(fixed.items() & numbers.items() if model else numbers)
+        self, builder: Builder, outputs: tuple[str, ...], arrays: Feed, numbers: Feed
+    ) -> tuple[Model, Feed]:
+        """The model, and what it takes: the arrays, and some of the numbers."""
+        signature = tuple((name, x.dtype, x.shape) for name, x in (arrays | numbers).items())
+        entry = self._entries(tuple(builder.calls), outputs, signature)
+        model, fixed = entry[0]
+        given = {name: x.tobytes() for name, x in numbers.items()}
+        steady = dict(fixed.items() & given.items()) if model else given
+        feed = arrays | {name: x for name, x in numbers.items() if name not in steady}
         if model is None or len(steady) < len(fixed):
-            model = model_of((_with(steady, node) for node in nodes), outputs, self._settings)
-            entry.latest = model, steady
-        return model, {name: x.array() for name, x in numbers.items() if name not in steady}
-
-
-def _with(numbers: Mapping[str, Constant], node: Node) -> Node:
-    inputs = (
-        (name, dtype, numbers.get(name, fixed) if dtype else None)
-        for name, dtype, fixed in node.inputs
-    )
-    return node._replace(inputs=tuple(inputs))
+            inputs = {name: x.dtype for name, x in feed.items()}
+            constants = builder.constants | {name: numbers[name] for name in steady}
+            model = Model(declare(builder.calls, inputs, constants), outputs, self._settings)
+            entry[0] = model, steady
+        return model, feed

@@ -8,25 +8,22 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fusile._graph import value
+from fusile._graph.value import Shape, inverse, resized
 from fusile._jit.program import unsupported
+from fusile._jit.promotion import cast, common_dtype
 from fusile._jit.tracer import (
-    Shape,
     Tracer,
     apply,
     as_array,
     axes_of,
     axis_of,
-    cast,
-    common_dtype,
     copy,
     expanded,
-    int64s,
     reshaped,
-    resized,
     rule,
     traced,
 )
-from fusile._node import MOST_INPUTS
 
 rule("shape")(lambda a: a.shape)
 rule("ndim")(lambda a: a.ndim)
@@ -59,9 +56,9 @@ def doubtful_view(
         )
 
     def take_unless_written(base: Tracer) -> Tracer:
-        return take(base) if base.name == original else refuse()
+        return take(base) if base.symbolic is original else refuse()
 
-    original = x.name
+    original = x.symbolic
     return x.viewed(take_unless_written, refuse, select, is_doubtful=True)
 
 
@@ -104,9 +101,7 @@ rule("atleast_2d")(lambda a: reshape_view(a, np.atleast_2d(a.stand_in()).shape))
 
 
 def _permuted(x: Tracer, order: Sequence[int]) -> Tracer:
-    if x.ndim < 2:
-        return copy(x)
-    return apply("Transpose", x, shape=[x.shape[axis] for axis in order], perm=order)
+    return Tracer(x.symbolic.permute(*order), x)
 
 
 def _reordering(name: str, method: str) -> None:
@@ -117,11 +112,10 @@ def _reordering(name: str, method: str) -> None:
         probe = np.empty(range(a.ndim))
         moved = getattr(probe, method) if method else partial(getattr(np, name), probe)
         order = moved(*args, **kwargs).shape
-        inverse = [order.index(axis) for axis in range(a.ndim)]
         if a.is_scalar:
             return a
         take = partial(_permuted, order=order)
-        return a.viewed(take, lambda _, new: _permuted(new, inverse), np.transpose, order)
+        return a.viewed(take, lambda _, new: _permuted(new, inverse(order)), np.transpose, order)
 
 
 for _name in ("transpose", "swapaxes", "moveaxis"):
@@ -156,11 +150,7 @@ def concatenate(arrays: Any, axis: int | None = 0) -> Tracer:
     along, dtype = axis_of(parts[0], axis or 0), common_dtype(*parts)
     if len({(x.ndim, *resized(x.shape, along, 0)) for x in parts}) > 1:
         raise ValueError(f"cannot join the shapes {[x.shape for x in parts]} along axis {along}")
-    if len(parts) > MOST_INPUTS:
-        half = len(parts) // 2
-        parts = [concatenate(parts[:half], along), concatenate(parts[half:], along)]
-    shape = resized(parts[0].shape, along, sum(x.shape[along] for x in parts))
-    return apply("Concat", *(cast(x, dtype) for x in parts), shape=shape, axis=along)
+    return Tracer(value.concatenate([cast(x, dtype).symbolic for x in parts], along), *parts)
 
 
 @rule("stack")
@@ -219,8 +209,8 @@ def pad(array: Tracer, pad_width: Any, mode: Any = "constant", constant_values: 
     widths = np.broadcast_to(pad_width, (array.ndim, 2))
     if widths.dtype.kind != "i" or (widths < 0).any():
         raise ValueError(f"pad_width must be integers that are not negative, but is {pad_width}")
-    operands = array, int64s(*widths.T.ravel()), cast(constant_values, array.dtype)
-    return apply("Pad", *operands, shape=widths.sum(1) + array.shape, mode=mode)
+    (before, after), fill = widths.T.tolist(), cast(constant_values, array.dtype).symbolic
+    return Tracer(array.symbolic.pad(before, after, fill, mode), array)
 
 
 def _triangle(name: str) -> None:
@@ -244,8 +234,8 @@ def full_like(
     return made
 
 
-def _filling(names: str, value: int) -> None:
-    rule(names)(lambda a, dtype=None, *, shape=None: full_like(a, value, dtype, shape=shape))
+def _filling(names: str, fill: int) -> None:
+    rule(names)(lambda a, dtype=None, *, shape=None: full_like(a, fill, dtype, shape=shape))
 
 
 _filling("zeros_like empty_like", 0)

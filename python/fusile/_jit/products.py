@@ -7,15 +7,14 @@ import numpy as np
 
 from fusile._jit.movement import doubtful_view
 from fusile._jit.program import unsupported
-from fusile._jit.tracer import Tracer, apply, cast, common_dtype, counted, reshaped, rule, traced
+from fusile._jit.promotion import cast, common_dtype, numeric
+from fusile._jit.tracer import Tracer, apply, reshaped, rule, traced
 
 
 def multiply_matrices(a: Tracer, b: Tracer) -> Tracer:
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         raise ValueError(f"matmul: the shapes {a.shape} and {b.shape} do not fit")
-    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    columns = b.shape[-1:] if b.ndim > 1 else ()
-    return apply("MatMul", counted(a), counted(b), shape=batch + a.shape[-2:-1] + columns)
+    return Tracer(numeric(a).symbolic @ numeric(b).symbolic, a, b)
 
 
 @rule("dot", "dot")
@@ -60,7 +59,7 @@ def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Tracer:
     probes = [np.ones((1,) * x.ndim) for x in values]
     is_view = np.shares_memory(np.einsum(subscripts, *probes), probes[0])
     equation, dtype = subscripts.replace(" ", ""), common_dtype(*values)
-    factors = [counted(cast(x, dtype)) for x in values]
+    factors = [numeric(cast(x, dtype)) for x in values]
     shape = _einsum_shape(equation, values)
     result = cast(apply("Einsum", *factors, shape=shape, equation=equation), dtype)
     result.is_in_c_order = result.ndim < 2

@@ -1,22 +1,20 @@
-"""The nodes that a trace has written so far."""
+"""What a trace has written so far, and the arrays that it reads."""
 
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from fusile import _native
 from fusile._errors import UnsupportedError
-from fusile._jit.models import Models
+from fusile._graph.builder import Builder, free_names
+from fusile._graph.value import DType, Value
+from fusile._jit.models import Feed, Models
 from fusile._model import Model
-from fusile._node import Constant, Node, integers
 
-Feed = dict[str, NDArray[Any]]
 _Failure = TypeVar("_Failure", bound=BaseException)
 
 _current: ContextVar["Program | None"] = ContextVar("program", default=None)
@@ -28,16 +26,18 @@ def unsupported(what: str, advice: str = "") -> UnsupportedError:
     return program.note_failure(refusal) if program else refusal
 
 
-@lru_cache
-def dtype_number(dtype: np.dtype[Any]) -> int:
+def supported(given: DTypeLike) -> DType:
+    """The dtype, in this machine's byte order."""
+    dtype = np.dtype(given)
     is_real = dtype.kind in "biuf" and dtype.itemsize <= 8
     if not is_real and dtype.name != "bfloat16":
         raise unsupported(f"dtype {dtype}")
-    return _native.dtype_number(dtype.name, np.empty(0, dtype))
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
-class Program:
+class Program(Builder):
     def __init__(self, models: Models, is_rehearsal: bool) -> None:
+        super().__init__("%")
         self.is_rehearsal = is_rehearsal
         self.inputs: Feed = {}
         self.captures: list[NDArray[Any]] = []
@@ -47,22 +47,15 @@ class Program:
         self.tracers: list[weakref.ref[Any]] = []
         self.failure: BaseException | None = None
         self._models = models
-        self._nodes: list[Node] = []
-        self._undeclared: dict[str, tuple[int, Constant | None]] = {}
-        self._numbers: dict[str, Constant] = {}
+        self._numbers: Feed = {}
         self._latest_captures: dict[int, str] = {}
         """By the array's id."""
         self._ports: set[str] = set()
-        self._name_count = 0
 
     def note_failure(self, failure: _Failure) -> _Failure:
         """NumPy would not have raised it, so a function that catches it has gone astray."""
         self.failure = failure
         return failure
-
-    def new_name(self) -> str:
-        self._name_count += 1
-        return f"%{self._name_count}"
 
     def new_port(self, name: str) -> str:
         while name in self._ports:
@@ -70,50 +63,32 @@ class Program:
         self._ports.add(name)
         return name
 
-    def add_input(self, name: str, array: NDArray[Any]) -> str:
-        name = self.new_port(name)
-        self._undeclared[name], self.inputs[name] = (dtype_number(array.dtype), None), array
-        return name
+    def add_input(self, name: str, array: NDArray[Any]) -> Value:
+        value = Value(self, self.new_port(name), supported(array.dtype), array.shape)
+        self.inputs[value.name] = array
+        return value
 
-    def add_constant(self, array: NDArray[Any]) -> str:
-        """One that is part of the program's structure, such as a shape or an axis."""
-        name = self.new_name()
-        self._undeclared[name] = dtype_number(array.dtype), Constant.of(array)
-        return name
+    def add_number(self, array: NDArray[Any]) -> Value:
+        """Unlike a constant, it may be another in the next trace at no cost."""
+        value = Value(self, f"%number{len(self._numbers)}", supported(array.dtype), array.shape)
+        self._numbers[value.name] = array
+        return value
 
-    def add_number(self, array: NDArray[Any]) -> str:
-        """One that is data, and may be another in the next trace."""
-        name = self.new_name()
-        self._undeclared[name] = dtype_number(array.dtype), None
-        self._numbers[name] = Constant.of(array)
-        return name
-
-    def capture(self, array: NDArray[Any]) -> str:
+    def capture(self, array: NDArray[Any]) -> Value:
         """A plain array is an input too. It is copied, since the function may yet write to it."""
         name = self._latest_captures.get(id(array))
         if name is None or not _have_same_bits(array, self.inputs[name]):
-            name = self.add_input(f"captured{self.new_name()}", array.copy("K"))
+            name = self.add_input(f"captured%{len(self.captures)}", array.copy("K")).name
             self._latest_captures[id(array)] = name
             self.captures.append(array)
-        return name
-
-    def add(
-        self, op: str, inputs: Sequence[str], outputs: Sequence[str], given: Mapping[str, Any]
-    ) -> None:
-        slots = tuple((name, *self._undeclared.pop(name, (0, None))) for name in inputs)
-        attributes = tuple(
-            (name, value if isinstance(value, str) else integers(name, value))
-            for name, value in given.items()
-        )
-        self._nodes.append(Node(op, slots, tuple(outputs), attributes))
+        return Value(self, name, supported(array.dtype), array.shape)
 
     def build(self, outputs: Sequence[str]) -> tuple[Model, Feed]:
         """A model, and what it takes in this call."""
-        feed = {name: x for name, x in self.inputs.items() if name not in self._undeclared}
-        numbers = {name: x for name, x in self._numbers.items() if name not in self._undeclared}
-        shapes = *(x.shape for x in feed.values()), *(x.shape for x in numbers.values())
-        model, varying = self._models.find(tuple(self._nodes), tuple(outputs), shapes, numbers)
-        return model, feed | varying
+        read = free_names(self.calls)
+        feed = {name: x for name, x in self.inputs.items() if name in read}
+        numbers = {name: x for name, x in self._numbers.items() if name in read}
+        return self._models.find(self, tuple(outputs), feed, numbers)
 
 
 def _have_same_bits(a: NDArray[Any], b: NDArray[Any]) -> bool:

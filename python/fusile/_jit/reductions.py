@@ -2,27 +2,15 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fusile._jit.program import current_program, unsupported
-from fusile._jit.tracer import (
-    Tracer,
-    apply,
-    axes_of,
-    axis_of,
-    cast,
-    counted,
-    data,
-    int64s,
-    is_float,
-    reshaped,
-    resized,
-    rule,
-    widened,
-)
+from fusile._jit.program import unsupported
+from fusile._jit.promotion import cast, is_float, numeric, widened
+from fusile._jit.tracer import Tracer, axes_of, axis_of, data, reshaped, rule, with_axis
 
 _DType = DTypeLike | None
 
@@ -42,10 +30,9 @@ def _tiny(x: Tracer) -> Any:
     return np.ones([min(size, 1) for size in x.shape], x.dtype)
 
 
-def _fold(op: str, x: Tracer, axis: Any, keepdims: bool) -> Tracer:
+def _reduced(op: str, x: Tracer, axis: Any, keepdims: bool) -> Tracer:
     axes = axes_of(x, axis) if x.ndim else []
-    shape = [1 if a in axes else n for a, n in enumerate(x.shape) if keepdims or a not in axes]
-    return apply(op, x, int64s(*axes), shape=shape, keepdims=bool(keepdims), noop_with_empty_axes=1)
+    return Tracer(x.symbolic.reduce(op, axes, keepdims=bool(keepdims)), x)
 
 
 def _row(ufunc: np.ufunc, method: str) -> str:
@@ -56,65 +43,47 @@ def _row(ufunc: np.ufunc, method: str) -> str:
 
 def _reduce(
     ufunc: np.ufunc,
-    x: Tracer,
-    axis: Any = 0,
+    a: Tracer,
+    axis: Any = None,
     dtype: _DType = None,
     *,
     keepdims: bool = False,
     initial: Any = None,
 ) -> Any:
     start = {} if initial is None else {"initial": initial}
-    result = ufunc.reduce(_tiny(x), axis, dtype, **start).dtype
+    result = ufunc.reduce(_tiny(a), axis, dtype, **start).dtype
     if result.kind == "b":
         ufunc = {"add": np.logical_or, "multiply": np.logical_and}.get(ufunc.__name__, ufunc)
-    total = _fold(_row(ufunc, "reduce"), cast(x, result), axis, keepdims)
+    total = _reduced(_row(ufunc, "reduce"), cast(a, result), axis, keepdims)
     return total if initial is None else ufunc(total, data(initial, result))
 
 
 def _accumulate(ufunc: np.ufunc, x: Tracer, axis: int = 0, dtype: _DType = None) -> Tracer:
     result = ufunc.accumulate(_tiny(x), axis, dtype).dtype
-    operands = counted(cast(x, result)), int64s(axis_of(x, axis))
-    return cast(apply(_row(ufunc, "accumulate"), *operands, shape=x.shape), result)
+    scanned = numeric(cast(x, result)).symbolic.scan(_row(ufunc, "accumulate"), axis_of(x, axis))
+    return cast(Tracer(scanned, x), result)
 
 
-UFUNC_METHODS: dict[str, Callable[..., Any]] = {"reduce": _reduce, "accumulate": _accumulate}
+# NumPy passes every argument after the array by keyword.
+UFUNC_METHODS: dict[str, Any] = {"reduce": partial(_reduce, axis=0), "accumulate": _accumulate}
 
 
-def _reduction(ufunc: np.ufunc, functions: str, method: str) -> None:
-    @rule(functions, method)
-    def reduce(
-        a: Tracer,
-        axis: Any = None,
-        dtype: _DType = None,
-        *,
-        keepdims: bool = False,
-        initial: Any = None,
-    ) -> Any:
-        return _reduce(ufunc, a, axis, dtype, keepdims=keepdims, initial=initial)
-
-
-_reduction(np.add, "sum", "sum")
-_reduction(np.multiply, "prod", "prod")
-_reduction(np.maximum, "max amax", "max")
-_reduction(np.minimum, "min amin", "min")
-_reduction(np.logical_or, "any", "any")
-_reduction(np.logical_and, "all", "all")
-
-
-def _along(a: Tracer, axis: int | None) -> tuple[Tracer, int]:
-    """No axis stands for the flattened array."""
-    x = reshaped(a, [a.size]) if axis is None or not a.ndim else a
-    return x, axis_of(x, axis or 0)
+rule("sum", "sum")(partial(_reduce, np.add))
+rule("prod", "prod")(partial(_reduce, np.multiply))
+rule("max amax", "max")(partial(_reduce, np.maximum))
+rule("min amin", "min")(partial(_reduce, np.minimum))
+rule("any", "any")(partial(_reduce, np.logical_or))
+rule("all", "all")(partial(_reduce, np.logical_and))
 
 
 @rule("cumsum", "cumsum")
 def cumsum(a: Tracer, axis: int | None = None, dtype: _DType = None) -> Tracer:
-    return _accumulate(np.add, *_along(a, axis), dtype)
+    return _accumulate(np.add, *with_axis(a, axis), dtype)
 
 
 @rule("cumprod", "cumprod")
 def cumprod(a: Tracer, axis: int | None = None, dtype: _DType = None) -> Tracer:
-    return _accumulate(np.multiply, *_along(a, axis), dtype)
+    return _accumulate(np.multiply, *with_axis(a, axis), dtype)
 
 
 def _mean_dtype(x: Tracer, axis: Any, dtype: _DType) -> np.dtype[Any]:
@@ -125,19 +94,19 @@ def _mean_dtype(x: Tracer, axis: Any, dtype: _DType) -> np.dtype[Any]:
 @rule("mean", "mean")
 def mean(a: Tracer, axis: Any = None, dtype: _DType = None, *, keepdims: bool = False) -> Tracer:
     result = _mean_dtype(a, axis, dtype)
-    return _fold("ReduceMean", cast(a, result), axis, keepdims)
+    return _reduced("ReduceMean", cast(a, result), axis, keepdims)
 
 
 def _variance(x: Tracer, axis: Any, ddof: float, keepdims: bool) -> Any:
     x = widened(x)
     freedom = math.prod(x.shape[a] for a in axes_of(x, axis)) - ddof
-    squares = _fold("ReduceSumSquare", x - mean(x, axis, keepdims=True), axis, keepdims)
+    squares = _reduced("ReduceSumSquare", x - mean(x, axis, keepdims=True), axis, keepdims)
     return squares / float(max(freedom, 0))
 
 
-def _spread(name: str, finish: Callable[[Any], Any]) -> None:
+def _dispersion(name: str, finish: Callable[[Any], Any]) -> None:
     @rule(name, name)
-    def spread(
+    def dispersion(
         a: Tracer,
         axis: Any = None,
         dtype: _DType = None,
@@ -149,8 +118,8 @@ def _spread(name: str, finish: Callable[[Any], Any]) -> None:
         return cast(finish(_variance(cast(a, result), axis, ddof, keepdims)), result)
 
 
-_spread("var", np.positive)
-_spread("std", np.sqrt)
+_dispersion("var", np.positive)
+_dispersion("std", np.sqrt)
 
 
 @rule("count_nonzero")
@@ -168,36 +137,32 @@ def norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) -
     x = x if is_float(x) else cast(x, np.float64)
     is_vector = len(axes_of(x, axis)) == 1
     if ord is None or ord == (2 if is_vector else "fro"):
-        return _fold("ReduceL2", x, axis, keepdims)
+        return _reduced("ReduceL2", x, axis, keepdims)
     if is_vector and ord in (1, np.inf):
         return _reduce(np.add if ord == 1 else np.maximum, abs(x), axis, keepdims=keepdims)
     raise unsupported(f"numpy.linalg.norm with ord={ord!r} here")
 
 
-def _position(name: str, op: str) -> None:
+def _arg_reduction(name: str, op: str) -> None:
     @rule(name, name)
     def locate(a: Tracer, axis: int | None = None, *, keepdims: bool = False) -> Tracer:
         _tiny(a).argmax(axis)
-        x, along = _along(a, axis)
-        found = apply(op, counted(x), shape=resized(x.shape, along, 1), dtype=np.intp, axis=along)
+        x, along = with_axis(a, axis)
+        found = Tracer(numeric(x).symbolic.arg_reduce(op, along), x)
         if keepdims:
             return reshaped(found, found.shape if x is a else (1,) * a.ndim)
         return reshaped(found, x.shape[:along] + x.shape[along + 1 :])
 
 
-_position("argmax", "ArgMax")
-_position("argmin", "ArgMin")
+_arg_reduction("argmax", "ArgMax")
+_arg_reduction("argmin", "ArgMin")
 
 
 def _sorted(a: Tracer, axis: int | None) -> tuple[Tracer, Tracer]:
     """The values and their positions. It is stable, which suits every kind."""
-    x, along = _along(counted(a), axis)
-    program = current_program()
-    values, positions = (Tracer(program.new_name(), to, x.shape) for to in (x.dtype, np.intp))
-    inputs = [x.name, int64s(x.shape[along]).name]
-    program.add("TopK", inputs, [values.name, positions.name], {"axis": along, "largest": 0})
-    values.is_in_c_order = x.is_in_c_order
-    return cast(values, a.dtype), positions
+    x, along = with_axis(numeric(a), axis)
+    values, positions = x.symbolic.top_k(along, x.shape[along], largest=False)
+    return cast(Tracer(values, x), a.dtype), Tracer(positions)
 
 
 @rule("sort")

@@ -8,7 +8,8 @@ import numpy as np
 
 from fusile._jit.arguments import is_nest, leaves, map_items
 from fusile._jit.kept import plain
-from fusile._jit.program import Feed, Program, unsupported
+from fusile._jit.models import Feed
+from fusile._jit.program import Program, unsupported
 from fusile._jit.stand_ins import StandIns
 from fusile._jit.tracer import Tracer, View
 
@@ -20,14 +21,14 @@ class Results:
     def __init__(self, program: Program, stand_ins: StandIns) -> None:
         self._program = program
         self._positions = {id(x): position for position, x in stand_ins.made.items()}
-        self.outputs: dict[str, str] = {}
-        """The name of the output for each value."""
+        self.outputs: dict[int, str] = {}
+        """By the tracer's id, since two arrays with one value must not share memory."""
 
     def add_output(self, x: Tracer, path: str) -> str:
-        if x.name not in self.outputs:
-            self.outputs[x.name] = self._program.new_port(path)
-            self._program.add("Identity", [x.name], [self.outputs[x.name]], {})
-        return self.outputs[x.name]
+        if id(x) not in self.outputs:
+            self.outputs[id(x)] = self._program.new_port(path)
+            self._program.add("Identity", [x.symbolic], [self.outputs[id(x)]])
+        return self.outputs[id(x)]
 
     def of(self, x: Any, path: str) -> Maker:
         if (position := self._positions.get(id(x))) is not None:
@@ -52,7 +53,7 @@ class Results:
         if x.view and not x.view.is_doubtful:
             return self._of_view(x.view, path)
         has_numpy_s_strides = x.owner.is_in_c_order or id(x.owner) in self._positions
-        if x.view and x.name and has_numpy_s_strides:  # To ask its name is to check it for writes.
+        if x.view and x.symbolic and has_numpy_s_strides:  # To ask is to check it for writes.
             return self._of_view(x.view, path)
         name = self.add_output(x, path)
         if x.is_scalar:

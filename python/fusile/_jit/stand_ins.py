@@ -50,9 +50,8 @@ class StandIns:
         return [p for p in copied if not _holds(self.made[p], self._copies[p])]
 
     def _of_array(self, x: Any, position: int, path: str) -> Tracer:
-        name = current_program().add_input(path, x)
-        self.inputs[name] = position
-        made = Tracer(name, x.dtype, x.shape)
+        made = Tracer(current_program().add_input(path, x))
+        self.inputs[made.symbolic.name] = position
         made.is_scalar, made.is_in_c_order = False, x.flags.c_contiguous
         return made
 

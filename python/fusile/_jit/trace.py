@@ -8,8 +8,8 @@ import numpy as np
 
 from fusile._jit.arguments import ARRAY_TYPES, leaves
 from fusile._jit.kept import keep, plain
-from fusile._jit.models import Models
-from fusile._jit.program import Feed, tracing, unsupported
+from fusile._jit.models import Feed, Models
+from fusile._jit.program import tracing, unsupported
 from fusile._jit.rehearsal import Rehearsal
 from fusile._jit.results import Maker, Results, check_returned
 from fusile._jit.stand_ins import StandIns

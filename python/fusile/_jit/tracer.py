@@ -1,13 +1,12 @@
-"""The stand-in for an array. What NumPy is asked to do with it becomes nodes of a program.
+"""The stand-in for an array. What NumPy is asked to do with it becomes calls in a program.
 
-A tracer names a value, and a write makes it name another. A view knows how to take its value from
+A tracer holds a value, and a write makes it hold another. A view knows how to take its value from
 its base and how to put it back, so reads and writes act in program order.
 """
 
 from __future__ import annotations
 
 import inspect
-import math
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
@@ -17,11 +16,11 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike, NDArray
 
+from fusile._graph.value import DType, Shape, Value
 from fusile._jit.arguments import ARRAY_TYPES, leaves
 from fusile._jit.kept import plain
-from fusile._jit.program import current_program, dtype_number, is_tracing, unsupported
+from fusile._jit.program import current_program, is_tracing, unsupported
 
-Shape = tuple[int, ...]
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {}
@@ -64,17 +63,17 @@ class View(NamedTuple):
 
 
 class Tracer(NDArrayOperatorsMixin):
-    def __init__(self, name: str, dtype: DTypeLike, shape: Iterable[int]) -> None:
-        self._program, self._name = current_program(), name
-        self._dtype, self._shape = np.dtype(dtype).newbyteorder("="), tuple(map(int, shape))
+    def __init__(self, value: Value, *sources: Tracer) -> None:
+        """NumPy lays a result out in memory like the `sources` that it is computed from."""
+        self._value = value
         self.is_scalar = not self.shape
         """NumPy would have a scalar here, which cannot change, and not an array of rank 0."""
-        self.is_in_c_order = True
+        self.is_in_c_order: bool = value.rank < 2 or all(x.is_in_c_order for x in sources)
         """NumPy's array would surely be C-contiguous."""
         self.view: View | None = None
         self.writes = 0
         """To the owner's elements, as of this tracer's value."""
-        self._program.tracers.append(weakref.ref(self))
+        current_program().tracers.append(weakref.ref(self))
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -82,12 +81,12 @@ class Tracer(NDArrayOperatorsMixin):
         return self.dtype.type if self.is_scalar else np.ndarray
 
     @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._dtype
+    def dtype(self) -> DType:
+        return self._value.dtype
 
     @property
     def shape(self) -> Shape:
-        return self._shape
+        return self._value.shape
 
     @property
     def owner(self) -> Tracer:
@@ -95,19 +94,20 @@ class Tracer(NDArrayOperatorsMixin):
         return self.view.base.owner if self.view else self
 
     @property
-    def name(self) -> str:
-        if self._program is not current_program():
+    def symbolic(self) -> Value:
+        """What the elements are at this point of the program."""
+        if self._value.builder is not current_program():
             raise unsupported("using a traced array that an earlier call left behind")
         if self.view and self.writes != self.owner.writes:
-            self._name, self.writes = self.view.take(self.view.base).name, self.owner.writes
-        return self._name
+            self._value, self.writes = self.view.take(self.view.base).symbolic, self.owner.writes
+        return self._value
 
     def write(self, value: Tracer) -> None:
         """The value has this tracer's dtype and shape."""
         target = self
         while view := target.view:
             target, value = view.base, view.put(view.base, value)
-        target._name = value.name
+        target._value = value.symbolic
         target.writes += 1
 
     def viewed(
@@ -130,7 +130,7 @@ class Tracer(NDArrayOperatorsMixin):
         return np.broadcast_to(np.ones((), self.dtype), self.shape)
 
     ndim = property(lambda self: len(self.shape))
-    size = property(lambda self: math.prod(self.shape))
+    size = property(lambda self: self._value.count)
     itemsize = property(lambda self: self.dtype.itemsize)
     real = property(lambda self: self)
     T = property(lambda self: self.transpose())
@@ -138,7 +138,7 @@ class Tracer(NDArrayOperatorsMixin):
 
     def _computed(self) -> Any:
         """The value now, which takes a run of its own."""
-        program, value = current_program(), apply("Identity", self)
+        program, value = current_program(), self.symbolic.apply("Identity")
         if program.is_rehearsal:
             raise unsupported("reusing a trace that depends on data")
         model, feed = program.build([value.name])
@@ -146,7 +146,7 @@ class Tracer(NDArrayOperatorsMixin):
         return array[()] if self.is_scalar else array
 
     def __repr__(self) -> str:
-        if is_tracing() and self._program is current_program():
+        if is_tracing() and self._value.builder is current_program():
             return repr(self._computed())
         return f"<traced {self.dtype}{list(self.shape)}>"
 
@@ -207,24 +207,12 @@ class Tracer(NDArrayOperatorsMixin):
     __int__ = __float__ = __index__ = __round__ = _refuse_number
 
 
-def constant(value: Any, dtype: DTypeLike | None = None) -> Tracer:
-    array = np.array(value, dtype)
-    return Tracer(current_program().add_constant(array), array.dtype, array.shape)
+def constant(value: Any, dtype: DTypeLike) -> Tracer:
+    return Tracer(current_program().constant(value, dtype))
 
 
 def data(value: Any, dtype: DTypeLike | None = None) -> Tracer:
-    """Unlike a constant, it may have another value in the next trace at no cost."""
-    array = np.array(value, dtype)
-    return Tracer(current_program().add_number(array), array.dtype, array.shape)
-
-
-def int64s(*numbers: int) -> Tracer:
-    return constant(numbers, np.int64)
-
-
-def is_weak(x: object) -> bool:
-    """A Python number takes on the dtype of the arrays beside it."""
-    return type(x) in (int, float, complex)
+    return Tracer(current_program().add_number(np.array(value, dtype)))
 
 
 def traced(x: Any) -> Tracer:
@@ -232,7 +220,7 @@ def traced(x: Any) -> Tracer:
     if isinstance(x, Tracer):
         return x
     if type(x) in ARRAY_TYPES:
-        made = Tracer(current_program().capture(x), x.dtype, x.shape)
+        made = Tracer(current_program().capture(x))
         made.is_in_c_order = x.flags.c_contiguous
         return made
     if isinstance(x, np.ndarray):
@@ -243,26 +231,15 @@ def traced(x: Any) -> Tracer:
     return data(x)
 
 
-def apply(
-    op: str,
-    *operands: Tracer,
-    shape: Iterable[int] | None = None,
-    dtype: DTypeLike | None = None,
-    **attributes: Any,
-) -> Tracer:
-    """A row of the operator table. By default operands broadcast, and the first gives the dtype."""
-    if shape is None:
-        shape = np.broadcast_shapes(*(x.shape for x in operands))
-    program = current_program()
-    result = Tracer(program.new_name(), operands[0].dtype if dtype is None else dtype, shape)
-    result.is_in_c_order = result.ndim < 2 or all(x.is_in_c_order for x in operands)
-    program.add(op, [x.name for x in operands], [result.name], attributes)
-    return result
+def apply(op: str, *operands: Tracer, **options: Any) -> Tracer:
+    """`Value.apply`, on tracers."""
+    first, *rest = [x.symbolic for x in operands]
+    return Tracer(first.apply(op, *rest, **options), *operands)
 
 
 def copy(x: Tracer) -> Tracer:
     """With the same order in memory."""
-    made = apply("Identity", x)
+    made = Tracer(x.symbolic, x)
     made.is_scalar = x.is_scalar
     return made
 
@@ -275,41 +252,13 @@ def as_array(x: Tracer) -> Tracer:
     return made
 
 
-def cast(x: Any, dtype: DTypeLike) -> Tracer:
-    """May return x itself. A Python integer that the dtype cannot hold is NumPy's OverflowError."""
-    dtype = np.dtype(dtype).newbyteorder("=")
-    value = data(x, dtype) if is_weak(x) else traced(x)
-    if value.dtype == dtype:
-        return value
-    return apply("Cast", value, dtype=dtype, to=dtype_number(dtype))
-
-
-def widened(x: Tracer) -> Tracer:
-    """NumPy computes with 16-bit floats in float32."""
-    return cast(x, np.float32) if is_float(x) and x.itemsize == 2 else x
-
-
-def counted(x: Tracer) -> Tracer:
-    """Bools are added and ordered as integers."""
-    return cast(x, np.int32) if x.dtype == bool else x
-
-
-def is_float(x: Tracer) -> bool:
-    return x.dtype.kind not in "biu"
-
-
-def common_dtype(*operands: Any) -> np.dtype[Any]:
-    return np.result_type(*(x if is_weak(x) else traced(x).dtype for x in operands))
-
-
 def reshaped(x: Tracer, shape: Iterable[int]) -> Tracer:
-    shape = tuple(shape)
-    return apply("Reshape", x, int64s(*shape), shape=shape, allowzero=1)
+    return Tracer(x.symbolic.reshape(*shape), x)
 
 
 def expanded(x: Tracer, shape: Shape) -> Tracer:
     np.broadcast_to(x.stand_in(), shape)
-    return apply("Expand", x, int64s(*shape), shape=shape)
+    return Tracer(x.symbolic.expand(*shape), x)
 
 
 def axis_of(x: Tracer, axis: int) -> int:
@@ -319,10 +268,13 @@ def axis_of(x: Tracer, axis: int) -> int:
     return int(axis % x.ndim)
 
 
+def with_axis(a: Any, axis: int | None) -> tuple[Tracer, int]:
+    """No axis stands for the flattened array."""
+    x = traced(a)
+    x = reshaped(x, [x.size]) if axis is None or not x.ndim else x
+    return x, axis_of(x, axis or 0)
+
+
 def axes_of(x: Tracer, axes: Any) -> list[int]:
     """One axis or several; None is all."""
     return list(range(x.ndim)) if axes is None else [axis_of(x, a) for a in np.atleast_1d(axes)]
-
-
-def resized(shape: Shape, axis: int, size: int) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])

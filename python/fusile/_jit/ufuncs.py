@@ -10,21 +10,16 @@ from numpy.typing import DTypeLike
 
 from fusile._jit import products, reductions
 from fusile._jit.program import current_program, unsupported
+from fusile._jit.promotion import cast, common_dtype, is_float, is_weak, numeric, widened
 from fusile._jit.tracer import (
     Tracer,
     apply,
-    cast,
-    common_dtype,
     constant,
-    counted,
     expanded,
     follow_rule,
-    is_float,
-    is_weak,
     reshaped,
     rule,
     traced,
-    widened,
 )
 
 _Formula = Callable[..., Any]
@@ -60,7 +55,7 @@ def _logic(op: str) -> _Formula:
 def _comparison(op: str) -> _Formula:
     def compare(a: Tracer, b: Tracer) -> Tracer:
         if a.dtype == b.dtype:
-            return apply(op, counted(a), counted(b), dtype=bool)
+            return apply(op, numeric(a), numeric(b), dtype=bool)
         # One is int64 and the other uint64. Where one is negative, floats are exact enough.
         rough, exact = (compare(cast(a, to), cast(b, to)) for to in (np.float64, np.uint64))
         return where((a < 0) | (b < 0), rough, exact)
@@ -86,7 +81,7 @@ def _is_simple_exponent(x: Any) -> bool:
 def _refuse_negative_exponents(base: Tracer, exponent: Tracer) -> None:
     refusal = "integers to negative integer powers are not allowed"
     is_refused = ((exponent < 0) & np.ones_like(base, bool)).any()
-    current_program().refusals[is_refused.name] = refusal
+    current_program().refusals[is_refused.symbolic.name] = refusal
 
 
 def _log_add_exp(a: Tracer, b: Tracer) -> Tracer:
@@ -265,6 +260,6 @@ def nan_to_num(x: Tracer, *, nan: float = 0, posinf: Any = None, neginf: Any = N
 def astype(x: Tracer, dtype: DTypeLike, *, copy: bool = True) -> Tracer:
     if x.dtype == dtype and not copy:
         return x
-    made = apply("Identity", cast(x, dtype))
+    made = Tracer(cast(x, dtype).symbolic, x)
     made.is_scalar = x.is_scalar
     return made

@@ -19,11 +19,11 @@ from torch.fx import GraphModule
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from fusile._errors import Error
+from fusile._graph.builder import Call, declare
 from fusile._model import Model, encode_options
-from fusile._node import Node
 from fusile._torch.decompositions import decompositions
 from fusile._torch.graph import CompiledGraph
-from fusile._torch.value import DTYPE_NUMBERS
+from fusile._torch.program import numpy_dtype
 
 _OPTIONS = ("fast", "freeze", "strict", "target", "threads")
 
@@ -37,8 +37,8 @@ def _library_options(options: Mapping[str, Any]) -> dict[str, Any]:
         raise Error(f"freeze is {freeze!r}; expected True or False")
     settings = {name: value for name, value in options.items() if name != "freeze"}
     # The library judges the values when it makes a model.
-    copy = Node("Identity", (("x", min(DTYPE_NUMBERS.values()), None),), ("y",), ())
-    Model((copy,), copy.outputs, encode_options(settings))
+    copy = declare([Call("Identity", ("x",), ("y",))], {"x": numpy_dtype(torch.float32)}, {})
+    Model(copy, ("y",), encode_options(settings))
     return settings
 
 

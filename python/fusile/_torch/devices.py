@@ -7,8 +7,8 @@ import torch
 from torch.fx import Graph
 
 from fusile._errors import Error
+from fusile._graph.value import Shape
 from fusile._model import Model
-from fusile._torch.value import Shape
 
 
 def device_of(graph: Graph) -> torch.device:

@@ -7,8 +7,8 @@ import torch
 from torch._C import DispatchKeySet, _dispatch_key_parse, _dispatch_keys
 from torch.fx import Node
 
+from fusile._graph.value import Shape
 from fusile._torch.sizes import Sizes
-from fusile._torch.value import Shape
 
 # By these dispatch keys PyTorch steps in between a tensor's memory and its value.
 _INDIRECT = sum(

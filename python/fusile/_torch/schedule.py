@@ -15,13 +15,14 @@ import torch
 from torch._C import _to_dlpack
 from torch.fx import Graph, Node
 
-from fusile import _node
 from fusile._errors import UnsupportedError
+from fusile._graph.builder import Call, declare, free_names
 from fusile._model import Model
+from fusile._node import Node as NativeNode
 from fusile._torch.layout import is_view
+from fusile._torch.program import Program, numpy_dtype
 from fusile._torch.steps import ModelStep, Step, Values, eager_step, substitutes
 from fusile._torch.translate import Translation
-from fusile._torch.value import DTYPE_NUMBERS, Call, Program
 
 ModelSource = Callable[[Any, Callable[[dict[bytes, bytes]], Model]], Model]
 """Given a key and a way to build the model from settings, returns one, perhaps an earlier one."""
@@ -152,31 +153,18 @@ class Scheduler:
                 substitutes(members, str(refusal)), ([x] for x in members), strict=True
             )
             return
-        sources = operands | {name: x for program in programs for name, x in program.sizes.items()}
+        sources = operands | {name: x for part in programs for name, x in part.inputs.items()}
         inputs = [sources[port.name] for port in model.inputs]
         self._steps.append((ModelStep(model, members, inputs, layouts), members))
 
     def _declare(
         self, calls: list[Call], programs: list[Program], operands: dict[str, Node]
-    ) -> tuple[_node.Node, ...]:
-        """Gives each input and constant its dtype and data, where it is first named."""
+    ) -> tuple[NativeNode, ...]:
+        inputs = {name: x.dtype for program in programs for name, x in program.inputs.items()}
         constants = {name: x for program in programs for name, x in program.constants.items()}
-        known = set()
-
-        def slot(name: str) -> tuple[str, int, Any]:
-            if name in known:
-                return name, 0, None
-            known.add(name)
-            if name in constants:
-                return name, 0, constants[name]
-            if name not in operands:  # It holds sizes.
-                return name, DTYPE_NUMBERS[torch.int64], None
+        for name in free_names(calls) & operands.keys():
             if operands[name] in self._constants:
-                return name, 0, _to_dlpack(self._constants[operands[name]].detach().clone())
-            return name, DTYPE_NUMBERS[operands[name].meta["val"].dtype], None
-
-        nodes = []
-        for op, inputs, outputs, attributes in calls:
-            nodes.append(_node.Node(op, tuple(map(slot, inputs)), outputs, attributes))
-            known.update(outputs)
-        return tuple(nodes)
+                constants[name] = _to_dlpack(self._constants[operands[name]].detach().clone())
+            else:
+                inputs[name] = numpy_dtype(operands[name].meta["val"].dtype)
+        return declare(calls, inputs, constants)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from fusile._torch.value import Declined
+from fusile._torch.program import Declined
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 Reader = Callable[[Sequence[Any]], int]

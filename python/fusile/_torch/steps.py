@@ -15,10 +15,10 @@ from torch.fx import Node, map_arg
 
 from fusile import _stats
 from fusile._errors import Error, UnsupportedError
+from fusile._graph.value import Shape
 from fusile._model import Model
 from fusile._torch.devices import allocate, enqueue
 from fusile._torch.layout import Layout, is_in_memory, is_view, span
-from fusile._torch.value import Shape
 
 Values = dict[Node, Any]
 Step = Callable[[Values], None]

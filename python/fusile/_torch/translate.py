@@ -8,11 +8,12 @@ from typing import Any
 import torch
 from torch.fx import Graph, Node, map_arg
 
+from fusile._graph.value import Value
 from fusile._torch.devices import device_of
 from fusile._torch.layout import Layout, is_view, layout_of, storage_owner
+from fusile._torch.program import Declined, Program, numpy_dtype
 from fusile._torch.rules import ON_STORAGE, RULES
 from fusile._torch.sizes import SYMBOLIC, Sizes
-from fusile._torch.value import DTYPE_NUMBERS, Declined, Program, Value
 
 _MAX_RANK = 12
 
@@ -77,11 +78,10 @@ class Translation:
             raise Declined("a size or scalar that depends on data")
         if example.device != self._device or example.layout != torch.strided or example.is_neg():
             raise Declined(f"a tensor that is not a plain array on {self._device}")
-        if example.dtype not in DTYPE_NUMBERS:
-            raise Declined(f"dtype {example.dtype}")
+        dtype = numpy_dtype(example.dtype)
         if example.ndim > _MAX_RANK:
             raise Declined(f"rank {example.ndim}")
-        return Value(program, name, example.dtype, self._sizes.numbers(example.shape))
+        return Value(program, name, dtype, self._sizes.numbers(example.shape))
 
     def _operand(self, program: Program, node: Node) -> Any:
         if node in self.numbers:

@@ -1,30 +1,7 @@
 """One rule for each ATen operator that Fusile runs; see `table` for what a rule is."""
 
-from fusile._torch.rules import (
-    convolution,
-    indexing,
-    movement,
-    pointwise,
-    pooling,
-    products,
-    reductions,
-    segments,
-    storage,
-)
-from fusile._torch.rules.storage import ON_STORAGE
-from fusile._torch.rules.table import RULES, aten
-
-__all__ = [
-    "ON_STORAGE",
-    "RULES",
-    "aten",
-    "convolution",
-    "indexing",
-    "movement",
-    "pointwise",
-    "pooling",
-    "products",
-    "reductions",
-    "segments",
-    "storage",
-]
+# ruff: noqa: F401  (importing a module registers its rules)
+from . import convolution, indexing, movement, pointwise, pooling, products, reductions, segments
+from .storage import ON_STORAGE as ON_STORAGE
+from .table import RULES as RULES
+from .table import aten as aten

@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from fusile._graph.value import Ints, Shape, Value
+from fusile._torch.program import Declined
 from fusile._torch.rules.table import rule
-from fusile._torch.rules.window import Ints, per_axis, slides, spread, windows
-from fusile._torch.value import Declined, Shape, Value
+from fusile._torch.rules.window import dilate, per_axis, slides, windows
 
 
 class _Window(NamedTuple):
@@ -37,7 +38,7 @@ def _convolve(
     x: Value, filters: Value, window: _Window, wanted: Shape, bias: Value | None = None
 ) -> Value:
     """The first `wanted` positions on each spatial axis."""
-    if not x.dtype.is_floating_point:
+    if not x.is_float:
         sums = _convolve_integers(x, filters, window, wanted)
         return sums + bias.reshape(bias.count, *[1] * len(wanted)) if bias else sums
     strides, padding, dilations, groups = window
@@ -64,7 +65,7 @@ def _convolve_transposed(
     inputs, outputs, *sizes = filters.shape
     before, after = [0, 0], [0, 0]
     for a, size in enumerate(sizes):
-        x = spread(x, a + 2, window.strides[a])
+        x = dilate(x, a + 2, window.strides[a])
         before.append(window.dilations[a] * (size - 1) - window.padding[a])
         after.append(wanted[a] + window.padding[a] - x.shape[a + 2])
     groups = window.groups

@@ -1,21 +1,23 @@
 """Reading and writing at positions that a tensor gives."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
-import torch
 
-from fusile._torch.rules.pointwise import divide
+from fusile._graph.indexing import Indices, read_at, write_at
+from fusile._graph.value import Number, Value
+from fusile._torch.program import Declined
+from fusile._torch.rules.pointwise import divide, extremes
 from fusile._torch.rules.table import rule
-from fusile._torch.value import Declined, Number, Shape, Value, concatenate, extremes, inverse
 
-_MASKS = (torch.bool, torch.uint8)
+_MASKS = (bool, np.uint8)
 
 
 def _from_start(index: Value, size: int) -> Value:
     """For operators in which a negative index is an error: moves it out of range."""
-    index = index.to(torch.int64)
+    index = index.to(np.int64)
     return index.where(~(index < 0), size)
 
 
@@ -34,7 +36,7 @@ def index_select(out: Value, x: Value, dim: int, index: Value) -> Value:
 def gather(out: Value, x: Value, dim: int, index: Value, **_: Any) -> Value:
     x = x.at_least_1d()
     index = _from_start(index.at_least_1d(), x.shape[dim])
-    return x.apply("GatherElements", index, shape=index.shape, axis=x.axis(dim))
+    return x.gather(x.axis(dim), index)
 
 
 @rule("scatter.src", "scatter.value")
@@ -51,19 +53,10 @@ def scatter(
             updates = updates.slice(axis, range(size))
     else:
         updates = x.like(source).expand(*index.shape)
-    return x.widened().apply(
-        "ScatterElements",
-        index,
-        updates.widened(),
-        shape=x.shape,
-        axis=x.axis(dim),
-        reduction=reduction,
-    )
+    return x.widened().scatter(x.axis(dim), index, updates.widened(), reduction)
 
 
-@rule("scatter_add")
-def scatter_add(out: Value, x: Value, dim: int, index: Value, source: Value) -> Value:
-    return scatter(out, x, dim, index, source, "add")
+rule("scatter_add")(partial(scatter, reduction="add"))
 
 
 @rule("scatter.reduce", "scatter.value_reduce")
@@ -85,52 +78,24 @@ def scatter_reduce(
     if how != "mean":
         return combined
     counts = scatter(out, x.like(include_self).expand(*x.shape), dim, index, 1, "add")
-    mode = None if x.dtype.is_floating_point else "floor"
+    mode = None if x.is_float else "floor"
     return divide(combined, combined, counts.where(~counts.equals(0), 1), mode)
 
 
-class _Tuples(NamedTuple):
-    """Indexing by several tensors, restated with the indexed axes in front."""
-
-    front: list[int]
-    """The order of x's axes that brings them there."""
-    indices: Value
-    picked: Shape
-    """The axes of the indices, then the rest of x's."""
-    order: list[int]
-    """The order in which eager has the axes of `picked`."""
-
-
-def _tuples(x: Value, indices: Sequence[Value | None]) -> _Tuples:
+def _by_axis(indices: Sequence[Value | None]) -> Indices:
     given = {axis: index for axis, index in enumerate(indices) if index is not None}
     if any(index.dtype in _MASKS for index in given.values()):
         raise Declined("a mask beside another index")
-    axes, rest = list(given), [axis for axis in range(x.rank) if axis not in given]
-    shape = np.broadcast_shapes(*(index.shape for index in given.values()))
-    columns = [index.to(torch.int64).expand(*shape).reshape(*shape, 1) for index in given.values()]
-    picked = (*shape, *(x.shape[axis] for axis in rest))
-
-    # Adjacent indices leave their axes in place; any others put them first.
-    leading = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
-    split = len(shape) + leading
-    order = [*range(len(shape), split), *range(len(shape)), *range(split, len(picked))]
-    return _Tuples(axes + rest, concatenate(columns, len(shape)), picked, order)
+    return given
 
 
-@rule("index.Tensor")
-def index_by_tensors(out: Value, x: Value, indices: Sequence[Value | None]) -> Value:
-    given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
-    if len(given) == 1 and given[0][1].dtype in (torch.int32, torch.int64):
-        return x.take(*given[0])
-    tuples = _tuples(x, indices)
-    picked = x.permute(*tuples.front).apply("GatherND", tuples.indices, shape=tuples.picked)
-    return picked.permute(*tuples.order)
+rule("index.Tensor")(lambda out, x, indices: read_at(x, _by_axis(indices)))
 
 
 def _deal(source: Value, axis: int, mask: Value, *, uses_all: bool) -> Value:
     """Replaces the axis with those of the mask, whose true places get its elements in turn."""
     count = source.shape[axis]
-    flags = mask.to(torch.int64).reshape(mask.count)
+    flags = mask.to(np.int64).reshape(mask.count)
     turns = (flags.scan("CumSum", 0) - 1).where(flags > 0, count)  # A spare one, for the others.
     taken = flags.reduce("ReduceSum", [0])
     fits = taken.equals(count) if uses_all else ~(taken > count)
@@ -146,7 +111,7 @@ def _under_mask(source: Value, axis: int, mask: Value) -> Value:
 
 @rule("masked_scatter")
 def masked_scatter(out: Value, x: Value, mask: Value, source: Value) -> Value:
-    mask = mask.to(torch.bool).expand(*out.shape)
+    mask = mask.to(bool).expand(*out.shape)
     return _deal(source.reshape(source.count), 0, mask, uses_all=False).where(mask, x)
 
 
@@ -157,21 +122,9 @@ def index_put(
     x, source = x.widened(), x.like(source).widened()
     given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
     if len(given) == 1 and given[0][1].dtype in _MASKS:
-        axis, mask = given[0][0], given[0][1].to(torch.bool)
+        axis, mask = given[0][0], given[0][1].to(bool)
         rank = x.rank - mask.rank + 1
         source = _under_mask(source.reshape(*((1,) * rank + source.shape)[-rank:]), axis, mask)
         mask = mask.reshape(*mask.shape, *[1] * (rank - axis - 1))
         return (x + source if accumulate else source).where(mask, x)
-
-    tuples = _tuples(x, indices)
-    source = source.reshape(*source.shape[max(source.rank - len(tuples.picked), 0) :])
-    source = source.expand(*(tuples.picked[axis] for axis in tuples.order))
-    x = x.permute(*tuples.front)
-    written = x.apply(
-        "ScatterND",
-        tuples.indices,
-        source.permute(*inverse(tuples.order)),
-        shape=x.shape,
-        reduction="add" if accumulate else "none",
-    )
-    return written.permute(*inverse(tuples.front))
+    return write_at(x, _by_axis(indices), source, "add" if accumulate else "none")

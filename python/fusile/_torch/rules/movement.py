@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-import torch
+import numpy as np
 
+from fusile._graph.value import Number, Value, concatenate, inverse, resized
 from fusile._torch.rules.table import rule
-from fusile._torch.value import Number, Value, concatenate, inverse, positions
 
 # The result's own dtype and shape say all that there is to do.
 rule(
@@ -32,13 +32,13 @@ rule("scalar_tensor")(lambda out, number, **_: out.like(number))
 
 @rule("arange.start_step")
 def arange(out: Value, start: Number, end: Number, step: Number = 1, **_: Any) -> Value:
-    exact = torch.float64 if out.dtype.is_floating_point else torch.int64
-    return positions(out.program, out.count).to(exact) * step + start
+    exact = np.float64 if out.is_float else np.int64
+    return out.builder.arange(out.count).to(exact) * step + start
 
 
 @rule("prims::iota")
 def iota(out: Value, length: int, *, start: int, step: int, **_: Any) -> Value:
-    return positions(out.program, length) * step + start
+    return out.builder.arange(length) * step + start
 
 
 @rule("permute")
@@ -96,7 +96,7 @@ def repeat(out: Value, x: Value, repeats: Sequence[int]) -> Value:
     if not repeats:
         return x
     x = x.reshape(*[1] * (out.rank - x.rank), *x.shape)
-    return x.apply("Tile", x.program.integers(repeats), shape=out.shape)
+    return x.apply("Tile", x.builder.sizes(tuple(repeats)), shape=out.shape)
 
 
 @rule("cat")
@@ -122,22 +122,13 @@ def slice_scatter(
     end: Any = None,
     step: int = 1,
 ) -> Value:
-    axis, size = x.axis(dim), x.shape[dim]
-    covered = range(size)[start:end:step]
-    if not covered:
-        return x
-    if step == 1:
-        before, after = range(covered.start), range(covered.stop, size)
-        return cat(out, [x.slice(axis, before), part, x.slice(axis, after)], axis)
-    index = positions(x.program, len(covered)) * step + covered.start
-    index = index.reshape(len(covered), *[1] * (x.rank - axis - 1)).expand(*part.shape)
-    return x.apply("ScatterElements", index, x.like(part), shape=x.shape, axis=axis)
+    return x.with_slice(x.axis(dim), range(x.shape[dim])[start:end:step], x.like(part))
 
 
 @rule("select_scatter")
 def select_scatter(out: Value, x: Value, part: Value, dim: int, index: int) -> Value:
     axis, index = x.axis(dim), index % x.shape[dim]
-    return slice_scatter(out, x, part.reshape(*x.resized(axis, 1)), axis, index, index + 1)
+    return slice_scatter(out, x, part.reshape(*resized(x.shape, axis, 1)), axis, index, index + 1)
 
 
 @rule("diagonal_scatter")
@@ -146,14 +137,11 @@ def diagonal_scatter(
 ) -> Value:
     if part.count == 0:
         return x
-    row, column = (
-        positions(x.program, x.shape[dim]).reshape(x.shape[dim], *[1] * (x.rank - 1 - x.axis(dim)))
-        for dim in (dim1, dim2)
-    )
+    pair = x.axis(dim1), x.axis(dim2)
+    row, column = (x.builder.arange(x.shape[axis]).along(axis, x.rank) for axis in pair)
     # Each row gets its element of the diagonal, which one column keeps.
     above, none = max(-offset, 0), [0] * (part.rank - 1)
     rows = x.like(part).pad([*none, above], [*none, x.shape[dim1] - above - part.shape[-1]])
-    pair = x.axis(dim1), x.axis(dim2)
     order = [*(axis for axis in range(x.rank) if axis not in pair), *pair]
     rows = rows.reshape(*rows.shape, 1).permute(*inverse(order))
     return rows.where((column - row).equals(offset), x)

@@ -1,12 +1,15 @@
 """Elementwise operators, with eager's type promotion."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 
+from fusile._graph.value import DType, Number, Value
+from fusile._torch.program import Declined, numpy_dtype
 from fusile._torch.rules.table import rule
-from fusile._torch.value import Declined, Number, Value, extremes, working_dtype
 
 Operand = Value | Number
 
@@ -16,12 +19,18 @@ def promoted(out: Value, x: Operand) -> Value:
     return out.like(x).widened()
 
 
+def extremes(dtype: DType) -> tuple[Number, Number]:
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return -math.inf, math.inf
+
+
 def _formula(formula: Callable[..., Value], *operators: str) -> None:
     rule(*operators)(lambda out, *operands: formula(*(promoted(out, x) for x in operands)))
 
 
 def _row(op: str, *operators: str) -> None:
-    _formula(lambda x, *others: x.map(op, *others), *operators)
+    _formula(lambda x, *others: x.apply(op, *others), *operators)
 
 
 def _with_scalar(name: str) -> tuple[str, str]:
@@ -40,22 +49,23 @@ for _name in _NAMED_AS_IN_HFUSION.split():
 _row("Max", "maximum")
 _row("Min", "minimum")
 _row("hfusion.copysign", *_with_scalar("copysign"))
+_row("aten.remainder", *_with_scalar("remainder"), "remainder.Scalar_Tensor")
 _row("BitwiseAnd", *_with_scalar("bitwise_and"))
 _row("BitwiseOr", *_with_scalar("bitwise_or"))
 _row("BitwiseXor", *_with_scalar("bitwise_xor"))
 _row("hfusion.shli", "bitwise_left_shift.Tensor", *_with_scalar("__lshift__"))
 _formula(
-    lambda a, b: a.map("hfusion.shrsi" if a.dtype.is_signed else "hfusion.shrui", b),
+    lambda a, b: a.apply("hfusion.shrsi" if a.dtype.kind == "i" else "hfusion.shrui", b),
     "bitwise_right_shift.Tensor",
     *_with_scalar("__rshift__"),
 )
 _formula(lambda x: (x > 0).to(x.dtype) - (x < 0).to(x.dtype), "sign")
-_formula(lambda a, b: a.map("Mod", b, fmod=1), *_with_scalar("fmod"))
-_formula(lambda x: x / (x.map("Neg").map("Exp") + 1), "silu")
+_formula(lambda a, b: a.apply("Mod", b, fmod=1), *_with_scalar("fmod"))
+_formula(lambda x: x / (x.apply("Neg").apply("Exp") + 1), "silu")
 
 
 def _rounding(op: str, operator: str) -> None:
-    _formula(lambda x: x.map(op) if x.dtype.is_floating_point else x, operator)
+    _formula(lambda x: x.apply(op) if x.is_float else x, operator)
 
 
 _rounding("Ceil", "ceil")
@@ -66,7 +76,7 @@ _rounding("hfusion.trunc", "trunc")
 
 def _extreme_of_numbers(op: str, operator: str) -> None:
     def formula(a: Value, b: Value) -> Value:
-        return a.where(a.equals(a), b).map(op, b.where(b.equals(b), a))
+        return a.where(a.equals(a), b).apply(op, b.where(b.equals(b), a))
 
     _formula(formula, operator)
 
@@ -93,9 +103,9 @@ def subtract(out: Value, a: Operand, b: Operand, alpha: Number = 1) -> Value:
 
 def _factor(out: Value, x: Operand) -> Value:
     """A number that multiplies or divides is not rounded first, nor is a tensor of rank 0."""
-    working = working_dtype(out.dtype)
-    if out.dtype.is_floating_point and not (isinstance(x, Value) and x.rank):
-        return x.to(working) if isinstance(x, Value) else out.program.scalar(x, working)
+    if out.is_float and not (isinstance(x, Value) and x.rank):
+        working = np.float64 if out.dtype == np.float64 else np.float32
+        return x.to(working) if isinstance(x, Value) else out.builder.scalar(x, working)
     return promoted(out, x)
 
 
@@ -104,38 +114,31 @@ def multiply(out: Value, a: Operand, b: Operand) -> Value:
     return promoted(out, a) * _factor(out, b)
 
 
-@rule(*_with_scalar("remainder"), "remainder.Scalar_Tensor")
-def remainder(out: Value, a: Operand, b: Operand) -> Value:
-    return promoted(out, a).map("aten.remainder", promoted(out, b))
-
-
 @rule(*_with_scalar("div"), "div.Tensor_mode", "div.Scalar_mode")
 def divide(out: Value, a: Operand, b: Operand, rounding_mode: str | None = None) -> Value:
     dividend, divisor = promoted(out, a), _factor(out, b)
     if rounding_mode and divisor.count > 1:  # Eager then rounds each step to the result's dtype.
         dividend, divisor = out.like(dividend), out.like(divisor)
     if rounding_mode == "floor":
-        return dividend.map("aten.floor_divide", divisor)
+        return dividend.apply("aten.floor_divide", divisor)
     quotient = dividend / divisor
-    is_cut = rounding_mode == "trunc" and out.dtype.is_floating_point
-    return quotient.map("hfusion.trunc") if is_cut else quotient
+    is_cut = rounding_mode == "trunc" and out.is_float
+    return quotient.apply("hfusion.trunc") if is_cut else quotient
 
 
-@rule("floor_divide")
-def floor_divide(out: Value, a: Operand, b: Operand) -> Value:
-    return divide(out, a, b, "floor")
+rule("floor_divide")(lambda out, a, b: divide(out, a, b, "floor"))
 
 
 @rule("pow.Tensor_Tensor", "pow.Tensor_Scalar", "pow.Scalar")
 def power(out: Value, base: Operand, exponent: Operand) -> Value:
     x = promoted(out, base)
-    if not out.dtype.is_floating_point:
-        return x.to(torch.int64).map("Pow", promoted(out, exponent).to(torch.int64))
+    if not out.is_float:
+        return x.to(np.int64).apply("Pow", promoted(out, exponent).to(np.int64))
     if isinstance(exponent, Value):
-        return x.map("Pow", promoted(out, exponent))
+        return x.apply("Pow", promoted(out, exponent))
     if abs(exponent) == 0.5:  # Eager takes the root, which differs at -0 and -infinity.
-        return x.map("Sqrt" if exponent > 0 else "hfusion.rsqrt")
-    return x.map("Pow", promoted(out, float(exponent)))
+        return x.apply("Sqrt" if exponent > 0 else "hfusion.rsqrt")
+    return x.apply("Pow", promoted(out, float(exponent)))
 
 
 @rule("clamp", "clamp.Tensor")
@@ -147,7 +150,7 @@ def clamp(out: Value, x: Value, low: Operand | None = None, high: Operand | None
             if (bound < lowest) != (op == "Max"):  # Eager raises an error.
                 raise Declined(f"a bound that no {out.dtype} meets")
         elif bound is not None:
-            x = x.map(op, promoted(out, bound))
+            x = x.apply(op, promoted(out, bound))
     return x
 
 
@@ -158,7 +161,7 @@ def hardtanh(out: Value, x: Value, low: Number = -1, high: Number = 1) -> Value:
 
 @rule("gelu")
 def gelu(out: Value, x: Value, approximate: str = "none") -> Value:
-    return x.map("Gelu", approximate=approximate)
+    return x.apply("Gelu", approximate=approximate)
 
 
 # Comparison and logic
@@ -166,15 +169,15 @@ def gelu(out: Value, x: Value, approximate: str = "none") -> Value:
 
 def _stand_in(x: Operand) -> Any:
     if isinstance(x, Value):
-        return torch.empty([1] * min(x.rank, 1), dtype=x.dtype, device="meta")
+        return torch.empty([1] * min(x.rank, 1), dtype=getattr(torch, x.dtype.name), device="meta")
     return x
 
 
 def _comparison(op: str, name: str, *, negated: bool = False) -> None:
     @rule(*_with_scalar(name))
     def compare(out: Value, a: Value, b: Operand) -> Value:
-        a = a.to(torch.result_type(_stand_in(a), _stand_in(b)))
-        holds = a.widened().test(op, a.like(b).widened())
+        a = a.to(numpy_dtype(torch.result_type(_stand_in(a), _stand_in(b))))
+        holds = a.widened().apply(op, a.like(b).widened(), dtype=bool)
         return ~holds if negated else holds
 
 
@@ -185,14 +188,14 @@ _comparison("LessOrEqual", "le")
 _comparison("Greater", "gt")
 _comparison("GreaterOrEqual", "ge")
 
-rule("logical_and")(lambda out, a, b: out.like(a).map("And", out.like(b)))
-rule("logical_or")(lambda out, a, b: out.like(a).map("Or", out.like(b)))
-rule("logical_xor")(lambda out, a, b: out.like(a).map("Xor", out.like(b)))
+rule("logical_and")(lambda out, a, b: out.like(a).apply("And", out.like(b)))
+rule("logical_or")(lambda out, a, b: out.like(a).apply("Or", out.like(b)))
+rule("logical_xor")(lambda out, a, b: out.like(a).apply("Xor", out.like(b)))
 rule("logical_not")(lambda out, x: ~out.like(x))
-rule("bitwise_not")(lambda out, x: ~x if x.dtype == torch.bool else x.map("BitwiseNot"))
+rule("bitwise_not")(lambda out, x: ~x if x.dtype == bool else x.apply("BitwiseNot"))
 rule("isnan")(lambda out, x: ~x.equals(x))
-rule("isinf")(lambda out, x: x.test("IsInf") if x.dtype.is_floating_point else out.like(False))
+rule("isinf")(lambda out, x: x.apply("IsInf", dtype=bool) if x.is_float else out.like(False))
 rule("signbit")(
-    lambda out, x: x.test("hfusion.signbit") if x.dtype.is_floating_point else x.widened() < 0
+    lambda out, x: x.apply("hfusion.signbit", dtype=bool) if x.is_float else x.widened() < 0
 )
-rule("where.self")(lambda out, condition, a, b: out.like(a).where(condition.to(torch.bool), b))
+rule("where.self")(lambda out, condition, a, b: out.like(a).where(condition.to(bool), b))

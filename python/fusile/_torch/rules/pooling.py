@@ -4,15 +4,16 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-import torch
+import numpy as np
 
+from fusile._graph.value import Ints, Value
+from fusile._torch.rules.pointwise import extremes
 from fusile._torch.rules.table import rule
-from fusile._torch.rules.window import Ints, Slide, slides, spread, windows
-from fusile._torch.value import Value, extremes, positions
+from fusile._torch.rules.window import Slide, dilate, slides, windows
 
 
 def _over_windows(op: str, x: Value, rank: int) -> Value:
-    return x.reduce(op, range(x.rank - rank, x.rank)).reshape(*x.shape[:-rank])
+    return x.reduce(op, range(x.rank - rank, x.rank), keepdims=False)
 
 
 def _whole_pool(op: str, out: Value, x: Value, axes: list[Slide], **attributes: Any) -> Value:
@@ -35,14 +36,14 @@ def _max_pools(rank: int) -> None:
     ) -> Iterator[Value]:
         axes, stops = slides(rank, sizes, strides, padding, dilations), out.shape[-rank:]
         seen = windows(x, axes, stops, extremes(x.dtype)[0])
-        if x.dtype.is_floating_point:
+        if x.is_float:
             maxima = _whole_pool("MaxPool", out, x, axes, ceil_mode=ceil_mode)
         else:
             maxima = _over_windows("ReduceMax", seen, rank)
         yield maxima
 
         # Eager gives the last NaN, or else the first maximum.
-        plane = positions(x.program, math.prod(x.shape[-rank:])).reshape(*x.shape[-rank:])
+        plane = x.builder.arange(math.prod(x.shape[-rank:])).reshape(*x.shape[-rank:])
         places = windows(plane, axes, stops, -1)
         wins = seen.equals(maxima.reshape(*out.shape, *[1] * rank)) & (places > -1)
         first = _over_windows("ReduceMin", places.where(wins, plane.count), rank)
@@ -56,19 +57,17 @@ def _max_pools(rank: int) -> None:
             x.reshape(planes, x.count // planes) for x in (rest[-1], gradient.widened())
         )
         zeros = gradient.like(0).expand(planes, out.count // planes)
-        return zeros.apply(
-            "ScatterElements", winners, gradient, shape=zeros.shape, axis=1, reduction="add"
-        )
+        return zeros.scatter(1, winners, gradient, "add")
 
 
 def _cells(x: Value, pooled: Value, axes: list[Slide], counts_padding: bool) -> Value:
     """How many each window averages. What ceil_mode adds to the padding never counts."""
-    cells = x.program.scalar(1, torch.int64)
+    cells = x.builder.scalar(1, np.int64)
     for axis, slide in enumerate(axes, -len(axes)):
         margin = slide.padding if counts_padding else 0
-        starts = positions(x.program, pooled.shape[axis]) * slide.stride - slide.padding
-        ends = (starts + slide.size).map("Min", x.shape[axis] + margin)
-        cells = cells.reshape(*cells.shape, 1) * (ends - starts.map("Max", -margin))
+        starts = x.builder.arange(pooled.shape[axis]) * slide.stride - slide.padding
+        ends = (starts + slide.size).apply("Min", x.shape[axis] + margin)
+        cells = cells.reshape(*cells.shape, 1) * (ends - starts.apply("Max", -margin))
     return cells
 
 
@@ -85,7 +84,7 @@ def _average_pools(rank: int) -> None:
         divisor: int | None = None,
     ) -> Value:
         axes = slides(rank, sizes, strides, padding, 1)
-        if x.dtype.is_floating_point and divisor is None:
+        if x.is_float and divisor is None:
             choices = {"ceil_mode": ceil_mode, "count_include_pad": counts_padding}
             return _whole_pool("AveragePool", out, x, axes, **choices)
         sums = _over_windows("ReduceSum", windows(x.widened(), axes, out.shape[-rank:], 0), rank)
@@ -98,14 +97,14 @@ def _average_pools(rank: int) -> None:
         shares = gradient.widened()
         shares /= shares.like(divisor or _cells(x, gradient, axes, counts_padding))
         for axis, slide in enumerate(axes, x.rank - rank):
-            shares = spread(shares, axis, slide.stride)
+            shares = dilate(shares, axis, slide.stride)
         back = [Slide(slide.size, 1, slide.size - 1 - slide.padding, 1) for slide in axes]
         return _over_windows("ReduceSum", windows(shares, back, out.shape[-rank:], 0), rank)
 
 
 def _bins(x: Value, extent: int, count: int) -> tuple[Value, Value]:
     """The starts and ends of `count` bins that cover an axis."""
-    edges = positions(x.program, count) * extent
+    edges = x.builder.arange(count) * extent
     return edges / count, (edges + (extent + count - 1)) / count
 
 
@@ -115,10 +114,10 @@ def _sum_bins(x: Value, axis: int, count: int) -> Value:
         binned = x.reshape(*x.shape[:axis], count, extent // count, *x.shape[axis + 1 :])
     else:
         starts, ends = (edges.reshape(count, 1) for edges in _bins(x, extent, count))
-        index = starts + positions(x.program, extent // count + 2)
+        index = starts + x.builder.arange(extent // count + 2)
         is_inside = (index < ends).reshape(*index.shape, *[1] * (x.rank - axis - 1))
-        binned = x.take(axis, index.map("Min", extent - 1)).where(is_inside, 0)
-    return binned.reduce("ReduceSum", [axis + 1]).reshape(*x.resized(axis, count))
+        binned = x.take(axis, index.apply("Min", extent - 1)).where(is_inside, 0)
+    return binned.reduce("ReduceSum", [axis + 1], keepdims=False)
 
 
 def _adaptive_pools(rank: int) -> None:
@@ -128,7 +127,7 @@ def _adaptive_pools(rank: int) -> None:
         return x
 
     def average(sums: Value, x: Value) -> Value:
-        cells = x.program.scalar(1, torch.int64)
+        cells = x.builder.scalar(1, np.int64)
         for axis in range(-rank, 0):
             starts, ends = _bins(x, x.shape[axis], sums.shape[axis])
             cells = cells.reshape(*cells.shape, 1) * (ends - starts)

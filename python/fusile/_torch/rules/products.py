@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator
 
+from fusile._graph.value import Number, Value
+from fusile._torch.program import Declined
 from fusile._torch.rules.table import rule
-from fusile._torch.value import Declined, Number, Value, positions
 
 rule("mm", "bmm")(lambda out, a, b: a.widened() @ b.widened())
 
@@ -46,7 +47,7 @@ def _scores(
     scaled = query.widened() * _scale(query, scale)
     scores = scaled @ _for_each_head(key, query.shape[1]).swap(2, 3)
     if is_causal:
-        rows, columns = (positions(query.program, size) for size in scores.shape[2:])
+        rows, columns = (query.builder.arange(size) for size in scores.shape[2:])
         scores = scores.where(~(rows.reshape(rows.count, 1) < columns), -math.inf)
     return scores + scores.like(mask) if mask else scores
 
@@ -93,7 +94,7 @@ def attention_backward(
     heads, groups = query.shape[1], key.shape[1]
     gradient = gradient.widened()
     scores = _scores(query, key, is_causal, attn_mask, scale)
-    weights = (scores - log_total.reshape(*log_total.shape, 1)).map("Exp")
+    weights = (scores - log_total.reshape(*log_total.shape, 1)).apply("Exp")
     of_weights = gradient @ _for_each_head(value, heads).swap(2, 3)
     average = (gradient * result.widened()).reduce("ReduceSum", [3])
     of_scores = weights * (of_weights - average) * _scale(query, scale)

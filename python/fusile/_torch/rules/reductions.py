@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
-import torch
+import numpy as np
 
+from fusile._graph.value import Number, Value
 from fusile._torch.rules.table import rule
-from fusile._torch.value import Number, Value
 
 Dims = int | Sequence[int] | None
 
@@ -35,20 +34,19 @@ _reduction("ReduceMean", "mean", "mean.dim")
 @rule("any", "any.dim", "any.dims")
 def any_(out: Value, x: Value, dims: Dims = None, *_: Any) -> Value:
     is_over_none = isinstance(dims, Sequence) and not dims
-    return x.to(torch.bool).reduce("ReduceMax", [] if is_over_none else _axes(x, dims))
+    return x.to(bool).reduce("ReduceMax", [] if is_over_none else _axes(x, dims))
 
 
-def _position(op: str, x: Value, dim: int | None) -> Value:
+def _arg_reduce(op: str, x: Value, dim: int | None) -> Value:
     x = (x.reshape(x.count) if dim is None else x.at_least_1d()).widened()
-    axis = x.axis(dim or 0)
-    return replace(x.apply(op, shape=x.resized(axis, 1), axis=axis), dtype=torch.int64)
+    return x.arg_reduce(op, x.axis(dim or 0))
 
 
 def _extreme(name: str) -> None:
     reduce, locate = f"Reduce{name.capitalize()}", f"Arg{name.capitalize()}"
-    rule(f"arg{name}")(lambda out, x, dim=None, *_: _position(locate, x, dim))
+    rule(f"arg{name}")(lambda out, x, dim=None, *_: _arg_reduce(locate, x, dim))
     rule(f"{name}.dim")(
-        lambda out, x, dim, *_: (x.reduce(reduce, _axes(x, dim)), _position(locate, x, dim))
+        lambda out, x, dim, *_: (x.reduce(reduce, _axes(x, dim)), _arg_reduce(locate, x, dim))
     )
 
 
@@ -73,7 +71,7 @@ def _scan(op: str, operator: str) -> None:
     @rule(operator)
     def scan(out: Value, x: Value, dim: int, **_: Any) -> Value:
         x = out.like(x).at_least_1d()
-        x = x.to(torch.float64) if x.dtype == torch.float32 else x.widened()  # As eager does.
+        x = x.to(np.float64) if x.dtype == np.float32 else x.widened()  # As eager does.
         return x.scan(op, x.axis(dim))
 
 
@@ -85,14 +83,7 @@ _scan("CumProd", "cumprod")
 def top_k(
     out: Value, x: Value, count: int, dim: int = -1, largest: bool = True, *_: Any
 ) -> tuple[Value, Value]:
-    """Ties keep their order."""
-    x = x.at_least_1d().widened()
-    axis, name = x.axis(dim), x.program.new_name()
-    values = replace(x, name=name, shape=x.resized(axis, count))
-    places = replace(values, name=f"{name}:places", dtype=torch.int64)
-    operands = x, x.program.integers([count])
-    x.program.add("TopK", operands, [values.name, places.name], axis=axis, largest=largest)
-    return values, places
+    return x.at_least_1d().widened().top_k(x.axis(dim), count, largest=largest)
 
 
 @rule("sort", "sort.stable")
@@ -102,15 +93,15 @@ def sort(
     return top_k(out, x, x.at_least_1d().shape[dim], dim, descending)
 
 
-rule("_softmax")(lambda out, x, dim, _: x.at_least_1d().map("Softmax", axis=dim))
-rule("_log_softmax")(lambda out, x, dim, _: x.at_least_1d().map("LogSoftmax", axis=dim))
+rule("_softmax")(lambda out, x, dim, _: x.at_least_1d().apply("Softmax", axis=dim))
+rule("_log_softmax")(lambda out, x, dim, _: x.at_least_1d().apply("LogSoftmax", axis=dim))
 
 
 def _standardize(x: Value, axes: Iterable[int], epsilon: float) -> tuple[Value, Value, Value]:
     """Also the mean and the inverse deviation, which the backward operator wants."""
     center = x.reduce("ReduceMean", axes)
     centered = x - center
-    inverse = ((centered * centered).reduce("ReduceMean", axes) + epsilon).map("hfusion.rsqrt")
+    inverse = ((centered * centered).reduce("ReduceMean", axes) + epsilon).apply("hfusion.rsqrt")
     return centered * inverse, center, inverse
 
 
@@ -129,11 +120,11 @@ def layer_norm(
 ) -> Iterator[Value]:
     x, axes = x.widened(), range(x.rank - len(row), x.rank)
     scale, shift = _affine(x, weight, bias, *row)
-    if x.dtype == torch.float64:  # An attribute has only 32 bits for epsilon.
+    if x.dtype == np.float64:  # An attribute has only 32 bits for epsilon.
         yield _standardize(x, axes, epsilon)[0] * scale + shift
     else:
         terms = [scale, shift] if bias else [scale]
-        yield x.map("LayerNormalization", *terms, axis=axes.start, epsilon=float(epsilon))
+        yield x.apply("LayerNormalization", *terms, axis=axes.start, epsilon=float(epsilon))
     _, center, inverse = _standardize(x, axes, epsilon)
     yield center if x.count else x.like(0)
     yield inverse
@@ -161,4 +152,4 @@ def batch_norm(
     operands = *_affine(x, weight, bias, x.shape[1]), mean, variance
     yield x.apply("BatchNormalization", *operands, shape=x.shape, epsilon=0.0)
     yield mean
-    yield variance.map("hfusion.rsqrt")
+    yield variance.apply("hfusion.rsqrt")

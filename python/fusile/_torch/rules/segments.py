@@ -3,16 +3,17 @@
 import math
 from collections.abc import Iterator
 
-import torch
+import numpy as np
 
+from fusile._graph.value import Value
+from fusile._torch.program import Declined
 from fusile._torch.rules.indexing import embedding, scatter
 from fusile._torch.rules.table import rule
-from fusile._torch.value import Declined, Value, positions
 
 
 def _segment_numbers(starts: Value, count: int) -> Value:
     """For each of `count` positions, the last of the rising `starts` that is not beyond it."""
-    marks = starts.program.scalar(0, torch.int64).expand(count + 1)
+    marks = starts.builder.scalar(0, np.int64).expand(count + 1)
     marks = scatter(marks, marks, 0, starts, 1, "add")
     return marks.scan("CumSum", 0).slice(0, range(count)) - 1
 
@@ -47,15 +48,15 @@ def embedding_bag(
 
 
 def _distance(a: Value, b: Value, order: float) -> Value:
-    gaps = (a.widened() - b.widened()).map("Abs")
+    gaps = (a.widened() - b.widened()).apply("Abs")
     last = [gaps.rank - 1]
     if order == 0:
-        return gaps.map("Ceil").map("Min", 1).reduce("ReduceSum", last)
+        return gaps.apply("Ceil").apply("Min", 1).reduce("ReduceSum", last)
     if order == math.inf:
-        return gaps.reduce("ReduceMax", last).map("Max", 0)
+        return gaps.reduce("ReduceMax", last).apply("Max", 0)
     if order == 2:
         return gaps.reduce("ReduceL2", last)
-    return gaps.map("Pow", float(order)).reduce("ReduceSum", last).map("Pow", 1 / order)
+    return gaps.apply("Pow", float(order)).reduce("ReduceSum", last).apply("Pow", 1 / order)
 
 
 @rule("_cdist_forward")
@@ -69,6 +70,6 @@ def pair_distances(out: Value, x: Value, order: float = 2) -> Value:
     def first_pair_of(row: Value) -> Value:
         return row * x.shape[0] - row * (row + 1) / 2
 
-    row = _segment_numbers(first_pair_of(positions(x.program, x.shape[0])), out.count)
-    other = positions(x.program, out.count) - first_pair_of(row) + row + 1
+    row = _segment_numbers(first_pair_of(x.builder.arange(x.shape[0])), out.count)
+    other = x.builder.arange(out.count) - first_pair_of(row) + row + 1
     return _distance(x.take(0, row), x.take(0, other), order)

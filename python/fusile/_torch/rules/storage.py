@@ -6,9 +6,10 @@ In place of their first argument, these rules take the result's layout and that 
 from collections.abc import Sequence
 from typing import Any
 
+from fusile._graph.value import Value
 from fusile._torch.layout import Layout, span
+from fusile._torch.program import Declined
 from fusile._torch.rules.table import aten, rule
-from fusile._torch.value import Declined, Value, positions
 
 ON_STORAGE = (aten.as_strided.default, aten.as_strided_scatter.default)
 
@@ -40,7 +41,7 @@ def as_strided_scatter(
 ) -> Value:
     if part.count:
         start = layout.offset if offset is None else offset
-        index = _strided(positions(out.program, storage.count), shape, strides, start)
+        index = _strided(out.builder.arange(storage.count), shape, strides, start)
         index, part = index.reshape(part.count), out.like(part).reshape(part.count)
-        storage = storage.apply("ScatterElements", index, part, shape=storage.shape, axis=0)
+        storage = storage.scatter(0, index, part)
     return as_strided(out, layout, storage)

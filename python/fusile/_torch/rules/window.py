@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fusile._torch.value import Number, Shape, Value
-
-Ints = Sequence[int]
+from fusile._graph.value import Ints, Number, Shape, Value, resized
 
 
 class Slide(NamedTuple):
@@ -41,10 +39,11 @@ def windows(x: Value, axes: Sequence[Slide], stops: Shape, fill: Number) -> Valu
     return x
 
 
-def spread(x: Value, axis: int, stride: int) -> Value:
+def dilate(x: Value, axis: int, stride: int) -> Value:
     """Follows each element with stride - 1 zeros."""
     if stride == 1:
         return x
     column = x.reshape(*x.shape[: axis + 1], 1, *x.shape[axis + 1 :])
     after = [stride - 1 if a == axis + 1 else 0 for a in range(column.rank)]
-    return column.pad([0] * column.rank, after).reshape(*x.resized(axis, x.shape[axis] * stride))
+    shape = resized(x.shape, axis, x.shape[axis] * stride)
+    return column.pad([0] * column.rank, after).reshape(*shape)

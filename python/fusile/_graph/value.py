@@ -1,0 +1,239 @@
+"""A symbolic tensor, and the shape of what each operator makes of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fusile import _native
+from fusile._node import MOST_INPUTS
+
+if TYPE_CHECKING:
+    from fusile._graph.builder import Builder
+
+DType = np.dtype[Any]
+Shape = tuple[int, ...]
+Ints = Sequence[int]
+Number = bool | int | float
+
+
+def _operator(op: str, **options: Any) -> Callable[[Value, Value | Number], Value]:
+    return lambda x, other: x.apply(op, other, **options)
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """Operands must have one dtype, which plain numbers take on."""
+
+    builder: Builder
+    name: str
+    dtype: DType
+    shape: Shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype.kind not in "biu"
+
+    def axis(self, dim: int) -> int:
+        return dim % max(self.rank, 1)
+
+    def like(self, other: Value | Number) -> Value:
+        """`other` in this value's dtype."""
+        if isinstance(other, Value):
+            return other.to(self.dtype)
+        return self.builder.scalar(other, self.dtype)
+
+    def apply(
+        self,
+        op: str,
+        *others: Value | Number,
+        shape: Iterable[int] | None = None,
+        dtype: DTypeLike | None = None,
+        **attributes: Any,
+    ) -> Value:
+        """A row of the operator table. By default the operands broadcast, and the dtype stays."""
+        operands = [self, *(x if isinstance(x, Value) else self.like(x) for x in others)]
+        if shape is None:
+            shapes = {x.shape for x in operands if x.shape}
+            shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else next(iter(shapes), ())
+        name, dtype = self.builder.new_name(), self.dtype if dtype is None else np.dtype(dtype)
+        self.builder.add(op, operands, [name], **attributes)
+        return Value(self.builder, name, dtype, tuple(shape))
+
+    # Elementwise
+
+    def to(self, dtype: DTypeLike) -> Value:
+        dtype = np.dtype(dtype)
+        if dtype == self.dtype:
+            return self
+        return self.apply("Cast", dtype=dtype, to=dtype_number(dtype))
+
+    def widened(self) -> Value:
+        """In a dtype that is fit for arithmetic: bools as int32, and 16-bit floats as float32."""
+        if self.dtype == bool:
+            return self.to(np.int32)
+        return self.to(np.float32) if self.is_float and self.dtype.itemsize == 2 else self
+
+    def where(self, condition: Value, otherwise: Value | Number) -> Value:
+        return condition.apply("Where", self, self.like(otherwise), dtype=self.dtype)
+
+    __add__ = _operator("Add")
+    __sub__ = _operator("Sub")
+    __mul__ = _operator("Mul")
+    __truediv__ = _operator("Div")
+    __and__ = _operator("And")
+    __lt__ = _operator("Less", dtype=bool)
+    __gt__ = _operator("Greater", dtype=bool)
+    equals = _operator("Equal", dtype=bool)
+
+    def __invert__(self) -> Value:
+        return self.apply("Not")
+
+    # Movement
+
+    def reshape(self, *shape: int) -> Value:
+        if shape == self.shape:
+            return self
+        return self.apply("Reshape", self.builder.sizes(shape), shape=shape, allowzero=1)
+
+    def at_least_1d(self) -> Value:
+        return self if self.rank else self.reshape(1)
+
+    def along(self, axis: int, rank: int) -> Value:
+        """A vector, made to broadcast along that axis of a tensor of that rank."""
+        return self.reshape(self.count, *[1] * (rank - axis - 1))
+
+    def expand(self, *shape: int) -> Value:
+        if shape == self.shape:
+            return self
+        return self.apply("Expand", self.builder.sizes(shape), shape=shape)
+
+    def permute(self, *order: int) -> Value:
+        if list(order) == sorted(order):
+            return self
+        return self.apply("Transpose", shape=[self.shape[a] for a in order], perm=order)
+
+    def swap(self, first: int, second: int) -> Value:
+        order = list(range(self.rank))
+        order[first], order[second] = order[second], order[first]
+        return self.permute(*order)
+
+    def slice(self, axis: int, positions: range) -> Value:
+        if positions == range(self.shape[axis]):
+            return self
+        positions = positions or range(0)
+        stop = positions.stop if positions.stop >= 0 else -(2**63)  # -1 would mean the last.
+        bounds = [self.builder.sizes((n,)) for n in (positions.start, stop)]
+        rest = [self.builder.constant([n]) for n in (axis, positions.step)]
+        return self.apply("Slice", *bounds, *rest, shape=resized(self.shape, axis, len(positions)))
+
+    def with_slice(self, axis: int, positions: range, part: Value) -> Value:
+        """With `part` in place of that slice."""
+        if not positions:
+            return self
+        if positions.step == 1:
+            sides = range(positions.start), range(positions.stop, self.shape[axis])
+            before, after = ([self.slice(axis, side)] if side else [] for side in sides)
+            return concatenate([*before, part, *after], axis)
+        index = self.builder.arange(positions.start, positions.stop, positions.step)
+        return self.scatter(axis, index.along(axis, self.rank).expand(*part.shape), part)
+
+    def flip(self, axes: Iterable[int]) -> Value:
+        flipped = self
+        for axis in axes:
+            flipped = flipped.slice(axis, range(self.shape[axis])[::-1])
+        return flipped
+
+    def pad(
+        self, before: Ints, after: Ints, fill: Value | Number = 0, mode: str = "constant"
+    ) -> Value:
+        """Negative amounts crop."""
+        shape = map(sum, zip(before, self.shape, after, strict=True))
+        amounts = self.builder.sizes((*before, *after))
+        return self.apply("Pad", amounts, fill, shape=shape, mode=mode)
+
+    def unfold(self, axis: int, size: int, step: int, dilation: int = 1) -> Value:
+        """The axis comes to count windows, and a new last one runs through each."""
+        count = (self.shape[axis] - (size - 1) * dilation - 1) // step + 1
+        window = self.builder.sizes((size, step, dilation))
+        shape = (*resized(self.shape, axis, count), size)
+        return self.apply("aten.unfold", window, shape=shape, axis=axis)
+
+    def take(self, axis: int, index: Value) -> Value:
+        shape = (*self.shape[:axis], *index.shape, *self.shape[axis + 1 :])
+        return self.apply("Gather", index, shape=shape, axis=axis)
+
+    def gather(self, axis: int, index: Value) -> Value:
+        """The index has this rank, and picks one element for each of its own."""
+        return self.apply("GatherElements", index, shape=index.shape, axis=axis)
+
+    def scatter(self, axis: int, index: Value, updates: Value, reduction: str = "none") -> Value:
+        return self.apply(
+            "ScatterElements", index, updates, shape=self.shape, axis=axis, reduction=reduction
+        )
+
+    # Reductions and products
+
+    def scan(self, op: str, axis: int) -> Value:
+        return self.apply(op, self.builder.constant([axis]), shape=self.shape)
+
+    def reduce(self, op: str, axes: Iterable[int], *, keepdims: bool = True) -> Value:
+        axes = sorted(axes)
+        kept = [axis for axis in range(self.rank) if keepdims or axis not in axes]
+        shape = [1 if axis in axes else self.shape[axis] for axis in kept]
+        listed = self.builder.constant(axes)
+        return self.apply(op, listed, shape=shape, keepdims=keepdims, noop_with_empty_axes=1)
+
+    def arg_reduce(self, op: str, axis: int) -> Value:
+        """Keeps the axis, with size 1."""
+        return self.apply(op, shape=resized(self.shape, axis, 1), dtype=np.int64, axis=axis)
+
+    def top_k(self, axis: int, count: int, *, largest: bool) -> tuple[Value, Value]:
+        """The values and their indices. Ties keep their order."""
+        builder, shape = self.builder, resized(self.shape, axis, count)
+        name = builder.new_name()
+        values = Value(builder, name, self.dtype, shape)
+        indices = Value(builder, f"{name}:indices", np.dtype(np.int64), shape)
+        operands = self, builder.sizes((count,))
+        builder.add("TopK", operands, [name, indices.name], axis=axis, largest=largest)
+        return values, indices
+
+    def __matmul__(self, other: Value) -> Value:
+        batch = np.broadcast_shapes(self.shape[:-2], other.shape[:-2])
+        columns = other.shape[-1:] if other.rank > 1 else ()
+        return self.apply("MatMul", other, shape=batch + self.shape[-2:-1] + columns)
+
+
+@cache
+def dtype_number(dtype: DType) -> int:
+    return _native.dtype_number(dtype.name, np.empty(0, dtype))
+
+
+def resized(shape: Shape, axis: int, size: int) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def inverse(order: Ints) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
+def concatenate(parts: Sequence[Value], axis: int) -> Value:
+    if len(parts) > MOST_INPUTS:
+        half = len(parts) // 2
+        parts = [concatenate(parts[:half], axis), concatenate(parts[half:], axis)]
+    shape = resized(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
+    return parts[0].apply("Concat", *parts[1:], shape=shape, axis=axis)
