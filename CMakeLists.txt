@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(fusile VERSION 0.1.0 DESCRIPTION "An operator-fusion tensor compiler" LANGUAGES C)
 
-option(FUSILE_ASCEND "Build the Ascend target into the command" ON)
+option(FUSILE_ASCEND "Build the Ascend target" ON)
 option(FUSILE_TESTS "Build the C tests, with warnings as errors" OFF)
 option(FUSILE_PYTHON "Build the Python package, in python/ of the build directory" OFF)
 set(FUSILE_SANITIZE OFF CACHE STRING

@@ -1,6 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(fusile_cli ${sources})
-target_link_libraries(fusile_cli PRIVATE fusile_core fusile_cpu_export
-                                         $<TARGET_NAME_IF_EXISTS:fusile_ascend>)
+target_link_libraries(fusile_cli PRIVATE fusile_core)
 set_target_properties(fusile_cli PROPERTIES OUTPUT_NAME fusile
                                             RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

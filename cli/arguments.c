@@ -1,31 +1,44 @@
 #include "arguments.h"
 
 #include "base/integer.h"
+#include "target/options.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
-#define AS_ROW(id, ...) {__VA_ARGS__},
-static const struct {
+typedef struct {
     const char *name;
     char letter;
     const char *value, *help;
-} flags[] = {FLAGS(AS_ROW)};
+} flag_row;
+
+static flag_row row_of(fus_arena *arena, flag which)
+{
+#define AS_ROW(id, ...) {__VA_ARGS__},
+    static const flag_row own[] = {FLAGS(AS_ROW)};
 #undef AS_ROW
+    if (which < FIRST_OPTION)
+        return own[which];
+    const fus_option *option = fus_option_at((int)(which - FIRST_OPTION), &(const fus_target *){0});
+    char *name = fus_format(arena, "%s", option->name);
+    for (char *bar = name; (bar = strchr(bar, '_'));)
+        *bar = '-';
+    return (flag_row){name, 0, option->value, option->help};
+}
 
 /* Abbreviations are not accepted, as getopt_long would: each new flag could break a script. */
-static bool spells(const char *word, flag which, const char **attached_value)
+static bool spells(const char *word, const flag_row *row, const char **attached_value)
 {
     if (word[1] != '-') {
         *attached_value = word[2] ? word + 2 : NULL;
-        return word[1] == flags[which].letter;
+        return word[1] == row->letter;
     }
     const char *name = word + 2;
     size_t length = strcspn(name, "=");
     *attached_value = name[length] ? name + length + 1 : NULL;
-    return length == strlen(flags[which].name) && strncmp(name, flags[which].name, length) == 0;
+    return length == strlen(row->name) && strncmp(name, row->name, length) == 0;
 }
 
 /* Leaves *words at the last word that the flag uses. */
@@ -33,16 +46,16 @@ static fus_status parse_flag(fus_arena *arena, char *const **words, uint32_t all
                              arguments *parsed, fus_error *error)
 {
     FUS_EACH_BIT (which, allowed) {
+        const flag_row *row = (flag_row[]){row_of(arena, which)};
         const char *value = NULL;
-        if (!spells(**words, which, &value))
+        if (!spells(**words, row, &value))
             continue;
-        if (value && !flags[which].value)
-            return fus_fail(error, FUS_INVALID, "--%s takes no value", flags[which].name);
+        if (value && !row->value)
+            return fus_fail(error, FUS_INVALID, "--%s takes no value", row->name);
         if (!value)
-            value = flags[which].value ? *++*words : "1";
+            value = row->value ? *++*words : "1";
         if (!value || !*value)
-            return fus_fail(error, FUS_INVALID, "--%s needs a value: %s", flags[which].name,
-                            flags[which].value);
+            return fus_fail(error, FUS_INVALID, "--%s needs a value: %s", row->name, row->value);
         FUS_PUSH(arena, parsed->values[which], value);
         return FUS_OK;
     }
@@ -68,17 +81,13 @@ fus_status parse_arguments(fus_arena *arena, char *const *words, uint32_t allowe
 void describe_flags(fus_writer *writer, uint32_t allowed)
 {
     FUS_EACH_BIT (which, allowed) {
-        char letter = flags[which].letter;
-        const char *usage = fus_format(
-            writer->arena, "%s--%s %s", letter ? fus_format(writer->arena, "-%c, ", letter) : "",
-            flags[which].name, flags[which].value ? flags[which].value : "");
-        fus_line(writer, "  %-21s%s", usage, flags[which].help);
+        const flag_row *row = (flag_row[]){row_of(writer->arena, which)};
+        char letter = row->letter;
+        const char *usage = fus_format(writer->arena, "%s--%s %s",
+                                       letter ? fus_format(writer->arena, "-%c, ", letter) : "",
+                                       row->name, row->value ? row->value : "");
+        fus_line(writer, "  %-21s%s", usage, row->help);
     }
-}
-
-const char *flag_name(flag which)
-{
-    return flags[which].name;
 }
 
 const char *flag_value(const arguments *parsed, flag which)
@@ -95,8 +104,9 @@ fus_status parse_count(flag which, const char *text, int64_t least, int64_t *cou
     *count = strtoimax(text, &end, 10);
     if (!isdigit((unsigned char)*text) || *end || *count < least)
         return fus_fail(error, FUS_INVALID, "--%s: '%s' is not a whole number from %" PRId64 " up",
-                        flags[which].name, text, least);
+                        row_of(NULL, which).name, text, least);
     if (errno)
-        return fus_fail(error, FUS_INVALID, "--%s: %s is too large", flags[which].name, text);
+        return fus_fail(error, FUS_INVALID, "--%s: %s is too large", row_of(NULL, which).name,
+                        text);
     return FUS_OK;
 }

@@ -1,4 +1,5 @@
-/* The command line. One table of flags serves the parser and --help. */
+/* The command line. One table serves the parser and --help: these flags, then the library's
+ * options. */
 #pragma once
 
 #include "base/writer.h"
@@ -15,33 +16,18 @@
     X(HTML,        "html",        0,   "FILE",      "write a self-contained page instead")               \
     X(RUNS,        "runs",        0,   "N",         "time N runs (default: as many as fit in a second)") \
     X(CLEAR,       "clear",       0,   NULL,        "remove every compiled kernel")                      \
-    X(THREADS,     "threads",     0,   "N",         "use N threads (default: all usable cores)")         \
-    X(FAST,        "fast",        0,   NULL,        "allow results to differ in the last bits")          \
-    X(STRICT,      "strict",      0,   NULL,        "forbid every rewrite that could change a result")   \
-    X(TARGET,      "target",      0,   "NAME",      "compile for this kind of device (default: cpu)")    \
-    X(ISA,         "isa",         0,   "NAME",      "use this instruction set (default: the best here)") \
-    X(ENTRY,       "entry",       0,   "NAME",      "run this function of an MLIR file")                 \
-    X(OUTPUT_MODE, "output-mode", 0,   "MODE",      "multi (default), single or single-aggr")            \
-    X(FLATTEN_MODE, "flatten-mode", 0, "MODE",      "tidy (default) or greedy")                          \
-    X(CHIP,        "chip",        0,   "NAME",      "for Ascend: 910b (default) or 950")                 \
-    X(BLOCKS,      "blocks",      0,   "N",         "for Ascend: launch N blocks (default: the cheapest)") \
-    X(MM_MAP_MODE, "mm-map-mode", 0,   "MODE",      "for Ascend: macro_instr (default) or core_op")      \
-    X(WHERE_REVISION, "where-revision", 0, "R",     "for Ascend: price Where by revision b (default) or a") \
     X(JSON,        "json",        0,   NULL,        "report in JSON")                                    \
     X(HELP,        "help",        'h', NULL,        "show this help")
 /* clang-format on */
 
 #define AS_FLAG(id, ...) FLAG_##id,
-typedef enum { FLAGS(AS_FLAG) FLAG_COUNT } flag;
+typedef enum { FLAGS(AS_FLAG) FIRST_OPTION, FLAG_COUNT = 32 } flag;
 #undef AS_FLAG
 
 /* Sets of flags. */
 #define WITH(id) (1U << FLAG_##id)
 #define COMMON_FLAGS (WITH(JSON) | WITH(HELP))
-#define OPTION_FLAGS                                                                      \
-    (WITH(THREADS) | WITH(FAST) | WITH(STRICT) | WITH(TARGET) | WITH(ISA) | WITH(ENTRY) | \
-     WITH(OUTPUT_MODE) | WITH(FLATTEN_MODE))
-#define MODEL_FLAGS (WITH(INPUT) | WITH(DIM) | WITH(DEFAULT_DIM) | OPTION_FLAGS)
+#define MODEL_FLAGS (WITH(INPUT) | WITH(DIM) | WITH(DEFAULT_DIM))
 
 typedef FUS_LIST(const char *) word_list;
 
@@ -55,7 +41,6 @@ fus_status parse_arguments(fus_arena *arena, char *const *words, uint32_t allowe
                            arguments *parsed, fus_error *error);
 void describe_flags(fus_writer *writer, uint32_t allowed);
 
-const char *flag_name(flag which);
 /* The last value given, or NULL. */
 const char *flag_value(const arguments *parsed, flag which);
 /* Reads a whole number that was given with a flag. */

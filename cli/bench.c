@@ -1,8 +1,8 @@
 #include "command.h"
 
-#include "api/context.h"
 #include "base/clock.h"
 #include "base/integer.h"
+#include "runtime/context.h"
 #include "terminal.h"
 
 #include <inttypes.h>
@@ -72,16 +72,18 @@ static void report_time(invocation *call, const char *key, const char *label, do
 static void report_conditions(invocation *call, uint32_t runs)
 {
     const fus_options *options = &call->model->options;
+    const fus_target *target = options->target;
+    const char *architecture = target->architecture ? target->architecture(options) : target->name;
     int64_t compiled = (int64_t)fus_stat_total(FUS_STAT_KERNELS_COMPILED);
     if (!call->json) {
         fus_line(&call->report,
                  "runs: %" PRIu32 "; threads: %d; isa: %s; kernels compiled: %" PRId64, runs,
-                 options->threads, options->isa->name, compiled);
+                 options->threads, architecture, compiled);
         return;
     }
     fus_json_int(call->json, "runs", runs);
     fus_json_int(call->json, "threads", options->threads);
-    fus_json_string(call->json, "isa", options->isa->name);
+    fus_json_string(call->json, "isa", architecture);
     fus_json_int(call->json, "kernels_compiled", compiled);
 }
 

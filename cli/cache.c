@@ -1,13 +1,11 @@
 #include "command.h"
 
-#include "runtime/cache.h"
-#include "runtime/options.h"
+#include "base/disk_cache.h"
 
 #include <inttypes.h>
 
 static fus_status cache(invocation *call, fus_error *error)
 {
-    FUS_TRY(fus_resolve_options(call->options, error));
     const char *directory = call->options->cache_dir;
     if (!*directory)
         return fus_fail(error, FUS_INVALID, "there is no cache: set HOME or FUSILE_CACHE_DIR");

@@ -2,16 +2,13 @@
 #pragma once
 
 #include "arguments.h"
-#include "base/json.h"
-#include "base/stamp.h"
-#include "ir/graph.h"
+#include "runtime/context.h"
 
 /* All that a command works on. main sets it up beforehand, and releases it afterwards. */
 typedef struct {
     fus_arena arena;
     arguments arguments;
     fus_options *options;
-    bool is_for_ascend; /* That target runs nothing, so it is none of the options'. */
 
     /* If the command takes a model: */
     fus_model *model;
@@ -31,7 +28,9 @@ typedef struct {
 typedef struct {
     const char *name, *summary;
     bool takes_model, runs_model;
-    uint32_t flags; /* Beyond COMMON_FLAGS and, with a model, MODEL_FLAGS. */
+    bool takes_any_target;   /* Even one that only simulates. */
+    const char *only_option; /* With a model, it takes all of them. */
+    uint32_t flags;          /* Beyond COMMON_FLAGS and, with a model, MODEL_FLAGS. */
     fus_status (*perform)(invocation *call, fus_error *error);
     /* May refuse a graph before time goes into making up large inputs. May be NULL. */
     fus_status (*admit)(const fus_graph *graph, fus_arena *arena, fus_error *error);

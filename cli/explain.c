@@ -1,7 +1,5 @@
 #include "command.h"
 
-#include "api/explain.h"
-#include "ascend.h"
 #include "base/replace.h"
 #include "terminal.h"
 
@@ -9,21 +7,16 @@
 
 static fus_status explain(invocation *call, fus_error *error)
 {
-    if (call->is_for_ascend)
-        return explain_for_ascend(call, error);
     const char *page = flag_value(&call->arguments, FLAG_HTML);
     if (page && call->json)
         return fus_fail(error, FUS_INVALID, "--html and --json exclude each other");
-    fus_explain_options options = {
-        .format = page         ? FUS_AS_HTML
-                  : call->json ? FUS_AS_JSON
-                               : FUS_AS_TEXT,
-        .with_source = flag_value(&call->arguments, FLAG_SOURCE),
-        .measure = flag_value(&call->arguments, FLAG_MEASURE),
-    };
-    if (options.measure)
+    const bool measures = flag_value(&call->arguments, FLAG_MEASURE);
+    const unsigned flags = (page ? FUS_REPORT_AS_HTML : 0) | (call->json ? FUS_REPORT_AS_JSON : 0) |
+                           (flag_value(&call->arguments, FLAG_SOURCE) ? FUS_REPORT_SOURCE : 0) |
+                           (measures ? FUS_REPORT_MEASURED : 0);
+    if (measures)
         show_progress("Compiling and measuring...");
-    FUS_TRY(fus_explain(call->context, call->inputs, &options, &call->library_text, error));
+    FUS_TRY(fus_explain(call->context, call->inputs, flags, &call->library_text, error));
     if (!page) {
         fus_write(&call->report, "%s", call->library_text);
         return FUS_OK;
@@ -37,6 +30,7 @@ const command explain_command = {
     .name = "explain",
     .summary = "Show the kernels that a model becomes, and why.",
     .takes_model = true,
-    .flags = WITH(SOURCE) | WITH(MEASURE) | WITH(HTML) | ASCEND_FLAGS,
+    .flags = WITH(SOURCE) | WITH(MEASURE) | WITH(HTML),
+    .takes_any_target = true,
     .perform = explain,
 };

@@ -1,10 +1,7 @@
 #include "command.h"
 
-#include "api/context.h"
-#include "ascend.h"
-#include "export/cpu/export.h"
-#include "export/cuda.h"
 #include "terminal.h"
+#include "tools/export.h"
 
 /* An export is good only for the values that decided its shapes, so those must not be made up. */
 static fus_status require_deciding_inputs(const invocation *call, const fus_plan *plan,
@@ -25,21 +22,7 @@ static fus_status require_deciding_inputs(const invocation *call, const fus_plan
     return FUS_OK;
 }
 
-/* Adds the files for call->context, with the shapes of call->inputs, whose data it may not need. */
-static fus_status add_files(invocation *call, const char *prefix, fus_export *export,
-                            fus_error *error)
-{
-    const fus_plan *plan;
-    FUS_TRY(fus_context_plan(call->context, call->inputs, &plan, error));
-    FUS_TRY(require_deciding_inputs(call, plan, error));
-    if (call->is_for_ascend)
-        return export_for_ascend(call, export, error);
-    if (call->options->target == FUS_TARGET_CUDA)
-        return fus_export_cuda(plan, call->model->program, export, error);
-    return fus_export_cpu(call->context, call->inputs, prefix ? prefix : "model", export, error);
-}
-
-static void report_files(invocation *call, const fus_export *export, const char *folder)
+static void report_files(invocation *call, const fus_folder *export, const char *folder)
 {
     if (!call->json) {
         fus_line(&call->report, "Wrote %u files to %s", export->files.count, folder);
@@ -60,13 +43,13 @@ static fus_status export_model(invocation *call, fus_error *error)
     if (!folder)
         return fus_fail(error, FUS_INVALID, "no folder is given; add -o DIR");
     const char *prefix = flag_value(&call->arguments, FLAG_PREFIX);
-    if (prefix && (call->is_for_ascend || call->options->target != FUS_TARGET_CPU))
-        return fus_fail(error, FUS_INVALID, "--prefix is for the target 'cpu' only");
 
     show_progress("Exporting...");
-    fus_export export = {.arena = &call->arena, .read = call->read};
-    FUS_TRY(add_files(call, prefix, &export, error));
-    FUS_TRY(fus_write_export(&export, folder, error));
+    fus_plan *plan;
+    FUS_TRY(fus_context_plan(call->context, call->inputs, &plan, error));
+    FUS_TRY(require_deciding_inputs(call, plan, error));
+    fus_folder export = {.arena = &call->arena, .read = call->read};
+    FUS_TRY(fus_export_model(call->context, call->inputs, prefix, folder, &export, error));
     report_files(call, &export, folder);
     return FUS_OK;
 }
@@ -75,6 +58,7 @@ const command export_command = {
     .name = "export",
     .summary = "Write a model as source code that builds without Fusile.",
     .takes_model = true,
-    .flags = WITH(OUTPUT) | WITH(PREFIX) | ASCEND_FLAGS,
+    .flags = WITH(OUTPUT) | WITH(PREFIX),
+    .takes_any_target = true,
     .perform = export_model,
 };

@@ -1,6 +1,5 @@
 #include "command.h"
 
-#include "ascend.h"
 #include "base/integer.h"
 #include "base/stack.h"
 #include "terminal.h"
@@ -52,32 +51,45 @@ static fus_status check_operands(const command *chosen, const word_list *operand
     return FUS_OK;
 }
 
-static fus_status make_options(invocation *call, fus_error *error)
+static uint32_t flags_of(const command *chosen)
+{
+    uint32_t flags = chosen->flags | COMMON_FLAGS | (chosen->takes_model ? MODEL_FLAGS : 0);
+    const fus_target *owner;
+    const fus_option *option;
+    for (int i = 0; (option = fus_option_at(i, &owner)); i++) {
+        const bool suits =
+            chosen->takes_model
+                ? chosen->takes_any_target || !owner || !owner->only_simulates
+                : chosen->only_option && strcmp(option->name, chosen->only_option) == 0;
+        flags |= option->help && suits ? fus_bit(FIRST_OPTION + i) : 0;
+    }
+    return flags;
+}
+
+static fus_status make_options(invocation *call, const command *chosen, fus_error *error)
 {
     FUS_TRY(fus_options_new(&call->options, error));
-    FUS_EACH_BIT (which, OPTION_FLAGS) {
-        const char *value = flag_value(&call->arguments, which);
-        char *name = fus_format(&call->arena, "%s", flag_name(which));
-        for (char *dash = strchr(name, '-'); dash; dash = strchr(dash, '-'))
-            *dash = '_';
-        if (value && !(which == FLAG_TARGET && call->is_for_ascend))
-            FUS_TRY(fus_options_set(call->options, name, value, error));
+    const fus_option *option;
+    for (int i = 0; (option = fus_option_at(i, &(const fus_target *){0})); i++) {
+        const char *value = flag_value(&call->arguments, FIRST_OPTION + i);
+        if (value)
+            FUS_TRY(fus_options_set(call->options, option->name, value, error));
     }
-    return FUS_OK;
+    FUS_TRY(fus_resolve_options(call->options, error));
+    return chosen->takes_any_target ? FUS_OK : fus_require_runnable(call->options, error);
 }
 
 static fus_status perform(process *self, const command *chosen, fus_error *error)
 {
     invocation *call = &self->call;
-    uint32_t flags = chosen->flags | COMMON_FLAGS | (chosen->takes_model ? MODEL_FLAGS : 0);
+    const uint32_t flags = flags_of(chosen);
     FUS_TRY(parse_arguments(&call->arena, self->words + 1, flags, &call->arguments, error));
     if (flag_value(&call->arguments, FLAG_HELP)) {
         describe_command(&call->report, chosen, flags);
         return FUS_OK;
     }
     FUS_TRY(check_operands(chosen, &call->arguments.operands, error));
-    FUS_TRY(notice_ascend(call, chosen, error));
-    FUS_TRY(make_options(call, error));
+    FUS_TRY(make_options(call, chosen, error));
     if (flag_value(&call->arguments, FLAG_JSON))
         call->json = &self->json;
     if (chosen->takes_model)

@@ -1,12 +1,12 @@
 #include "command.h"
 
-#include "api/context.h"
-#include "api/names.h"
-#include "api/sample_shapes.h"
 #include "base/clock.h"
 #include "base/files.h"
-#include "npy.h"
+#include "runtime/context.h"
+#include "runtime/names.h"
 #include "terminal.h"
+#include "tools/npy.h"
+#include "tools/sample_shapes.h"
 
 #include <errno.h>
 #include <string.h>
@@ -41,7 +41,7 @@ static fus_status read_npy(invocation *call, const char *path, fus_dtype wanted,
                         errno ? strerror(errno) : "not a regular file");
     FUS_TRY(fus_check_unchanged(&file, NULL, error));
     FUS_PUSH(&call->arena, call->read, file);
-    fus_status status = parse_npy(&call->arena, bytes, size, wanted, tensor, error);
+    fus_status status = fus_parse_npy(&call->arena, bytes, size, wanted, tensor, error);
     if (status != FUS_OK)
         fus_locate(error, "%s", path);
     return status;
@@ -153,7 +153,7 @@ fus_status open_model(invocation *call, const command *chosen, const char *path,
         FUS_TRY(admit(call, chosen, &sizes, error));
         call->inputs = read;
     }
-    bool writes_samples = call->is_for_ascend && chosen == &export_command;
+    bool writes_samples = call->options->target->exports_samples && chosen == &export_command;
     if (!chosen->runs_model && !writes_samples && !flag_value(&call->arguments, FLAG_MEASURE))
         FUS_TRY(blank_large_inputs(call, &sizes, error));
     return fus_sample_inputs(&call->arena, call->context, &sizes, call->inputs, error);

@@ -1,15 +1,15 @@
 #include "command.h"
 
-#include "api/layout.h"
 #include "base/files.h"
 #include "base/replace.h"
+#include "base/stats.h"
 #include "base/text.h"
 #include "files.h"
-#include "npy.h"
+#include "ir/descriptor.h"
 #include "reference/arithmetic.h"
 #include "reference/array.h"
-#include "runtime/stats.h"
 #include "terminal.h"
+#include "tools/npy.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -24,9 +24,9 @@ static fus_status write_outputs(invocation *call, const char *directory, fus_out
         const fus_tensor *tensor = &call->outputs[i];
         const char *stem = safe_file_name(&call->arena, fus_model_output(call->model, i)->name, i);
         files[i].path = fus_format(&call->arena, "%s/%s.npy", directory, stem);
-        files[i].parts[0].bytes = npy_header(&call->arena, tensor, &files[i].parts[0].size);
+        files[i].parts[0].bytes = fus_npy_header(&call->arena, tensor, &files[i].parts[0].size);
         files[i].parts[1].bytes = tensor->data;
-        files[i].parts[1].size = (size_t)fus_layout_of(tensor).high;
+        files[i].parts[1].size = (size_t)fus_descriptor_of(tensor).high;
     }
     FUS_TRY(fus_make_directories(&call->arena, directory, ACCESSPERMS, error));
     return fus_replace_files(&call->arena, files, count, &call->read, error);

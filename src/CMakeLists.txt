@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS
-     api/*.c base/*.c explain/*.c export/*.c fuse/*.c ir/*.c ops/*.c ops/families/*.c
-     reference/*.c runtime/*.c target/cpu/*.c tile/*.c)
+     api/*.c base/*.c fuse/*.c ir/*.c ops/*.c ops/*/*.c program/*.c reference/*.c runtime/*.c
+     target/*.c tools/*.c)
 target_sources(fusile_core PRIVATE ${sources})
 
 # Sets a variable to the text of some files, joined. Editing one configures the build again.
@@ -22,11 +22,6 @@ function(embed_text name text)
   target_include_directories(fusile_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 endfunction()
 
-add_subdirectory(explain)
-add_subdirectory(export/cpu)
 add_subdirectory(frontend)
-add_subdirectory(target/cpu/routines)
-if(FUSILE_ASCEND)
-  add_subdirectory(target/ascend)
-endif()
-add_subdirectory(target/cuda)
+add_subdirectory(target)
+add_subdirectory(tools)

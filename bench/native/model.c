@@ -6,10 +6,10 @@
  */
 #include "kernels.h"
 
-#include "explain/report.h"
 #include "reference/reference.h"
-#include "runtime/calibration.h"
-#include "runtime/trial.h"
+#include "target/cpu/cost/calibration.h"
+#include "target/cpu/cost/trial.h"
+#include "target/cpu/report.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -51,10 +51,10 @@ static fus_status run(void *job, fus_error *error)
     benchmark *b = job;
     FUS_TRY(fus_resolve_options(&b->options, error));
     FUS_TRY(fus_store_new(&b->leases.store, error));
-    FUS_TRY(fus_calibrate(&b->options, &b->options.machine, error));
+    FUS_TRY(fus_calibrate(&b->options, &b->options.of.cpu.machine, error));
 
-    const fus_cpu_options cpu = {b->options.isa, b->options.threads,
-                                 .machine = &b->options.machine};
+    const fus_cpu_options cpu = {b->options.of.cpu.isa, b->options.threads,
+                                 .machine = &b->options.of.cpu.machine};
     fus_trial *trials = FUS_NEW(&b->arena, fus_trial, b->count);
     const char **families = FUS_NEW(&b->arena, const char *, b->count);
     for (int i = 0; i < b->count; i++) {

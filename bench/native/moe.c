@@ -3,9 +3,9 @@
  * A batch is every row that one rank's tokens get back, laid out as two ranks would send them.
  * Going round so many batches that they outgrow the caches times the kernels from memory.
  */
+#include "base/buffer.h"
 #include "base/clock.h"
 #include "moe/unfused.h"
-#include "runtime/buffer.h"
 #include "support/dice.h"
 
 #include <stdio.h>

@@ -82,9 +82,9 @@ typedef struct {
 typedef struct fus_options fus_options;
 
 FUS_API fus_status fus_options_new(fus_options **options, fus_error *error);
-/* Sets "threads", "fast", "strict", "target", "isa", "cc", "cache_dir", "entry", "output_mode" or
- * "flatten_mode". An option that is not set takes its value from the environment, or else its
- * default. */
+/* Sets "threads", "fast", "strict", "target", "cache_dir", "entry", "output_mode", "flatten_mode",
+ * or an option of a target, such as "isa" or "cc". One that is not set takes its value from the
+ * environment, or else its default. */
 FUS_API fus_status fus_options_set(fus_options *options, const char *name, const char *value,
                                    fus_error *error);
 FUS_API void fus_options_free(fus_options *options);
@@ -181,6 +181,27 @@ FUS_API fus_status fus_enqueue(fus_context *context, const fus_tensor *inputs, f
                                void *stream, fus_error *error);
 /* Waits for the stream, and reports the first bad value that the context's runs have met. */
 FUS_API fus_status fus_synchronize(fus_context *context, void *stream, fus_error *error);
+
+/* What the commands of the same names do, for the shapes of these inputs, on any target. A text is
+ * the caller's to free. */
+
+typedef enum {
+    FUS_REPORT_AS_JSON = 1,
+    FUS_REPORT_AS_HTML = 2,  /* These three are for fus_explain alone. */
+    FUS_REPORT_SOURCE = 4,   /* Adds the generated code. */
+    FUS_REPORT_MEASURED = 8, /* Runs the kernels, and adds their times. */
+} fus_report_flag;
+
+/* The kernels, and the reason for each boundary. */
+FUS_API fus_status fus_explain(fus_context *context, const fus_tensor *inputs, unsigned flags,
+                               char **text, fus_error *error);
+/* Compares the kernels with the reference interpreter. A difference is no failure: it clears
+ * *passed. */
+FUS_API fus_status fus_check(fus_context *context, const fus_tensor *inputs, unsigned flags,
+                             int *passed, char **text, fus_error *error);
+/* Writes source code that builds without Fusile. The inputs are dense. `prefix` may be NULL. */
+FUS_API fus_status fus_export(fus_context *context, const fus_tensor *inputs, const char *folder,
+                              const char *prefix, fus_error *error);
 
 /* Totals for the whole process. */
 

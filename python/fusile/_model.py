@@ -64,6 +64,23 @@ class Model(_native.Model):
         """The outputs, in the model's order."""
         return self._outputs
 
+    def explain(self, inputs: Mapping[str, object], /) -> str:
+        """Describes the kernels for such inputs, and the reason for each boundary."""
+        return self._use_tool("explain", inputs)[0]
+
+    def check(self, inputs: Mapping[str, object], /) -> str:
+        """Compares the kernels with the reference interpreter, and raises if they differ."""
+        report, passed = self._use_tool("check", inputs)
+        if not passed:
+            raise Error(report)
+        return report
+
+    def export(
+        self, inputs: Mapping[str, object], folder: _Path, /, *, prefix: str | None = None
+    ) -> None:
+        """Writes source code that runs the model on such inputs, and builds without Fusile."""
+        self._use_tool("export", inputs, _encode("the folder", folder), prefix)
+
     def enqueue(
         self, inputs: Mapping[str, object], outputs: Mapping[str, object], stream: int = 0
     ) -> None:
@@ -107,24 +124,16 @@ def load(
     entry: str | None = None,
     output_mode: str | None = None,
     flatten_mode: str | None = None,
+    chip: str | None = None,
+    blocks: int | None = None,
+    mm_map_mode: str | None = None,
+    where_revision: str | None = None,
 ) -> Model:
     """Loads an ONNX or MLIR model from a file, or from the bytes of one.
 
     An option left as None takes its value from the environment, or else its default.
     """
-    options = {
-        "threads": threads,
-        "fast": fast,
-        "strict": strict,
-        "target": target,
-        "isa": isa,
-        "cc": cc,
-        "cache_dir": cache_dir,
-        "entry": entry,
-        "output_mode": output_mode,
-        "flatten_mode": flatten_mode,
-    }
-    settings = encode_options(options)
+    settings = encode_options({n: v for n, v in locals().items() if n != "path_or_bytes"})
     if isinstance(path_or_bytes, str | os.PathLike):
         return Model(_encode("the path", path_or_bytes), "path", settings)
     return Model(path_or_bytes, "content", settings)

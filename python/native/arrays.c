@@ -1,8 +1,8 @@
 /* The common layouts are read here. fusile/_arrays.py brings any other to one of them. */
 #include "arrays.h"
 
+#include "base/buffer.h"
 #include "ir/dtype.h"
-#include "runtime/buffer.h"
 
 #include <dlpack/dlpack.h>
 

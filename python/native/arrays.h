@@ -10,7 +10,7 @@ typedef struct {
     int64_t strides[FUS_MAX_RANK];
 
     bool is_output; /* For the borrower to set: the array is written, so a copy will not do. */
-    /* Likewise: the array may be in CUDA's memory, and is used on this stream. */
+    /* Likewise: the array may be in a device's memory, and is used on this stream. */
     bool takes_device;
     void *stream;
 } array_loan;

@@ -1,11 +1,10 @@
 #include "model.h"
 
-#include "api/explain.h"
-#include "api/model.h"
-#include "api/snapshot.h"
 #include "base/watch.h"
 #include "node.h"
+#include "program/snapshot.h"
 #include "runner.h"
+#include "runtime/model.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -151,21 +150,32 @@ static PyObject *synchronize(PyObject *object, PyObject *handle)
     return status == FUS_OK ? Py_NewRef(Py_None) : raise_error(&error);
 }
 
-static PyObject *explain(PyObject *object, PyObject *feed)
+/* Takes the tool's name, the inputs, and for an export the folder and prefix as bytes. Gives the
+ * report, and whether a check has passed. */
+static PyObject *use_tool(PyObject *object, PyObject *arguments)
 {
     model_object *self = (model_object *)object;
-    runner *call = take_runner(self);
+    const char *tool, *folder = NULL, *prefix = NULL;
+    PyObject *feed, *result = NULL;
+    runner *call = PyArg_ParseTuple(arguments, "sO|yz", &tool, &feed, &folder, &prefix)
+                       ? take_runner(self)
+                       : NULL;
     if (!call)
         return NULL;
-    PyObject *result = NULL;
     if (borrow_inputs(self, feed, call)) {
-        const fus_explain_options options = {.format = FUS_AS_TEXT};
         fus_error error;
         char *text = NULL;
+        int passed = true;
         unlocked_work work;
         begin_work(&work);
-        fus_status status = fus_explain(call->context, call->inputs, &options, &text, &error);
-        result = end_work(&work, status, &error) ? text_to_python(text) : NULL;
+        const fus_status status =
+            folder ? fus_export(call->context, call->inputs, folder, prefix, &error)
+            : strcmp(tool, "check") == 0
+                ? fus_check(call->context, call->inputs, 0, &passed, &text, &error)
+                : fus_explain(call->context, call->inputs, 0, &text, &error);
+        if (end_work(&work, status, &error))
+            result =
+                Py_BuildValue("(NN)", text_to_python(text ? text : ""), PyBool_FromLong(passed));
         free(text);
     }
     return_runner(self, call);
@@ -347,9 +357,7 @@ bool add_model_type(PyObject *module)
         {"run", run, METH_O,
          "run($self, inputs, /)\n--\n\n"
          "Runs the model on {name: array}, and returns {name: ndarray} in the model's order."},
-        {"explain", explain, METH_O,
-         "explain($self, inputs, /)\n--\n\n"
-         "Describes the kernels for such inputs, and the reason for each boundary."},
+        {"_use_tool", use_tool, METH_VARARGS, NULL},
         {"_run_into", (PyCFunction)(void (*)(void))run_into, METH_FASTCALL, NULL},
         {"_synchronize", synchronize, METH_O, NULL},
         {"_snapshot", snapshot, METH_NOARGS, NULL},

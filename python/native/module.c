@@ -1,10 +1,10 @@
 #include "module.h"
 
 #include "arrays.h"
+#include "base/stats.h"
 #include "model.h"
 #include "node.h"
-#include "ops/operator.h"
-#include "runtime/stats.h"
+#include "program/operator.h"
 
 #include <fusile/hfusion.h>
 

@@ -2,7 +2,7 @@
 
 #include "arrays.h"
 #include "model.h"
-#include "ops/operator.h"
+#include "program/operator.h"
 
 enum { MOST_SLOTS = 32, MOST_INTS = 64 };
 

@@ -1,7 +1,7 @@
 #include "runner.h"
 
-#include "api/model.h"
-#include "api/names.h"
+#include "runtime/model.h"
+#include "runtime/names.h"
 
 void free_runner(runner *self)
 {
@@ -34,7 +34,7 @@ static runner *new_runner(const model_object *owner)
 
 void choose_stream(const model_object *self, const runner *call, void *stream)
 {
-    const bool takes_device = self->model->options.target == FUS_TARGET_CUDA;
+    const bool takes_device = self->model->options.target->is_on_device;
     for (size_t i = 0; takes_device && i < self->input_count + self->output_count; i++) {
         call->loans[i].takes_device = true;
         call->loans[i].stream = stream;

@@ -27,7 +27,7 @@ runner *take_runner(model_object *self);
 void return_runner(model_object *self, runner *taken);
 void free_runner(runner *self);
 
-/* Lets a CUDA model borrow arrays on the device, for work on this stream. */
+/* Lets a model for a device borrow arrays there, for work on this stream. */
 void choose_stream(const model_object *self, const runner *call, void *stream);
 /* `feed` maps input names to arrays. False, with an exception set, if it does not suit. */
 bool borrow_inputs(const model_object *self, PyObject *feed, runner *call);

@@ -1,6 +1,6 @@
 /* The builder: a front end whose input is a series of calls. */
-#include "api/model.h"
-#include "ops/infer.h"
+#include "program/infer.h"
+#include "runtime/model.h"
 
 #include <stdlib.h>
 #include <string.h>

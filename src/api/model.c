@@ -1,10 +1,8 @@
-#include "api/model.h"
+#include "runtime/model.h"
 
-#include "api/weights.h"
+#include "base/buffer.h"
 #include "frontend/load.h"
-#include "runtime/buffer.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__
@@ -14,48 +12,6 @@
 const char *fus_version(void)
 {
     return FUS_VERSION;
-}
-
-static void write_warnings(fus_model *model)
-{
-    const char *cache = model->options.cache_dir;
-    (void)snprintf(model->interpreter_warning, sizeof model->interpreter_warning,
-                   "the C compiler '%s' was not found and the kernels are not in the cache, so the "
-                   "model runs on the slow interpreter; install gcc or clang, or set FUSILE_CC",
-                   model->options.cc);
-    (void)snprintf(model->cache_warning, sizeof model->cache_warning,
-                   "kernels cannot be saved in the cache '%s'%s, so each process compiles them "
-                   "again; set FUSILE_CACHE_DIR to a directory that has free space, and allows "
-                   "writing and execution",
-                   *cache ? cache : "~/.cache/fusile", *cache ? "" : ", as HOME is not set");
-}
-
-static fus_status configure(fus_model *model, fus_program *program, const fus_options *options,
-                            fus_error *error)
-{
-    if (options)
-        model->options = *options;
-    FUS_TRY(fus_resolve_options(&model->options, error));
-    write_warnings(model);
-    if (model->options.target == FUS_TARGET_CPU)
-        FUS_TRY(fus_pack_weights(program, model->options.isa, error));
-    return fus_store_new(&model->store, error);
-}
-
-fus_status fus_model_adopt(fus_program *program, const fus_options *options, fus_model **model,
-                           fus_error *error)
-{
-    fus_model *made = calloc(1, sizeof *made);
-    fus_status status = made ? configure(made, program, options, error)
-                             : fus_fail(error, FUS_NO_MEMORY, "out of memory");
-    if (status != FUS_OK) {
-        fus_program_free(program);
-        free(made);
-        return status;
-    }
-    made->program = program;
-    *model = made;
-    return FUS_OK;
 }
 
 static const char *entry_of(const fus_options *options)

@@ -20,14 +20,14 @@ typedef struct {
     const char *record; /* Of earlier exports. */
 } destination;
 
-void fus_export_bytes(fus_export *export, const char *name, const void *bytes, size_t size)
+void fus_folder_bytes(fus_folder *export, const char *name, const void *bytes, size_t size)
 {
-    FUS_PUSH(export->arena, export->files, (fus_export_file){name, bytes, size});
+    FUS_PUSH(export->arena, export->files, (fus_folder_file){name, bytes, size});
 }
 
-void fus_export_text(fus_export *export, const char *name, const char *text)
+void fus_folder_text(fus_folder *export, const char *name, const char *text)
 {
-    fus_export_bytes(export, name, text, strlen(text));
+    fus_folder_bytes(export, name, text, strlen(text));
 }
 
 static char *path_of(const destination *folder, const char *name)
@@ -35,7 +35,7 @@ static char *path_of(const destination *folder, const char *name)
     return fus_format(folder->arena, "%s/%s", folder->path, name);
 }
 
-static const char *record_line(fus_arena *arena, const fus_export_file *file)
+static const char *record_line(fus_arena *arena, const fus_folder_file *file)
 {
     fus_digits digits = fus_hash_digits(fus_hash_bytes(file->bytes, file->size));
     return fus_format(arena, "%s %s\n", digits.text, file->name);
@@ -58,7 +58,7 @@ static const char *read_plain_file(fus_arena *arena, const char *path, size_t *s
 /* The record's line for a file that is as export wrote it; else NULL. */
 static const char *line_if_exported(const destination *folder, const char *name)
 {
-    fus_export_file file = {.name = name};
+    fus_folder_file file = {.name = name};
     file.bytes = read_plain_file(folder->arena, path_of(folder, name), &file.size);
     const char *line = file.bytes ? record_line(folder->arena, &file) : NULL;
     return line && strstr(folder->record, line) ? line : NULL;
@@ -82,7 +82,7 @@ static fus_status read_record(destination *folder, fus_error *error)
     return FUS_OK;
 }
 
-static bool has_file(const fus_export *export, const char *name)
+static bool has_file(const fus_folder *export, const char *name)
 {
     for (uint32_t i = 0; i < export->files.count; i++)
         if (strcmp(export->files.items[i].name, name) == 0)
@@ -93,7 +93,7 @@ static bool has_file(const fus_export *export, const char *name)
 typedef FUS_LIST(const char *) path_list;
 
 /* The files of earlier exports that this one lacks. */
-static path_list find_outdated(const destination *folder, const fus_export *export)
+static path_list find_outdated(const destination *folder, const fus_folder *export)
 {
     path_list paths = {0};
     char *lines = fus_format(folder->arena, "%s", folder->record + strlen(RECORD_HEADING));
@@ -119,7 +119,7 @@ static fus_status make_parents(fus_arena *arena, const char *path, fus_error *er
     return fus_make_directories(arena, fus_format(arena, "%.*s", length, path), ACCESSPERMS, error);
 }
 
-fus_status fus_write_export(const fus_export *export, const char *folder, fus_error *error)
+fus_status fus_write_folder(const fus_folder *export, const char *folder, fus_error *error)
 {
     fus_arena *arena = export->arena;
     destination into = {.arena = arena, .path = folder};
@@ -134,7 +134,7 @@ fus_status fus_write_export(const fus_export *export, const char *folder, fus_er
     uint32_t count = 1;
     fus_writer lines = {.arena = arena};
     for (uint32_t i = 0; i < export->files.count; i++) {
-        const fus_export_file *file = &export->files.items[i];
+        const fus_folder_file *file = &export->files.items[i];
         const char *path = path_of(&into, file->name);
         const char *old = line_if_exported(&into, file->name), *line = record_line(arena, file);
         if (!old && exists(path))

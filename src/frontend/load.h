@@ -1,7 +1,7 @@
 /* Reading a model into a finished program. These need no guard, and keep nothing of their input. */
 #pragma once
 
-#include "ops/program.h"
+#include "program/program.h"
 
 /* A name ending in .mlir or .onnx decides the format, and else the first bytes do. `entry` names a
  * function of an MLIR file, and may be NULL. Messages start with the path. */

@@ -1,10 +1,10 @@
-/* How each primitive is computed at a site: what its operands are needed at. */
+/* How each primitive is computed at a use: what its operands are needed at. */
 #include "base/integer.h"
 #include "fuse/group.h"
 #include "ir/reduce.h"
 
-static fus_site *demand_for(fus_groups *groups, const fus_site *user, fus_ref node,
-                            const fus_view *map)
+static fus_use *demand_for(fus_groups *groups, const fus_use *user, fus_ref node,
+                           const fus_view *map)
 {
     return fus_demand(groups, user->group, user, node, map);
 }
@@ -19,13 +19,13 @@ static fus_view flat_view(const fus_affine *affine, int64_t size)
 }
 
 /* The guard that holds where `outer` does and `map` is inside its source. */
-static fus_site *guard_inside(fus_groups *groups, fus_group *group, fus_site *outer,
-                              const fus_view *map, fus_axes dims)
+static fus_use *guard_inside(fus_groups *groups, fus_group *group, fus_use *outer,
+                             const fus_view *map, fus_axes dims)
 {
     FUS_EACH_BIT (d, dims & fus_padded_dims(map, &group->space)) {
         fus_affine coordinate = fus_view_coordinate(map, d);
         fus_view line = flat_view(&coordinate, map->source.dims[d]);
-        fus_site *guard = fus_new_site(groups, group, &line);
+        fus_use *guard = fus_new_use(groups, group, &line);
         guard->action = FUS_GUARD;
         guard->dtype = FUS_BOOL;
         guard->limit = map->source.dims[d];
@@ -36,17 +36,17 @@ static fus_site *guard_inside(fus_groups *groups, fus_group *group, fus_site *ou
 }
 
 /* The value of `node` wherever `map` stays inside it along `dims`, and else `otherwise`. */
-static fus_site *demand_inside(fus_groups *groups, const fus_site *user, fus_ref node,
-                               const fus_view *map, fus_axes dims, fus_site *otherwise)
+static fus_use *demand_inside(fus_groups *groups, const fus_use *user, fus_ref node,
+                              const fus_view *map, fus_axes dims, fus_use *otherwise)
 {
-    fus_site *outer = user->args[FUS_GUARD_ARG];
-    fus_site *guard = guard_inside(groups, user->group, outer, map, dims);
-    fus_site *value = demand_for(groups, user, node, map);
+    fus_use *outer = user->args[FUS_GUARD_ARG];
+    fus_use *guard = guard_inside(groups, user->group, outer, map, dims);
+    fus_use *value = demand_for(groups, user, node, map);
     value->args[FUS_GUARD_ARG] = guard;
     if (guard == outer || !otherwise)
         return value;
 
-    fus_site *choice = fus_new_site(groups, user->group, map);
+    fus_use *choice = fus_new_use(groups, user->group, map);
     choice->action = FUS_CHOOSE;
     choice->dtype = value->dtype;
     choice->args[0] = value;
@@ -55,42 +55,41 @@ static fus_site *demand_inside(fus_groups *groups, const fus_site *user, fus_ref
     return choice;
 }
 
-static fus_reason compute_view(fus_groups *groups, fus_site *site, const fus_node *node)
+static fus_reason compute_view(fus_groups *groups, fus_use *use, const fus_node *node)
 {
     if (fus_view_is_reshape(node->view, &node->shape)) {
-        site->same = demand_for(groups, site, node->args[0], &site->map);
+        use->same = demand_for(groups, use, node->args[0], &use->map);
         return FUS_FUSED;
     }
-    if (!fus_reshape_site(site, &node->shape))
+    if (!fus_reshape_use(use, &node->shape))
         return FUS_OTHER_SHAPE;
-    fus_view map = fus_compose_views(&site->map, node->view);
+    fus_view map = fus_compose_views(&use->map, node->view);
     fus_axes padded = fus_padded_dims(node->view, &node->shape);
-    fus_site *fill =
-        padded ? fus_demand(groups, site->group, NULL, node->args[1], &(fus_view){0}) : NULL;
+    fus_use *fill =
+        padded ? fus_demand(groups, use->group, NULL, node->args[1], &(fus_view){0}) : NULL;
     if (fill)
-        fill->in_prologue = site->in_prologue;
-    site->same = demand_inside(groups, site, node->args[0], &map, padded, fill);
+        fill->in_prologue = use->in_prologue;
+    use->same = demand_inside(groups, use, node->args[0], &map, padded, fill);
     return FUS_FUSED;
 }
 
-static fus_reason compute_concat(fus_groups *groups, fus_site *site, const fus_node *node)
+static fus_reason compute_concat(fus_groups *groups, fus_use *use, const fus_node *node)
 {
-    if (!fus_reshape_site(site, &node->shape))
+    if (!fus_reshape_use(use, &node->shape))
         return FUS_OTHER_SHAPE;
-    fus_view map = site->map;
+    fus_view map = use->map;
     for (uint32_t p = 0; p < node->arg_count; p++) {
         map.source = fus_at(groups->graph, node->args[p])->shape;
-        site->same =
-            demand_inside(groups, site, node->args[p], &map, fus_bit(node->axis), site->same);
+        use->same = demand_inside(groups, use, node->args[p], &map, fus_bit(node->axis), use->same);
         map.origin[node->axis] -= map.source.dims[node->axis];
     }
     return FUS_FUSED;
 }
 
-/* The site itself becomes the read, and waits on the list of the tensor that it reads from. */
-static fus_reason compute_gather(fus_groups *groups, fus_site *site, const fus_node *node)
+/* The use itself becomes the read, and waits on the list of the tensor that it reads from. */
+static fus_reason compute_gather(fus_groups *groups, fus_use *use, const fus_node *node)
 {
-    if (!fus_reshape_site(site, &node->shape))
+    if (!fus_reshape_use(use, &node->shape))
         return FUS_OTHER_SHAPE;
     fus_ref tensor = node->args[0];
     const fus_node *source = fus_at(groups->graph, tensor);
@@ -101,17 +100,17 @@ static fus_reason compute_gather(fus_groups *groups, fus_site *site, const fus_n
     }
     int64_t stride = fus_view_position(&layout).strides[node->axis];
     layout.moves[node->axis].step = 0;
-    fus_view map = fus_compose_views(&site->map, &layout);
+    fus_view map = fus_compose_views(&use->map, &layout);
 
-    fus_site *read = demand_for(groups, site, tensor, &map);
+    fus_use *read = demand_for(groups, use, tensor, &map);
     read->limit = source->shape.dims[node->axis];
     read->stride = stride;
-    read->args[0] = demand_for(groups, site, node->args[1], &site->map);
-    site->same = read;
+    read->args[0] = demand_for(groups, use, node->args[1], &use->map);
+    use->same = read;
     return FUS_FUSED;
 }
 
-/* Gives a group that has only parallel axes a serial one, along which no site moves yet. */
+/* Gives a group that has only parallel axes a serial one, along which no use moves yet. */
 static bool add_serial_axis(fus_group *group, int64_t extent)
 {
     if (group->space.rank == FUS_MAX_RANK)
@@ -123,20 +122,20 @@ static bool add_serial_axis(fus_group *group, int64_t extent)
     return true;
 }
 
-/* A site that counts through `axes` in row-major order. */
-static fus_site *count_through(fus_groups *groups, fus_group *group, fus_axes axes)
+/* A use that counts through `axes` in row-major order. */
+static fus_use *count_through(fus_groups *groups, fus_group *group, fus_axes axes)
 {
     fus_affine position = {0};
     fus_count_densely(&group->space, axes, 1, &position);
     fus_view map = flat_view(&position, fus_points(&group->space, axes));
-    return fus_new_site(groups, group, &map);
+    return fus_new_use(groups, group, &map);
 }
 
 /* A reduction's terms run along the axes on which its result is idle. If there are none, it brings
  * its own. That one rule makes reduce, broadcast, reduce a single kernel. */
-static fus_reason compute_reduce(fus_groups *groups, fus_site *site, const fus_node *node)
+static fus_reason compute_reduce(fus_groups *groups, fus_use *use, const fus_node *node)
 {
-    fus_group *group = site->group;
+    fus_group *group = use->group;
     fus_form form =
         fus_is_row_reduction(groups->graph, node) ? FUS_REDUCES_ROWS : FUS_REDUCES_COLUMNS;
     const fus_shape *operand = &fus_at(groups->graph, node->args[0])->shape;
@@ -144,145 +143,145 @@ static fus_reason compute_reduce(fus_groups *groups, fus_site *site, const fus_n
     FUS_EACH_BIT (d, fus_all_axes(operand) & ~node->axes)
         terms.dims[d] = 1;
 
-    fus_axes idle = fus_idle_axes(site);
-    if (!fus_covers(site) || (group->form != FUS_MAPS && group->form != form) ||
+    fus_axes idle = fus_idle_axes(use);
+    if (!fus_covers(use) || (group->form != FUS_MAPS && group->form != form) ||
         (group->roles.serial && group->roles.serial != idle) ||
         (idle && fus_points(&group->space, idle) != fus_elements(&terms)))
         return FUS_OTHER_LOOPS;
-    if (!fus_reshape_site(site, &node->shape))
+    if (!fus_reshape_use(use, &node->shape))
         return FUS_OTHER_SHAPE;
 
     const fus_roles before = group->roles;
     if (!idle && !add_serial_axis(group, fus_elements(&terms)))
         return FUS_OTHER_SHAPE;
-    fus_site *term = count_through(groups, group, fus_idle_axes(site));
-    if (!fus_reshape_site(term, &terms)) {
+    fus_use *term = count_through(groups, group, fus_idle_axes(use));
+    if (!fus_reshape_use(term, &terms)) {
         if (!idle) {
             group->space.rank -= __builtin_popcount(group->roles.serial);
             group->roles = before;
         }
         return FUS_OTHER_SHAPE;
     }
-    group->roles.serial = fus_idle_axes(site);
+    group->roles.serial = fus_idle_axes(use);
     group->form = form;
 
-    fus_view map = site->map;
+    fus_view map = use->map;
     map.source = *operand;
     FUS_EACH_BIT (a, group->roles.serial)
         map.moves[a] = term->map.moves[a];
-    site->action = FUS_REDUCE;
-    site->op = node->combiner;
-    site->args[0] = demand_for(groups, site, node->args[0], &map);
+    use->action = FUS_REDUCE;
+    use->op = node->combiner;
+    use->args[0] = demand_for(groups, use, node->args[0], &map);
     return FUS_FUSED;
 }
 
-static fus_axes axes_on_dim(const fus_site *site, int dim)
+static fus_axes axes_on_dim(const fus_use *use, int dim)
 {
-    fus_affine coordinate = fus_view_coordinate(&site->map, dim);
+    fus_affine coordinate = fus_view_coordinate(&use->map, dim);
     return fus_strided_axes(&coordinate);
 }
 
 /* [B, M, K] and [B, K, N] are indexed as the result is, but for the dimension that is K. */
-static fus_site *demand_factor(fus_groups *groups, const fus_site *site, fus_ref factor, int k_dim)
+static fus_use *demand_factor(fus_groups *groups, const fus_use *use, fus_ref factor, int k_dim)
 {
-    fus_view map = site->map;
+    fus_view map = use->map;
     map.source = fus_at(groups->graph, factor)->shape;
     map.origin[k_dim] = 0;
-    FUS_EACH_BIT (a, axes_on_dim(site, k_dim))
+    FUS_EACH_BIT (a, axes_on_dim(use, k_dim))
         map.moves[a] = (fus_move){0};
-    FUS_EACH_BIT (a, site->group->roles.serial)
+    FUS_EACH_BIT (a, use->group->roles.serial)
         map.moves[a] = (fus_move){k_dim, 1};
-    fus_site *demand = demand_for(groups, site, factor, &map);
+    fus_use *demand = demand_for(groups, use, factor, &map);
     demand->in_prologue = true;
     return demand;
 }
 
-static fus_reason compute_contract(fus_groups *groups, fus_site *site, const fus_node *node)
+static fus_reason compute_contract(fus_groups *groups, fus_use *use, const fus_node *node)
 {
-    fus_group *group = site->group;
-    if (group->form != FUS_MAPS || group->roles.serial || fus_idle_axes(site) || !fus_covers(site))
+    fus_group *group = use->group;
+    if (group->form != FUS_MAPS || group->roles.serial || fus_idle_axes(use) || !fus_covers(use))
         return FUS_OTHER_LOOPS;
     int64_t depth = fus_at(groups->graph, node->args[0])->shape.dims[2];
-    if (!fus_reshape_site(site, &node->shape) || !add_serial_axis(group, depth))
+    if (!fus_reshape_use(use, &node->shape) || !add_serial_axis(group, depth))
         return FUS_OTHER_SHAPE;
     group->form = FUS_CONTRACTS;
-    group->roles.left = axes_on_dim(site, 1);
-    group->roles.right = axes_on_dim(site, 2);
-    site->action = FUS_CONTRACT;
-    site->op = node->combiner;
-    site->args[0] = demand_factor(groups, site, node->args[0], 2);
-    site->args[1] = demand_factor(groups, site, node->args[1], 1);
+    group->roles.left = axes_on_dim(use, 1);
+    group->roles.right = axes_on_dim(use, 2);
+    use->action = FUS_CONTRACT;
+    use->op = node->combiner;
+    use->args[0] = demand_factor(groups, use, node->args[0], 2);
+    use->args[1] = demand_factor(groups, use, node->args[1], 1);
     return FUS_FUSED;
 }
 
 /* The product is computed there and then. Stored, it would have to be computed whole. */
-static fus_reason compute_seldom_select(fus_groups *groups, fus_site *site, const fus_node *node)
+static fus_reason compute_seldom_select(fus_groups *groups, fus_use *use, const fus_node *node)
 {
-    fus_site *product = fus_new_site(groups, site->group, &site->map);
+    fus_use *product = fus_new_use(groups, use->group, &use->map);
     product->node = node->args[1];
-    product->dtype = site->dtype;
-    product->args[FUS_GUARD_ARG] = site->args[FUS_GUARD_ARG];
-    const fus_reason obstacle = fus_compute_site(groups, product);
+    product->dtype = use->dtype;
+    product->args[FUS_GUARD_ARG] = use->args[FUS_GUARD_ARG];
+    const fus_reason obstacle = fus_compute_use(groups, product);
     if (obstacle != FUS_FUSED)
         return obstacle;
-    site->action = FUS_COMPUTE;
-    site->op = node->op;
-    site->args[0] = product->args[2] = demand_for(groups, site, node->args[0], &site->map);
-    site->args[1] = product;
-    site->args[2] = demand_for(groups, site, node->args[2], &site->map);
+    use->action = FUS_COMPUTE;
+    use->op = node->op;
+    use->args[0] = product->args[2] = demand_for(groups, use, node->args[0], &use->map);
+    use->args[1] = product;
+    use->args[2] = demand_for(groups, use, node->args[2], &use->map);
     return FUS_FUSED;
 }
 
-static fus_reason compute_ordered(fus_groups *groups, fus_site *site, const fus_node *node)
+static fus_reason compute_ordered(fus_groups *groups, fus_use *use, const fus_node *node)
 {
-    fus_group *group = site->group;
-    if (group->root.index != site->node.index || !fus_reshape_site(site, &node->shape))
+    fus_group *group = use->group;
+    if (group->root.index != use->node.index || !fus_reshape_use(use, &node->shape))
         return FUS_IS_ORDERED;
     bool scans = node->op == FUS_OP_SCAN;
     group->form = scans ? FUS_SCANS : FUS_SORTS;
-    group->roles.serial = axes_on_dim(site, scans ? node->axis : node->shape.rank - 1);
-    site->action = scans ? FUS_SCAN : FUS_ARGSORT;
-    site->op = node->combiner;
-    site->args[0] = demand_for(groups, site, node->args[0], &site->map);
+    group->roles.serial = axes_on_dim(use, scans ? node->axis : node->shape.rank - 1);
+    use->action = scans ? FUS_SCAN : FUS_ARGSORT;
+    use->op = node->combiner;
+    use->args[0] = demand_for(groups, use, node->args[0], &use->map);
     return FUS_FUSED;
 }
 
-static fus_reason compute(fus_groups *groups, fus_site *site, const fus_node *node)
+static fus_reason compute(fus_groups *groups, fus_use *use, const fus_node *node)
 {
     switch (node->op) {
     case FUS_OP_IOTA:
-        site->action = FUS_POSITION;
+        use->action = FUS_POSITION;
         return FUS_FUSED;
     case FUS_OP_VIEW:
-        return compute_view(groups, site, node);
+        return compute_view(groups, use, node);
     case FUS_OP_CONCAT:
-        return compute_concat(groups, site, node);
+        return compute_concat(groups, use, node);
     case FUS_OP_GATHER:
-        return compute_gather(groups, site, node);
+        return compute_gather(groups, use, node);
     case FUS_OP_REDUCE:
-        return compute_reduce(groups, site, node);
+        return compute_reduce(groups, use, node);
     case FUS_OP_CONTRACT:
-        return compute_contract(groups, site, node);
+        return compute_contract(groups, use, node);
     case FUS_OP_SCAN:
     case FUS_OP_ARGSORT:
-        return compute_ordered(groups, site, node);
+        return compute_ordered(groups, use, node);
     case FUS_OP_SCATTER:
         return FUS_IS_ORDERED;
     default:
         if (node->is_seldom)
-            return compute_seldom_select(groups, site, node);
-        site->action = FUS_COMPUTE;
-        site->op = node->op;
+            return compute_seldom_select(groups, use, node);
+        use->action = FUS_COMPUTE;
+        use->op = node->op;
         for (uint32_t a = 0; a < node->arg_count; a++)
-            site->args[a] = demand_for(groups, site, node->args[a], &site->map);
+            use->args[a] = demand_for(groups, use, node->args[a], &use->map);
         return FUS_FUSED;
     }
 }
 
-fus_reason fus_compute_site(fus_groups *groups, fus_site *site)
+fus_reason fus_compute_use(fus_groups *groups, fus_use *use)
 {
-    fus_reason obstacle = compute(groups, site, fus_at(groups->graph, site->node));
+    fus_reason obstacle = compute(groups, use, fus_at(groups->graph, use->node));
     if (obstacle == FUS_FUSED)
-        FUS_PUSH(groups->arena, site->group->computed, site->node);
+        FUS_PUSH(groups->arena, use->group->computed, use->node);
     return obstacle;
 }

@@ -15,7 +15,7 @@ enum { SIBLINGS_TRIED = 4, MOST_PARTS_TOGETHER = 8 };
 typedef struct {
     fus_groups groups;
     const fus_graph *graph;
-    const fus_lineage *lineages;
+    const fus_provenance *provenances;
     fus_arena *arena; /* Of the result. */
     fus_fusion fusion;
     uint32_t *buffer_of;
@@ -55,23 +55,23 @@ static uint32_t buffer_for(fuser *f, fus_ref ref, fus_reason reason)
 
 static fus_axes layout_of(const fuser *f, uint32_t buffer)
 {
-    return f->fusion.buffers.items[buffer].turned;
+    return f->fusion.buffers.items[buffer].innermost;
 }
 
 /* Turns the node's buffer, if that is worth it and all of its readers can follow. */
-static void choose_layout(fuser *f, fus_ref ref, fus_site *sites, uint32_t buffer)
+static void choose_layout(fuser *f, fus_ref ref, fus_use *uses, uint32_t buffer)
 {
     const fus_node *node = fus_at(f->graph, ref);
-    for (fus_site *site = sites; site && node->turned; site = site->next_of_node)
-        if (site->args[0] || !fus_reshape_site(site, &node->shape))
+    for (fus_use *use = uses; use && node->innermost; use = use->next_of_node)
+        if (use->args[0] || !fus_reshape_use(use, &node->shape))
             return;
-    f->fusion.buffers.items[buffer].turned = node->turned;
+    f->fusion.buffers.items[buffer].innermost = node->innermost;
 }
 
-static fus_site *add_store(fuser *f, fus_site *value, uint32_t buffer, const fus_view *target)
+static fus_use *add_store(fuser *f, fus_use *value, uint32_t buffer, const fus_view *target)
 {
-    fus_view in_memory = fus_turn_source(target, layout_of(f, buffer));
-    fus_site *store = fus_new_site(&f->groups, value->group, &in_memory);
+    fus_view in_memory = fus_view_in_layout(target, layout_of(f, buffer));
+    fus_use *store = fus_new_use(&f->groups, value->group, &in_memory);
     store->action = FUS_STORE;
     store->dtype = value->dtype;
     store->args[0] = value;
@@ -79,14 +79,14 @@ static fus_site *add_store(fuser *f, fus_site *value, uint32_t buffer, const fus
     return store;
 }
 
-/* A site that visits all of `ref` in the order of the group's space. Being for a node that has had
+/* A use that visits all of `ref` in the order of the group's space. Being for a node that has had
  * its turn, it is on no list. */
-static fus_site *whole_site(fuser *f, fus_group *group, fus_ref ref, const fus_view *map)
+static fus_use *whole_use(fuser *f, fus_group *group, fus_ref ref, const fus_view *map)
 {
-    fus_site *site = fus_new_site(&f->groups, group, map);
-    site->node = ref;
-    site->dtype = fus_at(f->graph, ref)->dtype;
-    return site;
+    fus_use *use = fus_new_use(&f->groups, group, map);
+    use->node = ref;
+    use->dtype = fus_at(f->graph, ref)->dtype;
+    return use;
 }
 
 /* A new group whose space is a node's, in the order of a buffer. `map` visits the node. */
@@ -100,14 +100,14 @@ static fus_group *new_group_over(fuser *f, fus_ref root, const fus_shape *shape,
 
 /* Has a group write `part` into a buffer of shape `whole`, starting at `offset` on `axis`. The
  * group is that of `beside`, which stores a part of the same shape, or else a new one. */
-static fus_site *store_part(fuser *f, fus_ref part, uint32_t buffer, const fus_shape *whole,
-                            int axis, int64_t offset, const fus_site *beside)
+static fus_use *store_part(fuser *f, fus_ref part, uint32_t buffer, const fus_shape *whole,
+                           int axis, int64_t offset, const fus_use *beside)
 {
     fus_view map = beside ? beside->args[0]->map : (fus_view){0};
     fus_group *group =
         beside ? beside->group
                : new_group_over(f, FUS_NO_REF, &fus_at(f->graph, part)->shape, buffer, &map);
-    fus_site *value = fus_demand(&f->groups, group, NULL, part, &map);
+    fus_use *value = fus_demand(&f->groups, group, NULL, part, &map);
     map.source = *whole;
     map.origin[axis] += offset;
     return add_store(f, value, buffer, &map);
@@ -116,7 +116,7 @@ static fus_site *store_part(fuser *f, fus_ref part, uint32_t buffer, const fus_s
 /* Whether one kernel would save loads by computing both. */
 static bool are_alike(const fuser *f, fus_ref a, fus_ref b)
 {
-    const fus_lineage *first = &f->lineages[a.index], *second = &f->lineages[b.index];
+    const fus_provenance *first = &f->provenances[a.index], *second = &f->provenances[b.index];
     return f->groups.modes.output <= FUS_OUTPUT_MODE_MULTIPLE &&
            first->source.index == second->source.index && !first->reduction.index &&
            !second->reduction.index && !first->is_epilogue && !second->is_epilogue &&
@@ -127,7 +127,7 @@ static void store_concat(fuser *f, fus_ref ref, uint32_t buffer)
 {
     const fus_node *node = fus_at(f->graph, ref);
     int64_t offset = node->shape.dims[node->axis];
-    const fus_site *store = NULL;
+    const fus_use *store = NULL;
     for (uint32_t p = node->arg_count; p-- > 0;) {
         if (store &&
             ((p + 1) % MOST_PARTS_TOGETHER == 0 || !are_alike(f, node->args[p], node->args[p + 1])))
@@ -142,7 +142,7 @@ static void store_concat(fuser *f, fus_ref ref, uint32_t buffer)
 static void store_scatter(fuser *f, fus_ref ref, uint32_t buffer)
 {
     const fus_node *node = fus_at(f->graph, ref);
-    fus_site *scatter = store_part(f, node->args[2], buffer, &node->shape, 0, 0, NULL);
+    fus_use *scatter = store_part(f, node->args[2], buffer, &node->shape, 0, 0, NULL);
     fus_group *group = scatter->group;
     fus_view whole = fus_identity_view(&node->shape);
     scatter->action = FUS_SCATTER;
@@ -170,9 +170,9 @@ static void store_in_new_group(fuser *f, fus_ref ref, uint32_t buffer)
     } else {
         fus_view map;
         fus_group *group = new_group_over(f, ref, &node->shape, buffer, &map);
-        fus_site *site = whole_site(f, group, ref, &map);
-        add_store(f, site, buffer, &map);
-        fus_compute_site(&f->groups, site); /* Its own space cannot be an obstacle. */
+        fus_use *use = whole_use(f, group, ref, &map);
+        add_store(f, use, buffer, &map);
+        fus_compute_use(&f->groups, use); /* Its own space cannot be an obstacle. */
     }
 }
 
@@ -182,42 +182,42 @@ static int64_t terms_in(const fus_graph *graph, fus_ref reduction)
     return fus_elements(&fus_at(graph, node->args[0])->shape) / fus_elements(&node->shape);
 }
 
-/* Computes the node at a site of an older group, and stores it from there. */
-static bool store_from(fuser *f, fus_site *site, uint32_t buffer)
+/* Computes the node at a use of an older group, and stores it from there. */
+static bool store_from(fuser *f, fus_use *use, uint32_t buffer)
 {
-    const fus_lineage *lineage = &f->lineages[site->node.index];
-    fus_group *group = site->group;
-    fus_axes idle = fus_idle_axes(site);
+    const fus_provenance *provenance = &f->provenances[use->node.index];
+    fus_group *group = use->group;
+    fus_axes idle = fus_idle_axes(use);
     /* Each element must have one writer, so the axes that repeat it have to be serial. */
-    bool claims_serial = !group->roles.serial && lineage->reduction.index &&
-                         group->form == FUS_MAPS &&
-                         fus_points(&group->space, idle) == terms_in(f->graph, lineage->reduction);
-    if (site->in_prologue || !fus_covers(site) || group->form >= FUS_SCANS ||
+    bool claims_serial =
+        !group->roles.serial && provenance->reduction.index && group->form == FUS_MAPS &&
+        fus_points(&group->space, idle) == terms_in(f->graph, provenance->reduction);
+    if (use->in_prologue || !fus_covers(use) || group->form >= FUS_SCANS ||
         (idle && idle != group->roles.serial && !claims_serial) ||
-        fus_objection(f->graph, lineage, site) != FUS_FUSED ||
-        fus_compute_site(&f->groups, site) != FUS_FUSED)
+        fus_objection(f->graph, provenance, use) != FUS_FUSED ||
+        fus_compute_use(&f->groups, use) != FUS_FUSED)
         return false;
     if (idle)
-        group->roles.serial = fus_idle_axes(site);
-    add_store(f, site, buffer, &site->map);
+        group->roles.serial = fus_idle_axes(use);
+    add_store(f, use, buffer, &use->map);
     return true;
 }
 
-/* The open site whose group runs first, and whether it is that group's only one. */
-static fus_site *earliest_site(fus_site *sites, bool *is_alone)
+/* The open use whose group runs first, and whether it is that group's only one. */
+static fus_use *earliest_use(fus_use *uses, bool *is_alone)
 {
-    fus_site *earliest = NULL;
-    for (fus_site *site = sites; site; site = site->next_of_node) {
-        if (!fus_is_open(site) || (earliest && site->group->number < earliest->group->number))
+    fus_use *earliest = NULL;
+    for (fus_use *use = uses; use; use = use->next_of_node) {
+        if (!fus_is_open(use) || (earliest && use->group->number < earliest->group->number))
             continue;
-        *is_alone = !earliest || site->group != earliest->group;
-        earliest = site;
+        *is_alone = !earliest || use->group != earliest->group;
+        earliest = use;
     }
     return earliest;
 }
 
-/* A site at which a group would compute all of a node in step with its own work, or NULL. */
-static fus_site *sibling_site(fuser *f, fus_group *group, fus_ref ref)
+/* A use at which a group would compute all of a node in step with its own work, or NULL. */
+static fus_use *sibling_use(fuser *f, fus_group *group, fus_ref ref)
 {
     int64_t elements = fus_elements(&fus_at(f->graph, ref)->shape);
     fus_axes parallel = fus_all_axes(&group->space) & ~group->roles.serial;
@@ -230,45 +230,45 @@ static fus_site *sibling_site(fuser *f, fus_group *group, fus_ref ref)
     }
     fus_view map = fus_identity_view(&space);
     if (elements == fus_elements(&space))
-        return whole_site(f, group, ref, &map);
+        return whole_use(f, group, ref, &map);
 
-    const fus_node *reduce = fus_at(f->graph, f->lineages[ref.index].reduction);
+    const fus_node *reduce = fus_at(f->graph, f->provenances[ref.index].reduction);
     if (reduce->op != FUS_OP_REDUCE)
         return NULL;
     const fus_shape *terms = &fus_at(f->graph, reduce->args[0])->shape;
     if (fus_elements(terms) != fus_elements(&space))
         return NULL;
-    fus_site *site = whole_site(f, group, ref, &map);
-    if (!fus_reshape_site(site, terms))
+    fus_use *use = whole_use(f, group, ref, &map);
+    if (!fus_reshape_use(use, terms))
         return NULL;
-    site->map.source = reduce->shape;
-    FUS_EACH_BIT (a, fus_moving_axes(&site->map))
-        if (fus_has_bit(reduce->axes, site->map.moves[a].dim))
-            site->map.moves[a] = (fus_move){0};
-    return site;
+    use->map.source = reduce->shape;
+    FUS_EACH_BIT (a, fus_moving_axes(&use->map))
+        if (fus_has_bit(reduce->axes, use->map.moves[a].dim))
+            use->map.moves[a] = (fus_move){0};
+    return use;
 }
 
 /* Tries the groups that run soonest, as far as they run before `reader`. */
-static bool store_beside_sibling(fuser *f, fus_ref ref, const fus_site *reader, uint32_t buffer)
+static bool store_beside_sibling(fuser *f, fus_ref ref, const fus_use *reader, uint32_t buffer)
 {
     const int64_t count = f->groups.groups.count;
     int64_t first = fus_max(count - SIBLINGS_TRIED, reader ? reader->group->number + 1 : 0);
     for (int64_t g = count; g-- > first;) {
         fus_group *group = f->groups.groups.items[g];
-        if (group->form == FUS_CONTRACTS ||
-            f->lineages[group->root.index].source.index != f->lineages[ref.index].source.index)
+        if (group->form == FUS_CONTRACTS || f->provenances[group->root.index].source.index !=
+                                                f->provenances[ref.index].source.index)
             continue;
-        fus_site *site = sibling_site(f, group, ref);
-        if (site && store_from(f, site, buffer))
+        fus_use *use = sibling_use(f, group, ref);
+        if (use && store_from(f, use, buffer))
             return true;
     }
     return false;
 }
 
-static void store(fuser *f, fus_ref ref, fus_site *sites, uint32_t buffer)
+static void store(fuser *f, fus_ref ref, fus_use *uses, uint32_t buffer)
 {
     bool is_alone = false;
-    fus_site *reader = earliest_site(sites, &is_alone);
+    fus_use *reader = earliest_use(uses, &is_alone);
     bool may_share = f->groups.modes.output <= FUS_OUTPUT_MODE_MULTIPLE;
     if (may_share && reader && is_alone && store_from(f, reader, buffer))
         return;
@@ -276,68 +276,69 @@ static void store(fuser *f, fus_ref ref, fus_site *sites, uint32_t buffer)
         store_in_new_group(f, ref, buffer);
 }
 
-/* Takes the node's open sites, having pointed each repeated demand at the first like it. */
-static fus_site *distinct_sites(fuser *f, fus_ref ref)
+/* Takes the node's open uses, having pointed each repeated demand at the first like it. */
+static fus_use *distinct_uses(fuser *f, fus_ref ref)
 {
-    fus_site *sites = f->groups.open[ref.index];
-    if (!sites || !sites->next_of_node)
-        return sites;
+    fus_use *uses = f->groups.open[ref.index];
+    if (!uses || !uses->next_of_node)
+        return uses;
     fus_table seen = {0};
-    FUS_LIST(fus_site *) distinct = {0};
-    for (fus_site **link = &sites; *link;) {
-        fus_site *site = *link;
-        const void *context[] = {site->group, site->args[FUS_GUARD_ARG], site->args[0],
-                                 site->in_prologue ? f : NULL};
-        fus_affine position = fus_view_position(&site->map);
+    FUS_LIST(fus_use *) distinct = {0};
+    for (fus_use **link = &uses; *link;) {
+        fus_use *use = *link;
+        const void *context[] = {use->group, use->args[FUS_GUARD_ARG], use->args[0],
+                                 use->in_prologue ? f : NULL};
+        fus_affine position = fus_view_position(&use->map);
         fus_hash key =
             fus_hash_extend(fus_hash_bytes(context, sizeof context), &position, sizeof position);
         uint32_t first = fus_table_get(&seen, key);
         if (first >= distinct.count) {
             fus_table_set(f->groups.arena, &seen, key, distinct.count);
-            FUS_PUSH(f->groups.arena, distinct, site);
-            link = &site->next_of_node;
+            FUS_PUSH(f->groups.arena, distinct, use);
+            link = &use->next_of_node;
         } else {
-            site->same = distinct.items[first];
-            *link = site->next_of_node;
+            use->same = distinct.items[first];
+            *link = use->next_of_node;
         }
     }
-    return sites;
+    return uses;
 }
 
-/* Computes the node at its sites, or at those that it can, and says why not at all. */
-static fus_reason compute_at_sites(fuser *f, fus_ref ref, fus_site *sites)
+/* Computes the node at its uses, or at those that it can, and says why not at all. */
+static fus_reason compute_at_uses(fuser *f, fus_ref ref, fus_use *uses)
 {
-    const fus_lineage *lineage = &f->lineages[ref.index];
+    const fus_provenance *provenance = &f->provenances[ref.index];
     fus_reason reason = FUS_FUSED;
-    for (const fus_site *site = sites; site && reason == FUS_FUSED; site = site->next_of_node)
-        reason = fus_objection(f->graph, lineage, site);
-    if (reason == FUS_FUSED && !fus_may_recompute(f->graph, lineage, sites, f->groups.modes.output))
+    for (const fus_use *use = uses; use && reason == FUS_FUSED; use = use->next_of_node)
+        reason = fus_objection(f->graph, provenance, use);
+    if (reason == FUS_FUSED &&
+        !fus_may_recompute(f->graph, provenance, uses, f->groups.modes.output))
         reason = FUS_IS_SHARED;
-    for (fus_site *site = sites; site && reason == FUS_FUSED; site = site->next_of_node)
-        reason = fus_compute_site(&f->groups, site);
+    for (fus_use *use = uses; use && reason == FUS_FUSED; use = use->next_of_node)
+        reason = fus_compute_use(&f->groups, use);
     return reason;
 }
 
 static void place(fuser *f, fus_ref ref)
 {
-    fus_site *sites = distinct_sites(f, ref);
+    fus_use *uses = distinct_uses(f, ref);
     bool is_wanted = f->buffer_of[ref.index] != FUS_ABSENT;
-    if (!sites && !is_wanted)
+    if (!uses && !is_wanted)
         return;
     fus_reason reason = FUS_FUSED;
     if (!is_in_memory(fus_at(f->graph, ref))) {
-        if (!is_wanted && (reason = compute_at_sites(f, ref, sites)) == FUS_FUSED)
+        if (!is_wanted && (reason = compute_at_uses(f, ref, uses)) == FUS_FUSED)
             return;
         uint32_t buffer = buffer_for(f, ref, reason);
         if (!is_wanted)
-            choose_layout(f, ref, sites, buffer);
-        store(f, ref, sites, buffer);
+            choose_layout(f, ref, uses, buffer);
+        store(f, ref, uses, buffer);
     }
-    for (fus_site *site = sites; site; site = site->next_of_node) {
-        if (fus_is_open(site)) {
-            site->action = site->args[0] ? FUS_GATHER : FUS_LOAD;
-            site->buffer = buffer_for(f, ref, reason);
-            site->map = fus_turn_source(&site->map, layout_of(f, site->buffer));
+    for (fus_use *use = uses; use; use = use->next_of_node) {
+        if (fus_is_open(use)) {
+            use->action = use->args[0] ? FUS_GATHER : FUS_LOAD;
+            use->buffer = buffer_for(f, ref, reason);
+            use->map = fus_view_in_layout(&use->map, layout_of(f, use->buffer));
         }
     }
 }
@@ -364,8 +365,8 @@ static fus_status fuse(void *job, fus_error *error)
     (void)error;
     fuser *f = job;
     const fus_graph *graph = f->graph;
-    f->lineages = fus_trace_lineage(graph, f->groups.arena);
-    f->groups.open = FUS_NEW(f->groups.arena, fus_site *, graph->nodes.count);
+    f->provenances = fus_trace_provenance(graph, f->groups.arena);
+    f->groups.open = FUS_NEW(f->groups.arena, fus_use *, graph->nodes.count);
     f->fusion.buffer_of = f->buffer_of = FUS_NEW(f->arena, uint32_t, graph->nodes.count);
     memset(f->buffer_of, 0xFF, graph->nodes.count * sizeof *f->buffer_of);
 

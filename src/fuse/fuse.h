@@ -34,9 +34,9 @@ typedef enum { FUS_IN_WORKSPACE, FUS_IN_INPUT, FUS_IN_CONSTANT, FUS_IN_OUTPUT } 
 typedef struct {
     fus_ref node;
     fus_storage storage;
-    uint32_t output;   /* Which of the graph's, if it is in one. */
-    fus_reason reason; /* If kernels write it. */
-    fus_axes turned;   /* Its layout, as in ir/layout.h. Only the workspace's are turned. */
+    uint32_t output;    /* Which of the graph's, if it is in one. */
+    fus_reason reason;  /* If kernels write it. */
+    fus_axes innermost; /* Its layout, as in ir/layout.h. Only the workspace's are turned. */
 } fus_buffer;
 
 typedef struct {

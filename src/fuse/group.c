@@ -15,47 +15,47 @@ fus_group *fus_new_group(fus_groups *groups, fus_ref root, const fus_shape *spac
     return group;
 }
 
-fus_site *fus_new_site(fus_groups *groups, fus_group *group, const fus_view *map)
+fus_use *fus_new_use(fus_groups *groups, fus_group *group, const fus_view *map)
 {
-    fus_site *site = FUS_NEW(groups->arena, fus_site, 1);
-    site->group = group;
-    site->map = *map;
-    site->next_in_group = group->sites;
-    group->sites = site;
-    return site;
+    fus_use *use = FUS_NEW(groups->arena, fus_use, 1);
+    use->group = group;
+    use->map = *map;
+    use->next_in_group = group->uses;
+    group->uses = use;
+    return use;
 }
 
-fus_site *fus_demand(fus_groups *groups, fus_group *group, const fus_site *user, fus_ref node,
-                     const fus_view *map)
+fus_use *fus_demand(fus_groups *groups, fus_group *group, const fus_use *user, fus_ref node,
+                    const fus_view *map)
 {
-    fus_site *site = fus_new_site(groups, group, map);
-    site->node = node;
-    site->dtype = fus_at(groups->graph, node)->dtype;
+    fus_use *use = fus_new_use(groups, group, map);
+    use->node = node;
+    use->dtype = fus_at(groups->graph, node)->dtype;
     if (user) {
-        site->args[FUS_GUARD_ARG] = user->args[FUS_GUARD_ARG];
-        site->in_prologue = user->in_prologue;
+        use->args[FUS_GUARD_ARG] = user->args[FUS_GUARD_ARG];
+        use->in_prologue = user->in_prologue;
     }
-    site->next_of_node = groups->open[node.index];
-    groups->open[node.index] = site;
-    return site;
+    use->next_of_node = groups->open[node.index];
+    groups->open[node.index] = use;
+    return use;
 }
 
 static void cut_axis(fus_group *group, fus_cut cut)
 {
     fus_cut_space(&group->space, &group->roles, cut.axis, cut.inner_extent);
-    for (fus_site *site = group->sites; site; site = site->next_in_group) {
-        fus_move *moves = site->map.moves;
+    for (fus_use *use = group->uses; use; use = use->next_in_group) {
+        fus_move *moves = use->map.moves;
         for (int a = group->space.rank - 1; a > cut.axis; a--)
             moves[a] = moves[a - 1];
         moves[cut.axis].step *= cut.inner_extent;
     }
 }
 
-bool fus_reshape_site(fus_site *site, const fus_shape *shape)
+bool fus_reshape_use(fus_use *use, const fus_shape *shape)
 {
-    fus_group *group = site->group;
+    fus_group *group = use->group;
     fus_cut cut;
-    while (!fus_reshape_view(&site->map, &group->space, shape, &cut)) {
+    while (!fus_reshape_view(&use->map, &group->space, shape, &cut)) {
         if (cut.inner_extent == 0 || group->space.rank == FUS_MAX_RANK)
             return false;
         cut_axis(group, cut);
@@ -63,29 +63,29 @@ bool fus_reshape_site(fus_site *site, const fus_shape *shape)
     return true;
 }
 
-fus_axes fus_idle_axes(const fus_site *site)
+fus_axes fus_idle_axes(const fus_use *use)
 {
-    return fus_all_axes(&site->group->space) & ~fus_moving_axes(&site->map);
+    return fus_all_axes(&use->group->space) & ~fus_moving_axes(&use->map);
 }
 
-bool fus_covers(const fus_site *site)
+bool fus_covers(const fus_use *use)
 {
-    if (site->args[FUS_GUARD_ARG])
+    if (use->args[FUS_GUARD_ARG])
         return false;
     /* Some order of the axes must have dense strides. */
-    fus_affine position = fus_view_position(&site->map);
+    fus_affine position = fus_view_position(&use->map);
     int64_t visited = 1;
-    for (fus_axes left = fus_moving_axes(&site->map); left;) {
+    for (fus_axes left = fus_moving_axes(&use->map); left;) {
         int next = -1;
         FUS_EACH_BIT (a, left)
             if (llabs(position.strides[a]) == visited)
                 next = a;
         if (next < 0)
             return false;
-        visited *= site->group->space.dims[next];
+        visited *= use->group->space.dims[next];
         left &= ~fus_bit(next);
     }
-    return visited == fus_elements(&site->map.source);
+    return visited == fus_elements(&use->map.source);
 }
 
 static bool is_guarded(fus_action action)
@@ -100,37 +100,36 @@ static bool has_access(fus_action action)
            action == FUS_GUARD || action == FUS_STORE || action == FUS_SCATTER;
 }
 
-/* The site whose statement gives an argument, or NULL. */
-static fus_site *argument_of(const fus_site *site, int slot)
+/* The use whose statement gives an argument, or NULL. */
+static fus_use *argument_of(const fus_use *use, int slot)
 {
-    fus_site *argument =
-        slot != FUS_GUARD_ARG || is_guarded(site->action) ? site->args[slot] : NULL;
+    fus_use *argument = slot != FUS_GUARD_ARG || is_guarded(use->action) ? use->args[slot] : NULL;
     while (argument && argument->same)
         argument = argument->same;
     return argument;
 }
 
 /* The first that has no statement yet, counting the guard first; or NULL. */
-static fus_site *missing_argument(const fus_site *site)
+static fus_use *missing_argument(const fus_use *use)
 {
     for (int a = 0; a < FUS_ARGS; a++) {
-        fus_site *argument = argument_of(site, (FUS_GUARD_ARG + a) % FUS_ARGS);
+        fus_use *argument = argument_of(use, (FUS_GUARD_ARG + a) % FUS_ARGS);
         if (argument && !argument->statement)
             return argument;
     }
     return NULL;
 }
 
-static fus_statement statement_of(const fus_site *site)
+static fus_statement statement_of(const fus_use *use)
 {
-    fus_statement statement = {.action = site->action, .op = site->op, .dtype = site->dtype};
+    fus_statement statement = {.action = use->action, .op = use->op, .dtype = use->dtype};
     for (int a = 0; a < FUS_ARGS; a++) {
-        const fus_site *argument = argument_of(site, a);
+        const fus_use *argument = argument_of(use, a);
         statement.args[a] = argument ? argument->statement : 0;
     }
-    if (has_access(site->action))
+    if (has_access(use->action))
         statement.access =
-            (fus_access){site->buffer, fus_view_position(&site->map), site->limit, site->stride};
+            (fus_access){use->buffer, fus_view_position(&use->map), use->limit, use->stride};
     return statement;
 }
 
@@ -139,16 +138,16 @@ static fus_statement statement_of(const fus_site *site)
 static fus_body write_body(const fus_groups *groups, const fus_group *group, fus_arena *arena)
 {
     fus_body body = {0};
-    FUS_LIST(fus_site *) pending = {0};
-    for (fus_site *write = group->sites; write; write = write->next_in_group) {
+    FUS_LIST(fus_use *) pending = {0};
+    for (fus_use *write = group->uses; write; write = write->next_in_group) {
         if (write->action == FUS_STORE || write->action == FUS_SCATTER)
             FUS_PUSH(groups->arena, pending, write);
         while (pending.count > 0) {
-            fus_site *site = pending.items[pending.count - 1], *missing = missing_argument(site);
+            fus_use *use = pending.items[pending.count - 1], *missing = missing_argument(use);
             if (missing) {
                 FUS_PUSH(groups->arena, pending, missing);
             } else {
-                site->statement = fus_append(arena, &body, statement_of(site));
+                use->statement = fus_append(arena, &body, statement_of(use));
                 pending.count--;
             }
         }

@@ -1,7 +1,7 @@
 /* A kernel while it grows, backward from what it stores.
  *
- * A site is a group's demand for the value of a node, at the elements that its map gives. It is
- * open until the node's turn comes. Then it is either computed in place, which opens sites for the
+ * A use is a group's demand for the value of a node, at the elements that its map gives. It is
+ * open until the node's turn comes. Then it is either computed in place, which opens uses for the
  * node's operands, or becomes a load.
  */
 #pragma once
@@ -9,24 +9,24 @@
 #include "fuse/fuse.h"
 
 typedef struct fus_group fus_group;
-typedef struct fus_site fus_site;
+typedef struct fus_use fus_use;
 
-struct fus_site {
+struct fus_use {
     fus_group *group;
     fus_ref node;
     fus_view map;     /* From the group's space to the node's elements. */
     bool in_prologue; /* It feeds the group's contraction. */
 
-    /* As in fus_statement. The action is FUS_NOTHING while the site is open. */
+    /* As in fus_statement. The action is FUS_NOTHING while the use is open. */
     fus_action action;
     fus_op op;
     fus_dtype dtype;
-    fus_site *args[FUS_ARGS];
+    fus_use *args[FUS_ARGS];
     uint32_t buffer;
     int64_t limit, stride;
 
-    fus_site *same; /* Another site that has this one's value. */
-    fus_site *next_of_node, *next_in_group;
+    fus_use *same; /* Another use that has this one's value. */
+    fus_use *next_of_node, *next_in_group;
     uint32_t statement;
 };
 
@@ -36,7 +36,7 @@ struct fus_group {
     fus_shape space;
     fus_roles roles;
     fus_form form;
-    fus_site *sites; /* Newest first. */
+    fus_use *uses; /* Newest first. */
     FUS_LIST(fus_ref) computed;
 };
 
@@ -44,35 +44,35 @@ typedef struct {
     const fus_graph *graph;
     fus_arena *arena;
     fus_fusion_modes modes;
-    fus_site **open; /* By node. */
+    fus_use **open; /* By node. */
     FUS_LIST(fus_group *) groups;
 } fus_groups;
 
-static inline bool fus_is_open(const fus_site *site)
+static inline bool fus_is_open(const fus_use *use)
 {
-    return site->action == FUS_NOTHING && !site->same;
+    return use->action == FUS_NOTHING && !use->same;
 }
 
 fus_group *fus_new_group(fus_groups *groups, fus_ref root, const fus_shape *space);
-/* A site that belongs to no node's list. */
-fus_site *fus_new_site(fus_groups *groups, fus_group *group, const fus_view *map);
-/* Opens a site for `node`, under the guard of `user`, if there is one, and in its part of the body.
+/* A use that belongs to no node's list. */
+fus_use *fus_new_use(fus_groups *groups, fus_group *group, const fus_view *map);
+/* Opens a use for `node`, under the guard of `user`, if there is one, and in its part of the body.
  */
-fus_site *fus_demand(fus_groups *groups, fus_group *group, const fus_site *user, fus_ref node,
-                     const fus_view *map);
+fus_use *fus_demand(fus_groups *groups, fus_group *group, const fus_use *user, fus_ref node,
+                    const fus_view *map);
 
-/* Restates the site's map over another shape of the same elements, cutting the group's axes as
- * needed. Cuts keep the meaning of every site. */
-bool fus_reshape_site(fus_site *site, const fus_shape *shape);
+/* Restates the use's map over another shape of the same elements, cutting the group's axes as
+ * needed. Cuts keep the meaning of every use. */
+bool fus_reshape_use(fus_use *use, const fus_shape *shape);
 
-/* The axes of extent above 1 along which the site's value does not change. */
-fus_axes fus_idle_axes(const fus_site *site);
-/* Whether the site is unguarded, and its other axes visit each element exactly once. */
-bool fus_covers(const fus_site *site);
+/* The axes of extent above 1 along which the use's value does not change. */
+fus_axes fus_idle_axes(const fus_use *use);
+/* Whether the use is unguarded, and its other axes visit each element exactly once. */
+bool fus_covers(const fus_use *use);
 
-/* Computes an open site in its group, or leaves it open and says what stands in the way. A scan or
+/* Computes an open use in its group, or leaves it open and says what stands in the way. A scan or
  * a sort must be the root of its group. */
-fus_reason fus_compute_site(fus_groups *groups, fus_site *site);
+fus_reason fus_compute_use(fus_groups *groups, fus_use *use);
 
-/* The kernel of a group that has no open sites. */
+/* The kernel of a group that has no open uses. */
 fus_kernel fus_finish_group(const fus_groups *groups, const fus_group *group, fus_arena *arena);

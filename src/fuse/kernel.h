@@ -90,6 +90,22 @@ static inline fus_axes fus_all_axes(const fus_shape *space)
     return (UINT32_C(1) << space->rank) - 1;
 }
 
+static inline fus_axes fus_parallel_axes(const fus_kernel *kernel)
+{
+    return fus_all_axes(&kernel->space) & ~kernel->roles.serial;
+}
+
+/* The innermost of some axes, or FUS_NO_AXIS. */
+static inline int fus_last_axis(fus_axes axes)
+{
+    return axes ? 31 - __builtin_clz(axes) : FUS_NO_AXIS;
+}
+
+static inline fus_axes fus_axis_set(int axis)
+{
+    return axis < 0 ? 0 : UINT32_C(1) << axis;
+}
+
 /* The product of the extents of some axes. */
 int64_t fus_points(const fus_shape *space, fus_axes axes);
 /* Sets the strides of `axes` so that they count in row-major order, `stride` at a time. */

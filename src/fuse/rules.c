@@ -11,16 +11,16 @@ enum {
     SHORT_SIDE = 256,
 };
 
-/* How often a loop nest would compute the site's value. */
-static int64_t evaluations(const fus_lineage *lineage, const fus_site *site)
+/* How often a loop nest would compute the use's value. */
+static int64_t evaluations(const fus_provenance *provenance, const fus_use *use)
 {
-    fus_axes moving = fus_moving_axes(&site->map);
+    fus_axes moving = fus_moving_axes(&use->map);
     /* A prologue, or work on a reduction's result, gets loops of its own. Anything else is hoisted
      * only out of the innermost ones. */
-    bool has_own_loops = site->in_prologue || lineage->reduction.index;
+    bool has_own_loops = use->in_prologue || provenance->reduction.index;
     if (moving && !has_own_loops)
         moving = UINT32_MAX >> __builtin_clz(moving);
-    return fus_points(&site->group->space, moving);
+    return fus_points(&use->group->space, moving);
 }
 
 /* Bytes cost the least to store, and what makes them can then be one kernel's epilogue. */
@@ -29,11 +29,12 @@ static bool makes_bytes(const fus_node *node)
     return node->op == FUS_OP_CAST && fus_dtype_size(node->dtype) == 1;
 }
 
-fus_reason fus_objection(const fus_graph *graph, const fus_lineage *lineage, const fus_site *site)
+fus_reason fus_objection(const fus_graph *graph, const fus_provenance *provenance,
+                         const fus_use *use)
 {
-    const fus_node *node = fus_at(graph, site->node);
-    const fus_group *group = site->group;
-    if (site->args[0])
+    const fus_node *node = fus_at(graph, use->node);
+    const fus_group *group = use->group;
+    if (use->args[0])
         return FUS_IS_INDEXED;
     /* So a call's kernel only names its buffers: it loads the operands, and stores the result. */
     if (node->op == FUS_OP_CALL || fus_at(graph, group->root)->op == FUS_OP_CALL)
@@ -43,7 +44,7 @@ fus_reason fus_objection(const fus_graph *graph, const fus_lineage *lineage, con
     if (group->computed.count >= (is_free ? 2 : 1) * MOST_NODES)
         return FUS_READER_FULL;
     /* A contraction stores in any order for nothing, while a reader would have to stage. */
-    if (site->in_prologue && lineage->is_epilogue && fus_is_permutation(node))
+    if (use->in_prologue && provenance->is_epilogue && fus_is_permutation(node))
         return FUS_IS_EPILOGUE;
     if (is_free)
         return FUS_FUSED;
@@ -51,35 +52,35 @@ fus_reason fus_objection(const fus_graph *graph, const fus_lineage *lineage, con
         return FUS_IS_COPY;
     if (node->op == FUS_OP_CONCAT && node->arg_count > MOST_PARTS)
         return FUS_HAS_PARTS;
-    if (site->in_prologue)
-        return lineage->is_trivial && evaluations(lineage, site) <= fus_elements(&node->shape)
+    if (use->in_prologue)
+        return provenance->is_trivial && evaluations(provenance, use) <= fus_elements(&node->shape)
                    ? FUS_FUSED
                    : FUS_IS_OPERAND;
-    if (lineage->is_epilogue && group->form != FUS_MAPS && group->form != FUS_CONTRACTS)
+    if (provenance->is_epilogue && group->form != FUS_MAPS && group->form != FUS_CONTRACTS)
         return FUS_IS_EPILOGUE;
     /* A few operations on a short list, such as a parameter for each channel, cost less to repeat
      * than a kernel of their own would cost to start. */
-    if (lineage->is_trivial && !site->in_prologue && fus_elements(&node->shape) <= SHORT_LIST)
+    if (provenance->is_trivial && !use->in_prologue && fus_elements(&node->shape) <= SHORT_LIST)
         return FUS_FUSED;
     /* Nor is a large table kept that a few operations make from short lists, as a causal mask is.
      */
-    if (lineage->is_trivial && fus_elements(&node->shape) >= LARGE_TABLE &&
-        fus_elements(&fus_at(graph, lineage->source)->shape) <=
+    if (provenance->is_trivial && fus_elements(&node->shape) >= LARGE_TABLE &&
+        fus_elements(&fus_at(graph, provenance->source)->shape) <=
             fus_elements(&node->shape) / SHORT_SIDE)
         return FUS_FUSED;
-    /* A guard keeps a site to its part of the space, which the count of its loops overstates. */
+    /* A guard keeps a use to its part of the space, which the count of its loops overstates. */
     int64_t allowance =
-        site->args[FUS_GUARD_ARG] && fus_is_cheap(node) && !makes_bytes(node) ? MOST_PARTS : 1;
-    if (evaluations(lineage, site) > allowance * fus_elements(&node->shape))
+        use->args[FUS_GUARD_ARG] && fus_is_cheap(node) && !makes_bytes(node) ? MOST_PARTS : 1;
+    if (evaluations(provenance, use) > allowance * fus_elements(&node->shape))
         return FUS_IS_REPEATED;
     return FUS_FUSED;
 }
 
-bool fus_may_recompute(const fus_graph *graph, const fus_lineage *lineage, const fus_site *sites,
-                       fus_output_mode mode)
+bool fus_may_recompute(const fus_graph *graph, const fus_provenance *provenance,
+                       const fus_use *uses, fus_output_mode mode)
 {
-    const fus_node *node = fus_at(graph, sites->node);
-    if (!sites->next_of_node || (lineage->is_trivial && mode != FUS_OUTPUT_MODE_SINGLE) ||
+    const fus_node *node = fus_at(graph, uses->node);
+    if (!uses->next_of_node || (provenance->is_trivial && mode != FUS_OUTPUT_MODE_SINGLE) ||
         fus_is_free(graph, node))
         return true;
     bool is_aggressive = mode == FUS_OUTPUT_MODE_SINGLE_AGGRESSIVE;
@@ -87,10 +88,10 @@ bool fus_may_recompute(const fus_graph *graph, const fus_lineage *lineage, const
         return false;
     int count = 0;
     int64_t total = 0;
-    for (const fus_site *site = sites; site; site = site->next_of_node) {
-        if (++count > MOST_SITES || (site->group != sites->group && !is_aggressive))
+    for (const fus_use *use = uses; use; use = use->next_of_node) {
+        if (++count > MOST_SITES || (use->group != uses->group && !is_aggressive))
             return false;
-        total += evaluations(lineage, site);
+        total += evaluations(provenance, use);
     }
     return is_aggressive || fus_is_cheap(node) || total <= fus_elements(&node->shape);
 }

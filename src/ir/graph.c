@@ -106,3 +106,11 @@ bool *fus_live_nodes(const fus_graph *graph, fus_arena *arena)
     }
     return live;
 }
+
+double fus_output_bytes(const fus_graph *graph)
+{
+    double bytes = 0;
+    for (uint32_t i = 0; i < graph->outputs.count; i++)
+        bytes += (double)fus_node_bytes(fus_at(graph, graph->outputs.items[i]));
+    return bytes;
+}

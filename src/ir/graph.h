@@ -37,11 +37,11 @@ typedef struct {
     int axis;             /* concat, gather, scatter, scan. */
     bool is_seldom;       /* select: see fus_select_seldom. */
 
-    fus_axes turned;  /* The layout that it is best stored in: see ir/layout.h. */
-    bool is_weight;   /* A const that the model states, so the same for every input shape. */
-    bool is_constant; /* Depends on no input. */
-    bool is_deferred; /* Constant work that a back end does once, before its first run. */
-    fus_hash hash;    /* Of all that decides its value. Equal in every graph of one model. */
+    fus_axes innermost; /* The layout that it is best stored in: see ir/layout.h. */
+    bool is_weight;     /* A const that the model states, so the same for every input shape. */
+    bool is_constant;   /* Depends on no input. */
+    bool is_deferred;   /* Constant work that a back end does once, before its first run. */
+    fus_hash hash;      /* Of all that decides its value. Equal in every graph of one model. */
     const fus_origin *origin;
     const void *evaluated; /* The elements, once a lowering has had them worked out. */
 } fus_node;
@@ -108,6 +108,9 @@ static inline int64_t fus_node_bytes(const fus_node *node)
 {
     return fus_elements(&node->shape) * (int64_t)fus_dtype_size(node->dtype);
 }
+
+/* Of all outputs together, which may overflow an integer. */
+double fus_output_bytes(const fus_graph *graph);
 
 /* Whether the graph was built from this input's values. */
 bool fus_is_pinned(const fus_graph *graph, uint32_t input);

@@ -100,7 +100,7 @@ fus_ref fus_add_node(fus_graph *graph, fus_node node)
     if (node.view)
         node.view = fus_copy(graph->arena, node.view, 1, sizeof *node.view);
     node.origin = graph->origin;
-    node.turned = fus_infer_layout(graph, &node);
+    node.innermost = fus_infer_layout(graph, &node);
     fus_ref ref = {graph->nodes.count};
     FUS_PUSH(graph->arena, graph->nodes, node);
     fus_table_set(graph->arena, &graph->by_hash, node.hash, ref.index);

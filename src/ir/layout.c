@@ -3,16 +3,16 @@
 #include "base/integer.h"
 
 /* The row-major stride of the dimension that is contiguous in a layout. */
-static int64_t contiguous_stride(const fus_shape *shape, fus_axes turned)
+static int64_t contiguous_stride(const fus_shape *shape, fus_axes innermost)
 {
     int64_t dense[FUS_MAX_RANK];
     fus_dense_strides(shape, dense);
-    return turned ? dense[__builtin_ctz(turned)] : 1;
+    return innermost ? dense[__builtin_ctz(innermost)] : 1;
 }
 
-static fus_axes turned_by_view(const fus_node *view, const fus_node *source)
+static fus_axes innermost_of_view(const fus_node *view, const fus_node *source)
 {
-    int64_t stride = contiguous_stride(&source->shape, source->turned);
+    int64_t stride = contiguous_stride(&source->shape, source->innermost);
     fus_affine position = fus_view_position(view->view);
     for (int a = view->shape.rank; a-- > 0;) {
         /* It may have joined that dimension with some that follow it. */
@@ -29,52 +29,52 @@ static fus_axes turned_by_view(const fus_node *view, const fus_node *source)
 static fus_axes inherited(const fus_graph *graph, const fus_node *node)
 {
     if (node->op == FUS_OP_VIEW)
-        return turned_by_view(node, fus_at(graph, node->args[0]));
+        return innermost_of_view(node, fus_at(graph, node->args[0]));
     if (node->op == FUS_OP_CONTRACT) /* Only its batch may be innermost. */
-        return fus_at(graph, node->args[0])->turned & fus_bit(0);
+        return fus_at(graph, node->args[0])->innermost & fus_bit(0);
     /* A concat of one part is a copy, which asks for the stated order. */
     bool keeps_axes = fus_is_scalar_op(node->op) || node->op == FUS_OP_REDUCE ||
                       (node->op == FUS_OP_CONCAT && node->arg_count > 1);
     for (uint32_t a = 0; keeps_axes && a < node->arg_count; a++)
-        if (fus_at(graph, node->args[a])->turned)
-            return fus_at(graph, node->args[a])->turned;
+        if (fus_at(graph, node->args[a])->innermost)
+            return fus_at(graph, node->args[a])->innermost;
     return 0;
 }
 
 fus_axes fus_infer_layout(const fus_graph *graph, const fus_node *node)
 {
-    enum { SHORTEST_TURNED = 8 }; /* Less would not fill a vector. */
-    fus_axes turned = node->is_constant ? 0 : inherited(graph, node);
-    bool matters = turned && node->shape.dims[__builtin_ctz(turned)] >= SHORTEST_TURNED &&
-                   contiguous_stride(&node->shape, turned) > 1;
-    return matters ? turned : 0;
+    enum { SHORTEST_INNERMOST = 8 }; /* Less would not fill a vector. */
+    fus_axes innermost = node->is_constant ? 0 : inherited(graph, node);
+    bool matters = innermost && node->shape.dims[__builtin_ctz(innermost)] >= SHORTEST_INNERMOST &&
+                   contiguous_stride(&node->shape, innermost) > 1;
+    return matters ? innermost : 0;
 }
 
-static int place_of(int dim, fus_axes turned, int rank)
+static int place_of(int dim, fus_axes innermost, int rank)
 {
-    if (!turned || dim < __builtin_ctz(turned))
+    if (!innermost || dim < __builtin_ctz(innermost))
         return dim;
-    return fus_has_bit(turned, dim) ? rank - 1 : dim - 1;
+    return fus_has_bit(innermost, dim) ? rank - 1 : dim - 1;
 }
 
-fus_view fus_turn_source(const fus_view *view, fus_axes turned)
+fus_view fus_view_in_layout(const fus_view *view, fus_axes innermost)
 {
     const int rank = view->source.rank;
     fus_view result = *view;
     for (int d = 0; d < rank; d++) {
-        result.source.dims[place_of(d, turned, rank)] = view->source.dims[d];
-        result.origin[place_of(d, turned, rank)] = view->origin[d];
+        result.source.dims[place_of(d, innermost, rank)] = view->source.dims[d];
+        result.origin[place_of(d, innermost, rank)] = view->origin[d];
     }
     FUS_EACH_BIT (a, fus_moving_axes(view))
-        result.moves[a].dim = place_of(view->moves[a].dim, turned, rank);
+        result.moves[a].dim = place_of(view->moves[a].dim, innermost, rank);
     return result;
 }
 
-fus_view fus_visit_in_layout(const fus_shape *shape, fus_axes turned, fus_shape *space)
+fus_view fus_visit_in_layout(const fus_shape *shape, fus_axes innermost, fus_shape *space)
 {
     int order[FUS_MAX_RANK] = {0};
     for (int d = 0; d < shape->rank; d++)
-        order[place_of(d, turned, shape->rank)] = d;
+        order[place_of(d, innermost, shape->rank)] = d;
     fus_view view = {.source = *shape};
     *space = (fus_shape){0};
     for (int i = 0; i < shape->rank; i++) {

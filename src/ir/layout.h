@@ -11,8 +11,8 @@
 fus_axes fus_infer_layout(const fus_graph *graph, const fus_node *node);
 
 /* The same elements, in a source that has that dimension turned. */
-fus_view fus_turn_source(const fus_view *view, fus_axes turned);
+fus_view fus_view_in_layout(const fus_view *view, fus_axes innermost);
 
 /* The view that visits a tensor in the order of its layout, and its space, which has no axis of
  * extent 1. */
-fus_view fus_visit_in_layout(const fus_shape *shape, fus_axes turned, fus_shape *space);
+fus_view fus_visit_in_layout(const fus_shape *shape, fus_axes innermost, fus_shape *space);

@@ -1,6 +1,6 @@
 #include "moe/arguments.h"
 
-#include "api/layout.h"
+#include "ir/descriptor.h"
 
 #include <string.h>
 
@@ -17,7 +17,7 @@ static bool has_expected_shape(const fus_argument *argument)
            memcmp(found, expected, (size_t)tensor->rank * sizeof *found) == 0;
 }
 
-static fus_status check(fus_arena *arena, const fus_argument *argument, fus_layout *layout,
+static fus_status check(fus_arena *arena, const fus_argument *argument, fus_descriptor *layout,
                         fus_error *error)
 {
     const fus_tensor *tensor = argument->tensor;
@@ -39,14 +39,14 @@ static fus_status check(fus_arena *arena, const fus_argument *argument, fus_layo
         fus_locate(error, "%s", argument->name);
         return FUS_INVALID;
     }
-    *layout = fus_layout_of(tensor);
+    *layout = fus_descriptor_of(tensor);
     if (!fus_is_address_for(tensor->data, layout))
         return fus_fail(error, FUS_INVALID, "the data of %s is NULL or misaligned", argument->name);
     return FUS_OK;
 }
 
 /* Returns the end of what it wrote. */
-static char *pack(char *to, const char *from, const fus_layout *layout, int axis)
+static char *pack(char *to, const char *from, const fus_descriptor *layout, int axis)
 {
     size_t bytes = layout->element_bytes;
     bool is_run = axis == layout->shape.rank - 1 && layout->strides[axis] == 1;
@@ -63,7 +63,7 @@ fus_status fus_read_argument(fus_arena *arena, fus_argument argument, const void
     *elements = NULL;
     if (argument.is_optional && argument.tensor->dtype == FUS_NO_DTYPE)
         return FUS_OK;
-    fus_layout layout;
+    fus_descriptor layout;
     FUS_TRY(check(arena, &argument, &layout, error));
     *elements = argument.tensor->data;
     if (!layout.is_dense) {
@@ -76,7 +76,7 @@ fus_status fus_read_argument(fus_arena *arena, fus_argument argument, const void
 
 fus_status fus_check_output(fus_arena *arena, fus_argument argument, fus_error *error)
 {
-    fus_layout layout;
+    fus_descriptor layout;
     FUS_TRY(check(arena, &argument, &layout, error));
     if (!layout.is_dense)
         return fus_fail(error, FUS_INVALID, "output %s is not dense", argument.name);

@@ -1,9 +1,9 @@
 #include "moe/group.h"
 
+#include "base/buffer.h"
 #include "base/quota.h"
 #include "moe/lifetime.h"
 #include "moe/settings.h"
-#include "runtime/buffer.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 #include "moe/route.h"
 
+#include "base/buffer.h"
 #include "moe/arguments.h"
 #include "moe/settings.h"
-#include "runtime/buffer.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

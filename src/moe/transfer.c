@@ -1,7 +1,7 @@
 #include "moe/transfer.h"
 
+#include "base/buffer.h"
 #include "base/integer.h"
-#include "runtime/buffer.h"
 
 #include <string.h>
 #include <sys/statvfs.h>

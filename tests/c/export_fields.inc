@@ -1,6 +1,6 @@
-/* This compiles only if export/cpu/fields.h lists every field of the records that export prints.
+/* This compiles only if target/cpu/export/fields.h lists every field of the records that export prints.
  * Each listed field gives one positional initialiser, and the compiler names the one left over. */
-#include "export/cpu/fields.h"
+#include "target/cpu/export/fields.h"
 #include "target/cpu/launch.h"
 
 #define AS_ZERO(name, how) {0},

@@ -1,5 +1,5 @@
+#include "base/buffer.h"
 #include "base/integer.h"
-#include "runtime/buffer.h"
 #include "support/test.h"
 
 #include <malloc.h>

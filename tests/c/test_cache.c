@@ -1,10 +1,10 @@
 /* Building and caching functions. What a process has loaded stays loaded, so builds happen in
  * children, and each child stands for a new process. */
+#include "base/disk_cache.h"
 #include "base/files.h"
 #include "base/integer.h"
-#include "runtime/cache.h"
-#include "runtime/functions.h"
 #include "support/system.h"
+#include "target/cpu/build/functions.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -43,7 +43,7 @@ static int set_up(void **state)
     if (enter_new_directory(state) != 0 || fus_find_isa(NULL, &isa, NULL) != FUS_OK)
         return -1;
     compiled_before = fus_stat_total(FUS_STAT_KERNELS_COMPILED);
-    options = (fus_options){.isa = isa, .cc = COMPILER, .cache_dir = CACHE};
+    options = (fus_options){.of.cpu.isa = isa, .of.cpu.cc = COMPILER, .cache_dir = CACHE};
     write_compiler("touch called.$$ 2>/dev/null; exec cc \"$@\"");
     return (int)fus_resolve_options(&options, NULL);
 }
@@ -172,11 +172,11 @@ static void another_compiler_or_other_flags_build_anew(void **state)
     run_in_child(compile_one);
     write_compiler("exec cc \"$@\" # upgraded");
     run_in_child(compile_one);
-    (void)snprintf(options.cc, sizeof options.cc, "cc  -DUNUSED\t-g0");
+    (void)snprintf(options.of.cpu.cc, sizeof options.of.cpu.cc, "cc  -DUNUSED\t-g0");
     run_in_child(compile_one);
     fus_isa other = *isa;
     other.name = "other";
-    options.isa = &other;
+    options.of.cpu.isa = &other;
     run_in_child(compile_one);
 }
 
@@ -353,7 +353,7 @@ static void a_hanging_compiler_is_killed_with_its_children(void **state)
     int lifeline[2];
     assert_int_equal(pipe(lifeline), 0);
     write_compiler("echo thinking; sleep 1000; true");
-    options.compile_seconds = 1;
+    options.of.cpu.compile_seconds = 1;
     expect_refusal("did not finish in 1 s");
     close(lifeline[1]);
     char byte;

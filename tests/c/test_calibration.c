@@ -1,6 +1,6 @@
 /* Keeping a calibration. test_cli.py makes one. */
-#include "runtime/calibration.h"
 #include "support/system.h"
+#include "target/cpu/cost/calibration.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
@@ -24,7 +24,8 @@ static fus_options resolved(const char *isa)
 static fus_status save(void *job, fus_error *error)
 {
     keeper *k = job;
-    return fus_save_calibration(&k->options, &k->options.machine, &k->arena, &k->path, error);
+    return fus_save_calibration(&k->options, &k->options.of.cpu.machine, &k->arena, &k->path,
+                                error);
 }
 
 enum { ODD_WAKE_TIME = 12345 };
@@ -32,7 +33,7 @@ enum { ODD_WAKE_TIME = 12345 };
 static void keep_odd_machine(const char *isa, char path[PATH_MAX])
 {
     keeper k = {.options = resolved(isa)};
-    k.options.machine.wake_time = ODD_WAKE_TIME;
+    k.options.of.cpu.machine.wake_time = ODD_WAKE_TIME;
     fus_error error;
     expect_ok(fus_guarded(save, &k, &error), &error);
     (void)snprintf(path, PATH_MAX, "%s", k.path);
@@ -41,7 +42,7 @@ static void keep_odd_machine(const char *isa, char path[PATH_MAX])
 
 static void expect_defaults(const char *isa)
 {
-    assert_true(resolved(isa).machine.wake_time == fus_default_machine().wake_time);
+    assert_true(resolved(isa).of.cpu.machine.wake_time == fus_default_machine().wake_time);
 }
 
 static void options_take_the_kept_machine(void **state)
@@ -50,7 +51,7 @@ static void options_take_the_kept_machine(void **state)
     char path[PATH_MAX];
     expect_defaults("generic");
     keep_odd_machine("generic", path);
-    assert_true(resolved("generic").machine.wake_time == ODD_WAKE_TIME);
+    assert_true(resolved("generic").of.cpu.machine.wake_time == ODD_WAKE_TIME);
 }
 
 static void a_damaged_one_is_ignored(void **state)

@@ -1,9 +1,9 @@
 /* Chains give the bits that their kernels give one by one, in memory that does not grow as fast. */
-#include "ops/composite.h"
-#include "runtime/trial.h"
+#include "ops/shared/composite.h"
 #include "support/dice.h"
 #include "support/fence.h"
 #include "support/graph.h"
+#include "target/cpu/cost/trial.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -70,14 +70,14 @@ static void grow_layer(workshop *w)
     fus_output(graph, fus_add(graph, x, linear(w, hidden, width)));
 }
 
-static fus_executable *compile(const fus_graph *graph, fus_cpu_options options)
+static fus_cpu_executable *compile(const fus_graph *graph, fus_cpu_options options)
 {
-    fus_executable *executable;
+    fus_cpu_executable *executable;
     expect_ok(fus_cpu_compile(graph, &options, &executable, graph->error), graph->error);
     return executable;
 }
 
-static void **run(workshop *w, fus_executable *executable, const fus_options *options)
+static void **run(workshop *w, fus_cpu_executable *executable, const fus_options *options)
 {
     const fus_graph *graph = w->graph;
     fus_trial trial = {.graph = graph};
@@ -87,8 +87,9 @@ static void **run(workshop *w, fus_executable *executable, const fus_options *op
     void **outputs = FUS_NEW(graph->arena, void *, graph->outputs.count);
     for (uint32_t i = 0; i < graph->outputs.count; i++)
         outputs[i] = noise(w, &fus_at(graph, graph->outputs.items[i])->shape);
-    void *workspace = new_fenced(&w->memory, fus_cpu_workspace_bytes(executable), false);
-    expect_ok(fus_cpu_run(executable, w->inputs, outputs, workspace, graph->error), graph->error);
+    void *workspace = new_fenced(&w->memory, executable->list.workspace_bytes, false);
+    expect_ok(fus_run_launches(&executable->list, w->inputs, outputs, workspace, graph->error),
+              graph->error);
     return outputs;
 }
 
@@ -96,7 +97,7 @@ typedef struct {
     int long_chains, of_several_axes, with_short_last_band, banded_buffers;
 } coverage;
 
-static void count_chains(const fus_executable *executable, coverage *seen)
+static void count_chains(const fus_cpu_executable *executable, coverage *seen)
 {
     for (uint32_t k = 0; k < executable->fusion.kernels.count; k++) {
         const fus_kernel *kernel = &executable->fusion.kernels.items[k];
@@ -122,12 +123,13 @@ static void chains_change_no_bit(void **state)
         fus_machine cramped = fus_typical_machine();
         cramped.cache_bytes[FUS_L2] = (double)(1 << roll(&w.luck, 12, 19));
         cramped.cache_bytes[FUS_L3] = 1;
-        fus_executable *chained = compile(
-            graph, (fus_cpu_options){options.isa, 1 + (int)seed % 3, &cramped, .may_chain = true});
+        fus_cpu_executable *chained =
+            compile(graph, (fus_cpu_options){options.of.cpu.isa, 1 + (int)seed % 3, &cramped,
+                                             .may_chain = true});
         count_chains(chained, &seen);
         void **found = run(&w, chained, &options);
         void **expected =
-            run(&w, compile(graph, (fus_cpu_options){options.isa, .threads = 1}), &options);
+            run(&w, compile(graph, (fus_cpu_options){options.of.cpu.isa, .threads = 1}), &options);
         for (uint32_t i = 0; i < graph->outputs.count; i++)
             if (memcmp(found[i], expected[i],
                        (size_t)fus_node_bytes(fus_at(graph, graph->outputs.items[i]))) != 0)
@@ -151,8 +153,8 @@ static void attention_needs_memory_in_proportion_to_its_tokens(void **state)
             parts[p] = dense_input(graph, p, FUS_F32, SHAPE(1, 12, tokens, 64));
         fus_output(graph, attend(graph, parts[0], parts[1], parts[2], FUS_NO_REF));
         expect_ok(fus_fold_constants(graph, graph->error), graph->error);
-        size_t bytes = fus_cpu_workspace_bytes(
-            compile(graph, (fus_cpu_options){isa, THREADS, .may_chain = true}));
+        size_t bytes = compile(graph, (fus_cpu_options){isa, THREADS, .may_chain = true})
+                           ->list.workspace_bytes;
         assert_in_range(bytes, 0,
                         fus_typical_machine().cache_bytes[FUS_L3] / 2 +
                             BYTES_FOR_EACH_TOKEN * tokens);

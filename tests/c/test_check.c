@@ -1,8 +1,10 @@
 /* `fusile check` on a model, with real kernels. */
-#include "api/check.h"
-#include "api/context.h"
+#include "runtime/context.h"
 #include "support/system.h"
+#include "target/cpu/compile.h"
+#include "tools/check.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct {
@@ -43,9 +45,18 @@ static void close_subject(subject *s)
     fus_model_free(s->model);
 }
 
+static fus_status check_under_guard(void *job, fus_error *error)
+{
+    subject *s = job;
+    fus_arena arena = {0};
+    const fus_status status = fus_check_model(s->context, s->inputs, &arena, &s->report, error);
+    fus_arena_release(&arena);
+    return status;
+}
+
 static fus_status check(subject *s)
 {
-    return fus_check(s->context, s->inputs, &s->report, &s->error);
+    return fus_guarded(check_under_guard, s, &s->error);
 }
 
 static void do_nothing(const fus_tile *tile)
@@ -62,16 +73,23 @@ static void right_kernels_pass_and_a_planted_one_does_not(void **state)
     assert_true(s.report.difference_count == 0 && s.report.output_count == 1);
     assert_true(s.report.primitive_count >= 6);
 
-    const fus_plan *plan;
+    fus_plan *plan;
     expect_ok(fus_context_plan(s.context, s.inputs, &plan, &s.error), &s.error);
-    uint32_t count;
-    fus_function *functions = fus_cpu_functions(plan->executable, &count);
-    for (uint32_t i = 0; i < count; i++)
+    const fus_cpu_executable *executable = plan->executable;
+    fus_function *functions = executable->generated;
+    for (uint32_t i = 0; i < executable->generated_count; i++)
         if (strstr(functions[i].source, "exp"))
             functions[i].code = do_nothing;
     expect_ok(check(&s), &s.error);
     assert_true(s.report.difference_count == 1 && s.report.differences[0].output == 0);
     assert_string_equal(s.report.differences[0].origin->op, "Softmax");
+    int passed;
+    char *text;
+    expect_ok(fus_check(s.context, s.inputs, FUS_REPORT_AS_JSON, &passed, &text, &s.error),
+              &s.error);
+    assert_false(passed);
+    assert_non_null(strstr(text, "Softmax"));
+    free(text);
     close_subject(&s);
 }
 

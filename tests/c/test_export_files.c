@@ -12,15 +12,15 @@ static fus_error error;
 
 static fus_status write_export(void *job, fus_error *failure)
 {
-    return fus_write_export(job, "an export/here", failure);
+    return fus_write_folder(job, "an export/here", failure);
 }
 
 static fus_status export_list(const char *const *words)
 {
     fus_arena arena = {0};
-    fus_export export = {.arena = &arena};
+    fus_folder export = {.arena = &arena};
     for (; *words; words += 2)
-        fus_export_text(&export, words[0], words[1]);
+        fus_folder_text(&export, words[0], words[1]);
     fus_status status = fus_guarded(write_export, &export, &error);
     fus_arena_release(&arena);
     return status;

@@ -1,5 +1,5 @@
 #include "base/files.h"
-#include "ops/operator.h"
+#include "program/operator.h"
 #include "support/test.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "base/integer.h"
 #include "base/quota.h"
-#include "runtime/options.h"
 #include "support/test.h"
+#include "target/options.h"
 
 #include <stdlib.h>
 
@@ -32,11 +32,11 @@ static void a_bad_value_is_named_and_changes_nothing(void **state)
         {"threads", "", FUS_INVALID, "found ''"},
         {"threads", "4294967298", FUS_INVALID, "from 1 to 1024"},
         {"fast", "maybe", FUS_INVALID, "option 'fast': found 'maybe'; expected true, false"},
-        {"target", "ascend", FUS_UNSUPPORTED, "option 'target': 'ascend' runs no model"},
+        {"chip", "960", FUS_INVALID, "option 'chip': found '960'; expected 910b or 950"},
         {"target", "gpu", FUS_INVALID, "found 'gpu'; expected cpu, cuda or ascend"},
         {"isa", "mmx", FUS_INVALID, "mmx"},
         {"cc", "", FUS_INVALID, "option 'cc': found 0 characters"},
-        {"thread", "2", FUS_INVALID, "there is no option 'thread'; expected threads"},
+        {"thread", "2", FUS_INVALID, "there is no option 'thread'; expected one of: threads"},
         {"threads", NULL, FUS_INVALID, "NULL"},
     };
     fus_options *options = NULL;
@@ -60,20 +60,20 @@ static void an_option_beats_the_environment_which_beats_the_default(void **state
     setenv("FUSILE_CC", "", 1);
     fus_options options = resolved((fus_options){0});
     assert_int_equal(options.threads, fus_usable_cores());
-    assert_string_equal(options.cc, "cc");
+    assert_string_equal(options.of.cpu.cc, "cc");
 
     setenv("FUSILE_NUM_THREADS", "5", 1);
     setenv("FUSILE_CC", "clang", 1);
     setenv("FUSILE_ISA", "generic", 1);
     options = resolved((fus_options){0});
     assert_int_equal(options.threads, 5);
-    assert_string_equal(options.cc, "clang");
-    assert_string_equal(options.isa->name, "generic");
+    assert_string_equal(options.of.cpu.cc, "clang");
+    assert_string_equal(options.of.cpu.isa->name, "generic");
 
     setenv("FUSILE_NUM_THREADS", "many", 1);
-    options = resolved((fus_options){.threads = 7, .cc = "gcc"});
+    options = resolved((fus_options){.threads = 7, .of.cpu.cc = "gcc"});
     assert_int_equal(options.threads, 7);
-    assert_string_equal(options.cc, "gcc");
+    assert_string_equal(options.of.cpu.cc, "gcc");
     expect_failure(fus_resolve_options(&(fus_options){0}, &error), &error, FUS_INVALID,
                    "FUSILE_NUM_THREADS: found 'many'");
 }

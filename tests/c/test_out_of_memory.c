@@ -1,8 +1,8 @@
 /* Each allocation fails in turn. The build gives this test an arena without blocks, and sends the
  * allocators here. The sanitizers look for leaks. */
-#include "api/explain.h"
-#include "runtime/functions.h"
 #include "support/system.h"
+#include "target/cpu/build/functions.h"
+#include "tools/explain.h"
 
 #include <search.h>
 #include <stdio.h>
@@ -122,8 +122,7 @@ static fus_status use_model(void)
     assert_memory_equal(output.data, ((float[]){3, 3}), 2 * sizeof(float));
     fus_tensor_free(&output);
     char *text = NULL;
-    FUS_TRY(
-        fus_explain(context, &input, &(fus_explain_options){.format = FUS_AS_JSON}, &text, &error));
+    FUS_TRY(fus_explain(context, &input, FUS_REPORT_AS_JSON, &text, &error));
     free(text);
     return FUS_OK;
 }

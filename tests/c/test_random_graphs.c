@@ -2,12 +2,13 @@
  * C compiler, unless FUSILE_ISA or FUSILE_CC names one. FUS_SEEDS=100-199 picks other seeds, and
  * FUS_SEEDS=123 one seed, whose graph it prints.
  */
-#include "api/check.h"
 #include "base/integer.h"
 #include "reference/arithmetic.h"
 #include "reference/array.h"
 #include "support/random_graph.h"
 #include "support/test.h"
+#include "target/cpu/compile.h"
+#include "tools/check.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -65,8 +66,9 @@ static void **run_fenced(trial *run, const fus_plan *plan, bool at_start)
     void **outputs = FUS_NEW(memory->arena, void *, plan->graph.outputs.count);
     for (uint32_t i = 0; i < plan->graph.outputs.count; i++)
         outputs[i] = new_fenced(memory, output_bytes(&plan->graph, i), at_start);
-    size_t size = (size_t)fus_round_up((int64_t)fus_cpu_workspace_bytes(plan->executable), 64);
-    fus_workspace workspace = {.bytes = new_fenced(memory, size, at_start), .size = size};
+    const fus_cpu_executable *executable = plan->executable;
+    size_t size = (size_t)fus_round_up((int64_t)executable->list.workspace_bytes, 64);
+    fus_workspace workspace = {.memory = {new_fenced(memory, size, at_start), size}};
     fus_error error;
     expect_ok(fus_plan_run(plan, run->maker.inputs.items, outputs, &workspace, &error), &error);
     return outputs;
@@ -131,7 +133,8 @@ static fus_status choose_options(trial *run, fus_error *error)
     static const char *const compilers[] = {"gcc", "clang"};
     const fus_isa *isas[FUS_MAX_ISAS];
     uint64_t isa_count = (uint64_t)fus_list_isas(isas);
-    fus_options options = {.isa = getenv("FUSILE_ISA") ? NULL : isas[run->seed % isa_count]};
+    fus_options options = {.of.cpu.isa =
+                               getenv("FUSILE_ISA") ? NULL : isas[run->seed % isa_count]};
     if (!getenv("FUSILE_CC"))
         FUS_TRY(fus_options_set(&options, "cc", compilers[run->seed / isa_count % 2], error));
     FUS_TRY(fus_resolve_options(&options, error));
@@ -154,7 +157,7 @@ static fus_status run_seeds(void *job, fus_error *error)
         run->shows_graph = count == 1;
         FUS_TRY(choose_options(run, error));
         const char *name = fus_format(arena, "seed %" PRIu64 " on %s with %s", run->seed,
-                                      run->options[0].isa->name, run->options[0].cc);
+                                      run->options[0].of.cpu.isa->name, run->options[0].of.cpu.cc);
         tests[i] =
             (struct CMUnitTest){name, compiled_graph_keeps_the_contract, NULL, release_trial, run};
     }

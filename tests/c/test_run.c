@@ -1,6 +1,6 @@
 /* Contexts, runs and the plan cache, through the public API. */
-#include "api/plan_cache.h"
 #include "base/integer.h"
+#include "runtime/plan_cache.h"
 #include "support/system.h"
 
 #include <fenv.h>
@@ -327,7 +327,7 @@ static void the_callers_rounding_mode_is_ignored_and_kept(void **state)
 static void with_no_compiler_the_interpreter_runs_and_says_why(void **state)
 {
     (void)state;
-    make_arithmetic(&(fus_options){.cc = "no-such-compiler", .cache_dir = "cache"});
+    make_arithmetic(&(fus_options){.of.cpu.cc = "no-such-compiler", .cache_dir = "cache"});
     assert_null(fus_model_warning(model));
     uint64_t before = fus_stat_total(FUS_STAT_INTERPRETED_OPS);
     expect_arithmetic(context, 5);

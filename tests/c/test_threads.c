@@ -1,7 +1,7 @@
 /* Eight threads on one model, from an empty cache. `scripts/test races` runs this under
  * ThreadSanitizer, which cannot follow the forks that test_run.c makes among its threads. */
-#include "runtime/options.h"
 #include "support/system.h"
+#include "target/options.h"
 
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 

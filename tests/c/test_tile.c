@@ -1,7 +1,7 @@
 /* The cost model and its choices, on a fixed machine. Nothing here is timed. */
 #include "support/graph.h"
-#include "tile/choose.h"
-#include "tile/fit.h"
+#include "target/cpu/cost/fit.h"
+#include "target/cpu/schedule/choose.h"
 
 #include <math.h>
 

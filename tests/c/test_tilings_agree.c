@@ -1,8 +1,8 @@
 /* Neither the choice of tiling nor the description of the machine changes a bit of a result. */
-#include "explain/report.h"
-#include "runtime/trial.h"
 #include "support/graph.h"
 #include "support/random_graph.h"
+#include "target/cpu/cost/trial.h"
+#include "target/cpu/report.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -28,14 +28,12 @@ static fus_trial enter_all(const fus_graph *graph, const fus_isa *isa)
     const fus_machine strange = strange_machine();
     fus_cpu_options options = {isa, .threads = 1};
     for (int64_t entered = 0, most = 1; entered <= most; entered++) {
-        fus_executable *executable;
+        fus_cpu_executable *executable;
         expect_ok(fus_cpu_compile(graph, &options, &executable, graph->error), graph->error);
         expect_ok(fus_cpu_prepare(executable, graph->error), graph->error);
         FUS_PUSH(graph->arena, trial.entrants, (fus_entrant){.executable = executable});
         for (uint32_t k = 0; entered == 1 && k < executable->fusion.kernels.count; k++)
-            most = fus_max(
-                most,
-                fus_candidates_of(&(fus_report){.executable = executable}, k, graph->arena).count);
+            most = fus_max(most, fus_candidates_of(executable, k, graph->arena).count);
         options = (fus_cpu_options){isa, THREADS, &strange, .candidate = (uint32_t)entered};
     }
     return trial;
@@ -46,15 +44,16 @@ static size_t output_bytes(const fus_graph *graph, uint32_t output)
     return (size_t)fus_node_bytes(fus_at(graph, graph->outputs.items[output]));
 }
 
-static void **run(const fus_executable *executable, const generator *maker, fences *memory)
+static void **run(const fus_cpu_executable *executable, const generator *maker, fences *memory)
 {
     const fus_graph *graph = maker->graph;
     void **outputs = FUS_NEW(graph->arena, void *, graph->outputs.count);
     for (uint32_t i = 0; i < graph->outputs.count; i++)
         outputs[i] = new_fenced(memory, output_bytes(graph, i), false);
-    void *workspace = new_fenced(memory, fus_cpu_workspace_bytes(executable) + 1, true);
-    expect_ok(fus_cpu_run(executable, maker->inputs.items, outputs, workspace, graph->error),
-              graph->error);
+    void *workspace = new_fenced(memory, executable->list.workspace_bytes + 1, true);
+    expect_ok(
+        fus_run_launches(&executable->list, maker->inputs.items, outputs, workspace, graph->error),
+        graph->error);
     return outputs;
 }
 
@@ -62,10 +61,10 @@ typedef struct {
     int prefetching, streaming, threaded;
 } coverage;
 
-static void count_schedules(const fus_executable *executable, coverage *seen)
+static void count_schedules(const fus_cpu_executable *executable, coverage *seen)
 {
     for (uint32_t k = 0; k < executable->fusion.kernels.count; k++) {
-        const fus_schedule *schedule = &executable->launches[k].tiling.schedule;
+        const fus_schedule *schedule = &executable->list.launches.items[k].tiling.schedule;
         seen->prefetching += schedule->prefetches;
         seen->streaming += schedule->streams;
         seen->threaded += schedule->threads > 1;
@@ -77,7 +76,7 @@ static void expect_agreement(fus_graph *graph, uint64_t seed, const fus_options 
 {
     generator maker = grow_random_graph(graph, seed);
     expect_ok(fus_fold_constants(graph, graph->error), graph->error);
-    fus_trial trial = enter_all(graph, options->isa);
+    fus_trial trial = enter_all(graph, options->of.cpu.isa);
     expect_ok(fus_build_trials(&trial, 1, options, graph->error), graph->error);
     void **expected = run(trial.entrants.items[0].executable, &maker, &maker.memory);
     for (uint32_t e = 1; e < trial.entrants.count; e++) {

@@ -1,14 +1,14 @@
 /* Each file that is read becomes the input of a model that reverses its axes. */
 #include "fuzz.h"
 
-#include "npy.h"
+#include "tools/npy.h"
 
 static fus_status read_and_plan(void *job, fus_error *error)
 {
     trial *self = job;
     fus_tensor input;
     fus_dtype wanted = self->size % 2 ? FUS_F8E4M3FN : FUS_F32;
-    FUS_TRY(parse_npy(&self->arena, self->data, self->size, wanted, &input, error));
+    FUS_TRY(fus_parse_npy(&self->arena, self->data, self->size, wanted, &input, error));
 
     fus_builder *builder;
     FUS_TRY(fus_builder_new(21, &builder, error));

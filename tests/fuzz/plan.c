@@ -1,8 +1,8 @@
 #include "fuzz.h"
 
-#include "api/explain.h"
-#include "api/sample.h"
-#include "api/sample_shapes.h"
+#include "tools/explain.h"
+#include "tools/sample.h"
+#include "tools/sample_shapes.h"
 
 #include <string.h>
 #include <sys/mman.h>

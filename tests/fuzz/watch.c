@@ -1,4 +1,5 @@
 #include "fuzz.h"
+#include "target/cpu/compile.h"
 
 #include "runtime/plan.h"
 #include "target/cpu/compile.h"
@@ -24,8 +25,9 @@ fus_status __wrap_fus_plan_run(const fus_plan *plan, const void *const *inputs,
                                void *const *outputs, fus_workspace *workspace, fus_error *error)
 {
     double seconds = 0;
-    for (uint32_t k = 0; k < plan->executable->fusion.kernels.count; k++)
-        seconds += plan->executable->launches[k].cost.time / 1e9;
+    const fus_cpu_executable *executable = plan->executable;
+    for (uint32_t k = 0; k < executable->fusion.kernels.count; k++)
+        seconds += executable->list.launches.items[k].cost.time / 1e9;
     if (seconds > 1)
         return fus_fail(error, FUS_UNSUPPORTED, "a stage would take %.0f s", seconds);
     return __real_fus_plan_run(plan, inputs, outputs, workspace, error);

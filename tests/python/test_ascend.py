@@ -183,10 +183,21 @@ REFUSALS = {
     "multi_buffer = 9 is not supported: expected 1 to 8": (hinted("hfusion.multi_buffer = 9"), 3),
     "expected a power of two": (hinted("hfusion.stride_align_value_in_byte = [48]"), 3),
     "MmMapMode core_op is not supported": (unary("Abs"), 3, "--mm-map-mode", "core_op"),
-    "--measure is not supported with --target ascend": (unary("Abs"), 3, "--measure"),
-    "--chip: found '310'; expected 910b or 950": (unary("Abs"), 2, "--chip", "310"),
-    "--blocks: the 910b has only 48 vector cores": (unary("Abs"), 2, "--blocks", 49),
-    "--chip needs --target ascend": (unary("Abs"), 2, "--chip", "950", "--target", "cpu"),
+    "measuring each kernel is not supported for the target 'ascend'": (
+        unary("Abs"),
+        3,
+        "--measure",
+    ),
+    "option 'chip': found '310'; expected 910b or 950": (unary("Abs"), 2, "--chip", "310"),
+    "option 'blocks': the 910b has only 48 vector cores": (unary("Abs"), 2, "--blocks", 49),
+    "option 'chip' needs the target 'ascend'": (
+        unary("Abs"),
+        2,
+        "--chip",
+        "950",
+        "--target",
+        "cpu",
+    ),
 }
 
 

@@ -45,7 +45,7 @@ static const mlir_affine *parse_factor(map_parser *parser)
     mlir_scanner *in = parser->in;
     if (mlir_sees_digit(in))
         return make(parser, (mlir_affine){MLIR_CONSTANT, .value = mlir_natural(in, "a number")});
-    if (!(mlir_sees(in, "-") || mlir_sees(in, "(")) || !mlir_descend(in))
+    if (!(mlir_sees(in, "-") || mlir_sees(in, "(")) || !mlir_enter(in))
         return parse_variable(parser);
     const mlir_affine *factor;
     if (mlir_accept(in, "-")) {
@@ -55,7 +55,7 @@ static const mlir_affine *parse_factor(map_parser *parser)
         factor = parse_sum(parser);
         mlir_expect(in, ")");
     }
-    mlir_ascend(in);
+    mlir_leave(in);
     return factor;
 }
 

@@ -1,5 +1,5 @@
 #include "frontend/mlir/parser.h"
-#include "ops/operator.h"
+#include "program/operator.h"
 
 #include <string.h>
 
@@ -193,9 +193,9 @@ static mlir_attribute parse_value(mlir_parser *parser, bool takes_type)
 static const mlir_attribute *parse_nested(mlir_parser *parser, bool takes_type)
 {
     mlir_attribute attribute = {MLIR_OPAQUE};
-    if (mlir_descend(parser->in)) {
+    if (mlir_enter(parser->in)) {
         attribute = parse_value(parser, takes_type);
-        mlir_ascend(parser->in);
+        mlir_leave(parser->in);
     }
     return make(parser->arena, attribute);
 }

@@ -6,7 +6,7 @@
  * is unrolled.
  */
 #include "frontend/mlir/recurrence.h"
-#include "ops/operator.h"
+#include "program/operator.h"
 
 #include <string.h>
 

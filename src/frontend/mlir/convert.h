@@ -29,7 +29,7 @@ typedef struct {
     uint32_t operands_used, results_set;
 } mlir_frame;
 
-/* The loop nest whose body is being converted; see ops/families/mlir_linalg.c. */
+/* The loop nest whose body is being converted; see ops/mlir/linalg.c. */
 typedef struct {
     fus_value_id space; /* No value outside a nest. */
     int count;

@@ -1,7 +1,7 @@
 #include "frontend/mlir/dialect.h"
 
 #include "base/integer.h"
-#include "ops/operator.h"
+#include "program/operator.h"
 
 #include <string.h>
 

@@ -42,12 +42,12 @@ static void convert_call(mlir_converter *converter)
         mlir_expect_type(converter, parameters->items[i]->name, mlir_operand_type(converter, i),
                          &parameters->items[i]->type);
     }
-    if (!mlir_descend(converter->in))
+    if (!mlir_enter(converter->in))
         return;
     uint32_t count;
     mlir_value *const *results =
         mlir_inline(converter, callee, arguments, parameters->count, &count);
-    mlir_ascend(converter->in);
+    mlir_leave(converter->in);
     for (uint32_t i = 0; results && i < count; i++) {
         mlir_known result = converter->known[results[i]->index];
         mlir_expect_type(converter, "its result", mlir_result_type(converter, i),

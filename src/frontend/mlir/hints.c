@@ -1,7 +1,7 @@
 /* Hints say how an NPU should lay out or schedule work. They are kept for reports and targets.
  */
 #include "frontend/mlir/convert.h"
-#include "ops/operator.h"
+#include "program/operator.h"
 
 #include <string.h>
 

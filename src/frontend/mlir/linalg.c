@@ -1,6 +1,6 @@
 /* The linalg dialect, but for its contractions. */
 #include "frontend/mlir/nest.h"
-#include "ops/operator.h"
+#include "program/operator.h"
 
 #include <inttypes.h>
 

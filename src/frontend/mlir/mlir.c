@@ -98,7 +98,7 @@ static void visit(survey *self, const mlir_function *function)
     self->states[function - functions] = OPEN;
     for (uint32_t i = 0; i < function->lacks.count; i++)
         note_lack(self, function->lacks.items[i]);
-    for (uint32_t i = 0; i < function->calls.count && mlir_descend(self->in); i++) {
+    for (uint32_t i = 0; i < function->calls.count && mlir_enter(self->in); i++) {
         const mlir_op *call = function->calls.items[i];
         const mlir_function *callee = mlir_callee(self->module, call);
         if (!callee)
@@ -112,7 +112,7 @@ static void visit(survey *self, const mlir_function *function)
             note_lack(self, (mlir_lack){"recursion", call->at});
         else if (self->states[callee - functions] == UNSEEN)
             visit(self, callee);
-        mlir_ascend(self->in);
+        mlir_leave(self->in);
     }
     self->states[function - functions] = DONE;
 }

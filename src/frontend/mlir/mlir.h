@@ -2,7 +2,7 @@
 #pragma once
 
 #include "frontend/source.h"
-#include "ops/program.h"
+#include "program/program.h"
 
 /* Whether the file's name, or else how its bytes start, says that it is MLIR. */
 bool fus_is_mlir(const fus_source *source);

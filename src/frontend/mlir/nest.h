@@ -28,7 +28,7 @@ fus_axes mlir_reduced_loops(const mlir_nest *nest, uint32_t output);
 void mlir_with_axes(mlir_converter *converter, fus_axes axes);
 
 typedef struct {
-    const char *combiner; /* As ops/fold.h names it. */
+    const char *combiner; /* As ops/mlir/combiner.h names it. */
     fus_value_id terms;
     fus_value_id start, factor; /* Either may be no value. A factor multiplies each term. */
 } mlir_folding;

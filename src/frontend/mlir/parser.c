@@ -3,7 +3,7 @@
 
 #include "base/integer.h"
 #include "frontend/mlir/dialect.h"
-#include "ops/operator.h"
+#include "program/operator.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -147,7 +147,7 @@ static void parse_block(mlir_parser *parser, mlir_region *region)
 {
     mlir_scanner *in = parser->in;
     mlir_expect(in, "{");
-    if (!mlir_descend(in))
+    if (!mlir_enter(in))
         return;
     if (mlir_sees(in, "^")) {
         mlir_name(in, '^', "a label");
@@ -165,7 +165,7 @@ static void parse_block(mlir_parser *parser, mlir_region *region)
             skip_region(parser);
     }
     mlir_expect(in, "}");
-    mlir_ascend(in);
+    mlir_leave(in);
 }
 
 const mlir_region *mlir_parse_region(mlir_parser *parser)

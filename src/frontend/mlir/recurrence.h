@@ -25,7 +25,8 @@ typedef struct {
         keeps_nan_start; /* The key ignores a NaN among its terms, but not one that it starts as. */
 } mlir_recurrence;
 
-/* The name in ops/fold.h of an associative operator; NULL for any other, and for no operator. */
+/* The name in ops/mlir/combiner.h of an associative operator; NULL for any other, and for no
+ * operator. */
 const char *mlir_combiner_name(const mlir_op *op);
 
 /* The region's last `count` arguments are the accumulators. False if the body does anything else

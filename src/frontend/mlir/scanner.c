@@ -150,7 +150,7 @@ void mlir_expected(mlir_scanner *in, const char *what)
                  (int)fus_min(end - at, LONGEST_SHOWN), at, what);
 }
 
-bool mlir_descend(mlir_scanner *in)
+bool mlir_enter(mlir_scanner *in)
 {
     if (in->depth == MLIR_MAX_NESTING)
         mlir_fail_at(in, in->at, FUS_UNSUPPORTED,
@@ -159,7 +159,7 @@ bool mlir_descend(mlir_scanner *in)
     return !mlir_failed(in);
 }
 
-void mlir_ascend(mlir_scanner *in)
+void mlir_leave(mlir_scanner *in)
 {
     in->depth--;
 }

@@ -50,8 +50,8 @@ void mlir_fail_at(mlir_scanner *in, const char *at, fus_status status, const cha
 void mlir_expected(mlir_scanner *in, const char *what);
 
 /* Brackets a recursive step. The first returns false, and fails, past MLIR_MAX_NESTING. */
-bool mlir_descend(mlir_scanner *in);
-void mlir_ascend(mlir_scanner *in);
+bool mlir_enter(mlir_scanner *in);
+void mlir_leave(mlir_scanner *in);
 
 /* Punctuation and keywords. A keyword does not match the start of a longer word. */
 

@@ -1,7 +1,7 @@
 /* Reading the attributes of the operator that is being converted. */
 #include "base/enums.h"
 #include "frontend/mlir/convert.h"
-#include "ops/operator.h"
+#include "program/operator.h"
 #include "reference/arithmetic.h"
 
 #include <inttypes.h>

@@ -2,7 +2,7 @@
  * tree whether it was written in its own syntax or in the generic form. */
 #pragma once
 
-#include "ops/program.h"
+#include "program/program.h"
 
 /* In a list of sizes or offsets, stands for the operator's next operand. */
 #define MLIR_DYNAMIC INT64_MIN

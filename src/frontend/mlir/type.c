@@ -1,6 +1,6 @@
 #include "base/integer.h"
 #include "frontend/mlir/parser.h"
-#include "ops/operator.h"
+#include "program/operator.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -105,11 +105,11 @@ static mlir_type parse_builtin_type(mlir_parser *parser)
 
 mlir_type mlir_parse_type(mlir_parser *parser)
 {
-    if (!mlir_descend(parser->in))
+    if (!mlir_enter(parser->in))
         return (mlir_type){FUS_F32};
     mlir_type type =
         mlir_sees(parser->in, "!") ? parse_dialect_type(parser) : parse_builtin_type(parser);
-    mlir_ascend(parser->in);
+    mlir_leave(parser->in);
     return type;
 }
 

@@ -1,7 +1,7 @@
 #include "frontend/onnx/bodies.h"
 
 #include "frontend/onnx/census.h"
-#include "ops/program.h"
+#include "program/program.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "frontend/onnx/census.h"
 
 #include "onnx/schema.pb-c.h"
-#include "ops/program.h"
+#include "program/program.h"
 
 enum { MOST_FIELDS = 20 * FUS_MAX_PROGRAM_NODES };
 

@@ -1,7 +1,7 @@
 #include "frontend/onnx/nodes.h"
 
 #include "frontend/onnx/bodies.h"
-#include "ops/operator.h"
+#include "program/operator.h"
 
 #include <string.h>
 

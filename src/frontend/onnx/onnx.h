@@ -2,7 +2,7 @@
 #pragma once
 
 #include "frontend/source.h"
-#include "ops/program.h"
+#include "program/program.h"
 
 /* Adds the model to an empty program, under a guard, and leaves it to be finished. Weights are
  * copied once, into the program's arena. */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "onnx/schema.pb-c.h"
-#include "ops/program.h"
+#include "program/program.h"
 
 /* A literal that is empty until fus_read_used_tensors. With `sparse`, `tensor` is its values. */
 const fus_literal *fus_promise_tensor(fus_arena *arena, const Fus__Onnx__Tensor *tensor,

@@ -2,7 +2,7 @@
  * dropped before anything looks at them, so they may be of any operator and dtype. */
 #pragma once
 
-#include "ops/program.h"
+#include "program/program.h"
 
 /* Returns, for each value, whether the outputs depend on it.
  * Requires: the program has its nodes, in any order, and its outputs.

@@ -6,7 +6,6 @@
 #include "reference/array.h"
 #include "target/ascend/cube.h"
 #include "target/ascend/outlet.h"
-#include "tile/tiling.h"
 
 typedef struct {
     ascend_module *module;

@@ -1,5 +1,5 @@
 /* The way out of L0C is fixed hardware, so here alone the target looks for a pattern: sums, plus a
- * bias, and then either relu and a narrowing cast or the output stage of ops/scale_word.c. */
+ * bias, and then either relu and a narrowing cast or the output stage of ops/cann/scale_word.c. */
 #include "target/ascend/outlet.h"
 
 #include "base/integer.h"

@@ -106,8 +106,9 @@ static void describe_launch(const ascend_launch *launch, fus_writer *writer)
             describe_where(program->code.items[i].where, writer);
 }
 
-void ascend_report_text(const ascend_module *module, bool with_source, fus_writer *writer)
+static void report_text(const fus_report *report, fus_writer *writer)
 {
+    const ascend_module *module = report->executable;
     fus_line(writer,
              "Ascend %s. Kernels: %" PRIu32 "; predicted cycles: %.0f; workspace: %" PRId64
              " bytes",
@@ -121,7 +122,7 @@ void ascend_report_text(const ascend_module *module, bool with_source, fus_write
         writer->depth++;
         describe_launch(launch, writer);
         writer->depth--;
-        if (with_source)
+        if (report->with_source)
             fus_write(writer, "\n%s", source_of(module, l, writer->arena));
     }
 }
@@ -192,9 +193,9 @@ static void launch_json(const ascend_launch *launch, fus_json *json)
     fus_json_close_array(json);
 }
 
-void ascend_report_json(const ascend_module *module, bool with_source, fus_json *json)
+static void report_json(const fus_report *report, fus_json *json)
 {
-    fus_json_open_object(json, NULL);
+    const ascend_module *module = report->executable;
     fus_json_string(json, "target", "ascend");
     fus_json_string(json, "chip", module->settings->chip->name);
     fus_json_number(json, "cycles", total_cycles(module));
@@ -203,10 +204,16 @@ void ascend_report_json(const ascend_module *module, bool with_source, fus_json 
     for (uint32_t l = 0; l < module->launches.count; l++) {
         fus_json_open_object(json, NULL);
         launch_json(&module->launches.items[l], json);
-        if (with_source)
+        if (report->with_source)
             fus_json_string(json, "source", source_of(module, l, json->writer->arena));
         fus_json_close_object(json);
     }
     fus_json_close_array(json);
-    fus_json_close_object(json);
+}
+
+fus_report ascend_report(const fus_plan *plan)
+{
+    static const fus_report_target target = {.summary_as_text = report_text,
+                                             .summary_as_json = report_json};
+    return (fus_report){&target, .executable = plan->executable};
 }

@@ -1,11 +1,9 @@
 /* What `fusile explain` says of a module. */
 #pragma once
 
-#include "base/json.h"
-#include "target/ascend/module.h"
+#include "target/ascend/target.h"
 
-void ascend_report_text(const ascend_module *module, bool with_source, fus_writer *writer);
-void ascend_report_json(const ascend_module *module, bool with_source, fus_json *json);
+fus_report ascend_report(const fus_plan *plan);
 
 /* One line: the launch's role, and the model's operators that it is part of. It ends in no
  * backslash, whatever they are called. */

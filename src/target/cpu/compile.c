@@ -1,12 +1,12 @@
 #include "target/cpu/compile.h"
 
 #include "base/integer.h"
-#include "target/cpu/emit.h"
+#include "target/cpu/build/emit.h"
 #include "target/cpu/lookup.h"
-#include "tile/sequence.h"
+#include "target/cpu/schedule/sequence.h"
 
 typedef struct {
-    fus_executable *executable;
+    fus_cpu_executable *executable;
     const fus_graph *graph;
     fus_table by_source; /* Into the generated functions. */
     size_t step_count;
@@ -21,7 +21,7 @@ static const fus_contraction *contraction_of(const fus_isa *isa, const fus_kerne
     return isa->contraction(FUS_F32);
 }
 
-fus_tile_target fus_cpu_target(const fus_executable *executable, const fus_kernel *kernel)
+fus_tile_target fus_cpu_target(const fus_cpu_executable *executable, const fus_kernel *kernel)
 {
     const fus_isa *isa = executable->options.isa;
     const fus_contraction *contraction = contraction_of(isa, kernel);
@@ -35,7 +35,7 @@ fus_tile_target fus_cpu_target(const fus_executable *executable, const fus_kerne
 /* Steps with the same source share one function. */
 static const fus_function *function_for(compiler *c, const fus_step *step)
 {
-    fus_executable *executable = c->executable;
+    fus_cpu_executable *executable = c->executable;
     fus_arena *arena = c->graph->arena;
     fus_function routine = {.code = fus_routine_for(executable->options.isa, step)};
     if (routine.code)
@@ -64,7 +64,7 @@ static void mark_banded_slots(const fus_placement *placement, fus_step *step)
     }
 }
 
-static void bind_launch(compiler *c, fus_executable *executable, fus_launch *launch)
+static void bind_launch(compiler *c, fus_cpu_executable *executable, fus_launch *launch)
 {
     FUS_LIST(const fus_function *) functions = {0};
     for (uint32_t p = 0; p < launch->tiling.passes.count; p++) {
@@ -79,20 +79,54 @@ static void bind_launch(compiler *c, fus_executable *executable, fus_launch *lau
     launch->pack = contraction_of(executable->options.isa, launch->tiling.kernel)->pack;
     executable->threads = (int)fus_max(executable->threads, launch->tiling.schedule.threads);
     launch->band_bytes = launch->tiling.kernel->shared.rank ? executable->placement.band_bytes : 0;
-    if (fus_private_bytes(launch) > executable->private_bytes)
-        executable->private_bytes = fus_private_bytes(launch);
+    if (fus_private_bytes(launch) > executable->list.private_bytes)
+        executable->list.private_bytes = fus_private_bytes(launch);
 }
 
-static void bind_launches(compiler *c, fus_executable *executable)
+/* A constant's offset is its address, which fus_cpu_prepare gives. */
+static fus_location locate(const fus_cpu_executable *executable, uint32_t b, int64_t buffers_at)
+{
+    const fus_buffer *buffer = &executable->fusion.buffers.items[b];
+    const fus_node *node = fus_at(executable->fusion.graph, buffer->node);
+    if (buffer->storage == FUS_IN_INPUT)
+        return (fus_location){FUS_IN_INPUT, node->input,
+                              node->offset * (int64_t)fus_dtype_size(node->dtype)};
+    if (buffer->storage == FUS_IN_WORKSPACE && !executable->placement.is_banded[b])
+        return (fus_location){FUS_IN_WORKSPACE,
+                              .offset = buffers_at + executable->placement.offsets[b]};
+    return (fus_location){buffer->storage, .index = buffer->output};
+}
+
+static void list_memory(fus_cpu_executable *executable, fus_arena *arena)
+{
+    const fus_fusion *fusion = &executable->fusion;
+    fus_launch_list *list = &executable->list;
+    list->private_at = (size_t)fus_round_up((int64_t)(fusion->buffers.count * sizeof(void *)),
+                                            FUS_WORKSPACE_ALIGNMENT);
+    const size_t buffers_at = list->private_at + (size_t)executable->threads * list->private_bytes;
+    list->workspace_bytes = buffers_at + (size_t)executable->placement.bytes;
+    for (uint32_t b = 0; b < fusion->buffers.count; b++)
+        FUS_PUSH(arena, list->buffers, locate(executable, b, (int64_t)buffers_at));
+    for (uint32_t r = 0; r < fusion->graph->requirements.count; r++) {
+        const fus_requirement *wanted = &fusion->graph->requirements.items[r];
+        FUS_PUSH(arena, list->checks,
+                 (fus_run_check){fusion->buffer_of[wanted->failed.index],
+                                 fusion->buffer_of[wanted->culprit.index],
+                                 wanted->culprit.index != 0, wanted->before, wanted->after});
+    }
+}
+
+static void bind_launches(compiler *c, fus_cpu_executable *executable)
 {
     for (uint32_t k = 0; k < executable->fusion.kernels.count; k++)
-        bind_launch(c, executable, &executable->launches[k]);
+        bind_launch(c, executable, &executable->list.launches.items[k]);
+    list_memory(executable, c->graph->arena);
     for (uint32_t b = 0; b < executable->fusion.buffers.count; b++)
-        if (executable->recipes[b])
-            bind_launches(c, executable->recipes[b]);
+        if (executable->precomputations[b])
+            bind_launches(c, executable->precomputations[b]);
 }
 
-static fus_status tile_kernels(compiler *c, fus_executable *executable, fus_error *error)
+static fus_status tile_kernels(compiler *c, fus_cpu_executable *executable, fus_error *error)
 {
     fus_arena *arena = c->graph->arena;
     fus_fusion *fusion = &executable->fusion;
@@ -102,10 +136,11 @@ static fus_status tile_kernels(compiler *c, fus_executable *executable, fus_erro
     fus_candidate *choices;
     FUS_TRY(
         fus_tile_fusion(fusion, targets, executable->options.may_chain, arena, &choices, error));
-    executable->launches = FUS_NEW(arena, fus_launch, fusion->kernels.count);
+    executable->list.launches.items = FUS_NEW(arena, fus_launch, fusion->kernels.count);
+    executable->list.launches.count = fusion->kernels.count;
     for (uint32_t k = 0; k < fusion->kernels.count; k++) {
         const fus_candidate choice = choices[k];
-        executable->launches[k] =
+        executable->list.launches.items[k] =
             (fus_launch){choice.tiling, choice.cost, .math = executable->options.isa->math};
         for (uint32_t p = 0; p < choice.tiling.passes.count; p++)
             c->step_count += choice.tiling.passes.items[p].steps.count;
@@ -113,23 +148,26 @@ static fus_status tile_kernels(compiler *c, fus_executable *executable, fus_erro
     return FUS_OK;
 }
 
-static fus_status plan_kernels(compiler *c, const fus_graph *graph, fus_executable *executable,
+static fus_status plan_kernels(compiler *c, const fus_graph *graph, fus_cpu_executable *executable,
                                fus_error *error)
 {
     fus_fusion *fusion = &executable->fusion;
     FUS_TRY(fus_fuse(graph, executable->options.modes, graph->arena, fusion, error));
     FUS_TRY(tile_kernels(c, executable, error));
     executable->placement = fus_place_buffers(fusion, graph->arena);
-    executable->recipes = FUS_NEW(graph->arena, fus_executable *, fusion->buffers.count);
-    bool *needs_recipe;
-    FUS_TRY(fus_cpu_survey_constants(executable, &needs_recipe, error));
+    executable->precomputations =
+        FUS_NEW(graph->arena, fus_cpu_executable *, fusion->buffers.count);
+    bool *needs_precomputing;
+    FUS_TRY(fus_cpu_survey_constants(executable, &needs_precomputing, error));
     for (uint32_t b = 0; b < fusion->buffers.count; b++) {
-        if (!needs_recipe[b])
+        if (!needs_precomputing[b])
             continue;
         const fus_buffer *buffer = &fusion->buffers.items[b];
-        fus_executable *recipe = executable->recipes[b] = FUS_NEW(graph->arena, fus_executable, 1);
-        *recipe = (fus_executable){.options = executable->options, .machine = executable->machine};
-        FUS_TRY(plan_kernels(c, fus_extract_graph(graph, buffer->node), recipe, error));
+        fus_cpu_executable *precomputation = executable->precomputations[b] =
+            FUS_NEW(graph->arena, fus_cpu_executable, 1);
+        *precomputation =
+            (fus_cpu_executable){.options = executable->options, .machine = executable->machine};
+        FUS_TRY(plan_kernels(c, fus_extract_graph(graph, buffer->node), precomputation, error));
     }
     return FUS_OK;
 }
@@ -144,9 +182,9 @@ static fus_status compile(void *job, fus_error *error)
 }
 
 fus_status fus_cpu_compile(const fus_graph *graph, const fus_cpu_options *options,
-                           fus_executable **executable, fus_error *error)
+                           fus_cpu_executable **executable, fus_error *error)
 {
-    compiler c = {.executable = FUS_NEW(graph->arena, fus_executable, 1), .graph = graph};
+    compiler c = {.executable = FUS_NEW(graph->arena, fus_cpu_executable, 1), .graph = graph};
     c.executable->options = *options;
     c.executable->machine = options->machine ? *options->machine : fus_typical_machine();
     fus_status status = fus_guarded(compile, &c, error);
@@ -154,15 +192,4 @@ fus_status fus_cpu_compile(const fus_graph *graph, const fus_cpu_options *option
     if (status == FUS_OK)
         *executable = c.executable;
     return status;
-}
-
-fus_function *fus_cpu_functions(fus_executable *executable, uint32_t *count)
-{
-    *count = executable->generated_count;
-    return executable->generated;
-}
-
-uint32_t fus_cpu_kernel_count(const fus_executable *executable)
-{
-    return executable->fusion.kernels.count;
 }

@@ -5,7 +5,7 @@
 #include "target/cpu/compile.h"
 
 typedef struct {
-    const fus_executable *executable;
+    const fus_cpu_executable *executable;
     bool *is_missing; /* By buffer, in a survey; else NULL. */
     uint32_t buffer;
     const fus_launch *launch; /* That wants it packed. */
@@ -29,14 +29,15 @@ static fus_status fail_for_memory(const job *j, fus_error *error)
                     (size_t)fus_node_bytes(node_of(j)));
 }
 
-static fus_status follow_recipe(void *context, void *elements, fus_error *error)
+static fus_status precompute(void *context, void *elements, fus_error *error)
 {
     const job *j = context;
-    const fus_executable *recipe = j->executable->recipes[j->buffer];
-    void *workspace = fus_map_pages(fus_cpu_workspace_bytes(recipe));
-    fus_status status = workspace ? fus_cpu_run(recipe, NULL, &elements, workspace, error)
-                                  : fail_for_memory(j, error);
-    fus_unmap_pages(workspace, fus_cpu_workspace_bytes(recipe));
+    const fus_cpu_executable *precomputation = j->executable->precomputations[j->buffer];
+    void *workspace = fus_map_pages(precomputation->list.workspace_bytes);
+    fus_status status =
+        workspace ? fus_run_launches(&precomputation->list, NULL, &elements, workspace, error)
+                  : fail_for_memory(j, error);
+    fus_unmap_pages(workspace, precomputation->list.workspace_bytes);
     return status;
 }
 
@@ -63,8 +64,7 @@ static fus_status pack(void *context, void *panels, fus_error *error)
         return FUS_OK;
     }
     void *elements = fus_map_pages((size_t)fus_node_bytes(node));
-    fus_status status =
-        elements ? follow_recipe(context, elements, error) : fail_for_memory(j, error);
+    fus_status status = elements ? precompute(context, elements, error) : fail_for_memory(j, error);
     if (status == FUS_OK)
         pack_from(j->launch, elements, panels);
     fus_unmap_pages(elements, (size_t)fus_node_bytes(node));
@@ -124,7 +124,7 @@ static fus_status lease_elements(job j, const fus_step *step, fus_error *error)
         j.buffer = step->slots.items[k].access.buffer;
         fus_node *node = node_of(&j);
         if (is_deferred(&j.executable->fusion, j.buffer) && !node->data)
-            FUS_TRY(lease(&j, node->hash, (size_t)fus_node_bytes(node), follow_recipe, &node->data,
+            FUS_TRY(lease(&j, node->hash, (size_t)fus_node_bytes(node), precompute, &node->data,
                           error));
     }
     return FUS_OK;
@@ -134,7 +134,7 @@ static fus_status lease_all(job j, fus_error *error)
 {
     /* Late layers tend to be the largest, and what they need for a moment then adds to no peak. */
     for (uint32_t k = j.executable->fusion.kernels.count; k-- > 0;) {
-        fus_launch *launch = &j.executable->launches[k];
+        fus_launch *launch = &j.executable->list.launches.items[k];
         for (uint32_t p = 0; p < launch->tiling.passes.count; p++) {
             const fus_pass *pass = &launch->tiling.passes.items[p];
             for (uint32_t s = 0; s < pass->steps.count; s++)
@@ -146,7 +146,7 @@ static fus_status lease_all(job j, fus_error *error)
     return FUS_OK;
 }
 
-fus_status fus_cpu_survey_constants(fus_executable *executable, bool **needs_recipe,
+fus_status fus_cpu_survey_constants(fus_cpu_executable *executable, bool **needs_precomputing,
                                     fus_error *error)
 {
     const fus_fusion *fusion = &executable->fusion;
@@ -154,14 +154,20 @@ fus_status fus_cpu_survey_constants(fus_executable *executable, bool **needs_rec
     FUS_TRY(lease_all((job){executable, .is_missing = is_missing}, error));
     for (uint32_t b = 0; b < fusion->buffers.count; b++)
         is_missing[b] &= is_deferred(fusion, b);
-    *needs_recipe = is_missing;
+    *needs_precomputing = is_missing;
     return FUS_OK;
 }
 
-fus_status fus_cpu_prepare(fus_executable *executable, fus_error *error)
+fus_status fus_cpu_prepare(fus_cpu_executable *executable, fus_error *error)
 {
     for (uint32_t b = 0; b < executable->fusion.buffers.count; b++)
-        if (executable->recipes[b])
-            FUS_TRY(fus_cpu_prepare(executable->recipes[b], error));
-    return lease_all((job){.executable = executable}, error);
+        if (executable->precomputations[b])
+            FUS_TRY(fus_cpu_prepare(executable->precomputations[b], error));
+    FUS_TRY(lease_all((job){.executable = executable}, error));
+    const fus_fusion *fusion = &executable->fusion;
+    for (uint32_t b = 0; b < fusion->buffers.count; b++)
+        if (fusion->buffers.items[b].storage == FUS_IN_CONSTANT)
+            executable->list.buffers.items[b].offset =
+                (intptr_t)fus_at(fusion->graph, fusion->buffers.items[b].node)->data;
+    return FUS_OK;
 }

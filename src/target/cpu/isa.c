@@ -1,6 +1,7 @@
 #include "target/cpu/isa.h"
 
 #include "base/integer.h"
+#include "target/cpu/host.h"
 
 #include <cpuinfo.h>
 #include <stdio.h>
@@ -9,22 +10,6 @@
 /* Each is routines/table.c, as the build compiles it for one instruction set. */
 extern const fus_isa fus_isa_avx512, fus_isa_avx2, fus_isa_neon, fus_isa_generic,
     fus_isa_avx512_emulated;
-
-#ifdef __x86_64__
-/* These ask for all that the flags in routines/CMakeLists.txt let the compiler use. */
-
-static bool host_has_avx2(void)
-{
-    return cpuinfo_initialize() && cpuinfo_has_x86_avx2() && cpuinfo_has_x86_fma3() &&
-           cpuinfo_has_x86_f16c();
-}
-
-static bool host_has_avx512(void)
-{
-    return host_has_avx2() && cpuinfo_has_x86_avx512f() && cpuinfo_has_x86_avx512bw() &&
-           cpuinfo_has_x86_avx512dq() && cpuinfo_has_x86_avx512vl();
-}
-#endif
 
 const char *fus_cpu_name(void)
 {
@@ -35,16 +20,16 @@ int fus_list_isas(const fus_isa *isas[FUS_MAX_ISAS])
 {
     int count = 0;
 #ifdef __x86_64__
-    if (host_has_avx512())
+    if (fus_host_has_avx512())
         isas[count++] = &fus_isa_avx512;
-    if (host_has_avx2())
+    if (fus_host_has_avx2())
         isas[count++] = &fus_isa_avx2;
 #elif defined(__aarch64__)
     isas[count++] = &fus_isa_neon;
 #endif
     isas[count++] = &fus_isa_generic;
 #ifdef FUS_WITH_EMULATION
-    if (host_has_avx2())
+    if (fus_host_has_avx2())
         isas[count++] = &fus_isa_avx512_emulated;
 #endif
     return count;

@@ -1,8 +1,16 @@
 /* One kernel, ready to run: its tiling, and the code for each of its steps. */
 #pragma once
 
-#include "target/cpu/executable.h"
-#include "tile/choose.h"
+#include "target/cpu/isa.h"
+#include "target/cpu/schedule/choose.h"
+
+/* The code of a step. The source of a generated one defines `fus_step_function FUS_STEP`, a macro
+ * for whatever name the builder likes, and needs fus_kernel_prelude() before it. */
+typedef struct {
+    const char *source;
+    fus_step_function *code; /* Filled in before the first run. */
+    bool is_unsaved;         /* It had to be compiled, and could not be cached. */
+} fus_function;
 
 typedef struct {
     fus_tiling tiling;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "target/cpu/isa.h"
-#include "tile/tiling.h"
+#include "target/cpu/schedule/tiling.h"
 
 const fus_contraction *fus_contraction_for(const fus_isa *isa, fus_op combiner, fus_dtype dtype);
 /* NULL for a step whose code is generated, or that needs instructions which the processor lacks. */

@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c ${PROJECT_SOURCE_DIR}/src/runtime/cuda/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c runtime/*.c)
 target_sources(fusile_core PRIVATE ${sources})
 
 set(parts types arithmetic cast memory team product fault)

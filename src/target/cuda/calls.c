@@ -49,9 +49,9 @@ static void replace(placer *p, fus_ref ref, const fus_cuda_call *call, const fus
     node->op = FUS_OP_CALL;
     node->args = fus_copy(arena, operands, count, sizeof *operands);
     node->arg_count = count;
-    node->turned = 0; /* The call's layouts are those of row-major nodes. */
+    node->innermost = 0; /* The call's layouts are those of row-major nodes. */
     for (uint32_t i = 0; i < count; i++)
-        p->graph->nodes.items[operands[i].index].turned = 0;
+        p->graph->nodes.items[operands[i].index].innermost = 0;
     p->calls[ref.index] = fus_copy(arena, call, 1, sizeof *call);
 }
 

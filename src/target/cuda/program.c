@@ -155,7 +155,7 @@ static fus_status compile(void *job, fus_error *error)
     /* The schedules of these count on a row-major result. */
     for (uint32_t n = 1; n < graph->nodes.count; n++)
         if (graph->nodes.items[n].op == FUS_OP_SCAN || graph->nodes.items[n].op == FUS_OP_ARGSORT)
-            graph->nodes.items[n].turned = 0;
+            graph->nodes.items[n].innermost = 0;
     c->calls = fus_place_cuda_calls(graph, c->options);
 
     FUS_TRY(fus_fuse(graph, c->options->modes, c->arena, &program->fusion, error));

@@ -13,7 +13,7 @@
  */
 #pragma once
 
-#include "tile/tiling.h"
+#include "fuse/fuse.h"
 
 enum {
     FUS_CUDA_WARP = 32,

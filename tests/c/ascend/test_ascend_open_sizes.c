@@ -1,12 +1,13 @@
 /* An export serves other sizes with the same kernels and new tiling data. Here those run on the
  * interpreter, and must give what the reference does. */
-#include "api/ascend/sizes.h"
 #include "base/integer.h"
 #include "reference/reference.h"
+#include "runtime/context.h"
 #include "support/dice.h"
 #include "support/fence.h"
 #include "support/test.h"
 #include "target/ascend/interpret.h"
+#include "target/ascend/sizes.h"
 
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
@@ -14,7 +15,7 @@ enum { DEPTH = 40, COLUMNS = 50 };
 
 typedef struct {
     fus_arena arena;
-    ascend_request request;
+    fus_context *context, *other_context;
     int64_t given[2], others[4][2]; /* Shapes of the input. */
 
     const ascend_module *exported;
@@ -77,9 +78,8 @@ static ascend_module retiled(trial *t)
     return module;
 }
 
-static fus_status compare_with_reference(void *job, const fus_graph *graph, fus_error *error)
+static fus_status compare_with_reference(trial *t, const fus_graph *graph, fus_error *error)
 {
-    trial *t = job;
     const void *inputs[] = {t->input.data};
     const size_t bytes = (size_t)fus_node_bytes(fus_at(graph, graph->outputs.items[0]));
     void *expected = fenced(1, bytes, false), *found = fenced(2, bytes, false);
@@ -91,30 +91,25 @@ static fus_status compare_with_reference(void *job, const fus_graph *graph, fus_
     return FUS_OK;
 }
 
-static fus_status export_and_run(void *job, const fus_graph *graph, fus_error *error)
+static fus_status export_and_run(void *job, fus_error *error)
 {
     trial *t = job;
-    ascend_module module;
-    FUS_TRY(ascend_compile(graph, &t->request.settings, NULL, graph->arena, &module, error));
-    t->exported = &module;
-    t->sizing = ascend_find_sizing(&t->request, &module);
+    const fus_tensor given = new_matrix(3, t->given);
+    fus_plan *plan;
+    FUS_TRY(fus_context_plan(t->context, &given, &plan, error));
+    t->exported = plan->executable;
+    t->sizing = ascend_find_sizing(plan, &given, &t->arena);
     for (int i = 0; i < FUS_COUNT(t->others); i++) {
         t->input = new_matrix(0, t->others[i]);
         for (int z = 0; z < t->sizing.count; z++) {
             const ascend_size *size = &t->sizing.sizes[z];
             assert_in_range(t->input.shape[fus_next_bit(size->axes[0], 0)], size->low, size->high);
         }
-        FUS_TRY(ascend_with_graph(&t->request, &t->input, compare_with_reference, t, error));
+        FUS_TRY(fus_context_plan(t->other_context, &t->input, &plan, error));
+        FUS_TRY(compare_with_reference(t, &plan->graph, error));
     }
     t->exported = NULL;
     return FUS_OK;
-}
-
-static fus_status run_trial(void *job, fus_error *error)
-{
-    trial *t = job;
-    FUS_TRY(ascend_complete_request(&t->request, error));
-    return ascend_with_graph(&t->request, t->request.inputs, export_and_run, t, error);
 }
 
 static fus_builder *start_model(int64_t columns)
@@ -126,51 +121,55 @@ static fus_builder *start_model(int64_t columns)
     return builder;
 }
 
-static void expect_other_sizes_to_work(fus_builder *builder, trial t)
+static void expect_other_sizes_to_work(const char *chip, fus_builder *builder, trial t)
 {
     fus_model *model;
     fus_error error;
+    fus_options options = {0};
+    expect_ok(fus_options_set(&options, "target", "ascend", &error), &error);
+    expect_ok(fus_options_set(&options, "chip", chip, &error), &error);
     fus_builder_output(builder, "y");
-    expect_ok(fus_builder_finish(builder, NULL, &model, &error), &error);
-    const fus_tensor given = new_matrix(3, t.given);
-    const ascend_chip *chips[] = {&ascend_910b, &ascend_950};
-    for (int c = 0; c < FUS_COUNT(chips); c++) {
-        t.request = (ascend_request){&t.arena, model, &given, ascend_default_settings(chips[c])};
-        expect_ok(fus_guarded(run_trial, &t, &error), &error);
-    }
+    expect_ok(fus_builder_finish(builder, &options, &model, &error), &error);
+    expect_ok(fus_context_new(model, &t.context, &error), &error);
+    expect_ok(fus_context_new(model, &t.other_context, &error), &error);
+    expect_ok(fus_guarded(export_and_run, &t, &error), &error);
+    fus_context_free(t.context);
+    fus_context_free(t.other_context);
     fus_arena_release(&t.arena);
     fus_model_free(model);
 }
 
 static void a_product_takes_other_rows(void **state)
 {
-    (void)state;
     fus_builder *builder = start_model(DEPTH);
     const fus_tensor weights = new_matrix(0, (int64_t[]){DEPTH, COLUMNS});
     fus_builder_constant(builder, "w", &weights);
     fus_builder_node(builder, "MatMul", NAMES("x", "w"), NAMES("product"));
     fus_builder_node(builder, "Abs", NAMES("product"), NAMES("y"));
     expect_other_sizes_to_work(
-        builder, (trial){.given = {21, DEPTH},
-                         .others = {{1, DEPTH}, {20, DEPTH}, {33, DEPTH}, {301, DEPTH}}});
+        *state, builder,
+        (trial){.given = {21, DEPTH},
+                .others = {{1, DEPTH}, {20, DEPTH}, {33, DEPTH}, {301, DEPTH}}});
 }
 
 static void a_reduction_takes_other_rows_and_lengths(void **state)
 {
-    (void)state;
     fus_builder *builder = start_model(FUS_UNKNOWN);
     fus_builder_node(builder, "ReduceMax", NAMES("x"), NAMES("largest"));
     fus_builder_ints(builder, "axes", (int64_t[]){1}, 1);
     fus_builder_node(builder, "Sub", NAMES("x", "largest"), NAMES("y"));
     expect_other_sizes_to_work(
-        builder, (trial){.given = {30, 100}, .others = {{1, 100}, {30, 3}, {7, 97}, {211, 65}}});
+        *state, builder,
+        (trial){.given = {30, 100}, .others = {{1, 100}, {30, 3}, {7, 97}, {211, 65}}});
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_product_takes_other_rows),
-        cmocka_unit_test(a_reduction_takes_other_rows_and_lengths),
+        cmocka_unit_test_prestate(a_product_takes_other_rows, "910b"),
+        cmocka_unit_test_prestate(a_product_takes_other_rows, "950"),
+        cmocka_unit_test_prestate(a_reduction_takes_other_rows_and_lengths, "910b"),
+        cmocka_unit_test_prestate(a_reduction_takes_other_rows_and_lengths, "950"),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,11 +1,11 @@
 /* What kernels compute on the interpreter, held to the reference: every primitive on every dtype at
  * its special values, and random graphs. */
-#include "api/ascend/request.h"
 #include "reference/arithmetic.h"
 #include "reference/array.h"
 #include "support/graph.h"
 #include "support/random_graph.h"
 #include "target/ascend/floats.h"
+#include "tools/check.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -13,12 +13,30 @@
 
 static const ascend_chip *const chips[] = {&ascend_910b, &ascend_950};
 
+static fus_status check_graph(const fus_graph *graph, const ascend_settings *settings,
+                              const void *const *inputs, fus_check_report *report, fus_error *error)
+{
+    fus_options options = {.fast = settings->fast,
+                           .strict = settings->strict,
+                           .modes = settings->modes,
+                           .of.ascend = *settings};
+    fus_plan *plan;
+    expect_ok(fus_options_set(&options, "target", "ascend", error), error);
+    expect_ok(fus_plan_new(graph->leases->store, &options, &plan, error), error);
+    fus_copy_graph(graph, &plan->graph);
+    fus_status status = fus_plan_compile(plan, error);
+    if (status == FUS_OK)
+        status = fus_check_plan(plan, inputs, report, error);
+    fus_plan_free(plan);
+    return status;
+}
+
 /* Returns false if the chip lacks something. */
 static bool passes(fus_graph *graph, const ascend_settings *settings, const void *const *inputs,
                    const char *subject, fus_check_report *report)
 {
     fus_error error;
-    fus_status status = ascend_check_graph(graph, settings, inputs, report, &error);
+    fus_status status = check_graph(graph, settings, inputs, report, &error);
     if (status == FUS_UNSUPPORTED)
         return false;
     if (status != FUS_OK)
@@ -146,7 +164,7 @@ static void the_check_finds_a_lost_nan(void **state)
 
     settings.fast = true;
     fus_error error;
-    expect_ok(ascend_check_graph(graph, &settings, inputs, &report, &error), &error);
+    expect_ok(check_graph(graph, &settings, inputs, &report, &error), &error);
     assert_int_equal(report.difference_count, 1);
 }
 

@@ -1,7 +1,7 @@
 #include "cases.h"
 
-#include "ops/composite.h"
-#include "ops/convolve.h"
+#include "ops/conv/convolve.h"
+#include "ops/shared/composite.h"
 #include "reference/array.h"
 #include "support/graph.h"
 #include "support/test.h"

@@ -1,8 +1,8 @@
 /* The differential test: every primitive is held to the reference, and the fused kernels to the
  * bits of the unfused ones. Linked with the mock, it runs the generated source on the host. */
-#include "api/check.h"
 #include "base/integer.h"
-#include "runtime/cuda/vendor.h"
+#include "target/cuda/runtime/vendor.h"
+#include "tools/check.h"
 #include "trial.h"
 
 #include <inttypes.h>
@@ -14,7 +14,7 @@ static fus_status find_schedules(void *job, fus_error *error)
 {
     trial *run = job;
     fus_arena *arena = &run->plan->arena;
-    const fus_cuda_program *program = fus_cuda_program_of(run->plan->cuda);
+    const fus_cuda_program *program = fus_cuda_program_of(run->plan->executable);
     fus_writer text = {.arena = arena};
     for (uint32_t k = 0; k < program->fusion.kernels.count; k++) {
         const fus_cuda_launch *launch = &program->launches.items[k];

@@ -1,6 +1,6 @@
-/* Holds runtime/cuda/vendor.h to the toolkit's own headers and libraries. */
+/* Holds target/cuda/runtime/vendor.h to the toolkit's own headers and libraries. */
 #include "base/integer.h"
-#include "runtime/cuda/libraries.h"
+#include "target/cuda/runtime/libraries.h"
 #include "trial.h"
 
 #include <cublasLt.h>
@@ -83,7 +83,7 @@ static void the_real_libraries_take_our_descriptors(void **state)
     int counts[FUS_CUDA_LIBRARIES] = {0};
     for (trial run = {.chosen = cuda_cases}; run.chosen->name; run.chosen++) {
         start_trial(&run, 0);
-        const fus_cuda_program *program = fus_cuda_program_of(run.plan->cuda);
+        const fus_cuda_program *program = fus_cuda_program_of(run.plan->executable);
         for (uint32_t k = 0; k < program->launches.count; k++) {
             fus_library_call call = {.call = program->launches.items[k].call};
             if (!call.call)

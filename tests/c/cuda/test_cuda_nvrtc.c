@@ -1,6 +1,6 @@
 /* The real NVRTC, which needs no device, compiles the kernels for sm_80 and sm_90. */
-#include "runtime/cuda/images.h"
-#include "runtime/cuda/vendor.h"
+#include "target/cuda/runtime/images.h"
+#include "target/cuda/runtime/vendor.h"
 #include "trial.h"
 
 #include <inttypes.h>
@@ -13,7 +13,7 @@ static fus_status compile_kernels(void *job, fus_error *error)
 {
     (void)error;
     trial *run = job;
-    const fus_cuda_program *program = fus_cuda_program_of(run->plan->cuda);
+    const fus_cuda_program *program = fus_cuda_program_of(run->plan->executable);
     fus_writer source = {.arena = &run->plan->arena};
     fus_write(&source, "%s", fus_cuda_prelude());
     for (uint32_t i = 0; i < program->sources.count; i++)

@@ -393,7 +393,7 @@ static void the_cpu_has_no_streams(void **state)
 {
     fixture *f = *state;
     load(f, "target", "cpu");
-    expect_failure(enqueue(f), &f->error, FUS_INVALID, "a stream needs the option target=cuda");
+    expect_failure(enqueue(f), &f->error, FUS_INVALID, "the target 'cpu' has no streams");
 }
 
 #define with_fixture(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)

@@ -22,8 +22,9 @@ static fus_status grow(void *job, fus_error *error)
 void start_trial(trial *run, uint32_t candidate)
 {
     fus_error error;
-    run->options = (fus_options){FUS_TARGET_CUDA, .candidate = candidate,
-                                 .strict = run->chosen && run->chosen->is_strict};
+    run->options =
+        (fus_options){.candidate = candidate, .strict = run->chosen && run->chosen->is_strict};
+    expect_ok(fus_options_set(&run->options, "target", "cuda", &error), &error);
     expect_ok(fus_resolve_options(&run->options, &error), &error);
     expect_ok(fus_store_new(&run->store, &error), &error);
     expect_ok(fus_plan_new(run->store, &run->options, &run->plan, &error), &error);

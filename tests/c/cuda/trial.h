@@ -6,6 +6,7 @@
 #include "runtime/plan.h"
 #include "support/random_graph.h"
 #include "support/test.h"
+#include "target/cuda/runtime/executable.h"
 
 enum { SKIPPED = 77 }; /* The exit status of a test program that lacks what it needs. */
 

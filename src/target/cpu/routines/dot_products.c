@@ -1,7 +1,6 @@
 /* The contractions of words that this processor can do. */
 #include "target/cpu/routines/block_set.h"
 
-#include <cpuinfo.h>
 #include <sys/auxv.h>
 
 FUS_INTEGER_CONTRACTION(PAIRS)
@@ -26,14 +25,14 @@ FUS_INTEGER_CONTRACTION(QUADS_BY_VNNI)
 
 const fus_contraction *FUS_PER_ISA(fus_dot_contraction)(fus_op term)
 {
-    const bool has_vnni = cpuinfo_has_x86_avx512vnni();
+    const bool has_vnni = __builtin_cpu_supports("avx512vnni");
     if (term == FUS_OP_PAIR)
         return has_vnni ? &of_PAIRS_BY_VNNI : &of_PAIRS;
     if (term == FUS_OP_DOT_U8_I7)
         return &of_SMALL_QUADS;
     if (term == FUS_OP_DOT_U8_I8 && has_vnni)
         return &of_QUADS_BY_VNNI;
-    return term == FUS_OP_DOT_BF16 && cpuinfo_has_x86_avx512bf16()
+    return term == FUS_OP_DOT_BF16 && __builtin_cpu_supports("avx512bf16")
                ? &FUS_PER_ISA(fus_contraction_of_bf16)
                : NULL;
 }

@@ -196,6 +196,7 @@ fus_step_function *FUS_PER_ISA(fus_reduce_rows)(fus_op combiner, fus_dtype carri
 {
     static fus_step_function *const steps[FUS_OP_COUNT] = {
         [FUS_OP_ADD] = sum_rows, [FUS_OP_MAX] = max_rows, [FUS_OP_MIN] = min_rows};
-    return carrier == FUS_F32 && steps[combiner] ? steps[combiner]
-                                                 : FUS_PER_ISA(fus_fold_rows)(combiner, carrier);
+    return carrier == FUS_F32 && steps[combiner]
+               ? steps[combiner]
+               : FUS_PER_ISA(fus_reduce_other_rows)(combiner, carrier);
 }

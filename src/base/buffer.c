@@ -1,0 +1,135 @@
+#include "base/buffer.h"
+
+#include "base/integer.h"
+#include "base/lock.h"
+#include "base/pages.h"
+
+#include <sanitizer/asan_interface.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    LARGE_BYTES = 128 << 10, /* From here on, malloc may give freed memory back to the kernel. */
+    MAX_SPARES = 16,
+    MAX_SPARE_BYTES = 256 << 20,
+};
+
+/* Lies just before the buffer. */
+typedef struct {
+    void *allocation;
+    size_t size;
+} header;
+
+static struct {
+    fus_lock lock;
+    void *buffers[MAX_SPARES]; /* The oldest first. */
+    int count;
+    size_t bytes;
+} spares;
+
+static header *header_of(void *buffer)
+{
+    return (header *)buffer - 1;
+}
+
+/* A large buffer starts a page. Inputs start on a page or a little after, and a store that ran
+ * just ahead of a load, modulo the page size, would stall it. */
+static void *allocate(size_t size)
+{
+    size_t alignment = size >= LARGE_BYTES ? (size_t)getpagesize() : 64;
+    char *allocation = malloc(sizeof(header) + alignment + size);
+    if (!allocation)
+        return NULL;
+    char *buffer = allocation + sizeof(header);
+    buffer += -(uintptr_t)buffer & (alignment - 1);
+    *header_of(buffer) = (header){allocation, size};
+    ASAN_POISON_MEMORY_REGION(buffer + size,
+                              (size_t)(allocation + sizeof(header) + alignment - buffer));
+    if (size >= FUS_HUGE_PAGE_BYTES)
+        madvise(buffer, size, MADV_HUGEPAGE);
+    return buffer;
+}
+
+static void *remove_spare(int index)
+{
+    void *buffer = spares.buffers[index];
+    spares.count--;
+    spares.bytes -= header_of(buffer)->size;
+    memmove(&spares.buffers[index], &spares.buffers[index + 1],
+            (size_t)(spares.count - index) * sizeof *spares.buffers);
+    return buffer;
+}
+
+/* The latest that fits, which is the likeliest to be in cache, and wastes at most half. */
+static void *take_spare(size_t size)
+{
+    void *buffer = NULL;
+    fus_acquire(&spares.lock);
+    for (int i = spares.count; !buffer && i-- > 0;) {
+        size_t capacity = header_of(spares.buffers[i])->size;
+        if (size <= capacity && capacity <= 2 * size)
+            buffer = remove_spare(i);
+    }
+    fus_release(&spares.lock);
+    if (buffer)
+        ASAN_UNPOISON_MEMORY_REGION(buffer, size);
+    return buffer;
+}
+
+fus_status fus_buffer_new(size_t size, void **buffer, fus_error *error)
+{
+    void *made = size >= LARGE_BYTES ? take_spare(size) : NULL;
+    if (!made)
+        made = allocate(size);
+    if (!made) {
+        fus_release_spare_buffers();
+        made = allocate(size);
+    }
+    if (!made)
+        return fus_fail(error, FUS_NO_MEMORY, "out of memory for %zu bytes", size);
+    *buffer = made;
+    return FUS_OK;
+}
+
+void fus_buffer_free(void *buffer)
+{
+    if (buffer)
+        free(header_of(buffer)->allocation);
+}
+
+void fus_buffer_recycle(void *buffer)
+{
+    size_t size = buffer ? header_of(buffer)->size : 0;
+    if (size < LARGE_BYTES || size > MAX_SPARE_BYTES) {
+        fus_buffer_free(buffer);
+        return;
+    }
+    ASAN_POISON_MEMORY_REGION(buffer, size);
+    fus_acquire(&spares.lock);
+    while (spares.count == MAX_SPARES || spares.bytes + size > MAX_SPARE_BYTES)
+        fus_buffer_free(remove_spare(0));
+    spares.buffers[spares.count++] = buffer;
+    spares.bytes += size;
+    fus_release(&spares.lock);
+}
+
+void fus_release_spare_buffers(void)
+{
+    fus_acquire(&spares.lock);
+    while (spares.count > 0)
+        fus_buffer_free(remove_spare(0));
+    fus_release(&spares.lock);
+}
+
+fus_status fus_grow_buffer(fus_growing_buffer *buffer, size_t size, fus_error *error)
+{
+    if (buffer->bytes && size <= buffer->size)
+        return FUS_OK;
+    fus_buffer_free(buffer->bytes);
+    *buffer = (fus_growing_buffer){0};
+    FUS_TRY(fus_buffer_new(size, &buffer->bytes, error));
+    buffer->size = size;
+    return FUS_OK;
+}

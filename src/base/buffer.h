@@ -1,0 +1,24 @@
+/* Memory for outputs and workspaces. It is aligned to 64, and may hold anything.
+ *
+ * The kernel's faulting in and zeroing of fresh pages can take longer than the run that fills
+ * them. So a large buffer asks for huge pages, and a few freed ones are kept for the next run.
+ */
+#pragma once
+
+#include "base/status.h"
+
+fus_status fus_buffer_new(size_t size, void **buffer, fus_error *error);
+/* These accept NULL. The second is for a buffer whose like will soon be wanted again. */
+void fus_buffer_free(void *buffer);
+void fus_buffer_recycle(void *buffer);
+/* Frees the buffers that are kept. */
+void fus_release_spare_buffers(void);
+
+/* Starts as {0}, and is freed as its bytes. */
+typedef struct {
+    void *bytes;
+    size_t size;
+} fus_growing_buffer;
+
+/* Makes it at least so large. It may lose what it holds. */
+fus_status fus_grow_buffer(fus_growing_buffer *buffer, size_t size, fus_error *error);

@@ -1,0 +1,124 @@
+/* Linear attention: a recurrence on one matrix for each head of the keys, unrolled, in f32. */
+#include "ops/shared/composite.h"
+#include "program/lowering.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { QUERY, KEY, VALUE, PAST, DECAY, BETA };
+enum { MOST_STEPS = 1 << 14 };
+
+/* Each is [steps, batch, heads, rows, columns]. A query has a row for each head in its group, a
+ * decay one for each feature or for all, and the others one. */
+typedef struct {
+    fus_ref queries, keys, values, decays, rates;
+} sequence;
+
+/* The operand is [batch, steps, heads * rows * columns], where FUS_UNKNOWN columns take the rest.
+ */
+static fus_ref by_step(fus_lowering *node, uint32_t slot, int64_t heads, int64_t rows,
+                       int64_t columns)
+{
+    fus_graph *graph = node->graph;
+    if (!fus_expect_rank(node, slot, 3, 3))
+        return FUS_NO_REF;
+    fus_ref x = fus_cast(graph, fus_operand(node, slot), FUS_F32);
+    if (columns == FUS_UNKNOWN)
+        columns = fus_extent_of(graph, x, 2) / (heads * rows);
+    fus_shape shape = fus_shape_of(graph, fus_operand(node, QUERY));
+    shape.dims[2] = heads * rows * columns;
+    fus_expect_shape(node, slot, &shape);
+    shape = (fus_shape){5, {shape.dims[0], shape.dims[1], heads, rows, columns}};
+    return fus_swap_axes(graph, fus_reshape(graph, x, &shape), 0, 1);
+}
+
+static int64_t last_extent(fus_lowering *node, uint32_t slot)
+{
+    return fus_extent_of(node->graph, fus_operand(node, slot), 2);
+}
+
+static sequence read_sequence(fus_graph *graph, fus_lowering *node)
+{
+    enum { GATED_DELTA, GATED, DELTA };
+    int rule = fus_choice(node, "update_rule", "gated_delta gated delta linear");
+    bool is_gated = rule <= GATED, corrects = rule == GATED_DELTA || rule == DELTA;
+    if (is_gated != fus_has_operand(node, DECAY) || corrects != fus_has_operand(node, BETA))
+        fus_reject(graph, FUS_INVALID, "this update_rule expects %s decay and %s beta",
+                   is_gated ? "a" : "no", corrects ? "a" : "no");
+    int64_t heads = fus_bounded_int(node, "kv_num_heads", 1, 1, INT32_MAX);
+    int64_t query_heads = fus_bounded_int(node, "q_num_heads", 1, 1, INT32_MAX);
+    if (query_heads % heads != 0)
+        fus_reject(graph, FUS_INVALID,
+                   "attribute \"q_num_heads\": found %" PRId64 ", expected a multiple of %" PRId64,
+                   query_heads, heads);
+
+    sequence all = {.queries = by_step(node, QUERY, heads, query_heads / heads, FUS_UNKNOWN)};
+    int64_t features = fus_extent_of(graph, all.queries, 4);
+    all.keys = by_step(node, KEY, heads, 1, features);
+    all.values = by_step(node, VALUE, heads, 1, FUS_UNKNOWN);
+    if (is_gated) {
+        int64_t rows = last_extent(node, DECAY) == heads ? 1 : features;
+        all.decays = fus_unary(graph, FUS_OP_EXP, by_step(node, DECAY, heads, rows, 1));
+    }
+    if (corrects)
+        all.rates = by_step(node, BETA, last_extent(node, BETA) == 1 ? 1 : heads, 1, 1);
+    return all;
+}
+
+static fus_ref at_step(fus_graph *graph, fus_ref x, int64_t step)
+{
+    return fus_squeeze(graph, fus_slice(graph, x, 0, step, 1, 1), fus_bit(0));
+}
+
+static fus_ref next_state(fus_graph *graph, const sequence *all, int64_t step, fus_ref state)
+{
+    fus_ref key = at_step(graph, all->keys, step), value = at_step(graph, all->values, step);
+    if (all->decays.index)
+        state = fus_mul(graph, state, at_step(graph, all->decays, step));
+    if (all->rates.index)
+        value = fus_mul(graph, at_step(graph, all->rates, step),
+                        fus_sub(graph, value, fus_matmul(graph, key, state)));
+    return fus_add(graph, state, fus_mul(graph, fus_swap_axes(graph, key, 2, 3), value));
+}
+
+static fus_ref lower_linear_attention(fus_graph *graph, fus_lowering *node)
+{
+    const sequence all = read_sequence(graph, node);
+    const fus_shape keys = fus_shape_of(graph, all.keys);
+    const int64_t steps = keys.dims[0], batch = keys.dims[1], features = keys.dims[4];
+    if (steps < 1 || steps > MOST_STEPS)
+        fus_reject(graph, FUS_UNSUPPORTED, "found %" PRId64 " steps, expected 1 to %d", steps,
+                   MOST_STEPS);
+    const fus_shape states = {4,
+                              {batch, keys.dims[2], features, fus_extent_of(graph, all.values, 4)}};
+    fus_ref state = fus_has_operand(node, PAST) && fus_expect_shape(node, PAST, &states)
+                        ? fus_wide_operand(node, PAST)
+                        : fus_filled(graph, FUS_F32, &states, 0);
+    if (fus_failed(graph))
+        return FUS_NO_REF;
+
+    fus_ref *outputs = FUS_NEW(graph->arena, fus_ref, steps);
+    for (int64_t step = 0; step < steps && !fus_failed(graph); step++) {
+        state = next_state(graph, &all, step, state);
+        fus_ref read = fus_matmul(graph, at_step(graph, all.queries, step), state);
+        outputs[step] = fus_join_axes(graph, fus_join_axes(graph, read, 1, 4), 1, 1);
+    }
+    fus_set_result(node, 1, state);
+    double scale = fus_float_attribute(node, "scale", 0);
+    return fus_with(graph, fus_concat(graph, outputs, (uint32_t)steps, 1), FUS_OP_MUL,
+                    scale != 0 ? scale : 1 / sqrt((double)features));
+}
+
+/* clang-format off */
+#define MAYBE_T (FUS_T | FUS_OPTIONAL)
+
+const fus_operator fus_linear_attention_operators[] = {
+    {"LinearAttention", 27, FUS_FLOATS & ~FUS_ONLY(F64),
+     FUS_SLOTS({"query", FUS_T}, {"key", FUS_T}, {"value", FUS_T},
+               {"past_state", FUS_U | FUS_OPTIONAL}, {"decay", MAYBE_T}, {"beta", MAYBE_T}),
+     FUS_SLOTS({"output", FUS_T}, {"present_state", FUS_U}),
+     .required = "kv_num_heads q_num_heads", .attributes = "chunk_size scale update_rule",
+     .lower = lower_linear_attention},
+    {0},
+};
+/* clang-format on */

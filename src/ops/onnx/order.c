@@ -1,0 +1,129 @@
+/* Operators that go along one axis in order, or put it in order. */
+#include "ops/shared/composite.h"
+#include "program/lowering.h"
+
+#include <inttypes.h>
+
+static fus_ref lower_cumulative(fus_graph *graph, fus_lowering *node)
+{
+    fus_op combiner = node->call->row->primitive;
+    fus_ref x = fus_operand(node, 0);
+    int axis = fus_axis(graph, fus_known_int(node, "axis", 0), fus_rank_of(graph, x));
+    bool is_reversed = fus_flag(node, "reverse", false);
+    if (is_reversed)
+        x = fus_flip(graph, x, axis);
+    if (fus_flag(node, "exclusive", false) && fus_extent_of(graph, x, axis) > 0) {
+        int64_t before[FUS_MAX_RANK] = {0};
+        int64_t after[FUS_MAX_RANK] = {0};
+        before[axis] = 1;
+        after[axis] = -1;
+        x = fus_pad(graph, x, before, after, fus_like(graph, x, combiner == FUS_OP_MUL));
+    }
+    x = fus_scan(graph, combiner, x, axis);
+    return is_reversed ? fus_flip(graph, x, axis) : x;
+}
+
+/* Integers in the order that fus_argsort gives x. Unlike floats, they have an exact reverse. */
+static fus_ref integer_keys(fus_graph *graph, fus_ref x)
+{
+    x = fus_widen(graph, x);
+    if (!fus_is(fus_type_of(graph, x), FUS_FLOAT))
+        return x;
+    fus_dtype dtype = fus_type_of(graph, x) == FUS_F64 ? FUS_I64 : FUS_I32;
+    fus_ref size = fus_bitcast(graph, fus_unary(graph, FUS_OP_ABS, x), dtype);
+    fus_ref keys = fus_select(graph, fus_with(graph, x, FUS_OP_LT, 0),
+                              fus_unary(graph, FUS_OP_NEG, size), size);
+    return fus_select(graph, fus_is_nan(graph, x), fus_identity(graph, FUS_OP_MIN, dtype), keys);
+}
+
+/* In each row of a matrix, the positions of the `count` lowest keys, lowest and earliest first. */
+static fus_ref lowest_by_sorting(fus_graph *graph, fus_ref keys, int64_t count)
+{
+    return fus_slice(graph, fus_argsort(graph, keys), 1, 0, 1, count);
+}
+
+/* The same. They all lie in the `count` chunks with the lowest minima, so only those are sorted. */
+static fus_ref lowest_by_chunks(fus_graph *graph, fus_ref keys, int64_t count, int64_t width)
+{
+    int64_t rows = fus_extent_of(graph, keys, 0), extent = fus_extent_of(graph, keys, 1);
+    int64_t chunk_count = fus_ceil_div(extent, width);
+    keys = fus_pad(graph, keys, (int64_t[]){0, 0}, (int64_t[]){0, chunk_count * width - extent},
+                   fus_identity(graph, FUS_OP_MIN, fus_type_of(graph, keys)));
+    fus_ref chunks = fus_reshape(graph, keys, &(fus_shape){3, {rows, chunk_count, width}});
+    fus_ref minima = fus_join_axes(graph, fus_reduce(graph, FUS_OP_MIN, chunks, fus_bit(2)), 1, 3);
+
+    fus_ref chosen = lowest_by_sorting(graph, minima, count);
+    chosen =
+        fus_gather(graph, chosen, fus_argsort(graph, chosen), 1); /* So that ties keep order. */
+    fus_ref starts = fus_with_int(graph, fus_align(graph, chosen, 0, 3), FUS_OP_MUL, width);
+    fus_ref candidates =
+        fus_join_axes(graph, fus_add(graph, starts, fus_positions(graph, width, 2, 3)), 1, 3);
+    fus_ref best = lowest_by_sorting(graph, fus_gather(graph, keys, candidates, 1), count);
+    return fus_gather(graph, candidates, best, 1);
+}
+
+/* The same for a tensor of any rank, along its last axis. */
+static fus_ref lowest_positions(fus_graph *graph, fus_ref keys, int64_t count)
+{
+    enum { LEAST_SAVING = 2 };
+    if (fus_failed(graph))
+        return FUS_NO_REF;
+    fus_shape shape = fus_shape_of(graph, keys);
+    int last = shape.rank - 1;
+    int64_t extent = shape.dims[last];
+    int64_t rows = fus_volume(&shape, fus_axis_range(0, last));
+    shape.dims[last] = count;
+    if (fus_elements(&shape) == 0)
+        return fus_filled(graph, FUS_I64, &shape, 0);
+
+    /* About as many chunks as candidates makes the two sorts shortest. */
+    int64_t width = 1;
+    while (2 * width * width * count <= extent)
+        width *= 2;
+    keys = fus_reshape(graph, keys, &(fus_shape){2, {rows, extent}});
+    fus_ref best = LEAST_SAVING * (extent / width + count * width) <= extent
+                       ? lowest_by_chunks(graph, keys, count, width)
+                       : lowest_by_sorting(graph, keys, count);
+    return fus_reshape(graph, best, &shape);
+}
+
+static fus_ref lower_top_k(fus_graph *graph, fus_lowering *node)
+{
+    fus_ref x = fus_operand(node, 0);
+    int axis = fus_axis_attribute(node, x, -1);
+    int64_t extent = fus_extent_of(graph, x, axis);
+    int64_t count = fus_known_int(node, node->call->opset < 10 ? "k" : "K", 0);
+    if (count < 0 || count > extent)
+        fus_reject(graph, FUS_INVALID, "k: found %" PRId64 ", expected 0 to %" PRId64, count,
+                   extent);
+    fus_flag(node, "sorted", true); /* Sorted results serve either way. */
+    if (fus_failed(graph))
+        return FUS_NO_REF;
+
+    int last = fus_rank_of(graph, x) - 1;
+    fus_ref keys = integer_keys(graph, fus_swap_axes(graph, x, axis, last));
+    if (fus_flag(node, "largest", true))
+        keys = fus_not(graph, keys);
+    fus_ref best = fus_swap_axes(graph, lowest_positions(graph, keys, count), axis, last);
+    fus_set_result(node, 1, best);
+    return fus_take_along(graph, x, best, axis);
+}
+
+static const fus_slot_rule along_axis[] = {{"x", FUS_T}, {"axis", FUS_INDICES}, {0}};
+static const fus_slot_rule ranked[] = {
+    {"Values", FUS_T}, {"Indices", FUS_ONLY(I64) | FUS_OPTIONAL}, {0}};
+
+/* clang-format off */
+const fus_operator fus_order_operators[] = {
+    {"CumSum",  11, FUS_NUMBERS, along_axis, .attributes = "exclusive reverse",
+     .lower = lower_cumulative, .primitive = FUS_OP_ADD},
+    {"CumProd", 26, FUS_NUMBERS, along_axis, .attributes = "exclusive reverse",
+     .lower = lower_cumulative, .primitive = FUS_OP_MUL},
+
+    {"TopK", 1,  FUS_NUMBERS, fus_slots_x, ranked, .required = "k", .attributes = "axis",
+     .lower = lower_top_k},
+    {"TopK", 10, FUS_NUMBERS, FUS_SLOTS({"X", FUS_T}, {"K", FUS_ONLY(I64)}), ranked,
+     .attributes = "axis largest sorted", .lower = lower_top_k},
+    {0},
+};
+/* clang-format on */

@@ -1,0 +1,197 @@
+/* The adjoints of sliding a window: windows are added back into the image that they came from. */
+#include "ir/range.h"
+#include "ops/conv/convolve.h"
+#include "ops/shared/composite.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* `windows` has the elements of [N, C, sizes..., stops...], and the result the shape `image`. The
+ * windows of an image of positions say where each element belongs; the padding belongs nowhere. */
+static fus_ref fold(fus_graph *graph, fus_ref windows, const fus_window *window,
+                    const fus_shape *image)
+{
+    fus_shape plane = *image;
+    plane.dims[0] = plane.dims[1] = 1;
+    int64_t area = fus_elements(&plane);
+    fus_ref places = fus_reshape(graph, fus_iota(graph, area), &plane);
+    places = fus_windows(graph, places, window, fus_int(graph, FUS_I64, -1));
+    if (fus_failed(graph))
+        return FUS_NO_REF;
+    places = fus_join_axes(graph, places, 2, fus_rank_of(graph, places));
+
+    fus_shape rows = {3, {image->dims[0], image->dims[1], area}};
+    fus_ref zeros = fus_filled(graph, fus_type_of(graph, windows), &rows, 0);
+    rows.dims[2] = fus_extent_of(graph, places, 2);
+    places = fus_broadcast(graph, places, &rows);
+    windows = fus_reshape(graph, windows, &rows);
+    return fus_reshape(graph, fus_scatter(graph, zeros, places, windows, 2, FUS_OP_ADD), image);
+}
+
+/* Finds the image over which the window has the stops of `x`, and pads the window to suit. A pad
+ * is negative where the image reaches beyond all windows. */
+static fus_shape transposed_image(fus_lowering *node, const fus_shape *x, int64_t channels,
+                                  fus_window *window)
+{
+    const int64_t *extras = fus_bounded_ints(node, "output_padding", window->rank, 0, INT32_MAX);
+    const int64_t *asked = fus_bounded_ints(node, "output_shape", window->rank, 1, INT32_MAX);
+    bool is_asked = fus_find_attribute(node->call, "output_shape");
+    fus_padding rule = fus_read_padding(node);
+    int64_t dims[FUS_MAX_RANK] = {x->dims[0], channels};
+    for (int a = 0; a < window->rank; a++) {
+        fus_slide *slide = &window->axes[a];
+        int64_t stops = fus_clamp(x->dims[2 + a], 1, INT32_MAX);
+        if (stops != x->dims[2 + a])
+            fus_reject(node->graph, FUS_INVALID,
+                       "spatial axis %d: found size %" PRId64 ", expected 1 to %d", a,
+                       x->dims[2 + a], INT32_MAX);
+        int64_t covered = (stops - 1) * slide->stride + fus_span(slide);
+        int64_t full = covered + extras[a];
+        if (rule == FUS_PAD_NONE)
+            slide->before = slide->after = 0;
+        dims[2 + a] = full - slide->before - slide->after;
+        if (is_asked || rule == FUS_PAD_SAME_UPPER || rule == FUS_PAD_SAME_LOWER) {
+            dims[2 + a] = is_asked ? asked[a] : stops * slide->stride;
+            int64_t excess = fus_max(full - dims[2 + a], 0);
+            slide->before = rule == FUS_PAD_SAME_UPPER ? excess / 2 : excess - excess / 2;
+        }
+        slide->after = covered - dims[2 + a] - slide->before;
+    }
+    return fus_shape_from(node->graph, dims, x->rank);
+}
+
+/* Neither way of transposing a convolution puts zeros between the pixels and multiplies them. */
+
+/* One product gives each pixel's window. */
+static fus_ref fold_products(fus_graph *graph, fus_ref x, fus_ref filter, int64_t groups,
+                             const fus_window *window, const fus_shape *image)
+{
+    const fus_shape input = fus_shape_of(graph, x), shape = fus_shape_of(graph, filter);
+    int64_t pixels = fus_volume(&input, fus_axis_range(2, input.rank));
+    int64_t members = input.dims[1] / groups, rows = fus_elements(&shape) / input.dims[1];
+    x = fus_reshape(graph, x, &(fus_shape){4, {input.dims[0], groups, members, pixels}});
+    filter = fus_reshape(graph, filter, &(fus_shape){3, {groups, members, rows}});
+    return fold(graph, fus_matmul(graph, fus_swap_axes(graph, filter, 1, 2), x), window, image);
+}
+
+/* All phases must have as many taps. The zeros that they put around the image must be a small part
+ * of it, and must not meet an infinite weight. */
+static bool suits_phases(const fus_graph *graph, const fus_window *window, const fus_shape *x,
+                         fus_ref filter)
+{
+    double growth = 1;
+    bool pads = false;
+    for (int a = 0; a < window->rank; a++) {
+        const fus_slide *slide = &window->axes[a];
+        if (slide->dilation != 1 || slide->size % slide->stride != 0)
+            return false;
+        const int64_t cut = slide->before / slide->stride + slide->after / slide->stride;
+        const int64_t border = slide->size / slide->stride - 1 - cut;
+        growth *= 1 + (double)fus_max(border, 0) / (double)x->dims[2 + a];
+        pads |= slide->size > slide->stride || slide->after < 0;
+    }
+    return growth < 1.25 && (!pads || isfinite(fus_magnitudes_of(graph, filter).greatest));
+}
+
+/* Outputs that are a stride apart are a phase, and take the same taps. An ordinary convolution
+ * makes all phases as channels, which are then interleaved. */
+static fus_ref convolve_phases(fus_graph *graph, fus_ref x, fus_ref filter,
+                               const fus_window *window, const fus_shape *image)
+{
+    fus_convolution phases = {.image = x, .groups = 1, .window.rank = window->rank};
+    int64_t skipped[FUS_MOST_SPATIAL_AXES] = {0};
+    filter = fus_swap_axes(graph, filter, 0, 1);
+    for (int a = window->rank; a-- > 0;) {
+        const fus_slide *slide = &window->axes[a];
+        const int64_t taps = slide->size / slide->stride;
+        const int64_t first = fus_min(slide->before / slide->stride, taps - 1);
+        const int64_t end = fus_ceil_div(slide->before + image->dims[2 + a], slide->stride);
+        phases.window.axes[a] = (fus_slide){taps, 1, 1, taps - 1 - first,
+                                            fus_max(end - fus_extent_of(graph, x, 2 + a), 0)};
+        skipped[a] = slide->before - first * slide->stride;
+        filter = fus_split_axis(graph, filter, 2 + a, taps);
+        filter = fus_slice(graph, filter, 2 + a, taps - 1, -1, taps);
+        filter = fus_join_axes(graph, fus_move_axis(graph, filter, 3 + a, 0), 0, 2);
+    }
+    phases.filter = fus_settle(graph, filter);
+    fus_ref y = fus_convolve(graph, &phases);
+    for (int a = 0; a < window->rank; a++) {
+        y = fus_move_axis(graph, fus_split_axis(graph, y, 1, window->axes[a].stride), 1, 3 + a);
+        y = fus_join_axes(graph, y, 2 + a, 4 + a);
+    }
+    /* No reader can fuse through a crop that cuts phases. */
+    if (fus_at(graph, y)->innermost == fus_bit(1) &&
+        !fus_shape_equal(&fus_at(graph, y)->shape, image))
+        y = fus_store_channels_last(graph, y);
+    for (int a = 0; a < window->rank; a++)
+        y = fus_slice(graph, y, 2 + a, skipped[a], 1, image->dims[2 + a]);
+    return y;
+}
+
+static fus_ref lower_conv_transpose(fus_graph *graph, fus_lowering *node)
+{
+    fus_ref x = fus_operand(node, 0), filter = fus_operand(node, 1);
+    fus_shape input = fus_shape_of(graph, x), shape = fus_shape_of(graph, filter);
+    fus_window window;
+    if (!fus_read_filter_window(node, 1, &window))
+        return FUS_NO_REF;
+    int64_t groups = fus_bounded_int(node, "group", 1, 1, INT32_MAX), channels = input.dims[1];
+    if (channels == 0 || channels != shape.dims[0] || channels % groups != 0)
+        return fus_reject(graph, FUS_INVALID,
+                          "found %" PRId64 " input channels, expected the filter's %" PRId64
+                          ", in %" PRId64 " equal groups",
+                          channels, shape.dims[0], groups);
+    fus_shape image = transposed_image(node, &input, shape.dims[1] * groups, &window);
+    if (fus_failed(graph))
+        return FUS_NO_REF;
+
+    fus_ref y = groups == 1 && suits_phases(graph, &window, &input, filter)
+                    ? convolve_phases(graph, x, filter, &window, &image)
+                    : fold_products(graph, x, filter, groups, &window, &image);
+    if (!fus_has_operand(node, 2) || !fus_expect_shape(node, 2, &(fus_shape){1, {image.dims[1]}}))
+        return y;
+    return fus_add(graph, y, fus_align(graph, fus_wide_operand(node, 2), 1, image.rank));
+}
+
+static fus_ref lower_columns_to_image(fus_graph *graph, fus_lowering *node)
+{
+    fus_ints extents = fus_known_ints(node, "image_shape");
+    fus_ints sizes = fus_known_ints(node, "block_shape");
+    if (extents.count < 1 || extents.count > FUS_MOST_SPATIAL_AXES)
+        fus_reject(graph, FUS_INVALID, "image_shape: found %d values, expected 1 to %d",
+                   extents.count, FUS_MOST_SPATIAL_AXES);
+    if (!fus_expect_count(node, "block_shape", sizes, extents.count))
+        return FUS_NO_REF;
+    fus_shape block = fus_shape_from(graph, sizes.items, sizes.count);
+    int64_t area = fus_elements(&block);
+    if (area < 1 || area > INT32_MAX)
+        return fus_reject(graph, FUS_INVALID, "block_shape: found %s, expected 1 to %d elements",
+                          fus_shape_text(graph->arena, &block), INT32_MAX);
+
+    fus_ref columns = fus_wide_operand(node, 0);
+    fus_shape expected = fus_shape_of(graph, columns);
+    int64_t dims[FUS_MAX_RANK] = {expected.dims[0], expected.dims[1] / area};
+    for (int a = 0; a < extents.count; a++)
+        dims[2 + a] = extents.items[a];
+    fus_shape image = fus_shape_from(graph, dims, 2 + extents.count);
+    fus_window window = fus_read_window(node, block.rank, block.dims);
+    for (int a = 0; a < block.rank; a++)
+        block.dims[a] = fus_max(fus_stops(&window.axes[a], image.dims[2 + a]), 0);
+    expected = (fus_shape){
+        3, {dims[0], dims[1] * area, fus_volume(&block, fus_axis_range(0, block.rank))}};
+    return fus_expect_shape(node, 0, &expected) ? fold(graph, columns, &window, &image)
+                                                : FUS_NO_REF;
+}
+
+/* clang-format off */
+const fus_operator fus_overlap_add_operators[] = {
+    {"ConvTranspose", 1, FUS_FLOATS,
+     FUS_SLOTS({"X", FUS_T}, {"W", FUS_T}, {"B", FUS_T | FUS_OPTIONAL}),
+     .attributes = "auto_pad dilations group kernel_shape output_padding output_shape pads strides",
+     .lower = lower_conv_transpose},
+    {"Col2Im", 18, FUS_NUMBERS,
+     FUS_SLOTS({"input", FUS_T}, {"image_shape", FUS_ONLY(I64)}, {"block_shape", FUS_ONLY(I64)}),
+     .attributes = "dilations pads strides", .lower = lower_columns_to_image},
+    {0},
+};
+/* clang-format on */

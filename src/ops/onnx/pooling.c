@@ -1,0 +1,168 @@
+/* Pooling: a reduction over each window of [N, C, extents...]. */
+#include "ops/conv/window.h"
+#include "ops/shared/composite.h"
+
+#include <math.h>
+
+typedef struct {
+    fus_window declared, window; /* The second has more padding, if ceil_mode asks for it. */
+    fus_axes sizes;              /* The axes of fus_windows that run through one window. */
+} pooling;
+
+static bool read_pool(fus_lowering *node, pooling *result)
+{
+    if (!fus_expect_image(node))
+        return false;
+    fus_shape image = fus_shape_of(node->graph, fus_operand(node, 0));
+    result->window = fus_read_window(node, image.rank - 2, image.dims + 2);
+    fus_pad_window(node, &result->window);
+    result->declared = result->window;
+    result->sizes = fus_axis_range(2, image.rank);
+    bool rounds_up = fus_flag(node, "ceil_mode", false);
+    for (int a = 0; rounds_up && a < result->window.rank; a++) {
+        fus_slide *slide = &result->window.axes[a];
+        int64_t extent = image.dims[2 + a], slack = fus_slack(slide, extent);
+        int64_t last_start = fus_round_up(slack, slide->stride);
+        if (last_start >= slide->before + extent) /* No window starts in the padding after. */
+            last_start -= slide->stride;
+        slide->after += last_start - slack;
+    }
+    return !fus_failed(node->graph);
+}
+
+static fus_ref reduce_windows(fus_graph *graph, fus_op combiner, fus_ref windows,
+                              const pooling *pool)
+{
+    return fus_squeeze(graph, fus_reduce(graph, combiner, windows, pool->sizes), pool->sizes);
+}
+
+static fus_ref sum_windows(fus_graph *graph, fus_ref x, const pooling *pool)
+{
+    fus_ref windows = fus_windows(graph, x, &pool->window, fus_like(graph, x, 0));
+    return reduce_windows(graph, FUS_OP_ADD, windows, pool);
+}
+
+/* A row-major position in an image, as the position when its spatial axes are stored in reverse. */
+static fus_ref as_column_major(fus_graph *graph, fus_ref position, const fus_shape *image)
+{
+    fus_ref reversed = fus_int(graph, FUS_I64, 0);
+    for (int axis = image->rank; axis-- > 2;) {
+        reversed = fus_with_int(graph, reversed, FUS_OP_MUL, image->dims[axis]);
+        fus_ref coordinate = fus_with_int(graph, position, FUS_OP_REM, image->dims[axis]);
+        reversed = fus_add(graph, reversed, coordinate);
+        position = fus_with_int(graph, position, FUS_OP_DIV, image->dims[axis]);
+    }
+    int64_t plane = fus_volume(image, fus_axis_range(2, image->rank));
+    return fus_add(graph, fus_with_int(graph, position, FUS_OP_MUL, plane), reversed);
+}
+
+/* Where in the whole image each window's first maximum stands. */
+static fus_ref locate_maxima(fus_lowering *node, fus_ref windows, const pooling *pool)
+{
+    fus_graph *graph = node->graph;
+    fus_shape image = fus_shape_of(graph, fus_operand(node, 0));
+    fus_ref wins = fus_equal(graph, windows, fus_reduce(graph, FUS_OP_MAX, windows, pool->sizes));
+    wins = fus_or(graph, wins, fus_is_nan(graph, windows));
+    fus_ref nowhere = fus_int(graph, FUS_I64, INT64_MAX);
+    fus_ref positions = fus_reshape(graph, fus_iota(graph, fus_elements(&image)), &image);
+    positions = fus_windows(graph, positions, &pool->window, nowhere);
+    positions = fus_select(graph, wins, positions, nowhere);
+    fus_ref first = reduce_windows(graph, FUS_OP_MIN, positions, pool);
+    return fus_flag(node, "storage_order", false) ? as_column_major(graph, first, &image) : first;
+}
+
+static fus_ref lower_max_pool(fus_graph *graph, fus_lowering *node)
+{
+    pooling pool;
+    if (!read_pool(node, &pool))
+        return FUS_NO_REF;
+    fus_ref x = fus_operand(node, 0);
+    fus_dtype dtype = fus_type_of(graph, x);
+    double lowest = dtype == FUS_U8 ? 0 : dtype == FUS_I8 ? INT8_MIN : -INFINITY;
+    fus_ref windows = fus_windows(graph, x, &pool.window, fus_like(graph, x, lowest));
+    if (node->call->outputs.count > 1)
+        fus_set_result(node, 1, locate_maxima(node, windows, &pool));
+    return reduce_windows(graph, FUS_OP_MAX, windows, &pool);
+}
+
+/* Whether count_include_pad also counts what ceil_mode adds. ONNX's text does not say. PyTorch,
+ * whose exports use both, does not count it; ONNX's test case, which has dilations, does. */
+static bool counts_overhang(const fus_window *window)
+{
+    bool is_dilated = false;
+    for (int a = 0; a < window->rank; a++)
+        is_dilated |= window->axes[a].dilation > 1;
+    return is_dilated;
+}
+
+static fus_ref lower_average_pool(fus_graph *graph, fus_lowering *node)
+{
+    pooling pool;
+    if (!read_pool(node, &pool))
+        return FUS_NO_REF;
+    fus_ref x = fus_wide_operand(node, 0);
+    fus_ref sums = sum_windows(graph, x, &pool);
+
+    /* The divisor pools a plane of ones. */
+    fus_shape plane = fus_shape_of(graph, x);
+    plane.dims[0] = plane.dims[1] = 1;
+    bool counts_padding = fus_flag(node, "count_include_pad", false);
+    const fus_window counted = counts_overhang(&pool.window) ? pool.window : pool.declared;
+    for (int a = 0; counts_padding && a < pool.window.rank; a++) {
+        plane.dims[2 + a] += counted.axes[a].before + counted.axes[a].after;
+        pool.window.axes[a].before = 0;
+        pool.window.axes[a].after -= counted.axes[a].after;
+    }
+    fus_ref ones = fus_filled(graph, fus_type_of(graph, x), &plane, 1);
+    return fus_div(graph, sums, sum_windows(graph, ones, &pool));
+}
+
+static fus_axes spatial_axes(fus_lowering *node)
+{
+    fus_expect_rank(node, 0, 2, FUS_MAX_RANK);
+    return fus_axis_range(2, fus_rank_of(node->graph, fus_operand(node, 0)));
+}
+
+static fus_ref lower_global_max_pool(fus_graph *graph, fus_lowering *node)
+{
+    fus_axes axes = spatial_axes(node);
+    return fus_reduce(graph, FUS_OP_MAX, fus_operand(node, 0), axes);
+}
+
+static fus_ref lower_global_average_pool(fus_graph *graph, fus_lowering *node)
+{
+    fus_axes axes = spatial_axes(node);
+    return fus_mean(graph, fus_wide_operand(node, 0), axes);
+}
+
+/* LpPool, and without kernel_shape, GlobalLpPool. */
+static fus_ref lower_lp_pool(fus_graph *graph, fus_lowering *node)
+{
+    double order = (double)fus_bounded_int(node, "p", 2, 1, INT32_MAX);
+    fus_ref sums = fus_magnitude(graph, fus_wide_operand(node, 0));
+    sums = fus_with(graph, sums, FUS_OP_POW, order);
+    pooling pool;
+    if (!fus_find_attribute(node->call, "kernel_shape"))
+        sums = fus_sum(graph, sums, spatial_axes(node));
+    else if (read_pool(node, &pool))
+        sums = sum_windows(graph, sums, &pool);
+    return fus_with(graph, sums, FUS_OP_POW, 1 / order);
+}
+
+#define POOLS "auto_pad ceil_mode dilations pads strides"
+
+/* clang-format off */
+const fus_operator fus_pooling_operators[] = {
+    {"MaxPool", 1, FUS_FLOATS | FUS_BYTE_INTS, fus_slots_x,
+     FUS_SLOTS({"Y", FUS_T}, {"Indices", FUS_ONLY(I64) | FUS_OPTIONAL}),
+     .required = "kernel_shape", .attributes = POOLS " storage_order", .lower = lower_max_pool},
+    {"AveragePool", 1, FUS_FLOATS, fus_slots_x, .required = "kernel_shape",
+     .attributes = POOLS " count_include_pad", .lower = lower_average_pool},
+    {"LpPool", 2, FUS_FLOATS, fus_slots_x, .required = "kernel_shape", .attributes = POOLS " p",
+     .lower = lower_lp_pool},
+    {"GlobalMaxPool",     1, FUS_FLOATS, fus_slots_x, .lower = lower_global_max_pool},
+    {"GlobalAveragePool", 1, FUS_FLOATS, fus_slots_x, .lower = lower_global_average_pool},
+    {"GlobalLpPool",      2, FUS_FLOATS, fus_slots_x, .attributes = "p", .lower = lower_lp_pool},
+    {0},
+};
+/* clang-format on */

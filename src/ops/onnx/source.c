@@ -1,0 +1,207 @@
+/* Constants, sequences, casts and copies. */
+#include "ops/shared/convert.h"
+#include "program/lowering.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+static fus_ref lower_identity(fus_graph *graph, fus_lowering *node)
+{
+    (void)graph;
+    return fus_operand(node, 0);
+}
+
+static fus_ref cast_to_e8m0(fus_graph *graph, fus_lowering *node, fus_ref x, bool saturates)
+{
+    static const fus_round_mode modes[] = {FUS_ROUND_MODE_CEIL, FUS_ROUND_MODE_FLOOR,
+                                           FUS_ROUND_MODE_ROUND};
+    fus_round_mode mode = modes[fus_choice(node, "round_mode", "up down nearest")];
+    fus_ref rounded = fus_round_cast(graph, x, FUS_F8E8M0, mode, saturates);
+    if (saturates)
+        return rounded;
+    fus_ref real = fus_cast(graph, x, fus_type_of(graph, x) == FUS_F64 ? FUS_F64 : FUS_F32);
+    fus_ref is_tiny = fus_with(graph, real, FUS_OP_LT, 0x1p-127);
+    return fus_select(graph, is_tiny, fus_like(graph, rounded, NAN), rounded);
+}
+
+/* The optional attributes bear only on 8-bit floats. */
+static fus_ref lower_cast(fus_graph *graph, fus_lowering *node)
+{
+    fus_ref x = fus_operand(node, 0);
+    fus_dtype to = fus_result_type(node);
+    bool saturates = fus_is_float8(to) && fus_flag(node, "saturate", true);
+    if (to == FUS_F8E8M0)
+        return cast_to_e8m0(graph, node, x, saturates);
+    return saturates ? fus_saturating_cast(graph, x, to) : fus_cast(graph, x, to);
+}
+
+static fus_ref lower_bit_cast(fus_graph *graph, fus_lowering *node)
+{
+    fus_ref x = fus_operand(node, 0);
+    fus_dtype to = (fus_dtype)fus_int_attribute(node, "to", 0);
+    if (to == FUS_BOOL)
+        return fus_reject(graph, FUS_UNSUPPORTED, "Fusile does not support a bit cast to bool");
+    return fus_bitcast(graph, fus_type_of(graph, x) == FUS_BOOL ? fus_cast(graph, x, FUS_U8) : x,
+                       to);
+}
+
+static fus_ref lower_dropout(fus_graph *graph, fus_lowering *node)
+{
+    bool is_training = node->call->opset < 7 ? !fus_flag(node, "is_test", false)
+                                             : fus_known_int(node, "training_mode", 0);
+    if (is_training) {
+        double ratio = fus_has_operand(node, 1) ? fus_known_float(node, 1)
+                                                : fus_float_attribute(node, "ratio", 0.5);
+        if (ratio != 0)
+            return fus_reject(graph, FUS_UNSUPPORTED,
+                              "Fusile does not support dropout in training mode, which is random");
+    }
+    fus_ref x = fus_operand(node, 0);
+    fus_shape shape = fus_shape_of(graph, x);
+    fus_set_result(node, 1, fus_filled(graph, FUS_BOOL, &shape, 1));
+    return x;
+}
+
+/* The dtype of the attribute that holds the value, whatever its name. */
+static int64_t dtype_from_value(const fus_call *node, uint32_t slot, int64_t declared)
+{
+    (void)slot;
+    if (node->attributes.count == 0)
+        return declared;
+    const fus_attribute *value = &node->attributes.items[0];
+    if (value->kind == FUS_HOLDS_LITERAL)
+        return value->literal->dtype;
+    return value->kind == FUS_HOLDS_INTS ? FUS_I64 : FUS_F32;
+}
+
+static fus_ref lower_constant(fus_graph *graph, fus_lowering *node)
+{
+    if (node->call->attributes.count != 1)
+        return fus_reject(graph, FUS_INVALID, "found %" PRIu32 " attributes, expected one value",
+                          node->call->attributes.count);
+    const char *name = node->call->attributes.items[0].name;
+    if (strcmp(name, "value_int") == 0)
+        return fus_int(graph, FUS_I64, fus_int_attribute(node, name, 0));
+    if (strcmp(name, "value_float") == 0)
+        return fus_float(graph, FUS_F32, fus_float_attribute(node, name, 0));
+    if (strcmp(name, "value") == 0 || strcmp(name, "sparse_value") == 0) {
+        const fus_attribute *value = fus_attribute_of(node, name, FUS_HOLDS_LITERAL);
+        return value ? fus_literal_ref(graph, value->literal) : FUS_NO_REF;
+    }
+    bool is_ints = strcmp(name, "value_ints") == 0;
+    const fus_attribute *list =
+        fus_attribute_of(node, name, is_ints ? FUS_HOLDS_INTS : FUS_HOLDS_FLOATS);
+    if (!list)
+        return FUS_NO_REF;
+    fus_shape shape = {1, {(int64_t)list->count}};
+    return is_ints ? fus_const(graph, FUS_I64, &shape, list->ints)
+                   : fus_const(graph, FUS_F64, &shape, list->floats);
+}
+
+static fus_ref lower_constant_of_shape(fus_graph *graph, fus_lowering *node)
+{
+    fus_ints dims = fus_known_ints(node, "input");
+    fus_shape shape = fus_shape_from(graph, dims.items, dims.count);
+    const fus_attribute *value = fus_attribute_of(node, "value", FUS_HOLDS_LITERAL);
+    if (!value)
+        return fus_filled(graph, FUS_F32, &shape, 0);
+    if (fus_elements(&value->literal->shape) != 1)
+        return fus_reject(graph, FUS_INVALID,
+                          "attribute \"value\": found shape %s, expected one element",
+                          fus_shape_text(graph->arena, &value->literal->shape));
+    fus_ref scalar = fus_const(graph, value->literal->dtype, &(fus_shape){0}, value->literal->data);
+    return fus_broadcast(graph, scalar, &shape);
+}
+
+static int64_t dtype_from_dtype(const fus_call *node, uint32_t slot, int64_t declared)
+{
+    (void)slot;
+    return fus_peek_int(node, "dtype", declared);
+}
+
+static fus_ref lower_eye_like(fus_graph *graph, fus_lowering *node)
+{
+    fus_expect_rank(node, 0, 2, 2);
+    fus_shape shape = fus_shape_of(graph, fus_operand(node, 0));
+    fus_ref rows = fus_positions(graph, shape.dims[0], 0, 2);
+    fus_ref diagonals = fus_sub(graph, fus_positions(graph, shape.dims[1], 1, 2), rows);
+    return fus_with_int(graph, diagonals, FUS_OP_EQ, fus_int_attribute(node, "k", 0));
+}
+
+/* -1 if the range does not end. */
+static double range_length(fus_lowering *node, bool is_float)
+{
+    if (is_float) {
+        double start = fus_known_float(node, 0);
+        double span = fus_known_float(node, 1) - start;
+        double steps = ceil(span / fus_known_float(node, 2));
+        return isfinite(steps) ? fmax(steps, 0) : -1;
+    }
+    int64_t start = fus_known_int(node, "start", 0);
+    int64_t limit = fus_known_int(node, "limit", 0);
+    int64_t delta = fus_known_int(node, "delta", 0);
+    if (delta == 0)
+        return -1;
+    if (delta > 0 ? limit <= start : limit >= start)
+        return 0;
+    /* Unsigned, because a span may not fit in int64. */
+    uint64_t span = (uint64_t)fus_max(start, limit) - (uint64_t)fus_min(start, limit);
+    uint64_t steps = (span - 1) / (delta > 0 ? (uint64_t)delta : -(uint64_t)delta) + 1;
+    return (double)steps;
+}
+
+static fus_ref lower_range(fus_graph *graph, fus_lowering *node)
+{
+    bool is_float = fus_is(fus_type_of(graph, fus_operand(node, 0)), FUS_FLOAT);
+    double length = range_length(node, is_float);
+    if (length < 0)
+        return fus_reject(graph, FUS_INVALID,
+                          "the range has no end: expected finite bounds and a delta other than 0");
+    if (length > 0x1p53)
+        return fus_reject(graph, FUS_INVALID, "found %g elements, expected at most 2^53", length);
+
+    fus_dtype dtype = is_float ? FUS_F64 : FUS_I64;
+    fus_ref start = fus_cast(graph, fus_scalar_operand(node, 0), dtype);
+    fus_ref delta = fus_cast(graph, fus_scalar_operand(node, 2), dtype);
+    fus_ref steps = fus_cast(graph, fus_iota(graph, (int64_t)length), dtype);
+    return fus_add(graph, start, fus_mul(graph, steps, delta));
+}
+
+static const fus_slot_rule none[] = {{0}};
+static const fus_slot_rule floats[] = {{"output", FUS_ONLY(F32)}, {0}};
+
+/* clang-format off */
+const fus_operator fus_source_operators[] = {
+    {"Identity", 1, FUS_ALL_DTYPES, fus_slots_x, .lower = lower_identity},
+    {"Cast", 6, FUS_ALL_DTYPES, fus_slots_x, .required = "to", .attributes = "saturate round_mode",
+     .infer_dtype = fus_dtype_from_to, .lower = lower_cast},
+    {"CastLike", 15, FUS_ALL_DTYPES, FUS_SLOTS({"input", FUS_ALL_DTYPES}, {"target_type", FUS_T}),
+     .attributes = "saturate round_mode", .lower = lower_cast},
+    {"BitCast", 26, FUS_ALL_DTYPES, fus_slots_x, .required = "to",
+     .infer_dtype = fus_dtype_from_to, .lower = lower_bit_cast},
+
+    {"Dropout", 6, FUS_FLOATS, fus_slots_x,
+     FUS_SLOTS({"output", FUS_T}, {"mask", FUS_T | FUS_OPTIONAL}),
+     .attributes = "ratio is_test", .lower = lower_dropout},
+    {"Dropout", 10, FUS_FLOATS,
+     FUS_SLOTS({"data", FUS_T}, {"ratio", FUS_FLOATS | FUS_OPTIONAL},
+               {"training_mode", FUS_ONLY(BOOL) | FUS_OPTIONAL}),
+     FUS_SLOTS({"output", FUS_T}, {"mask", FUS_ONLY(BOOL) | FUS_OPTIONAL}),
+     .attributes = "ratio seed", .lower = lower_dropout},
+
+    {"Constant", 1, 0, none, floats,
+     .attributes = "value value_int value_ints value_float value_floats sparse_value",
+     .may_be_empty = "value_ints value_floats",
+     .infer_dtype = dtype_from_value, .lower = lower_constant},
+    {"ConstantOfShape", 9, 0, FUS_SLOTS({"input", FUS_ONLY(I64)}), floats, .attributes = "value",
+     .infer_dtype = dtype_from_value, .lower = lower_constant_of_shape},
+    {"EyeLike", 9, FUS_ALL_DTYPES, fus_slots_x, .attributes = "dtype k",
+     .infer_dtype = dtype_from_dtype, .lower = lower_eye_like},
+    /* Floats are computed in f64, which is as wide as stash_type can ask for. */
+    {"Range", 11, FUS_FLOATS | FUS_SIGNED_INTS,
+     FUS_SLOTS({"start", FUS_T}, {"limit", FUS_T}, {"delta", FUS_T}),
+     .attributes = "stash_type", .lower = lower_range},
+    {0},
+};
+/* clang-format on */

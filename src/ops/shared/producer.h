@@ -1,0 +1,30 @@
+/* Looking back at the node that made an operand, for the two rewrites that span operators. What
+ * they make needless is never read, and so never computed. */
+#pragma once
+
+#include "program/lowering.h"
+
+/* y = (x - mean) * gain + shift, where each of the three has one entry for each channel. */
+typedef struct {
+    fus_ref mean, gain, shift;
+} fus_channel_map;
+
+/* That map of the node's first operand, folded into the weights of the convolution or matrix
+ * product that makes it. Returns FUS_NO_REF if it may not be. */
+fus_ref fus_fold_into_weights(fus_lowering *node, fus_channel_map map);
+
+/* The first two operands of a product: integers, and the size of a unit of their products. */
+typedef struct {
+    fus_ref data, weights; /* i32, less their zero points. */
+    /* A scalar, or one for each position along the weights' kept axis. It is f64 if f32 might not
+     * hold it. */
+    fus_ref unit;
+} fus_integer_factors;
+
+/* Whether both are dequantised bytes whose products may be summed as integers. Each sum has `terms`
+ * terms. Only the weights' scale may vary, and only along `kept_axis`, which may be FUS_NO_AXIS. */
+bool fus_find_integer_factors(fus_lowering *node, int64_t terms, int kept_axis,
+                              fus_integer_factors *factors);
+
+/* The f32 values of integer sums. */
+fus_ref fus_scale_sums(fus_graph *graph, fus_ref sums, fus_ref unit);

@@ -1,0 +1,95 @@
+#include "ops/shared/quantized.h"
+
+fus_ref fus_parameter_along(fus_lowering *node, uint32_t slot, fus_ref x, int axis)
+{
+    fus_graph *graph = node->graph;
+    fus_ref parameter = fus_operand(node, slot);
+    if (!parameter.index)
+        return FUS_NO_REF;
+    if (fus_elements(&fus_at(graph, parameter)->shape) == 1)
+        return fus_scalar_operand(node, slot);
+    fus_expect_shape(node, slot, &(fus_shape){1, {fus_extent_of(graph, x, axis)}});
+    return fus_align(graph, parameter, axis, fus_rank_of(graph, x));
+}
+
+/* A parameter with one entry for each block along an axis of x, repeated to the shape of x. */
+static fus_ref spread_blocks(fus_lowering *node, uint32_t slot, fus_ref x, int axis, int64_t block)
+{
+    fus_graph *graph = node->graph;
+    fus_shape blocks = fus_shape_of(graph, x);
+    int64_t extent = blocks.dims[axis];
+    blocks.dims[axis] = fus_ceil_div(extent, block);
+    if (!fus_expect_shape(node, slot, &blocks))
+        return FUS_NO_REF;
+    fus_shape repeated = {0};
+    fus_append_dims(graph, &repeated, &blocks, 0, axis + 1);
+    fus_append_dims(graph, &repeated, &blocks, axis, blocks.rank);
+    repeated.dims[axis + 1] = 1;
+    fus_ref parameter = fus_reshape(graph, fus_operand(node, slot), &repeated);
+    repeated.dims[axis + 1] = fus_min(block, extent);
+    parameter = fus_join_axes(graph, fus_broadcast(graph, parameter, &repeated), axis, axis + 2);
+    return fus_slice(graph, parameter, axis, 0, 1, extent);
+}
+
+fus_ref fus_grid_parameter(fus_lowering *node, uint32_t slot)
+{
+    if (!fus_has_operand(node, slot))
+        return FUS_NO_REF;
+    fus_ref x = fus_operand(node, 0);
+    int64_t block = fus_bounded_int(node, "block_size", 0, 0, INT64_MAX);
+    fus_shape shape = fus_shape_of(node->graph, fus_operand(node, slot));
+    if (fus_elements(&shape) == 1)
+        return fus_scalar_operand(node, slot);
+    int axis = fus_axis_attribute(node, x, 1);
+    return block ? spread_blocks(node, slot, x, axis, block)
+                 : fus_parameter_along(node, slot, x, axis);
+}
+
+void fus_expect_zero_point(fus_lowering *node, uint32_t zero_slot, uint32_t slot)
+{
+    fus_graph *graph = node->graph;
+    fus_dtype expected = fus_operand_dtype(node, slot), found = fus_operand_dtype(node, zero_slot);
+    const fus_slot_rule *slots = node->call->row->inputs;
+    if (fus_has_operand(node, zero_slot) && found != expected)
+        fus_reject(graph, FUS_INVALID, "input %s: found %s, expected %s to match input %s",
+                   slots[zero_slot].name, fus_dtype_name(found), fus_dtype_name(expected),
+                   slots[slot].name);
+}
+
+fus_ref fus_centered(fus_graph *graph, fus_ref x, fus_ref zero)
+{
+    fus_dtype dtype = fus_is(fus_type_of(graph, x), FUS_FLOAT) ? FUS_F32 : FUS_I32;
+    x = fus_cast(graph, x, dtype);
+    return zero.index ? fus_sub(graph, x, fus_cast(graph, zero, dtype)) : x;
+}
+
+/* Near `anchor`, floats are one apart. So adding it rounds, and leaves the integer in the low bits,
+ * while the bits of any other sum still lie on the right side of the grid. */
+fus_ref fus_round_to_grid(fus_graph *graph, fus_ref steps, fus_ref zero)
+{
+    const fus_dtype dtype = fus_type_of(graph, zero);
+    const int64_t levels = INT64_C(1) << 8 * fus_dtype_size(dtype);
+    const int64_t lowest = fus_is(dtype, FUS_SIGNED) ? -levels / 2 : 0;
+    const bool is_double = fus_type_of(graph, steps) == FUS_F64;
+    const fus_dtype word = is_double ? FUS_I64 : FUS_I32;
+    steps = fus_widen(graph, steps);
+    const fus_ref anchor = fus_like(graph, steps, is_double ? 0x1.8p52 : 0x1.8p23);
+    const int64_t anchor_bits = is_double ? 0x4338000000000000 : 0x4b400000;
+
+    fus_ref sum = fus_add(graph, steps, anchor);
+    sum = fus_select(graph, fus_equal(graph, sum, sum), sum, anchor);
+    fus_ref bits = fus_add(graph, fus_bitcast(graph, sum, word), fus_cast(graph, zero, word));
+    bits = fus_binary(graph, FUS_OP_MAX, bits, fus_int(graph, word, anchor_bits + lowest));
+    bits = fus_binary(graph, FUS_OP_MIN, bits,
+                      fus_int(graph, word, anchor_bits + lowest + levels - 1));
+    return fus_cast(graph, bits, dtype);
+}
+
+fus_ref fus_requantize(fus_lowering *node, fus_ref sums, fus_ref left_scale, fus_ref right_scale)
+{
+    fus_graph *graph = node->graph;
+    fus_ref unit = fus_mul(graph, fus_widen(graph, left_scale), fus_widen(graph, right_scale));
+    fus_ref factor = fus_div(graph, unit, fus_widen(graph, fus_scalar_operand(node, 6)));
+    fus_ref steps = fus_mul(graph, fus_cast(graph, sums, FUS_F32), factor);
+    return fus_round_to_grid(graph, steps, fus_scalar_operand(node, 7));
+}

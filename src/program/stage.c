@@ -1,0 +1,118 @@
+#include "program/lowering.h"
+#include "reference/reference.h"
+
+enum { LONGEST_SIZE_LIST = 64 };
+
+static bool is_size_arithmetic(const fus_node *node)
+{
+    if (fus_elements(&node->shape) > LONGEST_SIZE_LIST)
+        return false;
+    if (!fus_is_scalar_op(node->op))
+        return node->op != FUS_OP_REDUCE && node->op != FUS_OP_CONTRACT;
+    return fus_is(node->dtype, node->op == FUS_OP_CAST ? FUS_NUMBER : FUS_INTEGER);
+}
+
+/* A few sizes that the caller gives are quicker to work out here than in kernels, and the plan can
+ * as well be tied to them as to the result. */
+static bool depends_on_data(const fus_graph *graph, fus_ref x)
+{
+    FUS_LIST(fus_ref) pending = {0};
+    fus_table seen = {0};
+    FUS_PUSH(graph->arena, pending, x);
+    while (pending.count > 0) {
+        const fus_node *node = fus_at(graph, pending.items[--pending.count]);
+        if (node->is_constant || node->evaluated || fus_table_get(&seen, node->hash) != FUS_ABSENT)
+            continue;
+        if (!is_size_arithmetic(node))
+            return true;
+        fus_table_set(graph->arena, &seen, node->hash, 0);
+        for (uint32_t a = 0; a < node->arg_count; a++)
+            FUS_PUSH(graph->arena, pending, node->args[a]);
+    }
+    return false;
+}
+
+const void *fus_ask(fus_lowering *node, fus_ref x)
+{
+    fus_graph *graph = node->graph;
+    fus_staging *staging = &node->staging;
+    if (!staging->history || staging->answers_used == FUS_MAX_QUESTIONS || fus_failed(graph) ||
+        !x.index || fus_at(graph, x)->is_constant || !depends_on_data(graph, x))
+        return fus_evaluate(graph, x, node->data);
+    if (staging->answers_used == staging->history->count) {
+        staging->question = x;
+        fus_reject(graph, FUS_INTERNAL, "the stage has ended");
+        return NULL;
+    }
+    fus_node *asked = &graph->nodes.items[x.index];
+    asked->evaluated = fus_copy(graph->arena, staging->history->answers[staging->answers_used++],
+                                (size_t)fus_node_bytes(asked), 1);
+    return asked->evaluated;
+}
+
+/* Nodes keep their hashes, by which later stages know them too. */
+static void inherit(fus_graph *graph, const fus_history *history, uint32_t input)
+{
+    for (int s = 0; s < history->count; s++) {
+        const fus_stage *earlier = history->stages[s];
+        for (uint32_t i = 0; i < earlier->results.count; i++, input++) {
+            uint32_t index = fus_table_get(&graph->by_hash, earlier->results.items[i]);
+            fus_node *node = &graph->nodes.items[index];
+            *node = (fus_node){.op = FUS_OP_INPUT,
+                               .dtype = node->dtype,
+                               .shape = node->shape,
+                               .input = input,
+                               .hash = node->hash};
+        }
+    }
+    uint32_t passed = history->count ? history->stages[history->count - 1]->requirements_passed : 0;
+    graph->requirements.count -= passed;
+    for (uint32_t i = 0; i < graph->requirements.count; i++)
+        graph->requirements.items[i] = graph->requirements.items[passed + i];
+}
+
+/* For each node, whether it is a value of the program that is yet to be read. */
+static bool *find_wanted(const fus_lowering *state)
+{
+    const fus_program *program = state->program;
+    bool *is_wanted = FUS_NEW(state->graph->arena, bool, state->graph->nodes.count);
+    const fus_call *end = program->nodes.items + program->nodes.count;
+    for (const fus_call *call = state->call; call < end; call++)
+        for (uint32_t slot = 0; slot < call->inputs.count; slot++)
+            is_wanted[state->refs[call->inputs.items[slot].index].index] = true;
+    for (uint32_t i = 0; i < program->outputs.count; i++)
+        is_wanted[state->refs[program->output_values.items[i].index].index] = true;
+    return is_wanted;
+}
+
+/* What this stage need not compute is left to a later one, where it may fuse. */
+static void carry_over(const fus_lowering *state)
+{
+    fus_graph *graph = state->graph;
+    const bool *is_computed = fus_live_nodes(graph, graph->arena);
+    bool *is_wanted = find_wanted(state);
+    for (uint32_t i = graph->nodes.count; --i > 0;) {
+        const fus_node *node = &graph->nodes.items[i];
+        if (!is_wanted[i] || node->is_constant || i == state->staging.question.index)
+            continue;
+        if (is_computed[i] && node->op != FUS_OP_INPUT && node->op != FUS_OP_VIEW)
+            fus_output(graph, (fus_ref){i});
+        else
+            for (uint32_t a = 0; a < node->arg_count; a++)
+                is_wanted[node->args[a].index] = true;
+    }
+}
+
+void fus_end_stage(const fus_lowering *state, fus_stage *stage)
+{
+    fus_graph *graph = state->graph;
+    *stage = (fus_stage){.requirements_passed = graph->requirements.count, .asker = graph->origin};
+    if (state->staging.history)
+        inherit(graph, state->staging.history, state->program->inputs.count);
+    if (!state->staging.question.index)
+        return;
+    fus_output(graph, state->staging.question);
+    carry_over(state);
+    for (uint32_t i = 0; i < graph->outputs.count; i++)
+        FUS_PUSH(graph->arena, stage->results, fus_at(graph, graph->outputs.items[i])->hash);
+}

@@ -1,0 +1,46 @@
+/* Lowering in stages, for a program in which data decides a size or a branch.
+ *
+ * A lowering that needs such a value asks a question, and the graph ends there. Its first output is
+ * the answer. The others carry over what was computed on the way and is needed again. Once that
+ * graph has run, the program is lowered again from its start. It comes to the same nodes, finds the
+ * answer, and goes on; what earlier stages gave then becomes inputs, after the program's own.
+ */
+#pragma once
+
+#include "program/program.h"
+
+/* The question after this many is left to fus_evaluate. */
+#define FUS_MAX_QUESTIONS 32
+
+/* What the graph of a stage was built for. It lives in the graph's arena. */
+typedef struct {
+    FUS_LIST(fus_hash) results;   /* The nodes of its outputs; none if it is the last stage. */
+    uint32_t requirements_passed; /* By this stage and those before it. */
+    const fus_origin *asker;
+} fus_stage;
+
+/* The stages that have run. */
+typedef struct {
+    const fus_stage *stages[FUS_MAX_QUESTIONS];
+    const void *answers[FUS_MAX_QUESTIONS];
+    int count;
+} fus_history;
+
+/* As fus_lower, but builds the stage that follows the history. With no history, there is one. */
+fus_status fus_lower_stage(const fus_program *program, const fus_tensor *inputs,
+                           const fus_history *history, fus_graph *graph, fus_stage *stage);
+
+/* For lowerings: */
+
+typedef struct {
+    const fus_history *history; /* NULL if there are no stages. */
+    int answers_used;
+    fus_ref question;
+} fus_staging;
+
+typedef struct fus_lowering fus_lowering;
+
+/* The dense elements of x. NULL if the lowering must stop: the graph then reads as failed. */
+const void *fus_ask(fus_lowering *node, fus_ref x);
+/* Completes the graph, once it has its outputs or its question. */
+void fus_end_stage(const fus_lowering *state, fus_stage *stage);

@@ -1,0 +1,24 @@
+/* A context: one caller's hold on a model's plans, and the memory of its runs. */
+#pragma once
+
+#include "runtime/model.h"
+#include "runtime/stages.h"
+
+struct fus_context {
+    fus_model *model;
+    fus_stages stages;
+    fus_workspace workspace;
+    void *results[]; /* The addresses of the outputs. */
+};
+
+/* Refuses a target that only simulates. The options are resolved. */
+fus_status fus_require_runnable(const fus_options *options, fus_error *error);
+
+/* These check the inputs. What they give is good until the context is freed or used again. */
+
+/* The plan of the whole model, as fus_find_whole_plan gives it. No C compiler is called. */
+fus_status fus_context_plan(fus_context *context, const fus_tensor *inputs, fus_plan **plan,
+                            fus_error *error);
+/* The plans that a run goes through. All but the last are built, and have been run. */
+fus_status fus_context_stages(fus_context *context, const fus_tensor *inputs,
+                              const fus_stages **stages, fus_error *error);

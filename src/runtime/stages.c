@@ -1,0 +1,112 @@
+#include "runtime/stages.h"
+
+#include "base/integer.h"
+#include "runtime/model.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { RESULT_ALIGNMENT = 64 };
+
+static fus_status reserve_addresses(fus_stages *stages, size_t count, fus_error *error)
+{
+    if (count < stages->address_capacity)
+        return FUS_OK;
+    void **moved = realloc(stages->addresses, (count + 1) * sizeof *moved);
+    if (!moved)
+        return fus_fail(error, FUS_NO_MEMORY, "out of memory");
+    stages->addresses = moved;
+    stages->address_capacity = count + 1;
+    return FUS_OK;
+}
+
+static fus_status place_results(const fus_plan *stage, fus_growing_buffer *memory, void **addresses,
+                                fus_error *error)
+{
+    int64_t size = 0;
+    for (size_t i = 0; i < stage->graph.outputs.count; i++)
+        size += fus_round_up(stage->outputs[i].high, RESULT_ALIGNMENT);
+    FUS_TRY(fus_grow_buffer(memory, (size_t)size, error));
+    char *next = memory->bytes;
+    for (size_t i = 0; i < stage->graph.outputs.count; i++) {
+        addresses[i] = next;
+        next += fus_round_up(stage->outputs[i].high, RESULT_ALIGNMENT);
+    }
+    return FUS_OK;
+}
+
+static fus_status hold(fus_cached_plan **held, fus_model *model, const fus_plan_key *key,
+                       fus_error *error)
+{
+    if (*held && fus_plan_serves(*held, key))
+        return FUS_OK;
+    fus_cached_plan *next;
+    FUS_TRY(fus_hold_plan(model, key, &next, error));
+    fus_drop_plan(&model->plans, *held);
+    *held = next;
+    return FUS_OK;
+}
+
+fus_status fus_build_stage(fus_model *model, fus_plan *plan, fus_error *error)
+{
+    FUS_TRY(fus_plan_build(plan, error));
+    if (plan->warning && !atomic_flag_test_and_set(&model->has_warning)) {
+        (void)snprintf(model->warning_text, sizeof model->warning_text, "%s", plan->warning);
+        model->warning = model->warning_text;
+    }
+    return FUS_OK;
+}
+
+fus_status fus_reach_last_stage(fus_stages *stages, fus_model *model, const fus_tensor *inputs,
+                                fus_workspace *workspace, fus_error *error)
+{
+    size_t known = fus_model_input_count(model);
+    FUS_TRY(reserve_addresses(stages, known, error));
+    for (size_t i = 0; i < known; i++)
+        stages->addresses[i] = inputs[i].data;
+
+    fus_history history;
+    fus_plan_key key = {.inputs = inputs, .history = &history};
+    for (history.count = 0;; history.count++) {
+        FUS_TRY(hold(&stages->plans[history.count], model, &key, error));
+        stages->count = history.count + 1;
+        const fus_cached_plan *cached = fus_last_stage(stages);
+        if (cached->stage.results.count == 0)
+            return FUS_OK;
+
+        FUS_TRY(fus_build_stage(model, cached->plan, error));
+        FUS_TRY(reserve_addresses(stages, known + cached->plan->graph.outputs.count, error));
+        void **results = stages->addresses + known;
+        FUS_TRY(place_results(cached->plan, &stages->results[history.count], results, error));
+        FUS_TRY(fus_plan_run(cached->plan, fus_stage_inputs(stages), results, workspace, error));
+        known += cached->plan->graph.outputs.count;
+        history.stages[history.count] = &cached->stage;
+        history.answers[history.count] = results[0];
+        key.answers =
+            fus_hash_extend(key.answers, results[0], (size_t)cached->plan->outputs[0].high);
+    }
+}
+
+fus_status fus_find_whole_plan(fus_stages *stages, fus_model *model, const fus_tensor *inputs,
+                               fus_plan **plan, fus_error *error)
+{
+    const fus_plan_key first = {.inputs = inputs, .history = &(fus_history){.count = 0}};
+    FUS_TRY(hold(&stages->plans[0], model, &first, error));
+    *plan = stages->plans[0]->plan;
+    if (stages->plans[0]->stage.results.count == 0)
+        return FUS_OK;
+    const fus_plan_key whole = {.inputs = inputs, .answers = fus_hash_text("whole")};
+    FUS_TRY(hold(&stages->whole, model, &whole, error));
+    *plan = stages->whole->plan;
+    return FUS_OK;
+}
+
+void fus_release_stages(fus_stages *stages, fus_model *model)
+{
+    for (int i = 0; i < FUS_COUNT(stages->plans); i++)
+        fus_drop_plan(&model->plans, stages->plans[i]);
+    for (int i = 0; i < FUS_COUNT(stages->results); i++)
+        fus_buffer_free(stages->results[i].bytes);
+    fus_drop_plan(&model->plans, stages->whole);
+    free(stages->addresses);
+}

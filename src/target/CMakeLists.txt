@@ -1,0 +1,5 @@
+add_subdirectory(cpu)
+add_subdirectory(cuda)
+if(FUSILE_ASCEND)
+  add_subdirectory(ascend)
+endif()

@@ -1,0 +1,271 @@
+/* In the text, vS is the value of statement S (vS_U for the U-th vector of an unrolled loop), oK is
+ * operand K, and pK is where row r of that operand starts. */
+#include "target/cpu/build/emit.h"
+
+#include <inttypes.h>
+
+typedef struct {
+    const fus_step *step;
+    fus_writer *writer;
+    bool is_whole;  /* The loop at hand takes whole vectors, not the last n lanes. */
+    int copies;     /* Of each statement in it. */
+    bool is_inside; /* All guards are known to hold. */
+} emitter;
+
+static const fus_statement *statement_at(const emitter *e, uint32_t index)
+{
+    return &e->step->body.items[index];
+}
+
+/* To all but a cast, an 8-bit float is just its code. */
+static const char *tag_of(fus_dtype dtype)
+{
+    return fus_dtype_tag(fus_is_float8(dtype) ? FUS_U8 : dtype);
+}
+
+static const fus_slot *slot_of(const emitter *e, const fus_statement *statement)
+{
+    return &e->step->slots.items[statement->access.buffer];
+}
+
+static const char *value(const emitter *e, uint32_t index, int copy)
+{
+    bool is_copied = e->copies > 1 && e->step->scopes[index] == FUS_EACH_VECTOR;
+    return is_copied ? fus_format(e->writer->arena, "v%" PRIu32 "_%d", index, copy)
+                     : fus_format(e->writer->arena, "v%" PRIu32, index);
+}
+
+static const char *lane_count(const emitter *e)
+{
+    return e->is_whole ? "FUS_LANES" : "n";
+}
+
+/* Where the first lane lies in a statement's operand. */
+static const char *position(const emitter *e, const fus_statement *statement, int copy)
+{
+    fus_arena *arena = e->writer->arena;
+    uint32_t k = statement->access.buffer;
+    const char *column = copy ? fus_format(arena, "(c + %d * FUS_LANES)", copy) : "c";
+    switch (slot_of(e, statement)->lanes) {
+    case FUS_CONTIGUOUS:
+        return fus_format(arena, "p%" PRIu32 " + %s", k, column);
+    case FUS_STRIDED:
+        return fus_format(arena, "p%" PRIu32 " + %s * o%" PRIu32 ".column", k, column, k);
+    default:
+        return fus_format(arena, "p%" PRIu32, k);
+    }
+}
+
+static void emit_read(const emitter *e, const fus_statement *read, int copy)
+{
+    fus_writer *w = e->writer;
+    const char *tag = tag_of(read->dtype), *from = position(e, read, copy);
+    uint32_t k = read->access.buffer, index = read->args[0];
+    if (index && e->step->scopes[index] == FUS_EACH_VECTOR) {
+        fus_write(w, "fus_gather_%s(%s, fus_gather_offsets(&o%" PRIu32 ", %s), %s)", tag, from, k,
+                  value(e, index, copy), lane_count(e));
+        return;
+    }
+    if (index)
+        from = fus_format(w->arena, "%s + fus_gather_offset(&o%" PRIu32 ", %s)", from, k,
+                          value(e, index, copy));
+    switch (slot_of(e, read)->lanes) {
+    case FUS_CONTIGUOUS:
+        fus_write(w, "fus_load_%s(%s, %s)", tag, from, lane_count(e));
+        break;
+    case FUS_STRIDED:
+        fus_write(w, "fus_load_strided_%s(%s, o%" PRIu32 ".column, %s)", tag, from, k,
+                  lane_count(e));
+        break;
+    default:
+        fus_write(w, "fus_broadcast_%s(%s)", tag, from);
+    }
+}
+
+static void emit_primitive(const emitter *e, const fus_statement *statement, int copy)
+{
+    fus_writer *w = e->writer;
+    static const char *const bounds[] = {
+        [FUS_NO_BOUND] = "", [FUS_PLAIN_BOUND] = "with_bound_", [FUS_ZERO_BOUND] = "with_zero_"};
+    const fus_op_row *op = fus_op_info(statement->op);
+    fus_dtype operand = statement_at(e, statement->args[op->arity - 1])->dtype;
+    const char *(*tag)(fus_dtype) = statement->op == FUS_OP_CAST ? fus_dtype_tag : tag_of;
+    fus_write(w, "fus_%s_%s", op->name, bounds[statement->bound]);
+    if (statement->op == FUS_OP_CAST || statement->op == FUS_OP_BITCAST)
+        fus_write(w, "%s_", tag(statement->dtype));
+    fus_write(w, "%s(%s", tag(operand), op->traits & FUS_LIBM ? "tile->math, " : "");
+    for (int a = 0; a < op->arity; a++)
+        fus_write(w, "%s%s", a ? ", " : "", value(e, statement->args[a], copy));
+    fus_write(w, ")");
+}
+
+static void emit_value(const emitter *e, uint32_t index, int copy)
+{
+    fus_writer *w = e->writer;
+    const fus_statement *statement = statement_at(e, index);
+    const char *tag = tag_of(statement->dtype);
+    uint32_t guard = e->is_inside ? 0 : statement->args[FUS_GUARD_ARG];
+    fus_write(w, "const fus_%sv %s = ", tag, value(e, index, copy));
+    if (guard)
+        fus_write(w, "%s ? ", value(e, guard, copy));
+    if (statement->action == FUS_CHOOSE && !guard)
+        fus_write(w, "%s", value(e, statement->args[0], copy));
+    else if (statement->action == FUS_CHOOSE)
+        fus_write(w, "%s : %s", value(e, statement->args[0], copy),
+                  value(e, statement->args[1], copy));
+    else if (statement->action == FUS_COMPUTE)
+        emit_primitive(e, statement, copy);
+    else if (statement->action == FUS_POSITION)
+        fus_write(w, "fus_positions(%s, o%" PRIu32 ".column)", position(e, statement, copy),
+                  statement->access.buffer);
+    else
+        emit_read(e, statement, copy);
+    if (guard && fus_reads_memory(statement))
+        fus_write(w, " : fus_splat_%s(0)", tag);
+    fus_line(w, ";");
+}
+
+static void emit_guard(const emitter *e, uint32_t index)
+{
+    fus_writer *w = e->writer;
+    const fus_statement *guard = statement_at(e, index);
+    uint32_t k = guard->access.buffer;
+    fus_write(w, "const int %s = ", value(e, index, 0));
+    if (guard->args[FUS_GUARD_ARG])
+        fus_write(w, "%s && ", value(e, guard->args[FUS_GUARD_ARG], 0));
+    if (slot_of(e, guard)->lanes == FUS_BROADCAST)
+        fus_line(w, "fus_is_within(p%" PRIu32 ", o%" PRIu32 ".limit);", k, k);
+    else
+        fus_line(w, "fus_stays_within(%s, o%" PRIu32 ".column, o%" PRIu32 ".limit, c, &end);",
+                 position(e, guard, 0), k, k);
+}
+
+static void emit_store(const emitter *e, const fus_statement *store, int copy)
+{
+    const fus_slot *slot = slot_of(e, store);
+    const char *tag = tag_of(store->dtype), *to = position(e, store, copy);
+    const char *stored = value(e, store->args[0], copy);
+    if (slot->lanes == FUS_STRIDED)
+        fus_line(e->writer, "fus_store_strided_%s(%s, o%" PRIu32 ".column, %s, %s);", tag, to,
+                 store->access.buffer, stored, lane_count(e));
+    else if (slot->streams && e->is_whole)
+        fus_line(e->writer, "fus_stream_%s(%s, %s);", tag, to, stored);
+    else
+        fus_line(e->writer, "fus_store_%s(%s, %s, %s);", tag, to, stored, lane_count(e));
+}
+
+/* Copies are interleaved statement by statement, so that the processor sees independent work. */
+static void emit_statements(const emitter *e, fus_scope scope)
+{
+    for (uint32_t s = 1; s < e->step->body.count; s++) {
+        const fus_statement *statement = statement_at(e, s);
+        for (int copy = 0; e->step->scopes[s] == scope && copy < e->copies; copy++) {
+            if (statement->action == FUS_GUARD)
+                emit_guard(e, s);
+            else if (statement->action == FUS_STORE)
+                emit_store(e, statement, copy);
+            else
+                emit_value(e, s, copy);
+        }
+    }
+}
+
+/* Declares pK for the operands that are scalars, or for those that are not. */
+static void emit_starts(const emitter *e, bool of_scalars)
+{
+    for (uint32_t k = 0; k < e->step->slots.count; k++) {
+        const fus_slot *slot = &e->step->slots.items[k];
+        if ((slot->lanes == FUS_SCALAR) != of_scalars)
+            continue;
+        if (slot->place == FUS_AT_NO_PLACE) {
+            fus_write(e->writer, "const fus_index p%" PRIu32 " = ", k);
+        } else {
+            const char *type = fus_format(e->writer->arena, "%sfus_%s *",
+                                          slot->is_written ? "" : "const ", tag_of(slot->dtype));
+            fus_write(e->writer, "%sp%" PRIu32 " = (%s)o%" PRIu32 ".data + ",
+                      slot->lanes == FUS_AHEAD ? "const void *" : type, k, type, k);
+        }
+        fus_write(e->writer, "o%" PRIu32 ".origin", k);
+        if (!of_scalars)
+            fus_write(e->writer, " + r * o%" PRIu32 ".row", k);
+        fus_line(e->writer, ";");
+    }
+}
+
+static void emit_prefetches(const emitter *e)
+{
+    for (uint32_t k = 0; k < e->step->slots.count; k++)
+        for (int copy = 0; e->step->slots.items[k].lanes == FUS_AHEAD && copy < e->step->unroll;
+             copy++)
+            fus_line(e->writer, "p%" PRIu32 " = fus_prefetch(p%" PRIu32 ", o%" PRIu32 ".stride);",
+                     k, k, k);
+}
+
+static void emit_whole_vectors(const emitter *e, bool is_inside)
+{
+    fus_writer *w = e->writer;
+    int unroll = e->step->unroll;
+    const char *stride = unroll > 1 ? fus_format(w->arena, "%d * FUS_LANES", unroll) : "FUS_LANES";
+    fus_open(w, "for (; c + %s <= end; c += %s)", stride, stride);
+    emit_prefetches(e);
+    emit_statements(&(emitter){e->step, w, .is_whole = true, unroll, is_inside}, FUS_EACH_VECTOR);
+    fus_close(w);
+}
+
+static void emit_interior(const emitter *e)
+{
+    const char *all_hold = NULL;
+    for (uint32_t s = 1; s < e->step->body.count; s++)
+        if (statement_at(e, s)->action == FUS_GUARD)
+            all_hold = all_hold ? fus_format(e->writer->arena, "%s && %s", all_hold, value(e, s, 0))
+                                : value(e, s, 0);
+    fus_open(e->writer, "if (%s)", all_hold);
+    emit_whole_vectors(e, true);
+    fus_close(e->writer);
+}
+
+/* Takes c to `end`. */
+static void emit_column_loops(const emitter *e)
+{
+    fus_writer *w = e->writer;
+    if (e->step->has_interior)
+        emit_interior(e);
+    emit_whole_vectors(e, false);
+    fus_open(w, "while (c < end)");
+    fus_line(w, "const int n = fus_lanes_left(c, end);");
+    emit_statements(e, FUS_EACH_VECTOR);
+    fus_line(w, "c += n;");
+    fus_close(w);
+}
+
+static void emit_row(const emitter *e)
+{
+    fus_writer *w = e->writer;
+    emit_starts(e, false);
+    if (e->step->has_segments)
+        fus_open(w, "for (fus_index c = 0, end = columns; c < columns; end = columns)");
+    else
+        fus_line(w, "fus_index c = 0, end = columns;");
+    for (uint32_t k = 0; k < e->step->slots.count; k++)
+        if (e->step->slots.items[k].streams)
+            fus_line(w, "fus_align_stream(p%" PRIu32 " + c, sizeof *p%" PRIu32 ", c, &end);", k, k);
+    emit_statements(e, FUS_EACH_ROW);
+    emit_column_loops(e);
+    if (e->step->has_segments)
+        fus_close(w);
+}
+
+void fus_emit_step(const fus_step *step, fus_writer *writer)
+{
+    const emitter e = {step, writer, .copies = 1};
+    fus_open(writer, "void FUS_STEP(const fus_tile *tile)");
+    fus_line(writer, "const fus_index rows = tile->rows, columns = tile->columns;");
+    for (uint32_t k = 0; k < step->slots.count; k++)
+        fus_line(writer, "const fus_operand o%" PRIu32 " = tile->operands[%" PRIu32 "];", k, k);
+    emit_starts(&e, true);
+    emit_statements(&e, FUS_ONCE);
+    fus_open(writer, "for (fus_index r = 0; r < rows; r++)");
+    emit_row(&e);
+    fus_close(writer);
+    fus_close(writer);
+}

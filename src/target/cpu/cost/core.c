@@ -1,0 +1,298 @@
+#include "target/cpu/cost/core.h"
+
+#include "base/integer.h"
+#include "target/cpu/cost/primitives.h"
+#include "target/cpu/schedule/factors.h"
+#include "target/cpu/schedule/lanewise.h"
+
+#include <math.h>
+
+/* Proportions that follow from the code of the steps, so need no calibration. */
+#define SPARE_SLOWDOWN 1.0      /* Of a vector outside the unrolled loop, which waits on latency. */
+#define STREAM_STARTS 4.0       /* Aligning a stream, in starts of a row. */
+#define GUARD_INSTRUCTIONS 10.0 /* To find where a guard flips. */
+#define GATHER_INSTRUCTIONS 30.0 /* To clamp and scale a vector of indices. */
+#define EXTREME_SUMS 1.5         /* A vector of a row's maximum, in vectors of its sum. */
+#define ROW_FINISH_SUMS 12.0     /* Reducing across the lanes, likewise. */
+#define LONE_ROW_SUMS 1.3        /* A vector of a row that is not in a whole group, likewise. */
+#define SORT_STEPS 8.0           /* Scalar elements for each comparison, with its mispredictions. */
+#define FLOAT_CHAIN 3.0          /* A scalar float waits for the one before. */
+#define COLLISION_SLOWDOWN 1.06  /* Of a register block whose rows compete for one set of L1. */
+#define SCATTER_STEPS 2.0
+#define SCALAR_MOVE 0.6 /* A scalar copy, or two multiply-adds. */
+
+typedef struct {
+    const fus_tiling *tiling;
+    const fus_step *step;
+    const fus_volume *work;
+    const fus_machine *machine;
+    double segments, partial_vectors; /* In each row of a map, and in all. */
+    fus_cost cost;
+} pricer;
+
+bool fus_gathers_lanes(const fus_step *step, const fus_slot *slot)
+{
+    for (uint32_t s = 1; slot->access.limit > 0 && s < step->body.count; s++) {
+        const fus_statement *read = &step->body.items[s];
+        if (read->action == FUS_GATHER && &step->slots.items[read->access.buffer] == slot)
+            return step->scopes[read->args[0]] == FUS_EACH_VECTOR;
+    }
+    return false;
+}
+
+static double registers(fus_dtype dtype)
+{
+    return fus_dtype_size(dtype) == sizeof(double) ? 2 : 1;
+}
+
+/* Instructions between a narrow dtype's form in memory and its 32-bit lanes. A bool becomes a mask.
+ */
+static double repacking(fus_dtype dtype, bool is_written)
+{
+    size_t size = fus_dtype_size(dtype);
+    if (size >= sizeof(float))
+        return 0;
+    return (dtype == FUS_BOOL) + (!is_written ? 1 : size == 1 ? 6 : 4);
+}
+
+static void price_access(pricer *p, const fus_statement *statement, double count)
+{
+    const fus_machine *machine = p->machine;
+    const fus_slot *slot = &p->step->slots.items[statement->access.buffer];
+    double *busy = p->cost.busy, *pipe = &busy[slot->is_written ? FUS_STORES : FUS_LOADS];
+    bool gathers = fus_gathers_lanes(p->step, slot);
+    *pipe += count * registers(slot->dtype) *
+             (slot->is_written ? machine->store_time : machine->load_time);
+    busy[FUS_ARITHMETIC] +=
+        count * machine->instruction_time *
+        (repacking(slot->dtype, slot->is_written) + (gathers ? GATHER_INSTRUCTIONS : 0));
+    if (statement->action == FUS_GATHER && !gathers)
+        busy[FUS_OVERHEAD] += p->work->rows * GATHER_INSTRUCTIONS * machine->instruction_time;
+    if (gathers || slot->lanes == FUS_STRIDED)
+        *pipe += count * p->tiling->unit.lanes * machine->lane_time;
+    if (gathers || slot->lanes == FUS_STRIDED || slot->lanes == FUS_CONTIGUOUS)
+        busy[FUS_OVERHEAD] += p->partial_vectors * registers(slot->dtype) * (1 + slot->is_written) *
+                              (fus_dtype_size(slot->dtype) < sizeof(float) ? 3 : 1) *
+                              machine->tail_time;
+}
+
+static void price_statement(pricer *p, uint32_t s)
+{
+    const fus_step *step = p->step;
+    const fus_volume *work = p->work;
+    const fus_statement *statement = &step->body.items[s];
+    const double counts[] = {work->calls, work->rows, work->vectors};
+    double count = counts[step->scopes[s]], *busy = p->cost.busy;
+    double instruction = p->machine->instruction_time;
+    if (statement->args[FUS_GUARD_ARG] && !step->has_interior)
+        busy[FUS_OVERHEAD] += count * p->machine->branch_time;
+    switch (statement->action) {
+    case FUS_COMPUTE: {
+        uint32_t last = statement->args[fus_op_info(statement->op)->arity - 1];
+        if (step->scopes[s] == FUS_EACH_VECTOR) {
+            count += step->unroll > 1 ? SPARE_SLOWDOWN * work->spare_vectors : 0;
+            p->cost.operations += work->points * (statement->op == FUS_OP_FMA ? 2 : 1);
+        }
+        busy[FUS_ARITHMETIC] +=
+            count * fus_primitive_time(statement->op, step->body.items[last].dtype,
+                                       statement->dtype, p->tiling->unit.lanes, p->machine);
+        break;
+    }
+    case FUS_GUARD:
+        busy[FUS_OVERHEAD] += count * p->segments * GUARD_INSTRUCTIONS * instruction;
+        break;
+    case FUS_CHOOSE:
+        break;
+    case FUS_POSITION:
+        busy[FUS_ARITHMETIC] += count * 4 * instruction;
+        break;
+    default:
+        price_access(p, statement, count);
+    }
+}
+
+/* A row is cut where a guard flips, which two guards mostly do at once. */
+static void cut_rows(pricer *p)
+{
+    p->segments = 1;
+    p->partial_vectors = p->work->partial_vectors;
+    for (uint32_t s = 0; s < p->step->slots.count; s++) {
+        const fus_slot *slot = &p->step->slots.items[s];
+        if (fus_cuts_rows(slot)) {
+            p->segments += 0.5;
+            p->partial_vectors +=
+                slot->access.limit % p->tiling->unit.lanes ? p->work->rows / 2 : 0;
+        }
+    }
+}
+
+static void price_map(pricer *p)
+{
+    const fus_step *step = p->step;
+    const fus_volume *work = p->work;
+    const fus_machine *machine = p->machine;
+    double *busy = p->cost.busy, starts = 1;
+    bool has_chain = false;
+    cut_rows(p);
+    for (uint32_t s = 1; s < step->body.count; s++)
+        price_statement(p, s);
+    for (const fus_slot *slot = step->slots.items; slot < step->slots.items + step->slots.count;
+         slot++) {
+        starts += slot->lanes != FUS_SCALAR;
+        starts += slot->streams ? STREAM_STARTS : 0;
+        has_chain |= slot->is_written && slot->row == 0 && step->rows;
+        if (slot->lanes == FUS_AHEAD)
+            busy[FUS_OVERHEAD] += work->vectors * machine->prefetch_time;
+    }
+    busy[FUS_OVERHEAD] += work->vectors / step->unroll * machine->loop_time +
+                          work->rows * starts * p->segments * machine->row_time;
+    if (has_chain) /* Each row waits for the totals of the one before. */
+        busy[FUS_ARITHMETIC] = fmax(busy[FUS_ARITHMETIC], work->rows * machine->chain_time);
+}
+
+static void price_row_reduction(pricer *p)
+{
+    fus_op op = p->step->op;
+    double *busy = p->cost.busy;
+    enum { ROW_GROUP = 4 };
+    double groups = p->work->calls * ceil(p->work->rows / p->work->calls / ROW_GROUP);
+    p->cost.operations = p->work->points;
+    if (p->step->dtype == FUS_F32 && (op == FUS_OP_ADD || op == FUS_OP_MAX || op == FUS_OP_MIN))
+        busy[FUS_ARITHMETIC] =
+            (p->work->vectors * (p->work->rows < ROW_GROUP * p->work->calls ? LONE_ROW_SUMS : 1) +
+             ROW_FINISH_SUMS * ROW_GROUP * groups) *
+            (op == FUS_OP_ADD ? 1 : EXTREME_SUMS) * p->machine->reduce_time;
+    else
+        busy[FUS_ARITHMETIC] = p->work->points * p->machine->scalar_time *
+                               (fus_is(p->step->dtype, FUS_FLOAT) ? FLOAT_CHAIN : SCALAR_MOVE);
+}
+
+/* The blocks at the edges overlap their neighbours, so an edge costs as much as a whole block. */
+static double transpose_time(const pricer *p, fus_axes rows, fus_axes columns, double points)
+{
+    enum { SQUARE = 16, QUAD = 4 };
+    const fus_tiling *tiling = p->tiling;
+    int64_t height = fus_tile_points(tiling, rows), width = fus_tile_points(tiling, columns);
+    if (fus_dtype_size(p->step->dtype) != sizeof(float) || fus_min(height, width) < 2)
+        return points * SCALAR_MOVE * p->machine->scalar_time;
+    int64_t side = fus_min(height, width) >= 2 * (int64_t)SQUARE
+                       ? SQUARE
+                       : fus_min(QUAD, fus_min(height, width));
+    double padding = fus_rounds(tiling, rows, side) * fus_rounds(tiling, columns, side) *
+                     (double)(side * side) /
+                     (double)fus_points(&tiling->kernel->space, rows | columns);
+    double stores =
+        width < tiling->unit.lanes && (width > QUAD || fus_tile_count(tiling, columns) > 1)
+            ? 2
+            : 1; /* Of part of a vector. */
+    return points * padding * stores / tiling->unit.lanes * p->machine->transpose_time;
+}
+
+/* In multiply-adds: a small register block waits on their latency, or on its loads. */
+static double block_time(double rows, double vectors)
+{
+    enum { IN_FLIGHT = 8 };
+    return fmax(fmax(rows * vectors, rows + vectors), IN_FLIGHT);
+}
+
+static void price_product(pricer *p)
+{
+    enum { LONE_ROW_VECTORS = 8, SHORTEST_RUN = 32, TERMS_TO_STORE = 4, TERMS_TO_CALL = 6 };
+    const fus_tiling *tiling = p->tiling;
+    const fus_step *step = p->step;
+    const fus_shape *space = &tiling->kernel->space;
+    double *busy = p->cost.busy;
+    p->cost.operations = 2 * p->work->points;
+    if (!fus_is(step->dtype, FUS_FLOAT) && step->op == FUS_OP_NONE) {
+        busy[FUS_ARITHMETIC] = p->work->points * SCALAR_MOVE / 2 * p->machine->scalar_time;
+        return;
+    }
+    double rows = (double)fus_points(space, step->rows);
+    double depth = (double)fus_points(space, step->depth);
+    double batches = p->work->points / (rows * depth * (double)fus_points(space, step->columns));
+    double heights = fus_rounds(tiling, step->rows, tiling->unit.block_rows);
+    double widths =
+        fus_rounds(tiling, step->columns,
+                   rows > 1 ? tiling->unit.panel : LONE_ROW_VECTORS * tiling->unit.lanes);
+    double vectors = fus_rounds(tiling, step->columns, tiling->unit.lanes);
+    double calls = (double)fus_tile_count(tiling, step->depth);
+    double runs = step->dtype != FUS_F32
+                      ? calls
+                      : fus_rounds(tiling, step->depth, tiling->unit.run) + (depth > SHORTEST_RUN);
+    double terms = depth + TERMS_TO_STORE * runs + TERMS_TO_CALL * calls;
+    busy[FUS_ARITHMETIC] = batches * heights * widths * terms *
+                           block_time(rows / heights, registers(step->dtype) * vectors / widths) *
+                           p->machine->multiply_time;
+    if (step->op == FUS_OP_DOT_U8_I7 || step->op == FUS_OP_DOT_LOW_U8) /* Two multiplications. */
+        busy[FUS_ARITHMETIC] *= 2;
+    const fus_slot *left = &step->slots.items[0];
+    if (fus_rows_collide(left->row, step->dtype) || fus_rows_collide(left->column, step->dtype))
+        busy[FUS_ARITHMETIC] *= COLLISION_SLOWDOWN;
+    if (fus_turns_factor(step, &step->slots.items[1])) {
+        double turning =
+            transpose_time(p, step->depth, step->columns,
+                           p->work->points / rows * (double)fus_tile_count(tiling, step->rows));
+        if (step->op == FUS_OP_NONE && rows <= FUS_FEW_ROWS) /* Both happen in registers. */
+            busy[FUS_ARITHMETIC] = fmax(busy[FUS_ARITHMETIC], turning);
+        else
+            busy[FUS_OVERHEAD] += turning;
+    }
+    if (step->dtype != FUS_F64 && fus_is_copied_in_bands(left->column))
+        busy[FUS_OVERHEAD] += transpose_time(p, step->rows, step->depth, p->work->rows);
+}
+
+/* Each multiply-add has a load of its own, and shares another. */
+static void price_lanewise_product(pricer *p)
+{
+    enum { TERMS_TO_START = 6 };
+    const fus_shape *space = &p->tiling->kernel->space;
+    const double depth = (double)fus_points(space, p->step->depth);
+    const double blocks = p->work->vectors / depth / (double)fus_points(space, p->step->rows) *
+                          fus_rounds(p->tiling, p->step->rows, FUS_LANEWISE_ROWS);
+    p->cost.operations = 2 * p->work->points;
+    p->cost.busy[FUS_ARITHMETIC] =
+        blocks * (depth + TERMS_TO_START) * (FUS_LANEWISE_ROWS + 1) * p->machine->multiply_time;
+}
+
+fus_cost fus_price_core(const fus_tiling *tiling, const fus_step *step, const fus_volume *work,
+                        const fus_machine *machine)
+{
+    pricer p = {tiling, step, work, machine, .cost = {0}};
+    double *busy = p.cost.busy;
+    busy[FUS_OVERHEAD] =
+        work->calls * (machine->step_time + step->slots.count * machine->operand_time);
+    switch (step->kind) {
+    case FUS_STEP_MAP:
+        price_map(&p);
+        break;
+    case FUS_STEP_ANY:
+    case FUS_STEP_FILL:
+        busy[FUS_STORES] = work->points * SCALAR_MOVE * machine->scalar_time;
+        break;
+    case FUS_STEP_PACK:
+    case FUS_STEP_TRANSPOSE:
+        if (fus_step_transposes(step))
+            busy[FUS_ARITHMETIC] = transpose_time(&p, step->rows, step->columns, work->points);
+        else
+            busy[FUS_STORES] = work->vectors * machine->store_time;
+        break;
+    case FUS_STEP_REDUCE_ROWS:
+        price_row_reduction(&p);
+        break;
+    case FUS_STEP_MULTIPLY:
+        price_product(&p);
+        break;
+    case FUS_STEP_MULTIPLY_LANES:
+        price_lanewise_product(&p);
+        break;
+    case FUS_STEP_SORT:
+        p.cost.operations = work->points * log2(work->points / work->rows);
+        busy[FUS_ARITHMETIC] = p.cost.operations * SORT_STEPS * machine->scalar_time;
+        break;
+    case FUS_STEP_SCATTER:
+        p.cost.operations = work->points;
+        busy[FUS_STORES] = work->points * SCATTER_STEPS * machine->scalar_time;
+        break;
+    }
+    return p.cost;
+}

@@ -1,0 +1,46 @@
+#include "target/cpu/export/parts.h"
+
+#include <string.h>
+
+/* See embed.cmake. */
+static const unsigned char shipped[] = {
+#include "shipped.inc"
+    0};
+
+/* Each @NAME@ gives way to its value, as in CMake's configure_file. */
+static const char *fill_in(fus_arena *arena, char *text, const fus_blank *blanks)
+{
+    fus_writer filled = {.arena = arena};
+    for (bool is_name = false; text; is_name = !is_name) {
+        const char *piece = strsep(&text, "@");
+        const fus_blank *blank = blanks;
+        while (is_name && strcmp(blank->name, piece) != 0)
+            blank++;
+        fus_write(&filled, "%s", is_name ? blank->value : piece);
+    }
+    return fus_text(&filled);
+}
+
+const char *fus_shipped_sources(fus_arena *arena)
+{
+    fus_writer sources = {.arena = arena};
+    for (const char *name = (const char *)shipped; (name = strchr(name, '\f'));) {
+        const int length = (int)strcspn(++name, "\n");
+        if (memchr(name, '/', (size_t)length) && strncmp(name + length - 2, ".c", 2) == 0)
+            fus_write(&sources, " \\\n          %.*s", length, name);
+    }
+    return fus_text(&sources);
+}
+
+void fus_add_sources(fus_folder *export, const fus_blank *blanks)
+{
+    char *rest = fus_copy(export->arena, shipped + 1, sizeof shipped - 1, 1);
+    for (char *text; (text = strsep(&rest, "\f"));) {
+        char *name = strsep(&text, "\n"), *suffix = strrchr(name, '.');
+        const bool is_template = suffix && strcmp(suffix, ".in") == 0;
+        if (is_template)
+            *suffix = '\0';
+        fus_folder_text(export, name, is_template ? fill_in(export->arena, text, blanks) : text);
+    }
+    fus_folder_text(export, "prelude.h", fus_kernel_prelude());
+}

@@ -1,0 +1,33 @@
+#include "target/cpu/export/skeleton/weights.h"
+
+#include "target/cpu/export/parts.h"
+
+size_t fus_place_weight(fus_weights *weights, const void *data, size_t size)
+{
+    const fus_hash extent =
+        fus_hash_bytes((uintptr_t[]){(uintptr_t)data, size}, 2 * sizeof(uintptr_t));
+    uint32_t index = fus_table_get(&weights->by_extent, extent);
+    if (index == FUS_ABSENT) {
+        index = weights->parts.count;
+        fus_table_set(weights->arena, &weights->by_extent, extent, index);
+        FUS_PUSH(weights->arena, weights->parts, (fus_weight){data, size, weights->bytes});
+        weights->bytes += (size_t)fus_round_up((int64_t)size, WEIGHTS_ALIGNMENT);
+    }
+    return weights->parts.items[index].at;
+}
+
+uint64_t fus_add_weights(fus_folder *export, const fus_weights *weights)
+{
+    const size_t size = sizeof(weights_header) + weights->bytes;
+    weights_header *header = fus_alloc(export->arena, size, 1);
+    char *body = (char *)(header + 1);
+    for (uint32_t i = 0; i < weights->parts.count; i++) {
+        const fus_weight *part = &weights->parts.items[i];
+        if (part->size > 0)
+            memcpy(body + part->at, part->data, part->size);
+    }
+    *header = (weights_header){WEIGHTS_MAGIC, WEIGHTS_VERSION, weights->bytes,
+                               weights_checksum(body, weights->bytes)};
+    fus_folder_bytes(export, "model.weights", header, size);
+    return header->checksum;
+}

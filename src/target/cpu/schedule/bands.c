@@ -1,0 +1,111 @@
+#include "target/cpu/schedule/bands.h"
+
+#include <math.h>
+
+/* What a contraction's other operand costs to fetch is spread over no fewer rows than this. */
+enum { FEWEST_ROWS = 48 };
+
+/* The bytes that the members hand on to each other. */
+static double inner_bytes(const fus_chain *chain)
+{
+    double bytes = 0;
+    for (int m = 1; m < chain->count; m++) {
+        const fus_kernel *kernel = &chain->kernels[m];
+        for (uint32_t s = 1; s < kernel->body.count; s++)
+            if (kernel->body.items[s].action == FUS_STORE)
+                bytes += (double)fus_access_bytes(&kernel->space, &kernel->body.items[s]);
+    }
+    return bytes;
+}
+
+/* The bytes that each band reads anew, such as weights. */
+static double reread_bytes(const fus_chain *chain)
+{
+    double bytes = 0;
+    for (int m = 0; m < chain->count; m++) {
+        const fus_kernel *kernel = &chain->kernels[m];
+        fus_shape one_step = kernel->space;
+        FUS_EACH_BIT (a, fus_shared_axes(kernel))
+            one_step.dims[a] = 1;
+        for (uint32_t s = 1; s < kernel->body.count; s++) {
+            const fus_statement *load = &kernel->body.items[s];
+            if (load->action == FUS_LOAD && load->access.at.strides[fus_band_axis(kernel)] == 0)
+                bytes += (double)fus_access_bytes(&one_step, load);
+        }
+    }
+    return bytes;
+}
+
+/* How many rows of a contraction each step along the band axis is, or 0 if it is not along rows. */
+static int64_t rows_per_step(const fus_chain *chain)
+{
+    for (const fus_kernel *kernel = chain->kernels; kernel < chain->kernels + chain->count;
+         kernel++)
+        if (fus_has_bit(kernel->roles.left, fus_band_axis(kernel)))
+            return fus_points(&kernel->space, kernel->roles.left & ~fus_shared_axes(kernel));
+    return 0;
+}
+
+/* A band fills half of L2, or more where it has much to read anew. Then each thread is given as
+ * many bands. */
+static int64_t choose_band(const fus_chain *chain, const fus_tile_target *target)
+{
+    const fus_kernel *kernel = &chain->kernels[0];
+    const int64_t extent = kernel->space.dims[fus_band_axis(kernel)];
+    const int64_t points = fus_points(&kernel->space, fus_shared_axes(kernel));
+    const double *caches = target->machine->cache_bytes;
+    double room = fmax(caches[FUS_L2] / 2, fmin(reread_bytes(chain) / 4, caches[FUS_L3] / 8));
+    double fitting = room / inner_bytes(chain) * (double)points;
+    const int64_t rows = rows_per_step(chain);
+    int64_t most = (int64_t)fmin(fmax(fitting, rows ? (double)fus_ceil_div(FEWEST_ROWS, rows) : 1),
+                                 (double)extent);
+    int64_t count = rows ? extent / most : fus_ceil_div(extent, most);
+    if (points / extent * count % target->threads != 0)
+        count = fus_min(fus_round_up(count, target->threads), extent);
+    int64_t band = fus_ceil_div(extent, count);
+    int64_t in_blocks = fus_round_up(band, target->unit.block_rows);
+    return rows == 1 && fus_ceil_div(extent, in_blocks) == count ? fus_min(in_blocks, extent)
+                                                                 : band;
+}
+
+/* The schedule is the best for a kernel as small as a band, with tiles that divide the band. */
+static fus_choice tile_member(const fus_fusion *fusion, const fus_kernel *kernel,
+                              fus_tile_target target, fus_chooser *chooser, fus_arena *scratch)
+{
+    fus_kernel small = *kernel;
+    small.space = fus_band_space(kernel);
+    const int64_t band = kernel->shared.band;
+    target.threads = 1;
+    fus_choice choice = fus_choose(chooser, fusion, &small, &target);
+    int64_t *tile = &choice.schedule.tile[fus_band_axis(kernel)];
+    while (band < kernel->space.dims[fus_band_axis(kernel)] && band % *tile != 0)
+        --*tile;
+
+    fus_tiling tiling = {fusion, kernel, target.unit, .schedule = choice.schedule};
+    fus_arrange_steps(&tiling, scratch);
+    tiling.kernel = &small;
+    choice.cost = fus_price(&tiling, target.machine);
+    return choice;
+}
+
+fus_chain_tiling fus_tile_chain(fus_chain *chain, const fus_tile_target *targets,
+                                fus_chooser *chooser, fus_arena *scratch)
+{
+    const fus_tile_target *target = &targets[chain->members[0]];
+    const int64_t band = choose_band(chain, target);
+    for (int m = 0; m < chain->count; m++)
+        chain->kernels[m].shared.band = band;
+    const int64_t bands = fus_band_count(&chain->kernels[0]);
+    const int threads = (int)fus_min(target->threads, bands);
+    fus_chain_tiling tiling = {.inner_bytes = inner_bytes(chain)};
+    tiling.live_bytes = tiling.inner_bytes * threads / (double)bands;
+    for (int m = 0; m < chain->count; m++) {
+        fus_choice *member = &tiling.members[m];
+        *member = tile_member(chain->fusion, &chain->kernels[m], targets[chain->members[m]],
+                              chooser, scratch);
+        member->schedule.threads = threads;
+        member->cost = fus_price_bands(member->cost, bands, threads, m == 0, target->machine);
+        tiling.time += member->cost.time;
+    }
+    return tiling;
+}

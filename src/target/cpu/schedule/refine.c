@@ -1,0 +1,67 @@
+#include "target/cpu/schedule/refine.h"
+
+#include <math.h>
+
+/* Up to this many f32 terms in a chain stay within the bound on sums. */
+enum { LONGEST_F32_CHAIN = 12 };
+
+static bool is_long_chain(const fus_kernel *kernel, const fus_statement *statement)
+{
+    bool is_chain = statement->action == FUS_SCAN ||
+                    (statement->action == FUS_REDUCE && kernel->form == FUS_REDUCES_COLUMNS);
+    return is_chain && statement->op == FUS_OP_ADD && statement->dtype == FUS_F32 &&
+           fus_points(&kernel->space, kernel->roles.serial) > LONGEST_F32_CHAIN;
+}
+
+static uint32_t append_cast(fus_arena *arena, fus_body *body, uint32_t value, fus_dtype dtype)
+{
+    return fus_append(arena, body,
+                      (fus_statement){FUS_COMPUTE, FUS_OP_CAST, dtype, .args = {value}});
+}
+
+static uint32_t append_in_f64(fus_arena *arena, fus_body *body, fus_statement sum)
+{
+    sum.args[0] = append_cast(arena, body, sum.args[0], FUS_F64);
+    sum.dtype = FUS_F64;
+    return append_cast(arena, body, fus_append(arena, body, sum), FUS_F32);
+}
+
+static fus_bound_kind bound_of(const fus_fusion *fusion, const fus_statement *load, fus_op op)
+{
+    if (load->action != FUS_LOAD || load->args[FUS_GUARD_ARG] || load->dtype != FUS_F32)
+        return FUS_NO_BOUND;
+    const fus_node *node = fus_at(fusion->graph, fusion->buffers.items[load->access.buffer].node);
+    if (node->op != FUS_OP_CONST || fus_elements(&node->shape) != 1)
+        return FUS_NO_BOUND;
+    float bound = *(const float *)node->data;
+    if (op == FUS_OP_MAX && bound == 0 && !signbit(bound))
+        return FUS_ZERO_BOUND;
+    return fabsf(bound) > 0 ? FUS_PLAIN_BOUND : FUS_NO_BOUND;
+}
+
+static void mark_bound(const fus_fusion *fusion, const fus_body *body, fus_statement *extreme)
+{
+    uint32_t first = extreme->args[0];
+    if (bound_of(fusion, &body->items[first], extreme->op) != FUS_NO_BOUND) {
+        extreme->args[0] = extreme->args[1];
+        extreme->args[1] = first;
+    }
+    extreme->bound = bound_of(fusion, &body->items[extreme->args[1]], extreme->op);
+}
+
+fus_body fus_refine_body(const fus_fusion *fusion, const fus_kernel *kernel, fus_arena *arena)
+{
+    fus_body body = {0};
+    uint32_t *moved = FUS_NEW(arena, uint32_t, kernel->body.count);
+    for (uint32_t s = 1; s < kernel->body.count; s++) {
+        fus_statement statement = kernel->body.items[s];
+        for (int a = 0; a < FUS_ARGS; a++)
+            statement.args[a] = moved[statement.args[a]];
+        if (statement.action == FUS_COMPUTE &&
+            (statement.op == FUS_OP_MAX || statement.op == FUS_OP_MIN))
+            mark_bound(fusion, &body, &statement);
+        moved[s] = is_long_chain(kernel, &statement) ? append_in_f64(arena, &body, statement)
+                                                     : fus_append(arena, &body, statement);
+    }
+    return body;
+}

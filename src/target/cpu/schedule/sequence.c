@@ -1,0 +1,145 @@
+#include "target/cpu/schedule/sequence.h"
+
+#include "target/cpu/schedule/bands.h"
+
+#include <math.h>
+
+typedef struct {
+    fus_fusion *fusion;
+    fus_tile_target *targets;
+    bool may_chain;
+    fus_arena *arena;
+    fus_candidate *tilings;
+    fus_chooser chooser;
+    fus_arena scratch; /* For the chains that end at one kernel. */
+} tiler;
+
+typedef struct {
+    fus_chain chain;
+    fus_chain_tiling tiling;
+    double gain;
+} offer;
+
+static fus_candidate unarranged(fus_choice choice)
+{
+    return (fus_candidate){{.schedule = choice.schedule}, choice.cost};
+}
+
+/* Memory has a price too, once it is more than a fair part of L3: a nanosecond for each byte. That
+ * is so high that attention never stores a large matrix of scores. */
+static double rent_for(double bytes, const fus_machine *machine)
+{
+    return fmax(0, bytes - machine->cache_bytes[FUS_L3] / 3);
+}
+
+static double gain_of(const tiler *t, const offer *o)
+{
+    const fus_machine *machine = t->targets[o->chain.members[0]].machine;
+    double gain = rent_for(o->tiling.inner_bytes, machine) -
+                  rent_for(o->tiling.live_bytes, machine) - o->tiling.time;
+    /* Outside a chain, a kernel finds most of what it reads in the cache of another core. */
+    const double threads = o->tiling.members[0].schedule.threads;
+    gain += o->tiling.inner_bytes * (1 - 1 / threads) * machine->read_time[FUS_MEMORY];
+    for (int m = 0; m < o->chain.count; m++)
+        gain += t->tilings[o->chain.members[m]].cost.time;
+    return gain;
+}
+
+static bool contracts(const fus_chain *chain)
+{
+    for (int m = 0; m < chain->count; m++)
+        if (chain->kernels[m].form == FUS_CONTRACTS)
+            return true;
+    return false;
+}
+
+/* The best chain that ends at a kernel. Its gain is 0 if none has any. Only one with a contraction
+ * is tried: other kernels have fused as far as that pays. */
+static offer find_chain(tiler *t, fus_chain start, uint32_t last)
+{
+    offer o = {.chain = start}, best = {.gain = 0};
+    for (int rank = 1; rank <= FUS_MOST_SHARED_AXES && fus_start_chain(&o.chain, last, rank);
+         rank++) {
+        while (fus_lengthen_chain(&o.chain, &t->scratch)) {
+            if (!contracts(&o.chain))
+                continue;
+            o.tiling = fus_tile_chain(&o.chain, t->targets, &t->chooser, &t->scratch);
+            o.gain = gain_of(t, &o);
+            if (o.gain > best.gain)
+                best = o;
+        }
+    }
+    return best;
+}
+
+/* Puts the members last, behind the kernels that the chain passed over. */
+static void adopt(tiler *t, const offer *o)
+{
+    const fus_chain *chain = &o->chain;
+    fus_kernel *kernels = t->fusion->kernels.items;
+    fus_tile_target targets[FUS_LONGEST_CHAIN];
+    uint32_t to = chain->members[chain->count - 1];
+    for (int64_t from = to, m = chain->count - 1; m >= 0; from++) {
+        if (from == chain->members[m]) {
+            targets[m--] = t->targets[from];
+        } else {
+            kernels[to] = kernels[from];
+            t->targets[to] = t->targets[from];
+            t->tilings[to++] = t->tilings[from];
+        }
+    }
+    for (int m = chain->count; m-- > 0; to++) {
+        fus_body *body = &kernels[to].body;
+        kernels[to] = chain->kernels[m];
+        kernels[to].followers = (uint32_t)m;
+        body->items = fus_copy(t->arena, body->items, body->count, sizeof *body->items);
+        t->targets[to] = targets[m];
+        t->tilings[to] = unarranged(o->tiling.members[m]);
+    }
+}
+
+/* Goes backward. A chain gives way if one that ends at its second last member gains more. */
+static void form_chains(tiler *t)
+{
+    const fus_chain start = {t->fusion, fus_count_writers(t->fusion, t->arena), .count = 0};
+    for (uint32_t end = t->fusion->kernels.count; end > 0;) {
+        offer best = find_chain(t, start, end - 1);
+        bool is_taken =
+            best.gain > 0 && best.gain > find_chain(t, start, best.chain.members[1]).gain;
+        if (is_taken)
+            adopt(t, &best);
+        end -= is_taken ? (uint32_t)best.chain.count : 1;
+        fus_arena_release(&t->scratch);
+    }
+}
+
+static fus_status tile(void *job, fus_error *error)
+{
+    (void)error;
+    tiler *t = job;
+    const fus_fusion *fusion = t->fusion;
+    t->tilings = FUS_NEW(t->arena, fus_candidate, fusion->kernels.count);
+    for (uint32_t k = 0; k < fusion->kernels.count; k++)
+        t->tilings[k] =
+            unarranged(fus_choose(&t->chooser, fusion, &fusion->kernels.items[k], &t->targets[k]));
+    if (t->may_chain)
+        form_chains(t);
+    for (uint32_t k = 0; k < fusion->kernels.count; k++) {
+        fus_tiling *tiling = &t->tilings[k].tiling;
+        *tiling = (fus_tiling){fusion, &fusion->kernels.items[k], t->targets[k].unit,
+                               .schedule = tiling->schedule};
+        fus_arrange_steps(tiling, t->arena);
+    }
+    return FUS_OK;
+}
+
+fus_status fus_tile_fusion(fus_fusion *fusion, fus_tile_target *targets, bool may_chain,
+                           fus_arena *arena, fus_candidate **tilings, fus_error *error)
+{
+    tiler t = {fusion, targets, may_chain, arena, .tilings = NULL};
+    fus_status status = fus_guarded(tile, &t, error);
+    fus_arena_release(&t.scratch);
+    fus_release_chooser(&t.chooser);
+    *tilings = t.tilings;
+    return status;
+}

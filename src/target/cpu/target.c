@@ -1,0 +1,148 @@
+/* The CPU's row of the table of targets. */
+#include "base/disk_cache.h"
+#include "base/quota.h"
+#include "base/stats.h"
+#include "reference/reference.h"
+#include "target/cpu/build/functions.h"
+#include "target/cpu/cost/calibration.h"
+#include "target/cpu/export/export.h"
+#include "target/cpu/pack_weights.h"
+#include "target/cpu/report.h"
+
+#include <string.h>
+
+/* Options */
+
+static fus_status set_isa(fus_options *options, const char *text, fus_error *error)
+{
+    return fus_find_isa(text, &options->of.cpu.isa, error);
+}
+
+static fus_status set_cc(fus_options *options, const char *text, fus_error *error)
+{
+    return fus_parse_path(text, options->of.cpu.cc, error);
+}
+
+static fus_status set_machine(fus_options *options, const char *text, fus_error *error)
+{
+    if (strcmp(text, "typical") == 0)
+        options->of.cpu.machine = fus_typical_machine();
+    else if (strcmp(text, "host") != 0)
+        return fus_fail(error, FUS_INVALID, "found '%s'; expected host or typical", text);
+    return FUS_OK;
+}
+
+static fus_status resolve(fus_options *options, fus_error *error)
+{
+    enum { DEFAULT_COMPILE_SECONDS = 120 };
+    fus_cpu_settings *own = &options->of.cpu;
+    if (!own->isa)
+        FUS_TRY(fus_set_from_environment(options, "FUSILE_ISA", set_isa, error));
+    if (!*own->cc)
+        FUS_TRY(fus_set_from_environment(options, "FUSILE_CC", set_cc, error));
+    if (own->machine.instruction_time == 0)
+        FUS_TRY(fus_set_from_environment(options, "FUSILE_MACHINE", set_machine, error));
+
+    if (!own->isa)
+        FUS_TRY(set_isa(options, NULL, error));
+    if (!*own->cc)
+        FUS_TRY(set_cc(options, "cc", error));
+    if (own->machine.instruction_time == 0 && !fus_load_calibration(options, &own->machine))
+        own->machine = fus_default_machine();
+    if (!own->compile_seconds)
+        own->compile_seconds = DEFAULT_COMPILE_SECONDS;
+    return FUS_OK;
+}
+
+static const char *architecture(const fus_options *options)
+{
+    return options->of.cpu.isa->name;
+}
+
+/* Plans */
+
+static void set_up(fus_graph *graph, const fus_options *options)
+{
+    graph->multiplier = fus_multiplier_of(options->of.cpu.isa);
+}
+
+static fus_status compile(fus_plan *plan, fus_error *error)
+{
+    const fus_options *options = plan->options;
+    const fus_cpu_options own = {.isa = options->of.cpu.isa,
+                                 .threads = options->threads,
+                                 .candidate = options->candidate,
+                                 .modes = options->modes,
+                                 .may_chain = true,
+                                 .machine = &options->of.cpu.machine};
+    fus_cpu_executable *executable;
+    FUS_TRY(fus_fold_small_constants(&plan->graph, error));
+    FUS_TRY(fus_cpu_compile(&plan->graph, &own, &executable, error));
+    plan->executable = executable;
+    return FUS_OK;
+}
+
+/* The interpreter stores every node, also those that a kernel would only pass through. */
+static fus_status check_interpreter_fit(const fus_graph *graph, fus_error *error)
+{
+    const bool *is_live = fus_live_nodes(graph, graph->arena);
+    int64_t largest = 0;
+    for (uint32_t i = 0; i < graph->nodes.count; i++)
+        if (is_live[i] && graph->nodes.items[i].op != FUS_OP_INPUT)
+            largest = fus_max(largest, fus_node_bytes(&graph->nodes.items[i]));
+    return fus_check_fit("the interpreter's largest tensor", (double)largest, error);
+}
+
+static fus_status build(fus_plan *plan, fus_error *error)
+{
+    fus_cpu_executable *executable = plan->executable;
+    const double bytes = (double)executable->list.workspace_bytes + fus_output_bytes(&plan->graph);
+    FUS_TRY(fus_check_fit("the outputs and working memory", bytes, error));
+    FUS_TRY(fus_find_functions(executable->generated, executable->generated_count, plan->options,
+                               error));
+    plan->is_interpreted = false;
+    for (uint32_t i = 0; i < executable->generated_count; i++) {
+        plan->is_interpreted |= !executable->generated[i].code;
+        if (executable->generated[i].is_unsaved)
+            plan->warning = fus_unsaved_warning(&plan->arena, plan->options->cache_dir);
+    }
+    if (!plan->is_interpreted)
+        return fus_cpu_prepare(executable, error);
+    plan->warning =
+        fus_format(&plan->arena,
+                   "the C compiler '%s' was not found and the kernels are not in the cache, so the "
+                   "model runs on the slow interpreter; install gcc or clang, or set FUSILE_CC",
+                   plan->options->of.cpu.cc);
+    return check_interpreter_fit(&plan->graph, error);
+}
+
+static fus_status run(const fus_plan *plan, const void *const *inputs, void *const *outputs,
+                      fus_workspace *workspace, fus_error *error)
+{
+    const fus_launch_list *list = &((const fus_cpu_executable *)plan->executable)->list;
+    FUS_TRY(fus_grow_buffer(&workspace->memory, list->workspace_bytes, error));
+    fus_stat_add(FUS_STAT_KERNELS_RUN, list->launches.count);
+    return fus_run_launches(list, inputs, outputs, workspace->memory.bytes, error);
+}
+
+const fus_target fus_cpu = {
+    .name = "cpu",
+    .options = (const fus_option[]){{"isa", set_isa, "NAME",
+                                     "use this instruction set (default: the best here)"},
+                                    {"cc", .set = set_cc},
+                                    {0}},
+    .reads_any_address = true,
+    .exports_built = true,
+    .exports_prefix = true,
+    .resolve = resolve,
+    .prepare = fus_pack_weights,
+    .set_up = set_up,
+    .compile = compile,
+    .build = build,
+    .run = run,
+    .report = fus_cpu_report,
+    .measure = fus_cpu_measure,
+    .export = fus_cpu_export,
+    .architecture = architecture,
+    .calibrate = fus_calibrate_and_describe,
+};

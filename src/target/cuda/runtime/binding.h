@@ -1,0 +1,30 @@
+/* An executable, made ready on one device: kernels loaded, weights copied, algorithms chosen. */
+#pragma once
+
+#include "target/cuda/runtime/executable.h"
+#include "target/cuda/runtime/libraries.h"
+
+#include <stdatomic.h>
+
+typedef struct {
+    fus_arena arena;
+    fus_device *device;
+    fus_cuda_program program;        /* The executable's, unless a library declined a call. */
+    fus_cu_function *functions;      /* By source. */
+    fus_library_call *calls;         /* By launch. */
+    fus_device_constant **constants; /* By buffer. */
+    size_t scratch_bytes;
+} fus_binding;
+
+struct fus_cuda_executable {
+    const fus_graph *graph;
+    const char *cache_dir;
+    fus_cuda_options options;
+    fus_cuda_program program;
+
+    fus_lock binding;
+    _Atomic(fus_binding *) bindings[FUS_MOST_DEVICES];
+};
+
+/* Fills in the executable's binding for a device that has been entered, if it has none. */
+fus_status fus_bind(fus_cuda_executable *executable, fus_device *device, fus_error *error);

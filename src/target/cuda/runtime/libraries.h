@@ -1,0 +1,52 @@
+/* Calls of cuBLASLt and cuDNN. What takes a device needs it to be entered, and its lock held. */
+#pragma once
+
+#include "target/cuda/calls.h"
+#include "target/cuda/runtime/device.h"
+
+/* Of the working memory for one call. */
+enum { FUS_MOST_LIBRARY_BYTES = 32 << 20, FUS_LIBRARY_ALIGNMENT = 256 };
+
+/* A call in its library's terms. Starts as {call}. */
+typedef struct {
+    const fus_cuda_call *call;
+    size_t scratch_bytes; /* That it needs, at FUS_LIBRARY_ALIGNMENT. */
+    union {
+        struct {
+            fus_lt_operation operation;
+            fus_lt_layout factors[2], result;
+            fus_lt_preference preference;
+            fus_lt_heuristic choice;
+        } lt;
+        struct {
+            fus_dnn_tensor image, result;
+            fus_dnn_filter filter;
+            fus_dnn_convolution convolution;
+            unsigned algorithm;
+        } dnn;
+    };
+} fus_library_call;
+
+typedef struct {
+    void *operands[3], *result; /* With the call's offsets added. */
+    void *scratch;
+    fus_cu_stream stream;
+} fus_call_addresses;
+
+typedef struct {
+    /* Makes the descriptors, for which there need be no device. */
+    fus_status (*describe)(fus_library_call *call, fus_error *error);
+    /* Picks an algorithm. It gives FUS_UNSUPPORTED if the library does not take the call. */
+    fus_status (*choose)(fus_library_call *call, fus_device *device, fus_error *error);
+    fus_status (*launch)(const fus_library_call *call, fus_device *device,
+                         const fus_call_addresses *addresses, fus_error *error);
+    /* Frees whatever the first has made, even in part. */
+    void (*release)(fus_library_call *call);
+} fus_library;
+
+extern const fus_library fus_matmul_library, fus_convolution_library;
+
+static inline const fus_library *fus_library_for(const fus_cuda_call *call)
+{
+    return call->library == FUS_CUDNN ? &fus_convolution_library : &fus_matmul_library;
+}

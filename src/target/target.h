@@ -1,0 +1,94 @@
+/* What a target is: one row of capabilities and functions. targets.c lists the rows, and nothing
+ * else outside a target's folder knows which there are.
+ *
+ * A model is prepared once. Each of its plans is then set up, lowered, compiled, built, run any
+ * number of times, and freed. A function that a target has no use for is NULL. All but `run`,
+ * `synchronize` and `free` are called under a guard.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/folder.h"
+#include "base/json.h"
+#include "base/lock.h"
+#include "ir/descriptor.h"
+#include "program/program.h"
+#include "target/options.h"
+
+#include <stdatomic.h>
+
+/* One graph, and all that is needed to run it. runtime/plan.h takes it through its life. */
+typedef struct {
+    fus_arena arena;
+    fus_leases leases;
+    fus_graph graph;
+    fus_error graph_error; /* Where the graph keeps its first failure. */
+    const fus_options *options;
+    const fus_program *program;       /* That the graph was lowered from, if any, */
+    fus_descriptor *inputs, *outputs; /* and its tensors as the caller sees them. */
+    void *executable;                 /* The target's own. */
+
+    fus_lock building;
+    atomic_bool is_built;
+    bool is_interpreted; /* Once built: the reference has to stand in for the kernels. */
+    const char *warning; /* Once built: what makes the model slow, or NULL. */
+} fus_plan;
+
+/* The working memory of one run at a time. Starts as {0}. */
+typedef struct {
+    fus_growing_buffer memory;
+
+    /* For a device: */
+    void *stream;
+    bool leaves_work; /* A run returns without waiting, unless an output is in host memory. */
+    void *queue;      /* The target's own. */
+    void (*free_queue)(void *queue);
+} fus_workspace;
+
+typedef struct fus_report fus_report; /* See target/report.h. */
+
+struct fus_target {
+    const char *name;
+    const fus_option *options; /* Beyond the common ones. The last has no name. */
+
+    bool only_simulates;    /* `run` serves to check kernels, and no user may call it. */
+    bool sums_follow_tiles; /* So fusion may change the last bits of a sum. */
+    bool reads_any_address; /* Float inputs need no alignment. */
+    bool exports_samples;   /* An export has no way to be tried but on inputs and results. */
+    bool exports_built;     /* An export has the weights as `build` leaves them. */
+    bool exports_prefix;    /* An export's public names can be chosen. */
+
+    /* Fills in its own options. It is called whichever target is chosen, and needs no guard. */
+    fus_status (*resolve)(fus_options *options, fus_error *error);
+    /* May rearrange the weights of a model that has just been read. Needs no guard. */
+    fus_status (*prepare)(fus_program *program, const fus_options *options, fus_error *error);
+    /* Tells an empty graph which forms of the operators suit the target. */
+    void (*set_up)(fus_graph *graph, const fus_options *options);
+    /* Folds, fuses and schedules. It calls no other compiler, and needs no device. */
+    fus_status (*compile)(fus_plan *plan, fus_error *error);
+    /* Gets the machine code and the weights ready. */
+    fus_status (*build)(fus_plan *plan, fus_error *error);
+    /* inputs[i] and outputs[i] are the caller's pointers. Threads may run one plan at once. */
+    fus_status (*run)(const fus_plan *plan, const void *const *inputs, void *const *outputs,
+                      fus_workspace *workspace, fus_error *error);
+    void (*free)(fus_plan *plan);
+
+    /* For a device: whether the host cannot read an address, and the wait for a stream. */
+    bool (*is_on_device)(const void *address);
+    fus_status (*synchronize)(fus_workspace *workspace, fus_error *error);
+
+    fus_report (*report)(const fus_plan *plan);
+    /* Gives nanoseconds for each kernel of a plan that has run with these tensors. */
+    fus_status (*measure)(const fus_plan *plan, const void *const *inputs, void *const *outputs,
+                          fus_workspace *workspace, fus_arena *arena, const double **times,
+                          fus_error *error);
+    /* Adds the files that run the plan without Fusile, for these dense inputs. */
+    fus_status (*export)(const fus_plan *plan, const fus_tensor *inputs, const char *prefix,
+                         fus_folder *folder, fus_error *error);
+
+    /* The kind of processor that the options choose. */
+    const char *(*architecture)(const fus_options *options);
+    /* Measures this machine for the cost model, keeps the result, and describes it. */
+    fus_status (*calibrate)(const fus_options *options, fus_writer *text, fus_json *json,
+                            fus_error *error);
+};
