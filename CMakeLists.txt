@@ -17,7 +17,7 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-# No multiply-add is contracted unless the source asks for it: see docs/numerics.md.
+# No multiply-add is contracted unless the source asks for it: see docs/reference/numerics.md.
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
                     -Wvla -ffp-contract=off)
 add_compile_definitions(_GNU_SOURCE FUS_VERSION="${PROJECT_VERSION}")

@@ -1,1 +1,1 @@
-"""Fusile's benchmarks. Run `python -m bench --help`; docs/performance.md gives the method."""
+"""The benchmarks. Run `python -m bench --help`; docs/reference/performance.md gives the method."""

@@ -1,4 +1,4 @@
-"""The cost formula of docs/moe.md: checked against the two-rank runs, then used for larger ones.
+"""The cost formula of docs/guide/moe.md: checked on two ranks, then used for more.
 
 Its constants come from the kernels alone, from calls with no tokens, and from a bare exchange.
 """

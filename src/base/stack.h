@@ -1,6 +1,6 @@
-/* A stack of our own. Readers and passes recurse as deep as docs/limits.md and the size of a kernel
- * allow, which is more than a caller's thread may have room for. What has no such bound, as a walk
- * of the graph has none, keeps its pending work in a list. */
+/* A stack of our own. Readers and passes recurse as deep as docs/reference/limits.md and the size
+ * of a kernel allow, which is more than a caller's thread may have room for. What has no such
+ * bound, as a walk of the graph has none, keeps its pending work in a list. */
 #pragma once
 
 #include "base/arena.h"

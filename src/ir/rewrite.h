@@ -1,5 +1,5 @@
 /* The rewrites that may change a result. There are no others: each has a tested bound (see
- * docs/numerics.md), shows in `explain`, and is turned off by `strict`. */
+ * docs/reference/numerics.md), shows in `explain`, and is turned off by `strict`. */
 #pragma once
 
 #include "ir/graph.h"

@@ -71,7 +71,7 @@ static void write_family(fus_writer *page, const fus_family *family)
 static void the_manual_lists_every_row(void **state)
 {
     (void)state;
-    static const char path[] = FUS_TESTS_DIR "/../docs/operators.md";
+    static const char path[] = FUS_TESTS_DIR "/../docs/reference/operators.md";
     static const char marker[] = "<!-- The rest is generated from src/ops/families. -->";
     fus_arena arena = {0};
     size_t size;

@@ -17,7 +17,7 @@ import fusile
 import small_models as models
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 X = np.float32([[1, 2, 3], [4, 5, 6]])
 
 # These install, test or time Fusile. scripts/test, test_bench.py and test_moe.py cover them.
@@ -45,6 +45,10 @@ int main(void)
 {body}
     }}
 }}"""
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
 
 
 def examples(page):
@@ -85,7 +89,7 @@ def python_names(page):
     return names
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=name_of)
 def test_examples(page, cli_path, request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = "rows" if any("-dim " in text for _, text in examples(page)) else len(X)
@@ -116,7 +120,7 @@ def test_examples(page, cli_path, request, tmp_path, monkeypatch):
             exec(compile(text, page.name, "exec"), names)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
         linked = page.parent / target if target else page
@@ -126,7 +130,7 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
-def test_the_readme_lists_every_page():
-    assert [
-        page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()
-    ] == []
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    listed = {index.parent / link for link in re.findall(r"\]\((.*?)\)", index.read_text())}
+    assert listed == set(ROOT.glob("docs/*/*.md"))

@@ -14,7 +14,7 @@ from onnx.reference import ReferenceEvaluator
 
 import fusile
 
-MANUAL = (Path(__file__).parents[2] / "docs/operators.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/operators.md").read_text()
 ROWS = re.findall(r"^\| (\w+) \| (\d+) \|.*\| (.*) \|$", MANUAL, re.MULTILINE)
 OPERATORS = {name for name, _, _ in ROWS}
 ATTRIBUTES = {(word, name) for name, _, words in ROWS for word in re.findall(r"\w+", words)}

@@ -21,7 +21,7 @@ def in_float64(x, filter, pads):
 
 
 def winograd_bound(x, filter, pads):
-    """As in docs/numerics.md: each input counts as the largest within three pixels of it."""
+    """As in numerics.md: each input counts as the largest within three pixels of it."""
     nearby = torch.max_pool2d(torch.from_numpy(np.abs(x)), 7, stride=1, padding=3).numpy()
     top, left, bottom, right = pads
     nearby = np.pad(nearby, [(0, 0), (0, 0), (top, bottom), (left, right)], mode="edge")
@@ -53,7 +53,7 @@ def test_winograd_convolution_keeps_its_bound(shape, filters, pads):
 
 
 def window_bound(x, filter, pads):
-    """As in docs/numerics.md: only the window counts, each weight as its channel's largest."""
+    """As in numerics.md: only the window counts, each weight as its channel's largest."""
     largest = np.abs(filter).max((0, 2, 3), keepdims=True) * np.ones((1, 1, 3, 3))
     return 2.0**-18 * in_float64(np.abs(x), largest, pads)
 

@@ -23,5 +23,6 @@ void expect_number(long double found, long double expected);
 /* Calls `check` for each combiner and each carrier that it takes. */
 void for_each_combiner(void (*check)(const void *state, fus_op combiner, fus_dtype carrier),
                        const void *state);
-/* The error that docs/numerics.md allows a sum of so many terms, in units of 2^-24 sum(|term|). */
+/* The error that docs/reference/numerics.md allows a sum of so many terms, in units of 2^-24
+ * sum(|term|). */
 double allowed_roundings(int64_t terms);

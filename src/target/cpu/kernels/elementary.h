@@ -1,8 +1,8 @@
 /* exp, log, tanh, erf and sigmoid on f32, in few instructions and without branches.
  *
  * Each polynomial is a minimax fit of the function that its comment names, weighted by the effect
- * on the result. docs/numerics.md has the measured errors. `math` is taken only so that all
- * transcendental primitives are called alike.
+ * on the result. docs/reference/numerics.md has the measured errors. `math` is taken only so that
+ * all transcendental primitives are called alike.
  */
 #ifndef FUS_KERNELS_ELEMENTARY_H
 #define FUS_KERNELS_ELEMENTARY_H
