@@ -72,7 +72,7 @@ static void the_manual_lists_every_row(void **state)
 {
     (void)state;
     static const char path[] = FUS_TESTS_DIR "/../docs/reference/operators.md";
-    static const char marker[] = "<!-- The rest is generated from src/ops/families. -->";
+    static const char marker[] = "<!-- The rest is generated from src/ops. -->";
     fus_arena arena = {0};
     size_t size;
     const char *manual = fus_read_up_to(&arena, path, 1 << 20, &size);

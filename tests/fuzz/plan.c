@@ -1,6 +1,5 @@
 #include "fuzz.h"
 
-#include "tools/explain.h"
 #include "tools/sample.h"
 #include "tools/sample_shapes.h"
 
@@ -38,9 +37,8 @@ fus_status plan_model(trial *self, fus_tensor *inputs, fus_error *error)
     FUS_TRY(fus_context_new(self->model, &self->context, error));
     FUS_TRY(blank_large_inputs(self, &sizes, inputs, error));
     FUS_TRY(fus_sample_inputs(&self->arena, self->context, &sizes, inputs, error));
-    fus_explain_options options = {.format = self->size % 2 ? FUS_AS_TEXT : FUS_AS_JSON,
-                                   .with_source = true};
-    return fus_explain(self->context, inputs, &options, &self->report, error);
+    const unsigned flags = FUS_REPORT_SOURCE | (self->size % 2 ? 0 : FUS_REPORT_AS_JSON);
+    return fus_explain(self->context, inputs, flags, &self->report, error);
 }
 
 fus_status load_and_plan(void *job, fus_error *error)

@@ -1,5 +1,4 @@
 #include "fuzz.h"
-#include "target/cpu/compile.h"
 
 #include "runtime/plan.h"
 #include "target/cpu/compile.h"
