@@ -10,6 +10,11 @@ from onnx_models import noise
 
 N = None  # The batch.
 
+
+def einsum(equation):
+    return f'y = Einsum<equation = "{equation}">(x, w)'
+
+
 # The nodes, the shapes of inputs and of weights, and the batch's axis in the result.
 CASES = {
     "one column": ("y = MatMul(x, w)", {"x": (N, 300)}, {"w": (300, 1)}, 0),
@@ -19,6 +24,11 @@ CASES = {
     "a column for each head": ("y = MatMul(x, w)", {"x": (21, N, 200), "w": (21, 200, 1)}, {}, 1),
     "dot products": ("y = MatMul(x, z)", {"x": (N, 1, 333), "z": (N, 333, 1)}, {}, 0),
     "einsum": ('y = Einsum<equation = "bk,bk->b">(x, z)', {"x": (N, 99), "z": (N, 99)}, {}, 0),
+    "einsum by a vector": (einsum("nk,k->n"), {"x": (N, 200), "w": (200,)}, {}, 0),
+    "einsum by a column": (einsum("nk,kc->nc"), {"x": (N, 200)}, {"w": (200, 1)}, 0),
+    "einsum by heads": (einsum("hnk,hk->hn"), {"x": (3, N, 200), "w": (3, 200)}, {}, 1),
+    "einsum that broadcasts": (einsum("nk,nk->n"), {"x": (N, 200), "w": (1, 200)}, {}, 0),
+    "einsum that sums first": (einsum("tn,c->nc"), {"x": (500, N), "w": (3,)}, {}, 0),
     "a deep product": ("y = MatMul(x, w)", {"x": (N, 70000)}, {"w": (70000, 1)}, 0),
     "linear": ("y = Gemm<transB = 1>(x, w)", {"x": (N, 900)}, {"w": (130, 900)}, 0),
     "given linear": ("y = Gemm<transB = 1>(x, w)", {"x": (N, 900), "w": (130, 900)}, {}, 0),
@@ -31,6 +41,8 @@ CASES = {
         "y = InstanceNormalization(x, g, b)", {"x": (N, 3, 50)}, {"g": (3,), "b": (3,)}, 0),
     "small image": (
         "y = Conv<pads = [1, 1, 1, 1]>(x, w)", {"x": (N, 64, 6, 6)}, {"w": (96, 64, 3, 3)}, 0),
+    "rows as samples": ("y = Conv(x, w)", {"x": (1, 24, N, 40), "w": (48, 24, 1, 5)}, {}, 2),
+    "pixels as samples": ("y = Conv(x, w)", {"x": (1, 200, 20, N), "w": (48, 200, 1, 1)}, {}, 3),
     "one pixel": ("y = Conv(x, w)", {"x": (N, 40, 3, 3)}, {"w": (1, 40, 3, 3)}, 0),
     "layers": (
         """a = Conv<pads = [1, 1, 1, 1]>(x, u)  b = Conv<pads = [1, 1, 1, 1]>(a, v)

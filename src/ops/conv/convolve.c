@@ -125,16 +125,17 @@ static fus_ref convolve_words(fus_graph *graph, const fus_convolution *convoluti
 }
 
 /* Whether the filter is worth storing with its channels last: a constant once, and an input on
- * each run, which pays if each weight meets many pixels. Only those of one image count, because
- * the order of the sums follows from this. */
+ * each run, which pays if each weight meets many pixels. The order of the sums follows from this,
+ * so an axis that may hold samples does not count: the images, or one along which a window is 1. */
 static bool may_turn_filter(const fus_graph *graph, const fus_convolution *convolution)
 {
     enum { MANY_PIXELS = 400 };
     const fus_window *window = &convolution->window;
     double pixels = 1;
     for (int a = 0; a < window->rank; a++)
-        pixels *=
-            (double)fus_stops(&window->axes[a], fus_extent_of(graph, convolution->image, 2 + a));
+        if (window->axes[a].size > 1)
+            pixels *= (double)fus_stops(&window->axes[a],
+                                        fus_extent_of(graph, convolution->image, 2 + a));
     return fus_at(graph, convolution->filter)->is_constant ||
            (pixels >= MANY_PIXELS && fus_may_copy_image(graph, convolution));
 }

@@ -135,28 +135,24 @@ static fus_shape shape_of(const einsum *sum, const term *x)
     return shape;
 }
 
-/* Drops axes of size 1, which thereby broadcast, and takes the diagonal of a repeated label. */
+/* Broadcasts axes of size 1, and takes the diagonal of a repeated label. No label is dropped: the
+ * labels decide the order of the sums, and one of size 1 may be a batch of one. */
 static term with_distinct_labels(const einsum *sum, const term *x)
 {
     fus_graph *graph = sum->graph;
-    fus_shape shape = fus_shape_of(graph, x->value);
+    const fus_shape spread = shape_of(sum, x);
     int64_t strides[FUS_MAX_RANK];
-    fus_dense_strides(&shape, strides);
-    fus_view diagonal = {.source = {1, {fus_elements(&shape)}}};
-    bool repeats = false;
-    term distinct = {0};
+    fus_dense_strides(&spread, strides);
+    fus_view diagonal = {.source = {1, {fus_elements(&spread)}}};
+    term distinct = {.value = fus_broadcast(graph, x->value, &spread)};
     for (int axis = 0; axis < x->rank; axis++) {
-        if (shape.dims[axis] == 1)
-            continue;
-        if (axis_of(&distinct, x->labels[axis]) >= 0)
-            repeats = true;
-        else
+        if (axis_of(&distinct, x->labels[axis]) < 0)
             add_label(sum, &distinct, x->labels[axis]);
         diagonal.moves[axis_of(&distinct, x->labels[axis])].step += strides[axis];
     }
-    fus_shape space = shape_of(sum, &distinct);
-    distinct.value = repeats ? fus_view_of(graph, x->value, &space, &diagonal, FUS_NO_REF)
-                             : fus_reshape(graph, x->value, &space);
+    const fus_shape space = shape_of(sum, &distinct);
+    if (distinct.rank < x->rank)
+        distinct.value = fus_view_of(graph, distinct.value, &space, &diagonal, FUS_NO_REF);
     return distinct;
 }
 
@@ -233,10 +229,8 @@ static fus_ref evaluate(const einsum *sum, term *terms, uint32_t count, const te
     for (uint32_t i = 1; i < count; i++)
         product = multiply(sum, &product, &terms[i], needed[i]);
 
-    term order = {0};
-    add_labels(sum, &order, output, labels_of(&product));
     fus_shape shape = shape_of(sum, output);
-    return fus_reshape(sum->graph, arrange(sum, &product, &order), &shape);
+    return fus_reshape(sum->graph, arrange(sum, &product, output), &shape);
 }
 
 static fus_ref lower_einsum(fus_graph *graph, fus_lowering *node)
