@@ -150,6 +150,18 @@ def test_constant_powers_keep_special_values(exponent):
     assert_array_equal(np.signbit(found[:4]), np.signbit(expected[:4]))
 
 
+@pytest.mark.parametrize(("exact", "farthest"), [(8, 128), (16, 128), (32, 512), (64, 1024)])
+def test_logarithms_keep_the_buckets_of_relative_positions(exact, farthest, isa):
+    """T5 truncates a quotient that is whole for some distances, so there a last bit counts."""
+    ratios = np.arange(exact, 2 * farthest, dtype=np.float32) / exact
+    model, inputs = single_node("Log", ratios)
+    logarithms = fusile.load(model.SerializeToString(), isa=isa).run(inputs)["y"], np.log(ratios)
+    found, expected = (
+        np.int32(x / np.float32(np.log(farthest / exact)) * exact) for x in logarithms
+    )
+    np.testing.assert_array_equal(found, expected)
+
+
 def test_integer_powers_are_exact():
     bases = np.array([3, -3, 2, 1, -1, -1, 5])
     exponents = np.array([39, 5, 0, -4, -3, -2, -1], np.int8)
