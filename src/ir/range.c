@@ -116,7 +116,5 @@ fus_magnitudes fus_magnitudes_of(const fus_graph *graph, fus_ref x)
 bool fus_has_normal_products(const fus_graph *graph, fus_ref a, fus_ref b)
 {
     const fus_magnitudes left = fus_magnitudes_of(graph, a), right = fus_magnitudes_of(graph, b);
-    const bool is_double = fus_at(graph, a)->dtype == FUS_F64;
-    return left.least * right.least >= (is_double ? DBL_MIN : FLT_MIN) &&
-           left.greatest * right.greatest <= (is_double ? DBL_MAX : FLT_MAX);
+    return left.least * right.least >= FLT_MIN && left.greatest * right.greatest <= FLT_MAX;
 }

@@ -18,7 +18,7 @@ fus_range fus_range_of(const fus_graph *graph, fus_ref x);
 /* No element of the float tensor but zero has a magnitude outside this. A NaN counts as infinite.
  */
 fus_magnitudes fus_magnitudes_of(const fus_graph *graph, fus_ref x);
-/* Whether every product of an element of each is evidently normal, or else has a factor zero. */
+/* Whether every product of an element of each is evidently normal in f32, or has a factor zero. */
 bool fus_has_normal_products(const fus_graph *graph, fus_ref a, fus_ref b);
 
 static inline bool fus_is_inside(fus_range range, int64_t lowest, int64_t highest)

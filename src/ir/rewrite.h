@@ -6,7 +6,6 @@
 
 /* clang-format off */
 #define FUS_REWRITES(X) /* id, name */ \
-    X(FOLDED_BATCH_NORM,   "batch norm folded into weights") \
     X(INTEGER_CONTRACTION, "dequantised operands multiplied as integers") \
     X(WINOGRAD,            "Winograd convolution")
 /* clang-format on */

@@ -164,17 +164,6 @@ static fus_status check_nodes(finisher *job)
     return FUS_OK;
 }
 
-static void count_readers(fus_program *program)
-{
-    for (uint32_t n = 0; n < program->nodes.count; n++) {
-        const fus_call *node = &program->nodes.items[n];
-        for (uint32_t i = 0; i < node->inputs.count; i++)
-            program->values.items[node->inputs.items[i].index].reader_count++;
-    }
-    for (uint32_t i = 0; i < program->output_values.count; i++)
-        program->values.items[program->output_values.items[i].index].reader_count++;
-}
-
 static fus_status check_graph(finisher *job)
 {
     FUS_TRY(find_producers(job));
@@ -197,6 +186,5 @@ fus_status fus_program_finish(fus_program *program, fus_error *error)
     FUS_TRY(status);
     FUS_TRY(finish_inputs(&job));
     FUS_TRY(finish_outputs(&job));
-    count_readers(program);
     return FUS_OK;
 }

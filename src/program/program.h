@@ -33,7 +33,6 @@ typedef struct {
     const char *name;
     fus_dtype dtype;            /* Of a node's result, once the program is finished. */
     const fus_literal *literal; /* Of a constant, or an input's default; else NULL. */
-    uint32_t reader_count;      /* Of slots and outputs that it fills; likewise once finished. */
     bool is_input;
     bool is_size; /* A scalar input of MLIR's type index. */
 } fus_value;

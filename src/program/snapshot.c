@@ -127,7 +127,6 @@ static void transfer_value(walk *w, fus_value *value)
     transfer_text(w, &value->name);
     FIELD(w, value->dtype);
     transfer_literal(w, &value->literal);
-    FIELD(w, value->reader_count);
     FIELD(w, value->is_input);
     FIELD(w, value->is_size);
 }

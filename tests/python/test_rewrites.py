@@ -1,6 +1,7 @@
-"""The rewrites that span operators: their bounds, when they apply, and that strict stops them."""
+"""Layers beside their neighbours: what is rewritten, within what bound, and what only fuses."""
 
 import json
+import re
 from functools import partial
 
 import numpy as np
@@ -11,7 +12,6 @@ from onnx.helper import make_node
 import fusile
 from onnx_models import convolve, integers, model_of, noise
 
-FOLDED = "batch norm folded into weights"
 INTEGERS = "dequantised operands multiplied as integers"
 UNIT = 2.0**-24
 
@@ -30,6 +30,10 @@ def rewrites(cli, tmp_path):
 
 def run(model, inputs, **options):
     return fusile.load(model.SerializeToString(), **options).run(inputs)["y"]
+
+
+def kernel_count(model, inputs):
+    return int(re.search(r"(\d+) kernels?\b", model.explain(inputs))[1])
 
 
 def along(values, axis, rank):
@@ -57,70 +61,27 @@ def layer_node(layer, output):
     return make_node(op, "xwb" if beta else "xw", [output], **attributes)
 
 
-def normalized(layer, outputs=("y",), given="x", dtype=np.float32, **factors):
+@each_layer
+@pytest.mark.parametrize(
+    "factors", [{}, {"x": 1e30, "w": 1e-30, "gain": 1e-20}, {"x": 1e-30, "w": 1e30, "gain": 1e20}]
+)
+def test_batch_norm_joins_its_layer_and_keeps_the_bits_of_two_operators(layer, factors):
     _, _, x_shape, w_shape, *_ = LAYERS[layer]
     b, gain, shift, mean, deviation = noise(5, 20)
     arrays = {"x": noise(*x_shape), "w": noise(*w_shape), "b": b, "gain": gain, "shift": shift}
     arrays |= {"mean": 100 * mean, "variance": deviation**2}
-    arrays = {name: dtype(array * factors.get(name, 1)) for name, array in arrays.items()}
-    operands = ["sums", "gain", "shift", "mean", "variance"]
-    # The renaming is there in a graph from PyTorch.
-    nodes = [layer_node(layer, "products"), make_node("Identity", ["products"], ["sums"])]
-    nodes.append(make_node("BatchNormalization", operands, ["y"]))
-    inputs = {name: arrays[name] for name in given.split()}
-    constants = {name: array for name, array in arrays.items() if name not in inputs}
-    return model_of(nodes, inputs, constants, outputs), inputs, arrays
+    arrays = {name: np.float32(array * factors.get(name, 1)) for name, array in arrays.items()}
+    inputs = {"x": arrays.pop("x")}
+    product = layer_node(layer, "sums")
+    norm = make_node("BatchNormalization", ["sums", "gain", "shift", "mean", "variance"], ["y"])
 
+    def load(nodes, inputs, output):
+        return fusile.load(model_of(nodes, inputs, arrays, [output]).SerializeToString())
 
-@each_layer
-def test_folded_batch_norm_keeps_its_bound(rewrites, layer):
-    model, inputs, arrays = normalized(layer)
-    assert (rewrites(model), rewrites(model, "--strict")) == ({FOLDED}, set())
-
-    *_, axis, product, beta = LAYERS[layer]
-    x, w, *vectors = map(np.float64, arrays.values())
-    b, gain, shift, mean, variance = (along(v, 1, x.ndim) for v in vectors)
-    gain /= np.sqrt(variance + np.float32(1e-5))
-    exact = (product(x, w) + beta * b - mean) * gain + shift
-    size = (product(abs(x), abs(w)) + abs(beta * b) + abs(mean)) * abs(gain) + abs(shift)
-    terms = w.size / w.shape[axis]
-    assert np.all(abs(run(model, inputs) - exact) <= (16 + terms**0.5) * UNIT * size)
-
-
-def test_strict_batch_norm_has_the_bits_of_two_operators():
-    model, inputs, _ = normalized("Conv")
-    apart, _, _ = normalized("Conv", outputs=("y", "sums"))
-    assert_array_equal(run(model, inputs, strict=True), run(apart, inputs))
-    assert not np.array_equal(run(model, inputs), run(apart, inputs))
-
-
-@pytest.mark.parametrize(
-    "obstacle",
-    [
-        {"outputs": ("y", "sums")},
-        {"outputs": ("y", "products")},
-        {"given": "x w"},
-        {"given": "x variance"},
-        {"dtype": np.float16},
-    ],
-)
-def test_batch_norm_is_not_folded_where_that_would_cost(rewrites, obstacle):
-    assert rewrites(normalized("Conv", **obstacle)[0]) == set()
-
-
-@each_layer
-@pytest.mark.parametrize(
-    "factors",
-    [
-        {"x": 1e30, "w": 1e-30, "gain": 1e-20, "shift": 0},
-        {"x": 1e-30, "w": 1e30, "gain": 1e20},
-        {"gain": np.inf},
-    ],
-    ids=["underflow", "overflow", "infinite"],
-)
-def test_batch_norm_is_not_folded_into_weights_that_cannot_hold_it(layer, factors):
-    model, inputs, _ = normalized(layer, **factors)
-    assert_array_equal(run(model, inputs), run(model, inputs, strict=True))
+    fused, first = load([product, norm], inputs, "y"), load([product], inputs, "sums")
+    sums = first.run(inputs)
+    assert_array_equal(fused.run(inputs)["y"], load([norm], sums, "y").run(sums)["y"])
+    assert kernel_count(fused, inputs) == kernel_count(first, inputs)
 
 
 def dequantized(layer, dtype=np.uint8, axis=None, x_shape=None, w_shape=None, scale=1):
@@ -177,5 +138,6 @@ def test_other_dequantized_operands_stay_floats(rewrites, obstacle):
 
 
 def test_explain_names_a_rewrite_and_the_way_out(cli, tmp_path):
-    (tmp_path / "m.onnx").write_bytes(normalized("Conv")[0].SerializeToString())
-    assert f"rewrite    {FOLDED}; strict turns it off" in cli("explain", tmp_path / "m.onnx").stdout
+    (tmp_path / "m.onnx").write_bytes(dequantized("Conv")[0].SerializeToString())
+    report = cli("explain", tmp_path / "m.onnx").stdout
+    assert f"rewrite    {INTEGERS}; strict turns it off" in report

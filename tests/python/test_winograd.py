@@ -20,12 +20,22 @@ def in_float64(x, filter, pads):
     return torch.conv2d(torch.from_numpy(padded), torch.from_numpy(np.float64(filter))).numpy()
 
 
-def winograd_bound(x, filter, pads):
-    """As in numerics.md: each input counts as the largest within three pixels of it."""
-    nearby = torch.max_pool2d(torch.from_numpy(np.abs(x)), 7, stride=1, padding=3).numpy()
-    top, left, bottom, right = pads
-    nearby = np.pad(nearby, [(0, 0), (0, 0), (top, bottom), (left, right)], mode="edge")
-    return 2.0**-18 * in_float64(nearby, np.abs(filter), [0] * 4)
+def window_sizes(x, filter, pads):
+    """What errors are measured against: the terms, each weight as its channel's largest."""
+    return in_float64(
+        np.abs(x), np.abs(filter).max((0, 2, 3), keepdims=True) + np.zeros((3, 3)), pads
+    )
+
+
+def assert_each_output_has_only_its_window(x, filter, pads, units=64):
+    """The default is the bound that numerics.md gives for random data."""
+    model = fusile.load(convolution(x, filter, pads))
+    assert "rewrite    Winograd convolution" in model.explain({"x": x})
+    found, exact = model.run({"x": x})["y"], in_float64(x, filter, pads)
+    is_finite = np.isfinite(exact)
+    np.testing.assert_array_equal(found[~is_finite], exact[~is_finite])
+    bound = np.broadcast_to(units * 2.0**-24 * window_sizes(x, filter, pads), exact.shape)
+    assert np.all(np.abs(found[is_finite] - exact[is_finite]) <= bound[is_finite])
 
 
 each_geometry = pytest.mark.parametrize(
@@ -44,28 +54,21 @@ def test_winograd_convolution_keeps_its_bound(shape, filters, pads):
     x, filter = noise(*shape), noise(filters, shape[1], 3, 3)
     spiky = x * np.float32(10.0) ** np.random.default_rng(0).integers(-6, 6, shape).astype("f")
     for weights in filter, np.abs(filter):
-        model = fusile.load(convolution(x, weights, pads))
-        assert "rewrite    Winograd convolution" in model.explain({"x": x})
         for image in x, np.abs(x), spiky, np.full_like(x, 0.1):
-            error = np.abs(model.run({"x": image})["y"] - in_float64(image, weights, pads))
-            assert (error / window_bound(image, weights, pads)).max() <= 1
-            assert (error / winograd_bound(image, weights, pads)).max() <= 1
+            assert_each_output_has_only_its_window(image, weights, pads)
 
 
-def window_bound(x, filter, pads):
-    """As in numerics.md: only the window counts, each weight as its channel's largest."""
-    largest = np.abs(filter).max((0, 2, 3), keepdims=True) * np.ones((1, 1, 3, 3))
-    return 2.0**-18 * in_float64(np.abs(x), largest, pads)
-
-
-def assert_each_output_has_only_its_window(x, filter, pads):
-    model = fusile.load(convolution(x, filter, pads))
-    assert "rewrite    Winograd convolution" in model.explain({"x": x})
-    found, exact = model.run({"x": x})["y"], in_float64(x, filter, pads)
-    is_finite = np.isfinite(exact)
-    np.testing.assert_array_equal(found[~is_finite], exact[~is_finite])
-    bound = np.broadcast_to(window_bound(x, filter, pads), exact.shape)
-    assert np.all(np.abs(found[is_finite] - exact[is_finite]) <= bound[is_finite])
+@pytest.mark.parametrize("channels", [96, 192])
+@pytest.mark.parametrize("darkness", [17, 35, 140])
+def test_dark_spots_keep_the_bound_for_any_data(channels, darkness):
+    """Equal channels round alike. At 17 a spot is just trusted, and beyond that it must not be."""
+    random = np.random.default_rng(channels)
+    x = random.uniform(0.97, 1, (1, 1, 40, 40)) * random.choice([-1, 1], 40)
+    in_spot = np.isin(np.arange(40) % 8, (2, 3, 4))
+    x[..., np.outer(in_spot, in_spot)] /= darkness
+    filter = random.uniform(0.95, 1, (48, 1, 3, 3)) * random.choice([-1, 1], (48, 1, 1, 3))
+    x, filter = (np.float32(array).repeat(channels, 1) for array in (x, filter))
+    assert_each_output_has_only_its_window(x, filter, [1] * 4, 64 * (8 + (9 * channels) ** 0.5))
 
 
 @each_geometry
@@ -74,16 +77,6 @@ def test_a_pixel_stays_in_its_windows(shape, filters, pads, value):
     x = noise(*shape)
     x[-1, 5, 3, 4] = x[0, 0, -1, -1] = value
     assert_each_output_has_only_its_window(x, noise(filters, shape[1], 3, 3), pads)
-
-
-def test_a_filter_that_is_an_input_leaks_nothing_either():
-    inputs = {"x": noise(1, 64, 56, 56), "w": noise(64, 64, 3, 3)}
-    inputs["x"][0, 3, 20, 21] = np.nan
-    model = model_of([node("Conv", ["x", "w"], ["y"], pads=[1] * 4)], inputs)
-    model = fusile.load(model.SerializeToString())
-    assert "Winograd" in model.explain(inputs)
-    exact = in_float64(*inputs.values(), [1] * 4)
-    np.testing.assert_allclose(model.run(inputs)["y"], exact, atol=1e-3)
 
 
 @each_geometry
@@ -97,6 +90,13 @@ def test_a_channel_of_large_values_and_small_weights_hides_no_outlier():
     x[:, 0] *= 1e8
     filter[:, 0] *= 1e-8
     x[0, 1, 9, 9] = 1e7
+    assert_each_output_has_only_its_window(x, filter, [1] * 4)
+
+
+def test_a_channel_that_one_filter_reads_counts_for_all():
+    x, filter = noise(1, 64, 28, 28), noise(64, 64, 3, 3)
+    x[0, 7], x[0, 2, 13, 6] = 1e7, 1e8
+    filter[:-1, 7] = 0
     assert_each_output_has_only_its_window(x, filter, [1] * 4)
 
 

@@ -12,8 +12,8 @@
 
 #include <math.h>
 
-/* A pixel may be this many times as large as a whole window. In ResNets none is above 2. */
-#define MOST_CONTRAST 4.0
+/* A pixel may be this many times as large as a whole window. In ResNets they reach 1.8. */
+#define MOST_CONTRAST 2.0
 
 /* Within these limits no transform overflows, or loses to underflow what the direct way keeps. The
  * channel with the largest weight has the greatest gain, and none has less than 1. */

@@ -1,7 +1,7 @@
 /* ONNX's convolutions, of floats and of bytes. */
 #include "ops/conv/convolve.h"
 #include "ops/shared/composite.h"
-#include "ops/shared/producer.h"
+#include "ops/shared/integer_factors.h"
 #include "ops/shared/quantized.h"
 
 enum { NO_BIAS = INT32_MAX };

@@ -1,6 +1,6 @@
 /* Matrix products. */
 #include "ops/shared/composite.h"
-#include "ops/shared/producer.h"
+#include "ops/shared/integer_factors.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* Softmax and the normalisations: reduce, broadcast, and scale. */
 #include "ops/shared/composite.h"
-#include "ops/shared/producer.h"
+#include "program/lowering.h"
 
 #include <inttypes.h>
 
@@ -193,11 +193,6 @@ static fus_ref lower_batch_norm(fus_graph *graph, fus_lowering *node)
     }
     fus_ref gain = fus_div(graph, feature_operand(node, 1, x), deviation);
     fus_ref shift = feature_operand(node, 2, x);
-    fus_ref folded = feature_axes(node, x) == fus_bit(1)
-                         ? fus_fold_into_weights(node, (fus_channel_map){mean, gain, shift})
-                         : FUS_NO_REF;
-    if (folded.index)
-        return folded;
     return fus_add(graph, fus_mul(graph, fus_sub(graph, x, mean), gain), shift);
 }
 

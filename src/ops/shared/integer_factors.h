@@ -1,17 +1,8 @@
-/* Looking back at the node that made an operand, for the two rewrites that span operators. What
- * they make needless is never read, and so never computed. */
+/* Multiplying dequantised operands as the integers that they were made from. The dequantisation is
+ * then never read, and so never computed. */
 #pragma once
 
 #include "program/lowering.h"
-
-/* y = (x - mean) * gain + shift, where each of the three has one entry for each channel. */
-typedef struct {
-    fus_ref mean, gain, shift;
-} fus_channel_map;
-
-/* That map of the node's first operand, folded into the weights of the convolution or matrix
- * product that makes it. Returns FUS_NO_REF if it may not be. */
-fus_ref fus_fold_into_weights(fus_lowering *node, fus_channel_map map);
 
 /* The first two operands of a product: integers, and the size of a unit of their products. */
 typedef struct {
