@@ -117,7 +117,7 @@ static fus_status admit(invocation *call, const command *chosen, const fus_sizes
     const fus_stages *stages = NULL;
     fus_status status =
         fus_context_stages(call->context, call->inputs, &stages, sampling ? NULL : error);
-    if (status != FUS_OK && !(stages && stages->plans[0]))
+    if (status != FUS_OK && !(stages && stages->count > 0))
         return sampling ? sampling : status;
     if (status != FUS_OK)
         return FUS_OK;

@@ -36,8 +36,8 @@ const void *fus_ask(fus_lowering *node, fus_ref x)
 {
     fus_graph *graph = node->graph;
     fus_staging *staging = &node->staging;
-    if (!staging->history || staging->answers_used == FUS_MAX_QUESTIONS || fus_failed(graph) ||
-        !x.index || fus_at(graph, x)->is_constant || !depends_on_data(graph, x))
+    if (!staging->history || fus_failed(graph) || !x.index || fus_at(graph, x)->is_constant ||
+        !depends_on_data(graph, x))
         return fus_evaluate(graph, x, node->data);
     if (staging->answers_used == staging->history->count) {
         staging->question = x;
@@ -45,8 +45,8 @@ const void *fus_ask(fus_lowering *node, fus_ref x)
         return NULL;
     }
     fus_node *asked = &graph->nodes.items[x.index];
-    asked->evaluated = fus_copy(graph->arena, staging->history->answers[staging->answers_used++],
-                                (size_t)fus_node_bytes(asked), 1);
+    const void *answer = staging->history->stages[staging->answers_used++].answer;
+    asked->evaluated = fus_copy(graph->arena, answer, (size_t)fus_node_bytes(asked), 1);
     return asked->evaluated;
 }
 
@@ -54,7 +54,7 @@ const void *fus_ask(fus_lowering *node, fus_ref x)
 static void inherit(fus_graph *graph, const fus_history *history, uint32_t input)
 {
     for (int s = 0; s < history->count; s++) {
-        const fus_stage *earlier = history->stages[s];
+        const fus_stage *earlier = history->stages[s].stage;
         for (uint32_t i = 0; i < earlier->results.count; i++, input++) {
             uint32_t index = fus_table_get(&graph->by_hash, earlier->results.items[i]);
             fus_node *node = &graph->nodes.items[index];
@@ -65,7 +65,8 @@ static void inherit(fus_graph *graph, const fus_history *history, uint32_t input
                                .hash = node->hash};
         }
     }
-    uint32_t passed = history->count ? history->stages[history->count - 1]->requirements_passed : 0;
+    uint32_t passed =
+        history->count ? history->stages[history->count - 1].stage->requirements_passed : 0;
     graph->requirements.count -= passed;
     for (uint32_t i = 0; i < graph->requirements.count; i++)
         graph->requirements.items[i] = graph->requirements.items[passed + i];

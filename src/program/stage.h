@@ -9,9 +9,6 @@
 
 #include "program/program.h"
 
-/* The question after this many is left to fus_evaluate. */
-#define FUS_MAX_QUESTIONS 32
-
 /* What the graph of a stage was built for. It lives in the graph's arena. */
 typedef struct {
     FUS_LIST(fus_hash) results;   /* The nodes of its outputs; none if it is the last stage. */
@@ -19,10 +16,14 @@ typedef struct {
     const fus_origin *asker;
 } fus_stage;
 
+typedef struct {
+    const fus_stage *stage;
+    const void *answer;
+} fus_past_stage;
+
 /* The stages that have run. */
 typedef struct {
-    const fus_stage *stages[FUS_MAX_QUESTIONS];
-    const void *answers[FUS_MAX_QUESTIONS];
+    fus_past_stage *stages;
     int count;
 } fus_history;
 

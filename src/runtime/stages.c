@@ -5,18 +5,43 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { RESULT_ALIGNMENT = 64 };
+
+/* `array` is the address of a pointer to `count` items. The ones that it gains are zeroed. */
+static fus_status lengthen(void *array, size_t count, size_t new_count, size_t item_size,
+                           fus_error *error)
+{
+    char *items;
+    memcpy(&items, array, sizeof items);
+    items = reallocarray(items, new_count, item_size);
+    if (!items)
+        return fus_fail(error, FUS_NO_MEMORY, "out of memory");
+    memset(items + count * item_size, 0, (new_count - count) * item_size);
+    memcpy(array, &items, sizeof items);
+    return FUS_OK;
+}
 
 static fus_status reserve_addresses(fus_stages *stages, size_t count, fus_error *error)
 {
     if (count < stages->address_capacity)
         return FUS_OK;
-    void **moved = realloc(stages->addresses, (count + 1) * sizeof *moved);
-    if (!moved)
-        return fus_fail(error, FUS_NO_MEMORY, "out of memory");
-    stages->addresses = moved;
+    FUS_TRY(
+        lengthen(&stages->addresses, stages->address_capacity, count + 1, sizeof(void *), error));
     stages->address_capacity = count + 1;
+    return FUS_OK;
+}
+
+static fus_status reserve_stage(fus_stages *stages, int stage, fus_error *error)
+{
+    if (stage < stages->capacity)
+        return FUS_OK;
+    const size_t count = (size_t)stages->capacity, more = 2 * count + 1;
+    FUS_TRY(lengthen(&stages->plans, count, more, sizeof(fus_cached_plan *), error));
+    FUS_TRY(lengthen(&stages->results, count, more, sizeof(fus_growing_buffer), error));
+    FUS_TRY(lengthen(&stages->past, count, more, sizeof(fus_past_stage), error));
+    stages->capacity = (int)more;
     return FUS_OK;
 }
 
@@ -68,6 +93,8 @@ fus_status fus_reach_last_stage(fus_stages *stages, fus_model *model, const fus_
     fus_history history;
     fus_plan_key key = {.inputs = inputs, .history = &history};
     for (history.count = 0;; history.count++) {
+        FUS_TRY(reserve_stage(stages, history.count, error));
+        history.stages = stages->past;
         FUS_TRY(hold(&stages->plans[history.count], model, &key, error));
         stages->count = history.count + 1;
         const fus_cached_plan *cached = fus_last_stage(stages);
@@ -80,8 +107,7 @@ fus_status fus_reach_last_stage(fus_stages *stages, fus_model *model, const fus_
         FUS_TRY(place_results(cached->plan, &stages->results[history.count], results, error));
         FUS_TRY(fus_plan_run(cached->plan, fus_stage_inputs(stages), results, workspace, error));
         known += cached->plan->graph.outputs.count;
-        history.stages[history.count] = &cached->stage;
-        history.answers[history.count] = results[0];
+        history.stages[history.count] = (fus_past_stage){&cached->stage, results[0]};
         key.answers =
             fus_hash_extend(key.answers, results[0], (size_t)cached->plan->outputs[0].high);
     }
@@ -91,6 +117,7 @@ fus_status fus_find_whole_plan(fus_stages *stages, fus_model *model, const fus_t
                                fus_plan **plan, fus_error *error)
 {
     const fus_plan_key first = {.inputs = inputs, .history = &(fus_history){.count = 0}};
+    FUS_TRY(reserve_stage(stages, 0, error));
     FUS_TRY(hold(&stages->plans[0], model, &first, error));
     *plan = stages->plans[0]->plan;
     if (stages->plans[0]->stage.results.count == 0)
@@ -103,10 +130,13 @@ fus_status fus_find_whole_plan(fus_stages *stages, fus_model *model, const fus_t
 
 void fus_release_stages(fus_stages *stages, fus_model *model)
 {
-    for (int i = 0; i < FUS_COUNT(stages->plans); i++)
+    for (int i = 0; i < stages->capacity; i++) {
         fus_drop_plan(&model->plans, stages->plans[i]);
-    for (int i = 0; i < FUS_COUNT(stages->results); i++)
         fus_buffer_free(stages->results[i].bytes);
+    }
     fus_drop_plan(&model->plans, stages->whole);
+    free(stages->plans);
+    free(stages->results);
+    free(stages->past);
     free(stages->addresses);
 }

@@ -7,12 +7,15 @@
 /* Starts as {0}. It keeps its plans and memory, so a run like the last takes no lock and allocates
  * nothing. */
 typedef struct {
-    fus_cached_plan *plans[FUS_MAX_QUESTIONS + 1];
-    int count;
+    /* One of each for every stage that any run has come to. The latest run came to `count`. */
+    fus_cached_plan **plans;
+    fus_growing_buffer *results;
+    fus_past_stage *past;
+    int count, capacity;
+
     fus_cached_plan *whole;
     void **addresses; /* The inputs of any stage: the model's, then each earlier stage's outputs. */
     size_t address_capacity;
-    fus_growing_buffer results[FUS_MAX_QUESTIONS];
 } fus_stages;
 
 /* Checks the inputs, runs each stage but the last, and finds the plan of that one. */

@@ -163,16 +163,18 @@ def test_a_failure_in_an_early_stage_leaves_the_model_usable():
     check(text, model, {"x": x, "i": np.array([0, 2])})
 
 
-@pytest.mark.filterwarnings("ignore:.*slow interpreter")
-def test_more_questions_than_there_may_be_stages(tmp_path):
+def test_any_number_of_stages_serve_new_data_with_the_same_answers():
     steps = "\n".join(
-        f"n{i} = Sub(x{i}, one) m{i} = Cast<to = 9>(n{i}) x{i + 1} = Compress(n{i}, m{i})"
-        for i in range(40)
+        f"n{i} = Sub(x{i}, one) m{i} = Greater(n{i}, one) x{i + 1} = Compress(n{i}, m{i})"
+        for i in range(70)
     )
-    text = f"main (float[N] x0) => (float[] x40) <float one = {{1}}> {{ {steps} }}"
-    model = load(text, cc="no-such-cc", cache_dir=tmp_path)
-    for x in np.arange(50, dtype="f4"), np.arange(50, dtype="f4") * 2:
-        check(text, model, {"x0": x})
+    text = f"main (float[N] x0) => (float[] x70) <float one = {{1}}> {{ {steps} }}"
+    model, x = load(text), np.float32([90, 20.25, 100, 50.25, 80])
+    check(text, model, {"x0": x})
+    before = fusile.stats()
+    check(text, model, {"x0": x + 0.5})
+    assert fusile.stats()["plans_built"] == before["plans_built"]
+    assert fusile.stats()["interpreted_ops"] == before["interpreted_ops"]
 
 
 @pytest.mark.parametrize(
