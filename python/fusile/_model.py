@@ -79,7 +79,7 @@ class Model(_native.Model):
         self, inputs: Mapping[str, object], folder: _Path, /, *, prefix: str | None = None
     ) -> None:
         """Writes source code that runs the model on such inputs, and builds without Fusile."""
-        self._use_tool("export", inputs, _encode("the folder", folder), prefix)
+        self._use_tool("export", inputs, _encode("the folder", os.fspath(folder)), prefix)
 
     def enqueue(
         self, inputs: Mapping[str, object], outputs: Mapping[str, object], stream: int = 0

@@ -121,6 +121,8 @@ static fus_status make_parents(fus_arena *arena, const char *path, fus_error *er
 
 fus_status fus_write_folder(const fus_folder *export, const char *folder, fus_error *error)
 {
+    if (!*folder) /* Its files would be those of the root. */
+        return fus_fail(error, FUS_INVALID, "the folder's name is empty");
     fus_arena *arena = export->arena;
     destination into = {.arena = arena, .path = folder};
     /* First, since a path such as new/.. leads to the files in the way only once new/ is there. */

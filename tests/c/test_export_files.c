@@ -101,6 +101,18 @@ static void a_file_in_place_of_the_folder_is_named(void **state)
     expect_text("an export/here", "mine");
 }
 
+/* The file is in the way at the root, so that even a failure of this test writes nothing there. */
+static void an_empty_name_is_not_the_root(void **state)
+{
+    (void)state;
+    fus_arena arena = {0};
+    fus_folder export = {.arena = &arena};
+    fus_folder_text(&export, "dev", "1");
+    expect_failure(fus_write_folder(&export, "", &error), &error, FUS_INVALID,
+                   "the folder's name is empty");
+    fus_arena_release(&arena);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -110,6 +122,7 @@ int main(void)
         test_in_directory(an_edited_file_stops_the_export),
         test_in_directory(a_link_is_not_written_through),
         test_in_directory(a_file_in_place_of_the_folder_is_named),
+        cmocka_unit_test(an_empty_name_is_not_the_root),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
