@@ -3,8 +3,6 @@
 #include <fusile/hfusion.h>
 #include <string.h>
 
-#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 /* A model with one input, x: float32 [rows, 3]. */
 static fus_builder *start(void)
 {

@@ -1,8 +1,6 @@
 /* What only the C API reaches of CANN's operators. The Python tests have their arithmetic. */
 #include "support/test.h"
 
-#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 static fus_builder *one_node(const char *op, const char *const *inputs)
 {
     fus_builder *builder;

@@ -7,8 +7,6 @@
 #include <malloc.h>
 #include <string.h>
 
-#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 enum { MAX_ROWS = 40000 };
 
 static float ramp[3 * MAX_ROWS];

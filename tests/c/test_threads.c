@@ -3,8 +3,6 @@
 #include "support/system.h"
 #include "target/options.h"
 
-#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 enum { THREADS = 8, WIDTH = 128, MOST_ROWS = 600 };
 
 static float ones[MOST_ROWS * WIDTH];

@@ -9,8 +9,6 @@
 #include "target/ascend/interpret.h"
 #include "target/ascend/sizes.h"
 
-#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 enum { DEPTH = 40, COLUMNS = 50 };
 
 typedef struct {

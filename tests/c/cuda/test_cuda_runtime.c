@@ -6,8 +6,6 @@
 #include <cuda.h>
 #include <stdlib.h>
 
-#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 enum { WIDTH = 128, ROWS = 5, PICKS = 64 };
 
 /* Picks rows of a table, row r being all r + 1, and multiplies them by a matrix of ones. */

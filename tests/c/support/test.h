@@ -11,6 +11,9 @@
 
 #include <cmocka.h>
 
+/* A list of values for fus_builder_node. */
+#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 /* Whether FUSILE_TEST_ALL=1 asks for the long forms of tests. */
 bool wants_all_tests(void);
 
