@@ -195,7 +195,6 @@ def test_a_refusal_writes_nothing(cli, tmp_path, flags, env, message):
     assert sorted(os.listdir(tmp_path)) == ["Makefile", "add.onnx"]
 
 
-@thorough
 def test_minilm(export, minilm_path):
     ids = np.random.default_rng(0).integers(0, 30522, (1, 128))
     inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids % 2}

@@ -1,13 +1,12 @@
-"""Models from Hugging Face, with their real weights. They run only with FUSILE_TEST_ALL=1."""
+"""Models from Hugging Face, with their real weights."""
 
 import pytest
 
 from switches import RUNS_ALL
 from torch_harness import compiled, expect_fallbacks, models_run, torch
 
-if not RUNS_ALL:
-    pytest.skip("needs FUSILE_TEST_ALL=1, and downloads 1.6 GB", allow_module_level=True)
 transformers = pytest.importorskip("transformers")
+large = pytest.mark.skipif(not RUNS_ALL, reason="needs FUSILE_TEST_ALL=1; these download 1.6 GB")
 
 SENTENCES = ["The quick brown fox jumps over the lazy dog.", "A short one."]
 
@@ -34,24 +33,33 @@ def check_model(model, output, **inputs):
     assert len(runs) == 1
 
 
-def test_bert_with_padding():
-    name = "google-bert/bert-base-uncased"
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sentence-transformers/all-MiniLM-L6-v2",
+        pytest.param("google-bert/bert-base-uncased", marks=large),
+    ],
+)
+def test_a_text_encoder_with_padding(name):
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     inputs = tokenizer(SENTENCES, padding=True, return_tensors="pt")
     check_model(transformers.AutoModel.from_pretrained(name), "last_hidden_state", **inputs)
 
 
+@large
 @pytest.mark.parametrize("name", ["google/vit-base-patch16-224", "microsoft/resnet-50"])
 def test_an_image_classifier(name):
     model = transformers.AutoModelForImageClassification.from_pretrained(name)
     check_model(model, "logits", pixel_values=torch.randn(1, 3, 224, 224))
 
 
+@large
 def test_whispers_encoder():
     encoder = transformers.AutoModel.from_pretrained("openai/whisper-tiny").encoder
     check_model(encoder, "last_hidden_state", input_features=torch.randn(1, 80, 3000) / 2)
 
 
+@large
 def test_gpt2_generates_with_its_cache():
     name = "openai-community/gpt2"
     model = transformers.AutoModelForCausalLM.from_pretrained(name)
