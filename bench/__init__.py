@@ -1,1 +1,1 @@
-"""The benchmarks. Run `python -m bench --help`; docs/reference/performance.md gives the method."""
+"""The benchmarks. Run `python -m bench --help`; docs/internals/benchmarks.md gives the method."""

@@ -1,4 +1,4 @@
-"""The cost formula of docs/guide/moe.md: checked on two ranks, then used for more.
+"""The cost formula of docs/internals/moe.md: checked on two ranks, then used for more.
 
 Its constants come from the kernels alone, from calls with no tokens, and from a bare exchange.
 """
