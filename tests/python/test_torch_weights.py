@@ -86,6 +86,28 @@ def test_a_weight_that_the_graph_updates_is_read_anew(options):
         torch.testing.assert_close(program(ours, x), step(eagers, x))
 
 
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode, torch.enable_grad])
+def test_training_between_frozen_calls_is_seen(mode):
+    net, x = nn.Sequential(nn.Linear(5, 3), nn.BatchNorm1d(3)), torch.randn(4, 5)
+    program = compiled(lambda x: net(x), options=FREEZE)
+    for _ in range(3):
+        net.eval()
+        torch.testing.assert_close(program(x), net(x))
+        net.train()
+        with mode():
+            y = program(x * 9 + 4)
+            if y.requires_grad:
+                y[0].sum().backward()
+                torch.optim.SGD(net.parameters(), lr=1).step()
+
+
+def test_a_module_made_in_inference_mode_is_frozen():
+    with torch.inference_mode(), models_run() as runs:
+        layer, x = nn.Linear(5, 3), torch.randn(2, 5)
+        torch.testing.assert_close(compiled(lambda x: layer(x), options=FREEZE)(x), layer(x))
+    assert [len(model.inputs) for model in runs] == [1]
+
+
 def test_a_cache_at_a_static_address_is_not_frozen():
     layer, cache, x = nn.Linear(5, 3), torch.randn(3, 4), torch.randn(2, 5)
     torch._dynamo.mark_static_address(cache)

@@ -16,7 +16,13 @@ from fusile._torch.devices import device_of, options_on
 from fusile._torch.schedule import Schedule, Scheduler
 from fusile._torch.sizes import Sizes, find_symbols
 from fusile._torch.translate import Translation
-from fusile._torch.weights import Identity, identity_of, when_any_is_freed, worth_holding
+from fusile._torch.weights import (
+    Identity,
+    identity_of,
+    versions_of,
+    when_any_is_freed,
+    worth_holding,
+)
 
 _MOST_SCHEDULES = 256
 
@@ -26,6 +32,7 @@ class _Instance:
     """What is built on one set of constants. Dynamo gives all modules of one form one graph."""
 
     watch: list[object]
+    versions: list[int]
     schedules: dict[tuple[int, ...], Schedule] = field(default_factory=dict)
     models: WeakValueDictionary[Any, Model] = field(default_factory=WeakValueDictionary)
 
@@ -61,10 +68,12 @@ class CompiledGraph:
 
     def _schedule_for(self, arguments: list[Any]) -> Schedule:
         constants = {self._placeholders[i]: arguments[i] for i in self._held}
-        identity = identity_of(constants.values())
-        if identity not in self._instances:
+        identity, versions = identity_of(constants.values()), versions_of(constants.values())
+        if identity not in self._instances or self._instances[identity].versions != versions:
             forget = partial(self._instances.pop, identity, None)
-            self._instances[identity] = _Instance(when_any_is_freed(constants.values(), forget))
+            self._instances[identity] = _Instance(
+                when_any_is_freed(constants.values(), forget), versions
+            )
         instance = self._instances[identity]
         key = (torch.get_num_threads(), *[read(arguments) for read in self._symbols.values()])
         if key not in instance.schedules:

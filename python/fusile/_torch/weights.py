@@ -63,6 +63,11 @@ def identity_of(tensors: Iterable[torch.Tensor]) -> Identity:
     return tuple([(id(x.untyped_storage()), x.storage_offset()) for x in tensors])
 
 
+def versions_of(tensors: Iterable[torch.Tensor]) -> list[int]:
+    """They count most writes, and those of a compiled graph. An inference tensor has none."""
+    return [x._version for x in tensors if not x.is_inference()]
+
+
 def when_any_is_freed(tensors: Iterable[torch.Tensor], act: Callable[[], object]) -> list[object]:
     """The watch lasts as long as the result is held."""
     return [ref(x.untyped_storage(), lambda _: act()) for x in tensors]
