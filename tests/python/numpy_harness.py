@@ -1,6 +1,7 @@
 """Runs a function under fusile.jit and in NumPy, and compares them."""
 
 import warnings
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -33,13 +34,22 @@ def count_traces(monkeypatch):
     return traces
 
 
+@contextmanager
+def left_to_numpy(calls):
+    """Without this count, a test could compare NumPy with itself."""
+    before = fusile.stats()["fallback_ops"]
+    yield
+    assert fusile.stats()["fallback_ops"] - before == calls
+
+
 def agree(function, *arrays, ulps=0, **options):
     """The results must agree, and so must what the function leaves in its arguments."""
     ours, theirs = ([x.copy("K") for x in arrays] for _ in range(2))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
         expected = function(*theirs)
-    found = fusile.jit(function, **options)(*ours)
+    with left_to_numpy(0):
+        found = fusile.jit(function, **options)(*ours)
     for pair in zip(leaves(found) + ours, leaves(expected) + theirs, strict=True):
         expect_same(*pair, ulps)
     return found

@@ -1,7 +1,8 @@
-"""fusile.jit as a user meets it: arguments, results, tracing again, refusals and the pitfalls."""
+"""fusile.jit as a user meets it: arguments, results, tracing again, obstacles and the pitfalls."""
 
 import copy
 import pickle
+import re
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 
 import fusile
-from numpy_harness import agree, count_traces, expect_same
+from numpy_harness import agree, count_traces, expect_same, left_to_numpy
 
 X = np.random.default_rng(0).normal(size=(8, 40)).astype("f4")
 NAN, INF = np.nan, np.inf
@@ -105,13 +106,6 @@ def test_it_can_be_pickled_and_copied():
     expect_same(copy.deepcopy(fusile.jit(lambda x: x / 2))(X), X / 2)
 
 
-def or_else(function, x):
-    try:
-        return function(x)
-    except Exception:
-        return 0
-
-
 @pytest.mark.parametrize(
     ("function", "named"),
     [
@@ -122,7 +116,7 @@ def or_else(function, x):
         (lambda x: np.asarray(x), "numpy.asarray"),
         (lambda x: np.arange(8)[x.argmax(0)], "pass the plain array as an argument"),
         (lambda x: np.take(np.arange(8), x.argmax(0)), "pass the plain array as an argument"),
-        (lambda x: np.fft.fft(x), "numpy.fft.fft"),
+        (lambda x: np.linalg.pinv(x), "numpy.linalg.pinv"),
         (lambda x: np.median(x), "numpy.median"),
         (lambda x: np.where(x), "numpy.where"),
         (lambda x: np.frexp(x), "frexp"),
@@ -137,46 +131,83 @@ def or_else(function, x):
         (lambda x: x.T.reshape(-1).fill(0), "is a copy"),
         (lambda x: x[0, ::2].ravel().fill(0), "is a copy"),
         (lambda x: [np.einsum("ij->ji", x), x.fill(0)], "is a copy"),
-        (lambda x: iter(x), "returning a generator"),
-        (lambda x: or_else(float, x.sum()), r"float\(\)"),
+        (lambda x: lambda: x, "a result of type function"),
+        (lambda x: np.arange(4)[1:], "a result of type ndarray"),
+        (lambda x: str([x]), "text of data"),
+        (lambda x: type(x), "a call of type"),
     ],
 )
-def test_what_is_unsupported_is_named(function, named):
+def test_what_is_not_compiled_is_named_and_left_to_numpy(function, named, caplog):
+    compiled = fusile.jit(function)
     with pytest.raises(fusile.UnsupportedError, match=named):
-        fusile.jit(function)(X.copy())
+        compiled.explain(X.copy())
+    for _ in range(2):
+        ours, theirs = X % 1, X % 1
+        with left_to_numpy(1):
+            found = compiled(ours)
+        expected = function(theirs)
+        np.testing.assert_equal(
+            [callable(found) or found, ours], [callable(expected) or expected, theirs]
+        )
+    (message,) = caplog.messages
+    assert re.search(f"runs in NumPy: .*{named}", message)
 
 
-def test_arguments_that_are_refused():
-    add_to = fusile.jit(lambda x, y: x.__iadd__(y))
-    x = X.copy()
-    with pytest.raises(fusile.UnsupportedError, match="writing to x, which shares memory with y"):
-        add_to(x[1:], x[:-1])
+def test_an_obstacle_has_its_line():
+    def spread(x):
+        return x - np.median(x)
+
+    line = spread.__code__.co_firstlineno + 1
+    with pytest.raises(fusile.UnsupportedError, match=rf"median, at .*test_jit.py:{line}$"):
+        fusile.jit(lambda x: spread(x) + 1).explain(X)
+
+
+def test_arguments_that_are_left_to_numpy():
+    def add_to(x, y):
+        x += y
+
+    compiled, ours, theirs = fusile.jit(add_to), X.copy(), X.copy()
+    with left_to_numpy(0):
+        compiled(X[1:].copy(), X[1:])
+    with left_to_numpy(3):
+        for function, x in (compiled, ours), (add_to, theirs):
+            function(x[1:], x[:-1])
+            function(x, np.ma.array(X))
+            function(x[:1].astype(object), X[:1])
     with pytest.raises(ValueError, match="read-only"):
-        add_to(np.broadcast_to(x, x.shape), X)
-    for y, named in (
-        (np.ma.array(X), "MaskedArray"),
-        (X.astype(object), "dtype object"),
-    ):
-        with pytest.raises(fusile.UnsupportedError, match=named):
-            add_to(x, y)
-    expect_same(x, X)
-    with pytest.raises(fusile.Error, match="colour"):
-        fusile.jit(softmax, colour=1)(X)
+        compiled(np.broadcast_to(ours, X.shape), X)
+    expect_same(ours, theirs)
 
 
-def test_a_tracer_is_no_good_after_a_call_that_failed():
-    kept = []
-    with pytest.raises(ZeroDivisionError):
-        fusile.jit(lambda x: kept.append(x) or 1 / 0)(X)
-    with pytest.raises(fusile.UnsupportedError, match="outside its function"):
-        kept[0] + 1
-    with pytest.raises(fusile.UnsupportedError, match="left behind"):
-        fusile.jit(lambda x: x + kept[0])(X)
+def test_a_bad_option_is_an_error():
+    for name, value in ("colour", 1), ("target", "abacus"), ("threads", -1):
+        with pytest.raises(fusile.Error, match=name):
+            fusile.jit(softmax, **{name: value})(X)
 
 
-def test_bad_data_is_an_error():
-    with pytest.raises(fusile.Error, match=r"index 8 .*-8.* 7"):
-        fusile.jit(lambda x, i: x[i])(X, np.array([8]))
+def test_a_run_that_cannot_start_is_an_error(monkeypatch):
+    def run(*_):
+        raise fusile.Error("the target finds no driver")
+
+    monkeypatch.setattr(fusile.Model, "run", run)
+    with pytest.raises(fusile.Error, match="no driver"):
+        fusile.jit(softmax)(X)
+
+
+def test_bad_data_raises_what_numpy_does_after_the_same_writes():
+    @fusile.jit
+    def pick(x, i):
+        x += 1
+        picked = x[i]
+        x += 1
+        return picked
+
+    x = f4(0, 10)
+    with left_to_numpy(0):
+        expect_same(pick(x, np.array([1])), f4(11))
+    with pytest.raises(IndexError, match="index 2 is out of bounds"):
+        pick(x, np.array([2]))
+    expect_same(x, f4(3, 13))
     with pytest.raises(ValueError, match="negative integer powers"):
         fusile.jit(lambda n: n**n)(np.array([2, -1]))
 
@@ -285,11 +316,12 @@ def test_pitfalls(name):
 
 
 @pytest.mark.parametrize("ufunc", [np.floor_divide, np.remainder, np.fmod])
-def test_integer_division_by_zero_is_an_error(ufunc):
-    compiled = fusile.jit(ufunc)
-    with pytest.raises(fusile.Error, match="integer division by zero"):
-        compiled(np.array([6, 6]), np.array([3, 0]))
-    expect_same(compiled(np.array([6, 6]), np.array([3, 4])), ufunc([6, 6], [3, 4]))
+def test_integer_division_by_zero_is_left_to_numpy(ufunc):
+    compiled, sixes = fusile.jit(ufunc), np.array([6, 6])
+    with pytest.warns(RuntimeWarning, match="divide by zero"), left_to_numpy(1):
+        assert compiled(sixes, np.array([3, 0]))[1] == 0
+    with left_to_numpy(0):
+        expect_same(compiled(sixes, np.array([3, 4])), ufunc(sixes, [3, 4]))
 
 
 def test_a_result_shares_no_memory_with_an_argument():

@@ -1,6 +1,5 @@
 """What fusile.jit computes, against NumPy. FUSILE_TEST_ALL=1 compiles every dtype's kernels."""
 
-import copy
 import itertools
 import operator
 import warnings
@@ -10,7 +9,7 @@ import pytest
 
 import fusile
 from fusile._jit import ufuncs
-from numpy_harness import agree, expect_same, leaves
+from numpy_harness import agree, expect_same, leaves, left_to_numpy
 from switches import RUNS_ALL
 
 DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
@@ -19,6 +18,12 @@ EXACT = "add subtract multiply divide sqrt floor_divide remainder fmod divmod ne
 
 # These tests are about the front end, so most run on the interpreter, which is quick to start.
 pytestmark = pytest.mark.filterwarnings("ignore:.*slow interpreter")
+
+
+@pytest.fixture(autouse=True)
+def every_call_is_compiled():
+    with left_to_numpy(0):
+        yield
 
 
 @pytest.fixture
@@ -149,7 +154,7 @@ r = x.reshape(4, 15); r[2] = 0; y = x.sum(0); x[0] = m[None, :1]; y = y + r[0, :
 y = x.sum(); s = y; s += 1; e = x[0, 0, 0]; x.fill(3); y = y + e
 x[x > 1] = 0; m[m[:, 0] > 1] = 9; y = x[0].copy(); y[i[0], i[1]] = m[0, :4]; y[[0, 0]] += 1
 y = np.zeros_like(m); np.add(m, 1, out=y); np.maximum(y[0], 2, out=y[1]); y @= m; y[3:1] = 0
-y = copy.copy(m); v = y[0]; y += 1; y = v + m.ravel()[:5]; m.ravel()[0] = 9
+y = m.copy(); v = y[0]; y += 1; y = v + m.ravel()[:5]; m.ravel()[0] = 9
 x[m[0, :3].argmax()][1] = 9; v = x[1:, i[0, 0], ::2]; x *= 2; y = v + 1; v -= 5
 k = i[0, 1]; e = x[k, k, k]; z = x[k, k, k, ...]; c = x[i[0, 1, ...]]; z += 1; c += 1; y = e + c
 c = np.ones(5, "f4"); y = m + c; c[0] = 5; y *= c
@@ -164,7 +169,7 @@ y = np.einsum("ij->i", m); y += 1; m *= 2; np.roll(m, 0, ())[0] = 9
 
 @pytest.mark.parametrize("statements", STATEMENTS.strip().splitlines())
 def test_writes_act_in_program_order(statements):
-    scope = {"np": np, "copy": copy}
+    scope = {"np": np}
     exec(f"def function(x, m, i): y = x; {statements}; return y", scope)
     generator = np.random.default_rng(0)
     x, m = (generator.integers(0, 4, shape).astype("f4") for shape in [(3, 4, 5), (5, 5)])
@@ -227,7 +232,6 @@ x[k], y[k, 1:], y, x[:, k, None], np.broadcast_to(x, (2, 3, 4)), np.broadcast_to
 f.ravel(), f.T.ravel(), f.reshape(2, 6), np.einsum("ij->ji", f), np.einsum("ij->i", f), f[0]
 x.astype("f4", copy=False), x.astype("f4"), np.diff(x, 0), np.roll(x, 0), np.pad(x, 0), +x, x.real
 np.concatenate([x]), x.clip(None, None), x.sum(()), np.nan_to_num(x), np.sort(x[0]), x.squeeze()
-(c := np.arange(4.0)), c, c[1:], x
 (c := np.arange(4.0)), c, x
 """
 

@@ -2,8 +2,8 @@
 
 import gc
 import inspect
+import json
 import os
-import pickle
 import signal
 import sys
 import threading
@@ -16,7 +16,7 @@ import pytest
 
 import fusile
 from bench.vector import in_numpy
-from numpy_harness import count_traces, expect_same
+from numpy_harness import count_traces, expect_same, left_to_numpy
 
 X = np.arange(6.0).reshape(2, 3)
 
@@ -119,7 +119,7 @@ PURE = {
     ),
 }
 
-# These must be traced on every call.
+# These must be left to NumPy.
 IMPURE = {
     "generator's draw": ("g = np.random.default_rng(1)\nf = lambda x: x + g.random(3)", ""),
     "Python's draw": ("g = random.Random(1)\nf = lambda x: x + g.random()", ""),
@@ -190,6 +190,25 @@ IMPURE = {
     "stored array": ("def f(x):\n box.w = box.w / 2 + x.sum(0); return x * box.w", "box.w += 1"),
     "stored scalar": ("def f(x):\n box.gain += x.max(); return x * box.gain", "box.gain *= 2"),
     "stored view": ("def f(x):\n y = x + box.w; box.w = y[1]; return y", "box.w[0] = n"),
+    "argument from outside too": (
+        "def f(x, a):\n box.gain += 1; a *= 2; return w + (a is box.w)\nargs = [w]",
+        "",
+    ),
+    "optimiser": ("def f(x):\n box.gain += 1; box.w -= x[1] / box.gain; return box.w", ""),
+    "store to an array's attribute": ("def f(x):\n y = -x; y.flat = gain; return y", "gain = n"),
+    "hasattr": ("f = lambda x: x + hasattr(x, 'owner') - hasattr(x.max(), '__iter__')", ""),
+    "type": ("f = lambda x: x + (type(x) is np.ndarray)", ""),
+    "handlers": (
+        """
+        def f(x):
+            try:
+                try: return x * items[7]
+                except IndexError: return x * gain
+            except: return x
+        """,
+        "gain = n",
+    ),
+    "swallowed failure": ("def f(x):\n y = x\n try: y = x.view(float) + 1\n finally: return y", ""),
     "returned object": ("f = lambda x: types.SimpleNamespace(y=x * gain).y", "gain = n"),
 }
 
@@ -226,9 +245,10 @@ def test_each_call_gives_what_the_plain_function_would(name, monkeypatch):
 def test_a_trace_is_reused_while_nothing_changes(name, monkeypatch):
     traces = count_traces(monkeypatch)
     for call in five_calls(*PURE[name], fusile.jit, monkeypatch):
-        call()
-        traces.clear()
-        call()
+        with left_to_numpy(0):
+            call()
+            traces.clear()
+            call()
         assert traces == []
 
 
@@ -245,7 +265,8 @@ def test_a_benchmark_s_function_is_traced_once(name, monkeypatch):
     traces, function = count_traces(monkeypatch), getattr(in_numpy, name)
     compiled = fusile.jit(function)
     for _ in range(3):
-        compiled(*(np.ones((2, 4), "f4") for _ in inspect.signature(function).parameters))
+        with left_to_numpy(0):
+            compiled(*(np.ones((2, 4), "f4") for _ in inspect.signature(function).parameters))
     assert len(traces) == 1
 
 
@@ -256,14 +277,14 @@ def test_a_benchmark_s_function_is_traced_once(name, monkeypatch):
         ("f = lambda x, k: x * k", "args = [n / 7]"),
         ("f = lambda x: x + [gain, 1, 2]", "gain = n + 0.5"),
         ("f = lambda x: x.sum(initial=gain) ** gain", "gain = n + 0.25"),
-        ("f = lambda x: x * w + float(w.sum())", "w += 1"),
-        ("f = lambda x: x * random.random() + np.random.rand(3)", ""),
+        ("f = lambda x: x * np.full(3, gain)", "gain = n + 0.5"),
     ],
 )
 def test_values_that_change_share_a_plan(source, change, monkeypatch):
     counts = []
     for call in five_calls(source, change, fusile.jit, monkeypatch):
-        call()
+        with left_to_numpy(0):
+            call()
         counts.append([fusile.stats()[key] for key in ("plans_built", "kernels_compiled")])
     assert counts[1:] == [counts[1]] * 4
 
@@ -289,38 +310,44 @@ def test_a_file_is_written_on_each_call(tmp_path):
         os.remove(path)
 
 
-def test_what_the_function_stores_has_its_value():
+def test_what_the_function_stores_is_plain_and_outlasts_its_failure():
     history = []
 
     @fusile.jit
-    def step(x):
-        y = x * 2
-        history.extend([y.sum(), y])
-        return y
+    def step(x, log):
+        history.append(x.sum())
+        log.append(log)
+        x += 1
+        raise LookupError(x[0, 1] * 2)
 
-    y = step(X)
-    step.explain(X + 1)
-    total, array, later, _ = history
-    assert (float(total), f"{total:.0f}", later > total) == (30, "30", True)
-    assert np.mean([total, later]) == 36
-    assert np.shares_memory(array, y)
-    expect_same(np.concatenate([array, 1 - array]), np.concatenate([y, 1 - y]))
-    expect_same(pickle.loads(pickle.dumps(array)), y)
-    expect_same(step(array), X * 4)
+    x = X.copy()
+    with pytest.raises(LookupError, match=r"^4\.0$") as caught:
+        step(x, history)
+    assert caught.value.__context__ is None
+    assert history.pop() is history
+    assert json.dumps(history) == "[15.0]"
+    expect_same(x, X + 1)
 
 
-def test_a_write_to_an_argument_under_another_name_is_refused():
+def test_explain_has_no_effect():
+    history, x = [], X.copy()
+    with pytest.raises(fusile.UnsupportedError, match="a change to history"):
+        fusile.jit(lambda x: x.fill(1) or history.append(x)).explain(x)
+    assert history == []
+    expect_same(x, X)
+
+
+def test_a_write_is_seen_through_an_outside_array_that_overlaps():
     memory = X.copy()
+    assert fusile.jit(lambda x: x.fill(0) or memory.sum())(memory[1]) == X[0].sum()
 
-    def shuffle(x):
-        y = x * 2
-        np.random.default_rng(0).shuffle(memory[0])
-        return y
 
-    with pytest.raises(fusile.UnsupportedError, match="through an array from outside"):
-        fusile.jit(shuffle)(memory)
-    with pytest.raises(fusile.UnsupportedError, match="x, which shares memory with memory"):
-        fusile.jit(lambda x: x.fill(0) or memory.sum())(memory[1])
+def test_a_function_that_is_left_to_numpy_may_call_a_compiled_one():
+    random, double = np.random.default_rng(0), fusile.jit(lambda x: x + x)
+    before = fusile.stats()["kernels_run"]
+    with left_to_numpy(1):
+        fusile.jit(lambda x: double(x * random.random()))(X)
+    assert fusile.stats()["kernels_run"] == before + 1
 
 
 def test_the_same_array_under_two_names_sees_writes():

@@ -1,17 +1,23 @@
-"""`@fusile.jit`: a function of NumPy arrays is run on tracers, which write a model."""
+"""`@fusile.jit`: a function of NumPy arrays is run on tracers, which write a model.
+
+A trace has no effect on anything. So wherever one cannot stand for the call, the function itself is
+called instead.
+"""
 
 import functools
+import logging
 import pkgutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, Generic, ParamSpec, TypeVar, cast, overload
 
+from fusile import _stats
+from fusile._errors import UnsupportedError
 from fusile._jit import indexing, movement, products, reductions, ufuncs  # noqa: F401  (the rules)
 from fusile._jit.inventory import Inventory, Read
 from fusile._jit.models import MOST_KEPT, Models
-from fusile._jit.program import is_tracing
-from fusile._jit.rehearsal import Doubt, Rehearsal, Transparent
-from fusile._jit.stand_ins import StandIns
+from fusile._jit.program import Untraceable
+from fusile._jit.rehearsal import Rehearsal, Transparent
 from fusile._jit.trace import Trace
 from fusile._model import encode_options
 
@@ -20,8 +26,8 @@ _R = TypeVar("_R")
 
 _MOST_VERDICTS = 8  # For one kind of arguments, such as the layers of a network.
 
-_Verdict = tuple[list[Read], Trace | None]
-"""What a rehearsal read, and its trace unless it ended in doubt."""
+_Verdict = tuple[list[Read], Trace | str]
+"""What a rehearsal read, and its trace or else what stood in the way."""
 
 
 class _Method(functools.partial[Any]):
@@ -40,21 +46,35 @@ class Jitted(Transparent, Generic[_P, _R]):
         functools.update_wrapper(self, function, updated=())
         self._function, self._options = function, options
         self._models = Models(encode_options(options))
+        self._has_warned = False
         # This cache needs no lock, which a fork might find taken.
         self._verdicts: Callable[..., list[_Verdict]] = functools.lru_cache(MOST_KEPT)(
             lambda *description: []
         )
 
     def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R:
-        if is_tracing():
-            return cast(_R, self._function(*args, **kwargs))
         trace, objects = self._find(args, kwargs)
-        result: _R = trace.run(objects)
+        if isinstance(trace, Trace):
+            try:
+                result: _R = trace.run(objects)
+                return result
+            except Untraceable as obstacle:
+                trace = str(obstacle)
+        result = self._function(*args, **kwargs)
+        _stats.count_fallback()
+        if not self._has_warned:
+            self._has_warned = True
+            logging.getLogger("fusile").warning("fusile: %s", self._excuse(trace))
         return result
 
     def explain(self, *args: _P.args, **kwargs: _P.kwargs) -> str:
-        """The kernels for such arguments, and the reason for each boundary."""
+        """The kernels for such arguments, and the reason for each boundary.
+
+        Raises UnsupportedError if the call would be left to NumPy.
+        """
         trace, objects = self._find(args, kwargs)
+        if isinstance(trace, str):
+            raise UnsupportedError(self._excuse(trace))
         return trace.explain(objects)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -68,8 +88,12 @@ class Jitted(Transparent, Generic[_P, _R]):
                 return name
         return Jitted, (self._function, self._options)
 
-    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Trace, list[Any]]:
-        """A trace that is right for this call, and the objects that it runs on."""
+    def _excuse(self, obstacle: str) -> str:
+        name = getattr(self._function, "__qualname__", type(self._function).__name__)
+        return f"{name} runs in NumPy: fusile.jit does not compile {obstacle}"
+
+    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Trace | str, list[Any]]:
+        """A trace that is right for this call, or why none is, and the objects that it runs on."""
         inventory = Inventory(self._function)
         key = [inventory.describe(kwargs) if kwargs else None]
         for x in args:
@@ -81,16 +105,14 @@ class Jitted(Transparent, Generic[_P, _R]):
         else:
             reads, trace = self._rehearse(args, kwargs, inventory)
             verdicts[:] = [(reads, trace), *verdicts[: _MOST_VERDICTS - 1]]
-        if trace is None:
-            trace = Trace(self._function, args, kwargs, StandIns(inventory), self._models)
         return trace, inventory.objects
 
     def _rehearse(self, args: Any, kwargs: dict[str, Any], inventory: Inventory) -> _Verdict:
         rehearsal = Rehearsal(inventory)
         try:
             return rehearsal.reads, Trace(self._function, args, kwargs, rehearsal, self._models)
-        except (Doubt, Exception):  # If the function is at fault, tracing it will raise it again.
-            return rehearsal.reads, None
+        except Untraceable as obstacle:
+            return rehearsal.reads, str(obstacle)
         finally:
             rehearsal.made.clear()
 

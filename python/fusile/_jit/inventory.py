@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from fusile._jit.arguments import ARRAY_TYPES, contents, is_nest
-from fusile._jit.kept import Kept
 from fusile._jit.purity import is_pure
 
 _COMPARED = {NoneType, bool, int, str, bytes, EllipsisType, CodeType}
@@ -36,11 +35,8 @@ class Inventory:
         An object that was met before is its position, so equal descriptions agree on `is` too.
         """
         kind = type(x)
-        if kind not in _NEVER_CONSTANT:
-            if kind is Kept:
-                return self.describe(x.value)
-            if constant := _describe_constant(x):
-                return constant
+        if kind not in _NEVER_CONSTANT and (constant := _describe_constant(x)):
+            return constant
         identity, positions = id(x), self.positions
         if identity in positions:
             return positions[identity]

@@ -1,29 +1,31 @@
 """What a trace has written so far, and the arrays that it reads."""
 
-import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fusile._errors import UnsupportedError
 from fusile._graph.builder import Builder, free_names
 from fusile._graph.value import DType, Value
 from fusile._jit.models import Feed, Models
 from fusile._model import Model
 
-_Failure = TypeVar("_Failure", bound=BaseException)
+_current: ContextVar["Program"] = ContextVar("program")
+current_program = _current.get
 
-_current: ContextVar["Program | None"] = ContextVar("program", default=None)
+
+class Untraceable(Exception):
+    """No trace can stand for this call. The message is the cause, as a noun phrase."""
 
 
-def unsupported(what: str, advice: str = "") -> UnsupportedError:
-    refusal = UnsupportedError(f"fusile.jit does not support {what}{advice and '; '}{advice}")
-    program = _current.get()
-    return program.note_failure(refusal) if program else refusal
+def unsupported(what: str, advice: str = "") -> Untraceable:
+    """It is noted as well as raised, since NumPy's own code may catch it."""
+    program = current_program()
+    program.obstacle = f"{what} ({advice})" if advice else what
+    return Untraceable(program.obstacle)
 
 
 def supported(given: DTypeLike) -> DType:
@@ -36,26 +38,17 @@ def supported(given: DTypeLike) -> DType:
 
 
 class Program(Builder):
-    def __init__(self, models: Models, is_rehearsal: bool) -> None:
+    def __init__(self, models: Models) -> None:
         super().__init__("%")
-        self.is_rehearsal = is_rehearsal
         self.inputs: Feed = {}
-        self.captures: list[NDArray[Any]] = []
-        """The arrays that some inputs are copies of."""
         self.refusals: dict[str, str] = {}
-        """Bools that make a call a ValueError, and its messages."""
-        self.tracers: list[weakref.ref[Any]] = []
-        self.failure: BaseException | None = None
+        """Bools that are true where NumPy would raise, and the causes."""
+        self.obstacle: str | None = None
         self._models = models
         self._numbers: Feed = {}
         self._latest_captures: dict[int, str] = {}
         """By the array's id."""
         self._ports: set[str] = set()
-
-    def note_failure(self, failure: _Failure) -> _Failure:
-        """NumPy would not have raised it, so a function that catches it has gone astray."""
-        self.failure = failure
-        return failure
 
     def new_port(self, name: str) -> str:
         while name in self._ports:
@@ -78,9 +71,8 @@ class Program(Builder):
         """A plain array is an input too. It is copied, since the function may yet write to it."""
         name = self._latest_captures.get(id(array))
         if name is None or not _have_same_bits(array, self.inputs[name]):
-            name = self.add_input(f"captured%{len(self.captures)}", array.copy("K")).name
+            name = self.add_input(f"captured%{len(self.inputs)}", array.copy("K")).name
             self._latest_captures[id(array)] = name
-            self.captures.append(array)
         return Value(self, name, supported(array.dtype), array.shape)
 
     def build(self, outputs: Sequence[str]) -> tuple[Model, Feed]:
@@ -97,24 +89,12 @@ def _have_same_bits(a: NDArray[Any], b: NDArray[Any]) -> bool:
 
 
 @contextmanager
-def tracing(models: Models, is_rehearsal: bool) -> Iterator[Program]:
-    program = Program(models, is_rehearsal)
+def tracing(models: Models) -> Iterator[Program]:
+    program = Program(models)
     token = _current.set(program)
     try:
         yield program
-        if program.failure:
-            raise program.failure
+        if program.obstacle:
+            raise Untraceable(program.obstacle)
     finally:
-        program.failure = None  # Its traceback leads back here.
         _current.reset(token)
-
-
-def is_tracing() -> bool:
-    return _current.get() is not None
-
-
-def current_program() -> Program:
-    program = _current.get()
-    if program is None:
-        raise unsupported("using a traced array outside its function, or on another thread")
-    return program

@@ -1,16 +1,17 @@
 """What a function may use unwatched: values that cannot change, and functions of their arguments.
 
-These lists only admit. What they lack costs time, because the function is traced on each call.
+These lists only admit. What they lack costs time, because the function is left to NumPy.
 """
 
 import builtins
+from dis import opmap
 from types import BuiltinFunctionType, CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-_BUILTINS = """abs all any bool complex dict divmod enumerate filter float hasattr int isinstance
-iter len list map max min next pow range reversed round slice sorted str sum tuple zip"""
+_BUILTINS = """abs all any bool complex dict divmod enumerate filter float int isinstance iter
+len list map max min next pow range reversed round slice sorted str sum tuple zip"""
 
 # Those of NumPy's functions that do not dispatch to __array_function__, and its classes.
 _NUMPY = """arange array asarray ascontiguousarray broadcast_shapes dtype empty errstate eye finfo
@@ -53,8 +54,13 @@ def is_pure(x: Any) -> bool:
     return False
 
 
-def is_contained(code: CodeType) -> bool:
-    """Whether it names no attribute that leads from a harmless object to the world outside."""
-    if any(name.startswith("__") or name in _ARRAY_OUTPUT for name in code.co_names):
-        return False
-    return all(is_contained(inner) for inner in code.co_consts if isinstance(inner, CodeType))
+def find_opening(code: CodeType) -> str | None:
+    """What in the code could reach past the stand-ins, or catch a failure that they cause."""
+    for name in code.co_names:
+        if name.startswith("__") or name in _ARRAY_OUTPUT:
+            return f"the name {name}"
+    opcodes = code.co_code[::2]
+    if opcodes.count(opmap["PUSH_EXC_INFO"]) > opcodes.count(opmap["WITH_EXCEPT_START"]):
+        return "the try statement"
+    inner = (find_opening(x) for x in code.co_consts if isinstance(x, CodeType))
+    return next(filter(None, inner), None)

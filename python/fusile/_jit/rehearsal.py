@@ -12,12 +12,14 @@ records the global `np`, its `tanh`, the form of `self.w` and the value of `self
 reads give the same, the function would do the same.
 
 Whatever else is asked of the outside world ends the rehearsal before it has had any effect: a
-draw, a clock, a print, a store. The function itself is then traced, on every call.
+draw, a clock, a print, a store. So does any exception. The function itself is then called, on
+the real objects, as if no rehearsal had been.
 """
 
 import builtins
 import inspect
 import sys
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from types import (
@@ -29,14 +31,15 @@ from types import (
 )
 from typing import Any, NoReturn
 
+import numpy as np
+
 from fusile._jit.arguments import is_nest
 from fusile._jit.inventory import Inventory, Read
-from fusile._jit.kept import OPERATORS, plain
-from fusile._jit.program import current_program
-from fusile._jit.purity import is_contained, is_pure, is_record
+from fusile._jit.program import Untraceable, unsupported
+from fusile._jit.purity import find_opening, is_pure
 from fusile._jit.stand_ins import StandIns
 
-_LONGEST_NEST = 1000  # To compare a longer one on each call costs more than to trace.
+_LONGEST_NEST = 1000  # To compare a longer one on each call costs more than a trace saves.
 _NOTHING = object()
 
 
@@ -47,22 +50,6 @@ class Transparent:
 
 
 _BINDERS = (FunctionType, MethodType, MemberDescriptorType, classmethod, staticmethod)
-
-
-class Doubt(BaseException):
-    """Ends a rehearsal. The function's own handlers are not meant to catch it."""
-
-
-def doubt(*_: Any) -> NoReturn:
-    raise current_program().note_failure(Doubt())
-
-
-def _or_doubt(function: Callable[..., Any], *args: Any) -> Any:
-    """A read that fails is not recorded, so the function must not learn of it."""
-    try:
-        return function(*args)
-    except Exception:
-        doubt()
 
 
 class Rehearsal(StandIns):
@@ -78,12 +65,13 @@ class Rehearsal(StandIns):
     def call(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         try:
             result = super().call(function, args, kwargs)
-            has_stored = any(cell.cell_contents is not was for cell, was in self._cells.values())
-            if has_stored or self.changed_copies():
-                doubt()
+            if any(cell.cell_contents is not was for cell, was in self._cells.values()):
+                raise unsupported("a store to a nonlocal variable")
             for scope in self._scopes:
                 scope.check_stores()
             return result
+        except Exception as failure:  # The stand-ins may be its cause, and not the function.
+            raise Untraceable(_describe_failure(failure)) from None
         finally:  # These cycles would keep the call's objects until the next collection.
             self._callables.clear()
             self._scopes.clear()
@@ -93,11 +81,11 @@ class Rehearsal(StandIns):
     def read(self, position: int, get: Callable[[Any, Any], Any], name: Any, path: str = "") -> Any:
         """A stand-in for get(object, name)."""
         if (position, get, name) not in self._answers:
-            value = _or_doubt(get, self.inventory.objects[position], name)
+            value = get(self.inventory.objects[position], name)
             if is_nest(value) and len(value) > _LONGEST_NEST:
-                doubt()
+                raise unsupported(f"reading {path or name}, which has over {_LONGEST_NEST} items")
             description = self.inventory.describe(value)
-            constant = _NOTHING if id(plain(value)) in self.inventory.positions else value
+            constant = _NOTHING if id(value) in self.inventory.positions else value
             self.reads.append((position, get, name, description, constant))
             self._answers[position, get, name] = self.of(value, path or str(name))
         return self._answers[position, get, name]
@@ -105,7 +93,7 @@ class Rehearsal(StandIns):
     def store(self, position: int, get: Callable[[Any, Any], Any], name: str, value: Any) -> None:
         """Only what was read may be stored back, as `w += 1` does with an array."""
         if self._answers.get((position, get, name), _NOTHING) is not value:
-            doubt()
+            raise unsupported(f"a store to {name}")
 
     def get_attribute(self, position: int, name: str) -> Any:
         owner = self.inventory.objects[position]
@@ -115,11 +103,11 @@ class Rehearsal(StandIns):
         if type(member) is property and _has_plain(owner, "__getattribute__"):
             return self.read(position, _getter, name)(self.made[position])
         self.read(position, _is_stored, name)  # It may be by the next call, as a cached one is.
-        doubt()
+        raise unsupported(f"reading the attribute {name}")
 
     def set_attribute(self, position: int, name: str, value: Any) -> None:
         if not _has_plain(self.inventory.objects[position], "__setattr__"):
-            doubt()
+            raise unsupported(f"a store to {name}")
         self.store(position, getattr, name, value)
 
     def as_callable(self, position: int) -> Callable[..., Any]:
@@ -142,14 +130,14 @@ class Rehearsal(StandIns):
         if method is partial.__call__:
             return _bind(part("func"), part("args"), part("keywords"))
         if type(method) is not FunctionType:
-            doubt()
+            raise unsupported(f"a call of {getattr(function, '__name__', kind.__name__)}")
         return _bind(self.read(position, _of_class, "__call__"), [self.made[position]], {})
 
     def _copy_function(self, position: int) -> FunctionType:
         function = self.inventory.objects[position]
         code = self.read(position, getattr, "__code__")
-        if not is_contained(code):
-            doubt()
+        if opening := find_opening(code):
+            raise unsupported(f"{opening} in {code.co_name}")
         cells = tuple(self._copy_cell(position, i) for i in range(len(code.co_freevars)))
         self._scopes.append(_Globals(self, position))
         copy = FunctionType(code, self._scopes[-1], closure=cells)
@@ -164,16 +152,9 @@ class Rehearsal(StandIns):
         fresh = CellType(content), content
         return self._cells.setdefault(id(function.__closure__[index]), fresh)[0]
 
-    def _of_nest(self, x: Any, position: int, path: str) -> Any:
-        if type(x) not in (tuple, list, dict) and not is_record(type(x)):
-            doubt()
-        if type(x) is dict and any(self.of(key, "") is not key for key in x):
-            doubt()
-        return self._copy(x, position, path)
-
     def _of_object(self, x: Any, position: int, path: str) -> Any:
         if issubclass(type(x), Mapping | Sequence):  # A match statement asks only the type.
-            doubt()
+            raise unsupported(f"{path}, of type {type(x).__name__}")
         return _proxy(self, position)
 
 
@@ -209,8 +190,20 @@ class _Proxy:
         return rehearsal.as_callable(position)(*args, **kwargs)
 
 
-for _name in {*OPERATORS, "__enter__", "__exit__", "__next__"} - vars(_Proxy).keys():
-    setattr(_Proxy, _name, doubt)
+def _refuse_operator(proxy: _Proxy, *_: Any) -> NoReturn:
+    rehearsal, position = _place(proxy)
+    raise unsupported(f"an operator of {type(rehearsal.inventory.objects[position]).__name__}")
+
+
+# Python looks for special methods in the class alone. These are those of numbers and arrays.
+_OPERATORS = {
+    name
+    for kind in (float, np.ndarray)
+    for name, member in vars(kind).items()
+    if isinstance(member, WrapperDescriptorType) and name != "__init__"
+}
+for _name in {*_OPERATORS, "__delattr__"} - vars(_Proxy).keys():
+    setattr(_Proxy, _name, _refuse_operator)
 
 
 def _proxy(rehearsal: Rehearsal, position: int) -> _Proxy:
@@ -224,13 +217,28 @@ def _place(proxy: _Proxy) -> tuple[Rehearsal, int]:
     return place
 
 
+def _describe_failure(failure: Exception) -> str:
+    """With the innermost line of the user's that it passed through."""
+    cause = (
+        str(failure)
+        if isinstance(failure, Untraceable)
+        else f"code that raises {type(failure).__name__} on stand-ins"
+    )
+    places = [
+        f", at {frame.f_code.co_filename}:{line}"
+        for frame, line in traceback.walk_tb(failure.__traceback__)
+        if isinstance(frame.f_globals, _Globals)
+    ]
+    return cause + "".join(places[-1:])
+
+
 def _bind(function: Any, first: Any, keywords: Any) -> Callable[..., Any]:
     return lambda *args, **kwargs: function(*first, *args, **keywords | kwargs)
 
 
 def _import(rehearsal: Rehearsal, position: int, name: str, *rest: Any) -> Any:
     scope = rehearsal.inventory.objects[position].__globals__
-    module = _or_doubt(builtins.__import__, name, scope, *rest[1:])
+    module = builtins.__import__(name, scope, *rest[1:])
     return rehearsal.read(position, _module, module.__name__)
 
 

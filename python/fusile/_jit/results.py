@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fusile._jit.arguments import is_nest, leaves, map_items
-from fusile._jit.kept import plain
+from fusile._jit.arguments import is_nest, map_items
 from fusile._jit.models import Feed
 from fusile._jit.program import Program, unsupported
 from fusile._jit.stand_ins import StandIns
@@ -35,17 +34,15 @@ class Results:
             return lambda objects, _: objects[position]
         if type(x) is Tracer:
             return self._of_tracer(x, path)
-        if not self._program.is_rehearsal and Tracer not in map(type, leaves(x)):
-            return lambda *_: plain(x)
         if is_nest(x):
-            return self.of_nest(x, path)
+            return self._of_nest(x, path)
         if type(x) is np.ndarray and x.base is None and not x.dtype.hasobject:
             return self._of_new_array(x)
         if x is None or isinstance(x, Number | str | slice | np.bool_ | np.dtype | type(...)):
             return lambda *_: x
-        raise unsupported(f"reusing a trace that returns a {type(x).__name__}")
+        raise unsupported(f"a result of type {type(x).__name__}")
 
-    def of_nest(self, x: Any, path: str) -> Maker:
+    def _of_nest(self, x: Any, path: str) -> Maker:
         makers = map_items(lambda item, key: self.of(item, f"{path}[{key!r}]"), x)
         return lambda *run: map_items(lambda make, _: make(*run), makers)
 
@@ -63,20 +60,10 @@ class Results:
     def _of_view(self, view: View, path: str) -> Maker:
         """NumPy takes it again, so that it shares memory with whatever else it should."""
         select, base = view.select, self.of(view.base, path)
-        operands = self.of_nest(view.operands, f"index of {path}")
+        operands = self._of_nest(view.operands, f"index of {path}")
         return lambda *run: select(base(*run), *operands(*run))
 
     @staticmethod
     def _of_new_array(x: Any) -> Maker:
         """Each call has one copy of its own, however often it is returned."""
         return lambda _, outputs: outputs.setdefault(f"copy of {id(x)}", x.copy("K"))
-
-
-def check_returned(result: Any) -> None:
-    """Nothing could put arrays in place of the tracers that a generator is yet to make."""
-    for x in leaves(result):
-        if hasattr(type(x), "__next__") or hasattr(type(x), "__await__"):
-            raise unsupported(
-                f"returning a {type(x).__name__}",
-                "return arrays, or tuples, lists and dicts of them",
-            )

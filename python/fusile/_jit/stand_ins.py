@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import takewhile
@@ -9,13 +10,13 @@ from typing import Any
 
 from fusile._jit.arguments import ARRAY_TYPES, contents, is_nest, map_items
 from fusile._jit.inventory import Inventory
-from fusile._jit.kept import plain
 from fusile._jit.program import current_program, unsupported
+from fusile._jit.purity import is_record
 from fusile._jit.tracer import Tracer
 
 
-class StandIns:
-    """An array is a tracer, and a nest of arrays is a nest of tracers. The rest stays itself."""
+class StandIns(ABC):
+    """An array is a tracer, a nest is a copy that holds stand-ins, and a constant is itself."""
 
     def __init__(self, inventory: Inventory) -> None:
         self.inventory = inventory
@@ -23,15 +24,20 @@ class StandIns:
         """By position in the inventory."""
         self.inputs: dict[str, int] = {}
         """The position of each array, by its name in the program."""
-        self._copies: dict[int, list[Any]] = {}
-        """What each nest that was copied had in it at first."""
+        self._copies: dict[int, tuple[str, list[Any]]] = {}
+        """The path of each nest, and what its copy had in it at first."""
 
     def call(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         args = list(map(self.of, args, _positional_names(function, len(args))))
-        return self.of(function, "")(*args, **map_items(self.of, kwargs))
+        result = self.of(function, getattr(function, "__name__", "the function"))(
+            *args, **map_items(self.of, kwargs)
+        )
+        for position, (path, items) in self._copies.items():
+            if not _holds(self.made[position], items):
+                raise unsupported(f"a change to {path}")
+        return result
 
     def of(self, x: Any, path: str) -> Any:
-        x = plain(x)
         position = self.inventory.positions.get(id(x))
         if position is None:
             return x
@@ -44,11 +50,6 @@ class StandIns:
                 self.made[position] = self._of_object(x, position, path)
         return self.made[position]
 
-    def changed_copies(self) -> list[int]:
-        """The positions of the lists and dicts whose copies the function has changed."""
-        copied = (p for p in self._copies if self.made[p] is not self.inventory.objects[p])
-        return [p for p in copied if not _holds(self.made[p], self._copies[p])]
-
     def _of_array(self, x: Any, position: int, path: str) -> Tracer:
         made = Tracer(current_program().add_input(path, x))
         self.inputs[made.symbolic.name] = position
@@ -56,19 +57,16 @@ class StandIns:
         return made
 
     def _of_nest(self, x: Any, position: int, path: str) -> Any:
-        copy = self._copy(x, position, path)
-        return x if _holds(x, self._copies[position]) else copy
-
-    def _of_object(self, x: Any, position: int, path: str) -> Any:
-        kind = type(x)
-        if hasattr(kind, "__array__"):
-            raise unsupported(f"an argument of type {kind.__name__}", "pass a plain NumPy array")
-        return x
-
-    def _copy(self, x: Any, position: int, path: str) -> Any:
+        if type(x) not in (tuple, list, dict) and not is_record(type(x)):
+            raise unsupported(f"{path}, a named tuple with methods")
+        if type(x) is dict and any(self.of(key, path) is not key for key in x):
+            raise unsupported(f"{path}, a dict whose keys are not plain values")
         copy = map_items(lambda item, key: self.of(item, f"{path}[{key!r}]"), x)
-        self._copies[position] = contents(copy)
+        self._copies[position] = path, contents(copy)
         return copy
+
+    @abstractmethod
+    def _of_object(self, x: Any, position: int, path: str) -> Any: ...
 
 
 def _holds(nest: Any, items: list[Any]) -> bool:

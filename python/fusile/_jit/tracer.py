@@ -7,7 +7,6 @@ its base and how to put it back, so reads and writes act in program order.
 from __future__ import annotations
 
 import inspect
-import weakref
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from typing import Any, NamedTuple, NoReturn, TypeVar
@@ -18,8 +17,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from fusile._graph.value import DType, Shape, Value
 from fusile._jit.arguments import ARRAY_TYPES, leaves
-from fusile._jit.kept import plain
-from fusile._jit.program import current_program, is_tracing, unsupported
+from fusile._jit.program import current_program, unsupported
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 
@@ -63,6 +61,9 @@ class View(NamedTuple):
 
 
 class Tracer(NDArrayOperatorsMixin):
+    # So that a store to one of an array's attributes, such as `flat`, does not pass unnoticed.
+    __slots__ = ("_value", "is_in_c_order", "is_scalar", "view", "writes")
+
     def __init__(self, value: Value, *sources: Tracer) -> None:
         """NumPy lays a result out in memory like the `sources` that it is computed from."""
         self._value = value
@@ -73,7 +74,6 @@ class Tracer(NDArrayOperatorsMixin):
         self.view: View | None = None
         self.writes = 0
         """To the owner's elements, as of this tracer's value."""
-        current_program().tracers.append(weakref.ref(self))
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -96,8 +96,6 @@ class Tracer(NDArrayOperatorsMixin):
     @property
     def symbolic(self) -> Value:
         """What the elements are at this point of the program."""
-        if self._value.builder is not current_program():
-            raise unsupported("using a traced array that an earlier call left behind")
         if self.view and self.writes != self.owner.writes:
             self._value, self.writes = self.view.take(self.view.base).symbolic, self.owner.writes
         return self._value
@@ -136,30 +134,8 @@ class Tracer(NDArrayOperatorsMixin):
     T = property(lambda self: self.transpose())
     mT = property(lambda self: self.swapaxes(-1, -2))
 
-    def _computed(self) -> Any:
-        """The value now, which takes a run of its own."""
-        program, value = current_program(), self.symbolic.apply("Identity")
-        if program.is_rehearsal:
-            raise unsupported("reusing a trace that depends on data")
-        model, feed = program.build([value.name])
-        array = model.run(feed)[value.name]
-        return array[()] if self.is_scalar else array
-
-    def __repr__(self) -> str:
-        if is_tracing() and self._value.builder is current_program():
-            return repr(self._computed())
-        return f"<traced {self.dtype}{list(self.shape)}>"
-
-    def __str__(self) -> str:
-        return str(self._computed())
-
-    def __format__(self, specification: str) -> str:
-        return format(self._computed(), specification)
-
-    def __copy__(self, *_: Any) -> Any:
-        return copy(self)
-
-    __deepcopy__ = __copy__
+    def __repr__(self) -> NoReturn:
+        raise unsupported("making text of data")
 
     def __len__(self) -> int:
         return len(self.stand_in())
@@ -216,7 +192,6 @@ def data(value: Any, dtype: DTypeLike | None = None) -> Tracer:
 
 
 def traced(x: Any) -> Tracer:
-    x = plain(x)
     if isinstance(x, Tracer):
         return x
     if type(x) in ARRAY_TYPES:

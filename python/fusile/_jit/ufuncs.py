@@ -79,9 +79,8 @@ def _is_simple_exponent(x: Any) -> bool:
 
 
 def _refuse_negative_exponents(base: Tracer, exponent: Tracer) -> None:
-    refusal = "integers to negative integer powers are not allowed"
     is_refused = ((exponent < 0) & np.ones_like(base, bool)).any()
-    current_program().refusals[is_refused.symbolic.name] = refusal
+    current_program().refusals[is_refused.symbolic.name] = "a negative power of an integer"
 
 
 def _log_add_exp(a: Tracer, b: Tracer) -> Tracer:
