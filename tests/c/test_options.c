@@ -32,7 +32,9 @@ static void a_bad_value_is_named_and_changes_nothing(void **state)
         {"threads", "", FUS_INVALID, "found ''"},
         {"threads", "4294967298", FUS_INVALID, "from 1 to 1024"},
         {"fast", "maybe", FUS_INVALID, "option 'fast': found 'maybe'; expected true, false"},
+#ifdef FUS_HAS_ASCEND
         {"chip", "960", FUS_INVALID, "option 'chip': found '960'; expected 910b or 950"},
+#endif
         {"target", "gpu", FUS_INVALID, "found 'gpu'; expected cpu, cuda or ascend"},
         {"isa", "mmx", FUS_INVALID, "mmx"},
         {"cc", "", FUS_INVALID, "option 'cc': found 0 characters"},

@@ -22,7 +22,7 @@ typedef struct fus_cpu_executable {
     /* By buffer: what computes its node, if that is deferred and still to do. */
     struct fus_cpu_executable **precomputations;
 
-    /* Distinct, and those of the precomputations too. */
+    /* The distinct functions of its maps, and of its precomputations' maps. */
     fus_function *generated;
     uint32_t generated_count;
     int threads; /* The most that any launch uses. */
