@@ -4,7 +4,19 @@ import argparse
 import sys
 from pathlib import Path
 
-from bench import convolution, cost_model, gpu, jit, machine, models, moe, overheads, shapes, vector
+from bench import (
+    convolution,
+    cost_model,
+    gpu,
+    jit,
+    machine,
+    models,
+    moe,
+    overheads,
+    shapes,
+    traffic,
+    vector,
+)
 from bench.runners import Mismatch
 from bench.timing import FULL, QUICK
 
@@ -12,6 +24,7 @@ SUITES = {
     "vector": vector,
     "jit": jit,
     "models": models,
+    "traffic": traffic,
     "shapes": shapes,
     "overheads": overheads,
     "convolution": convolution,

@@ -18,6 +18,8 @@ from bench.machine import CACHE, cached_file
 Array = NDArray[Any]
 Runner = Callable[[], Any]
 """Runs a case to its end, and returns new outputs in the framework's own form."""
+Session = Callable[[dict[str, Array]], Any]
+"""A loaded ONNX file. It runs on any inputs, as a runner does on its case's."""
 
 
 class Case(Protocol):
@@ -48,23 +50,23 @@ class Synthetic:
         return cached_file(f"{self.name}.onnx", self.model, lambda p: p.write_bytes(self.model))
 
 
-def fusile_runner(case: Case, threads: int) -> Runner:
+def fusile_session(path: Path, threads: int) -> Session:
     import fusile
 
-    return partial(fusile.load(case.onnx_file(), threads=threads).run, case.inputs)
+    return fusile.load(path, threads=threads).run
 
 
-def ort_runner(case: Case, threads: int) -> Runner:
+def ort_session(path: Path, threads: int) -> Session:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-    session = onnxruntime.InferenceSession(case.onnx_file(), options, ["CPUExecutionProvider"])
-    return partial(session.run, [output.name for output in session.get_outputs()], case.inputs)
+    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    return partial(session.run, [output.name for output in session.get_outputs()])
 
 
-def openvino_runner(case: Case, threads: int) -> Runner:
+def openvino_session(path: Path, threads: int) -> Session:
     import openvino
 
     settings = {
@@ -73,9 +75,22 @@ def openvino_runner(case: Case, threads: int) -> Runner:
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_HYPER_THREADING": True,  # Else it may use fewer threads than the others.
     }
-    model = openvino.Core().compile_model(case.onnx_file(), "CPU", settings)
+    model = openvino.Core().compile_model(path, "CPU", settings)
     request = model.create_infer_request()
-    return lambda: request.infer(case.inputs, share_inputs=True, share_outputs=True).to_tuple()
+    return lambda inputs: request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
+
+
+SESSIONS = {"fusile": fusile_session, "ort": ort_session, "openvino": openvino_session}
+MODULES = {"fusile": "fusile", "ort": "onnxruntime", "openvino": "openvino"}
+
+
+def onnx_runner(name: str, case: Case, threads: int) -> Runner:
+    return partial(SESSIONS[name](case.onnx_file(), threads), case.inputs)
+
+
+fusile_runner = partial(onnx_runner, "fusile")
+ort_runner = partial(onnx_runner, "ort")
+openvino_runner = partial(onnx_runner, "openvino")
 
 
 def use_inductor_cache(name: str) -> Path:
@@ -182,7 +197,10 @@ MODEL_RUNNERS: dict[str, Callable[[TorchCase, int], Runner]] = {
 
 
 def outputs_of(runner: Runner) -> list[Array]:
-    result = runner()
+    return as_arrays(runner())
+
+
+def as_arrays(result: Any) -> list[Array]:
     if isinstance(result, dict):
         result = list(result.values())
     outputs: Iterable[Any] = result if isinstance(result, list | tuple) else [result]

@@ -16,6 +16,7 @@ from bench.machine import in_fresh_process, resident_bytes
 from bench.models.zoo import tokens
 from bench.report import Table
 from bench.runners import Array
+from bench.traffic.streams import minilm_file
 
 Shape = tuple[int, int]
 """A batch size and a length."""
@@ -68,12 +69,9 @@ def memory_used(shapes: list[Shape]) -> list[int]:
 
 
 def kernels() -> list[int]:
-    from huggingface_hub import hf_hub_download
-
     many = different_shapes(200, max_batch=4, max_length=128)
     many.sort(key=lambda shape: shape != (1, 128))
-    path = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    totals = in_fresh_process(kernels_compiled, path, tokens, many)
+    totals = in_fresh_process(kernels_compiled, minilm_file(), tokens, many)
     table = Table("MiniLM's shapes", "kernels", "ratio")
     for label, total in [("1 x 128", totals[0]), (f"{len(many)} different", totals[-1])]:
         table.row(label, str(total), f"{total / totals[0]:.2f}x")

@@ -13,10 +13,9 @@ from typing import Any
 from bench import machine, runners
 from bench.models.zoo import MODELS, TOLERANCE
 from bench.report import Table, duration
-from bench.runners import MODEL_RUNNERS, ROUTES, Array, Case, ort_runner, outputs_of
+from bench.runners import MODEL_RUNNERS, MODULES, ROUTES, Array, Case, ort_runner, outputs_of
 
 LATER_CALLS = 2  # ONNX Runtime plans its memory on the second.
-MODULES = {"fusile": "fusile", "ort": "onnxruntime", "openvino": "openvino"}
 
 
 @dataclass(frozen=True)

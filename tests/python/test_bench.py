@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 import onnx
@@ -16,6 +17,8 @@ from bench import graphs, shapes, timing
 from bench.machine import in_fresh_process
 from bench.report import duration
 from bench.runners import Mismatch, Tolerance
+from bench.traffic import NO_COMPILER, Figures
+from bench.traffic.serve import Sample
 
 ONE_SAMPLE = timing.Effort(rounds=3, warm_up_seconds=0, sample_seconds=0)
 
@@ -132,3 +135,31 @@ def test_a_tolerance_can_follow_the_largest_value():
 def test_durations_have_three_digits():
     texts = [duration(seconds) for seconds in (12.0, 0.9996, 2.5e-4, 1e-6, 4.2e-8)]
     assert texts == ["12.0 s", "1.00 s", "250 us", "1.00 us", "42.0 ns"]
+
+
+def test_traffic_is_judged_against_the_faster_peer_and_each_requests_allowance():
+    figures = Figures(
+        requests={"fusile": [9, 1, 8], "ort": [10, 10, 25], "openvino": [30, 3, 3]},
+        first_result={NO_COMPILER: 20, "fusile": 25, "ort": 30, "openvino": 10},
+        steady=[2, 1, 1],
+        new_shape=0,
+        planning=1,
+    )
+    assert (figures.speed(sum), figures.speed(median)) == (2, 3 / 8)
+    assert figures.worst_request() == (8, 4)
+    assert figures.start_speed() == 1.5
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda y: y * np.float32(1.01), "off by 0.01 of output 0"),
+        (lambda y: y * np.float32("nan"), "off by nan"),
+        (lambda y: y.T, r"float32\[70, 50\]"),
+    ],
+)
+def test_a_sample_of_traffic_shows_a_wrong_output(spoil, message):
+    right = np.random.default_rng(0).standard_normal((50, 70), "f4")
+    Sample.of([right * np.float32(1.0001)]).check("it", Sample.of([right]), 1e-3)
+    with pytest.raises(Mismatch, match=message):
+        Sample.of([spoil(right)]).check("it", Sample.of([right]), 1e-3)
