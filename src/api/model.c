@@ -24,9 +24,11 @@ fus_status fus_model_load(const char *path, const fus_options *options, fus_mode
 {
     if (!path)
         return fus_fail(error, FUS_INVALID, "the model's path is NULL");
+    fus_options resolved = options ? *options : (fus_options){0};
+    FUS_TRY(fus_resolve_options(&resolved, error));
     fus_program *program;
-    FUS_TRY(fus_read_file(path, entry_of(options), &program, error));
-    return fus_model_adopt(program, options, model, error);
+    FUS_TRY(fus_read_file(path, entry_of(options), resolved.threads, &program, error));
+    return fus_model_adopt(program, &resolved, model, error);
 }
 
 fus_status fus_model_load_bytes(const void *bytes, size_t size, const fus_options *options,

@@ -118,7 +118,7 @@ static bool is_located(const fus_error *error, const char *path)
     return strncmp(error->message, path, strlen(path)) == 0 && error->message[strlen(path)] == ':';
 }
 
-fus_status fus_read_file(const char *path, const char *entry, fus_program **program,
+fus_status fus_read_file(const char *path, const char *entry, int threads, fus_program **program,
                          fus_error *error)
 {
     /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
@@ -131,7 +131,8 @@ fus_status fus_read_file(const char *path, const char *entry, fus_program **prog
         return FUS_SYSTEM;
     }
     fus_status status =
-        read_stream((fus_source){.path = path, .entry = entry, .file = file}, program, error);
+        read_stream((fus_source){.path = path, .entry = entry, .file = file, .threads = threads},
+                    program, error);
     (void)fclose(file);
     if (status != FUS_OK && error && !is_located(error, path))
         fus_locate(error, "%s", path);

@@ -11,4 +11,5 @@ typedef struct {
     const char *path;  /* NULL if the bytes are the caller's memory. */
     const char *entry; /* The function to run, or NULL for the default. */
     FILE *file;        /* Only for ONNX, which is too large to hold twice. */
+    int threads;       /* The most that may read the file. */
 } fus_source;

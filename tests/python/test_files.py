@@ -168,3 +168,37 @@ def test_a_file_that_changes_during_load_gives_an_error(victim, how):
         save_with_external_data(content, "big.onnx", victim)
     command = [sys.executable, "-c", LOAD_WHILE_IT_CHANGES, "big.onnx", victim, how]
     subprocess.run(command, check=True, timeout=120)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("is_external", [False, True])
+def test_weights_are_read_and_packed_in_pieces(threads, is_external):
+    """Each is over 2 MiB. Their values are small integers, so every sum is exact."""
+    shapes = {"table": (2500, 301), "across": (301, 1920), "down": (832, 1920), "odd": (832, 701)}
+    random = np.random.default_rng(0)
+    weights = {name: random.integers(-1, 2, shape).astype("f4") for name, shape in shapes.items()}
+    nodes = [
+        node("Gather", ["table", "rows"], "a"),
+        node("MatMul", ["a", "across"], "b"),
+        node("Gemm", ["b", "down"], "c", transB=1),
+        node("MatMul", ["c", "odd"], "y"),
+    ]
+    content = models.model(nodes, [port("rows", "int64", [5])], ["y"], **weights)
+    Path("large.onnx").write_bytes(content)
+    if is_external:
+        save_with_external_data(content, "large.onnx", "large.data")
+    rows = np.array([0, 1741, 1742, 900, 2499])
+    table, across, down, odd = weights.values()
+    found = fusile.load("large.onnx", threads=threads).run({"rows": rows})["y"]
+    np.testing.assert_array_equal(found, table[rows] @ across @ down.T @ odd)
+
+
+def test_a_large_sparse_tensor_is_read_from_the_file():
+    places = np.arange(len(X)) * 2
+    proto = onnx.load_from_string(
+        models.model([node("Add", ["x", "w"], "y")], [], ["y"], x=X[:, None])
+    )
+    parts = numpy_helper.from_array(X, "w"), numpy_helper.from_array(places)
+    proto.graph.sparse_initializer.append(helper.make_sparse_tensor(*parts, [len(X), 2]))
+    onnx.save(proto, "sparse.onnx")
+    np.testing.assert_array_equal(fusile.load("sparse.onnx").run({})["y"], np.c_[2 * X, X])

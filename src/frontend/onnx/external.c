@@ -1,7 +1,6 @@
 #include "frontend/onnx/external.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <limits.h>
@@ -9,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 static const char *entry(const Fus__Onnx__Tensor *tensor, const char *key)
 {
@@ -102,24 +100,5 @@ fus_status fus_find_external(fus_arena *arena, const Fus__Onnx__Tensor *tensor,
                         "external file \"%s\": found %" PRId64
                         " bytes, expected %zu from offset %" PRId64,
                         extent->name, (int64_t)facts->st_size, size, extent->offset);
-    return FUS_OK;
-}
-
-fus_status fus_read_external(const fus_extent *extent, void *data, fus_error *error)
-{
-    int file = open(extent->file.path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    const char *problem = file < 0 ? strerror(errno) : NULL;
-    for (size_t done = 0; done < extent->size && !problem;) {
-        ssize_t count =
-            pread(file, (char *)data + done, extent->size - done, extent->offset + (off_t)done);
-        if (count > 0)
-            done += (size_t)count;
-        else if (count == 0 || errno != EINTR)
-            problem = count == 0 ? "it ended early" : strerror(errno);
-    }
-    if (file >= 0)
-        close(file);
-    if (problem)
-        return fus_fail(error, FUS_SYSTEM, "external file \"%s\": %s", extent->name, problem);
     return FUS_OK;
 }

@@ -16,4 +16,3 @@ typedef struct {
 fus_status fus_find_external(fus_arena *arena, const Fus__Onnx__Tensor *tensor,
                              const char *model_path, size_t size, fus_extent *extent,
                              fus_error *error);
-fus_status fus_read_external(const fus_extent *extent, void *data, fus_error *error);

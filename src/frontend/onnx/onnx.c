@@ -130,5 +130,5 @@ fus_status fus_read_onnx(const fus_source *source, fus_program *program, fus_err
     for (size_t i = 0; i < graph->n_inputs; i++)
         if (!is_left_out(&in, graph->inputs[i], is_used))
             FUS_TRY(read_port(&in, graph->inputs[i], true));
-    return fus_read_used_tensors(program, is_used, source->path, error);
+    return fus_read_used_tensors(program, is_used, source, error);
 }

@@ -1,16 +1,16 @@
 /* The parser wants a whole message in memory, and copies all that it finds there. Mapping the file
  * would avoid the first copy, but a mapped file that someone cuts short kills the process. So the
  * parser is given an outline: the model, with each large tensor replaced by its place in the file.
- * Those tensors are then parsed one by one, and their raw data is read straight to where it stays.
+ * Those tensors are then parsed one by one, and their raw data is left in the file, for weights.h.
  */
 #include "frontend/onnx/outline.h"
 
 #include "base/arena.h"
-#include "base/pages.h"
 #include "frontend/onnx/census.h"
 
 #include <errno.h>
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { LARGE = 64 << 10, RAW_FIELD = 9 };
@@ -144,10 +144,8 @@ static fus_status fetch_tensor(outliner *o, onnx_tensor *tensor, fus_error *erro
     if (!parsed)
         return FUS_OK;
     *tensor = *(onnx_tensor *)parsed;
-    tensor->raw.len = o->raw.size;
-    tensor->raw.data = o->allocator->alloc(o->allocator->allocator_data, o->raw.size);
-    o->is_malformed |= !seek(o, o->raw.offset) ||
-                       fread(tensor->raw.data, 1, o->raw.size, o->source->file) != o->raw.size;
+    tensor->raw = (ProtobufCBinaryData){o->raw.size, NULL};
+    tensor->file_offset = o->raw.offset;
     return FUS_OK;
 }
 
@@ -196,10 +194,10 @@ fus_status fus_parse_onnx(const fus_source *source, ProtobufCAllocator *allocato
                           Fus__Onnx__Model **model, fus_error *error)
 {
     outliner o = {.source = source, .allocator = allocator};
-    if (source->file && !(o.outline = fus_map_pages(source->size)))
+    if (source->file && !(o.outline = malloc(source->size)))
         return fus_fail(error, FUS_NO_MEMORY, "out of memory");
     fus_status status = fus_guarded(parse, &o, error);
-    fus_unmap_pages(o.outline, source->size);
+    free(o.outline);
     *model = o.model;
     return status;
 }

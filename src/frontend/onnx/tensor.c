@@ -1,6 +1,6 @@
 #include "frontend/onnx/tensor.h"
 
-#include "frontend/onnx/external.h"
+#include "frontend/onnx/weights.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -54,9 +54,11 @@ static fus_status read_list(fus_arena *arena, const Fus__Onnx__Tensor *tensor, f
     return FUS_OK;
 }
 
-static fus_status read_dense(fus_program *program, const Fus__Onnx__Tensor *tensor,
-                             const char *model_path, fus_literal *literal, fus_error *error)
+/* Elements that are in a file are only listed as wanted. */
+static fus_status read_dense(fus_weight_reader *reader, const Fus__Onnx__Tensor *tensor,
+                             bool is_table, fus_literal *literal, fus_error *error)
 {
+    fus_program *program = reader->program;
     fus_arena *arena = &program->arena;
     if (tensor->dtype <= 0)
         return fus_fail(error, FUS_INVALID, "it has no dtype");
@@ -68,13 +70,14 @@ static fus_status read_dense(fus_program *program, const Fus__Onnx__Tensor *tens
     FUS_TRY(fus_make_shape(arena, tensor->dims, tensor->n_dims, &literal->shape, error));
     size_t size = (size_t)fus_elements(&literal->shape) * fus_dtype_size(literal->dtype);
 
+    fus_wanted_weight wanted = {
+        tensor, {.offset = (int64_t)tensor->file_offset, .size = size}, is_table, literal};
     if (tensor->is_external) {
-        fus_extent extent;
-        FUS_TRY(fus_find_external(arena, tensor, model_path, size, &extent, error));
-        FUS_PUSH(arena, program->files, extent.file);
-        void *data = fus_alloc_weights(arena, size);
-        literal->data = data;
-        return fus_read_external(&extent, data, error);
+        FUS_TRY(
+            fus_find_external(arena, tensor, reader->source->path, size, &wanted.extent, error));
+        FUS_PUSH(arena, program->files, wanted.extent.file);
+        fus_want_weight(reader, wanted);
+        return FUS_OK;
     }
     if (tensor->raw.len == 0)
         return read_list(arena, tensor, literal, error);
@@ -83,6 +86,8 @@ static fus_status read_dense(fus_program *program, const Fus__Onnx__Tensor *tens
                         tensor->raw.len, size, fus_dtype_name(literal->dtype),
                         fus_shape_text(arena, &literal->shape));
     literal->data = tensor->raw.data;
+    if (!literal->data)
+        fus_want_weight(reader, wanted);
     return FUS_OK;
 }
 
@@ -105,16 +110,18 @@ static fus_status find_position(const fus_literal *indices, int64_t element, con
 }
 
 /* Turns the literal, which holds a sparse tensor's values, into the whole tensor. */
-static fus_status spread_out(fus_program *program, const Fus__Onnx__SparseTensor *sparse,
-                             const char *model_path, fus_literal *literal, fus_error *error)
+static fus_status spread_out(fus_weight_reader *reader, const Fus__Onnx__SparseTensor *sparse,
+                             fus_literal *literal, fus_error *error)
 {
-    fus_arena *arena = &program->arena;
+    fus_arena *arena = &reader->program->arena;
+    fus_literal indices = {.dtype = FUS_I64, .shape.rank = 1, .data = ""}; /* There may be none. */
+    if (sparse->indices)
+        FUS_TRY(read_dense(reader, sparse->indices, false, &indices, error));
+    FUS_TRY(fus_read_weights(reader, error));
+
     const fus_literal values = *literal;
     const int64_t count = fus_elements(&values.shape);
     FUS_TRY(fus_make_shape(arena, sparse->dims, sparse->n_dims, &literal->shape, error));
-    fus_literal indices = {.dtype = FUS_I64, .shape.rank = 1, .data = ""}; /* There may be none. */
-    if (sparse->indices)
-        FUS_TRY(read_dense(program, sparse->indices, model_path, &indices, error));
     const fus_shape flat = {1, {count}}, rows = {2, {count, literal->shape.rank}};
     if (indices.dtype != FUS_I64 ||
         !(fus_shape_equal(&indices.shape, &flat) || fus_shape_equal(&indices.shape, &rows)))
@@ -152,24 +159,23 @@ const fus_literal *fus_promise_tensor(fus_arena *arena, const Fus__Onnx__Tensor 
     return &made->literal;
 }
 
-static fus_status keep_promise(fus_program *program, const fus_literal *literal,
-                               const char *model_path, fus_error *error)
+static fus_status keep_promise(fus_weight_reader *reader, const fus_literal *literal, bool is_table,
+                               fus_error *error)
 {
     promise *made = (promise *)literal;
-    FUS_TRY(read_dense(program, made->tensor, model_path, &made->literal, error));
-    if (made->sparse && literal->data)
-        return spread_out(program, made->sparse, model_path, &made->literal, error);
+    FUS_TRY(read_dense(reader, made->tensor, is_table, &made->literal, error));
+    if (made->sparse && literal->dtype != FUS_NO_DTYPE && !made->tensor->has_segment)
+        return spread_out(reader, made->sparse, &made->literal, error);
     return FUS_OK;
 }
 
-static fus_status read_attributes(fus_program *program, const fus_call *node,
-                                  const char *model_path, fus_error *error)
+static fus_status read_attributes(fus_weight_reader *reader, const fus_call *node, fus_error *error)
 {
     for (uint32_t i = 0; i < node->attributes.count; i++) {
         const fus_attribute *attribute = &node->attributes.items[i];
         if (attribute->kind != FUS_HOLDS_LITERAL)
             continue;
-        const fus_status status = keep_promise(program, attribute->literal, model_path, error);
+        const fus_status status = keep_promise(reader, attribute->literal, false, error);
         if (status != FUS_OK) {
             fus_locate(error, "attribute \"%s\"", attribute->name);
             fus_locate_call(error, node);
@@ -179,16 +185,30 @@ static fus_status read_attributes(fus_program *program, const fus_call *node,
     return FUS_OK;
 }
 
-fus_status fus_read_used_tensors(fus_program *program, const bool *is_used, const char *model_path,
-                                 fus_error *error)
+/* For each value, whether a node reads it other than by looking up some rows. */
+static const bool *find_values_read_whole(fus_program *program)
 {
+    bool *is_read_whole = FUS_NEW(&program->arena, bool, program->values.count + 1);
+    for (uint32_t n = 0; n < program->nodes.count; n++) {
+        const fus_call *node = &program->nodes.items[n];
+        for (uint32_t slot = strcmp(node->op, "Gather") == 0; slot < node->inputs.count; slot++)
+            is_read_whole[node->inputs.items[slot].index] = true;
+    }
+    return is_read_whole;
+}
+
+fus_status fus_read_used_tensors(fus_program *program, const bool *is_used,
+                                 const fus_source *source, fus_error *error)
+{
+    fus_weight_reader reader = {.program = program, .source = source};
+    const bool *is_read_whole = find_values_read_whole(program);
     for (uint32_t i = 0; i < program->values.count; i++) {
         fus_value *value = &program->values.items[i];
         if (value->literal && !value->is_input && !is_used[i])
             value->literal = NULL;
         if (!value->literal)
             continue;
-        const fus_status status = keep_promise(program, value->literal, model_path, error);
+        const fus_status status = keep_promise(&reader, value->literal, !is_read_whole[i], error);
         if (status != FUS_OK) {
             fus_locate(error, "initializer \"%s\"", value->name);
             return status;
@@ -197,6 +217,6 @@ fus_status fus_read_used_tensors(fus_program *program, const bool *is_used, cons
             value->dtype = value->literal->dtype;
     }
     for (uint32_t n = 0; n < program->nodes.count; n++)
-        FUS_TRY(read_attributes(program, &program->nodes.items[n], model_path, error));
-    return FUS_OK;
+        FUS_TRY(read_attributes(&reader, &program->nodes.items[n], error));
+    return fus_read_weights(&reader, error);
 }

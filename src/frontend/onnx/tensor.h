@@ -2,6 +2,7 @@
  * is known to be used. */
 #pragma once
 
+#include "frontend/source.h"
 #include "onnx/schema.pb-c.h"
 #include "program/program.h"
 
@@ -10,7 +11,7 @@ const fus_literal *fus_promise_tensor(fus_arena *arena, const Fus__Onnx__Tensor 
                                       const Fus__Onnx__SparseTensor *sparse);
 
 /* Reads the literals of the nodes, the inputs and the used values, and forgets the rest. A dtype
- * that Fusile lacks is noted, and leaves its literal empty. `model_path` may be NULL.
+ * that Fusile lacks is noted, and leaves its literal empty.
  * Requires: every literal of the program is a promised one. */
-fus_status fus_read_used_tensors(fus_program *program, const bool *is_used, const char *model_path,
-                                 fus_error *error);
+fus_status fus_read_used_tensors(fus_program *program, const bool *is_used,
+                                 const fus_source *source, fus_error *error);

@@ -3,6 +3,7 @@
 #include "base/pages.h"
 #include "ir/panels.h"
 #include "target/cpu/compile.h"
+#include "target/cpu/pack_weights.h"
 
 typedef struct {
     const fus_cpu_executable *executable;
@@ -41,8 +42,9 @@ static fus_status precompute(void *context, void *elements, fus_error *error)
     return status;
 }
 
-static void pack_from(const fus_launch *launch, const void *elements, void *panels)
+static void pack_from(const job *j, const void *elements, void *panels)
 {
+    const fus_launch *launch = j->launch;
     const fus_packing *from = &launch->tiling.packing;
     const int panel = launch->tiling.unit.panel;
     for (int64_t b = 0; b < from->batch; b++) {
@@ -51,7 +53,8 @@ static void pack_from(const fus_launch *launch, const void *elements, void *pane
              .column = from->column_stride},
             {panels, b * fus_packed_matrix(from, panel), panel, .column = from->depth},
         };
-        launch->pack(&(fus_tile){from->depth, from->columns, .operands = operands});
+        fus_pack_matrix(launch->pack, &(fus_tile){from->depth, from->columns, .operands = operands},
+                        j->executable->options.threads);
     }
 }
 
@@ -60,13 +63,13 @@ static fus_status pack(void *context, void *panels, fus_error *error)
     const job *j = context;
     const fus_node *node = node_of(j);
     if (node->data) {
-        pack_from(j->launch, node->data, panels);
+        pack_from(j, node->data, panels);
         return FUS_OK;
     }
     void *elements = fus_map_pages((size_t)fus_node_bytes(node));
     fus_status status = elements ? precompute(context, elements, error) : fail_for_memory(j, error);
     if (status == FUS_OK)
-        pack_from(j->launch, elements, panels);
+        pack_from(j, elements, panels);
     fus_unmap_pages(elements, (size_t)fus_node_bytes(node));
     return status;
 }
