@@ -19,18 +19,47 @@ static fus_range range_of_dtype(fus_dtype dtype)
     return (fus_range){lowest, lowest + levels - 1};
 }
 
+/* Flipping the top bit puts signed bytes in the order of unsigned ones. */
+static inline fus_range widen_by_bytes(fus_range range, const uint8_t *bytes, int64_t count,
+                                       uint8_t flip)
+{
+    uint8_t lowest = UINT8_MAX, highest = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const uint8_t value = bytes[i] ^ flip;
+        lowest = value < lowest ? value : lowest;
+        highest = value > highest ? value : highest;
+    }
+    return (fus_range){fus_min(range.lowest, lowest - flip),
+                       fus_max(range.highest, highest - flip)};
+}
+
+/* Quantised weights are many, and gcc vectorizes only a loop whose length it knows. */
+static fus_range range_of_bytes(const uint8_t *bytes, int64_t count, uint8_t flip)
+{
+    enum { BLOCK = 1024 };
+    fus_range range = {INT64_MAX, INT64_MIN};
+    for (; count > BLOCK; count -= BLOCK, bytes += BLOCK)
+        range = widen_by_bytes(range, bytes, BLOCK, flip);
+    return widen_by_bytes(range, bytes, count, flip);
+}
+
+static fus_range range_of_words(const int32_t *words, int64_t count)
+{
+    fus_range range = {INT64_MAX, INT64_MIN};
+    for (int64_t i = 0; i < count; i++)
+        range = (fus_range){fus_min(range.lowest, words[i]), fus_max(range.highest, words[i])};
+    return range;
+}
+
 static fus_status scan_for_range(void *job, void *result, fus_error *error)
 {
     (void)error;
     const fus_node *node = job;
-    fus_range range = {INT64_MAX, INT64_MIN};
-    for (int64_t i = fus_elements(&node->shape); i-- > 0;) {
-        int64_t value = node->dtype == FUS_I8   ? ((const int8_t *)node->data)[i]
-                        : node->dtype == FUS_U8 ? ((const uint8_t *)node->data)[i]
-                                                : ((const int32_t *)node->data)[i];
-        range = (fus_range){fus_min(range.lowest, value), fus_max(range.highest, value)};
-    }
-    *(fus_range *)result = range;
+    const int64_t count = fus_elements(&node->shape);
+    *(fus_range *)result =
+        node->dtype == FUS_I32
+            ? range_of_words(node->data, count)
+            : range_of_bytes(node->data, count, node->dtype == FUS_I8 ? 0x80 : 0);
     return FUS_OK;
 }
 
