@@ -3,6 +3,7 @@
 #include "base/buffer.h"
 #include "frontend/load.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 
 #if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__
@@ -50,6 +51,7 @@ void fus_model_free(fus_model *model)
     fus_program_free(model->program);
     free(model);
     fus_release_spare_buffers();
+    malloc_trim(0); /* Plans are many small blocks, which free leaves in the heap. */
 }
 
 size_t fus_model_input_count(const fus_model *model)

@@ -1,4 +1,5 @@
-/* Runs. One whose inputs are like the last one's takes no lock, and allocates only its outputs. */
+/* Runs. One whose inputs are like the last one's allocates only its outputs, and takes no lock but
+ * that of the spare buffers, if there are any. */
 #include "runtime/context.h"
 
 #include "base/buffer.h"
@@ -86,6 +87,7 @@ fus_status fus_run(fus_context *context, const fus_tensor *inputs, fus_tensor *o
     for (size_t i = 0; i < current->graph.outputs.count; i++)
         results[i] = outputs[i].data;
     fus_status status = allocate_and_run(context, results, error);
+    fus_age_spare_buffers();
 
     for (size_t i = 0; i < current->graph.outputs.count; i++) {
         if (outputs[i].data)

@@ -5,6 +5,7 @@
 #include "base/pages.h"
 
 #include <sanitizer/asan_interface.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -14,19 +15,25 @@ enum {
     LARGE_BYTES = 128 << 10, /* From here on, malloc may give freed memory back to the kernel. */
     MAX_SPARES = 16,
     MAX_SPARE_BYTES = 256 << 20,
+    HARMLESS_BYTES = 8 << 20, /* Up to here, a buffer is worth keeping on any chance of a use. */
+    MAX_IDLE_RUNS = 1024,
+    MAX_SLACK = 4, /* How many times too large an elastic buffer may be. */
 };
 
 /* Lies just before the buffer. */
 typedef struct {
     void *allocation;
     size_t size;
+    int idle_runs; /* While it is a spare. */
 } header;
 
 static struct {
     fus_lock lock;
     void *buffers[MAX_SPARES]; /* The oldest first. */
-    int count;
+    atomic_int count;
     size_t bytes;
+    size_t largest_given_back;
+    size_t largest_missed; /* Of the sizes that a buffer which was given back would have served. */
 } spares;
 
 static header *header_of(void *buffer)
@@ -44,7 +51,7 @@ static void *allocate(size_t size)
         return NULL;
     char *buffer = allocation + sizeof(header);
     buffer += -(uintptr_t)buffer & (alignment - 1);
-    *header_of(buffer) = (header){allocation, size};
+    *header_of(buffer) = (header){allocation, .size = size};
     ASAN_POISON_MEMORY_REGION(buffer + size,
                               (size_t)(allocation + sizeof(header) + alignment - buffer));
     if (size >= FUS_HUGE_PAGE_BYTES)
@@ -72,6 +79,8 @@ static void *take_spare(size_t size)
         if (size <= capacity && capacity <= 2 * size)
             buffer = remove_spare(i);
     }
+    if (!buffer && size <= spares.largest_given_back && size > spares.largest_missed)
+        spares.largest_missed = size;
     fus_release(&spares.lock);
     if (buffer)
         ASAN_UNPOISON_MEMORY_REGION(buffer, size);
@@ -107,6 +116,7 @@ void fus_buffer_recycle(void *buffer)
         return;
     }
     ASAN_POISON_MEMORY_REGION(buffer, size);
+    header_of(buffer)->idle_runs = 0;
     fus_acquire(&spares.lock);
     while (spares.count == MAX_SPARES || spares.bytes + size > MAX_SPARE_BYTES)
         fus_buffer_free(remove_spare(0));
@@ -115,20 +125,56 @@ void fus_buffer_recycle(void *buffer)
     fus_release(&spares.lock);
 }
 
+static bool is_overdue(const header *spare)
+{
+    const bool may_be_wanted =
+        spare->size <= HARMLESS_BYTES || spare->size <= 2 * spares.largest_missed;
+    return spare->idle_runs >= (may_be_wanted ? MAX_IDLE_RUNS : 1);
+}
+
+/* What malloc took from its heap, free would leave there. */
+static void give_back(void *buffer)
+{
+    const size_t size = header_of(buffer)->size;
+    if (size > spares.largest_given_back)
+        spares.largest_given_back = size;
+    madvise(buffer, size - size % (size_t)getpagesize(), MADV_DONTNEED);
+    fus_buffer_free(buffer);
+}
+
+void fus_age_spare_buffers(void)
+{
+    if (spares.count == 0)
+        return;
+    fus_acquire(&spares.lock);
+    for (int i = spares.count; i-- > 0;) {
+        header *spare = header_of(spares.buffers[i]);
+        spare->idle_runs++;
+        if (is_overdue(spare))
+            give_back(remove_spare(i));
+    }
+    fus_release(&spares.lock);
+}
+
 void fus_release_spare_buffers(void)
 {
     fus_acquire(&spares.lock);
     while (spares.count > 0)
         fus_buffer_free(remove_spare(0));
+    spares.largest_given_back = spares.largest_missed = 0;
     fus_release(&spares.lock);
 }
 
-fus_status fus_grow_buffer(fus_growing_buffer *buffer, size_t size, fus_error *error)
+fus_status fus_fit_buffer(fus_elastic_buffer *buffer, size_t size, fus_error *error)
 {
-    if (buffer->bytes && size <= buffer->size)
+    const bool is_vast = buffer->size > HARMLESS_BYTES && buffer->size / MAX_SLACK > size;
+    if (buffer->bytes && size <= buffer->size && !is_vast)
         return FUS_OK;
-    fus_buffer_free(buffer->bytes);
-    *buffer = (fus_growing_buffer){0};
+    if (is_vast)
+        fus_buffer_recycle(buffer->bytes);
+    else
+        fus_buffer_free(buffer->bytes);
+    *buffer = (fus_elastic_buffer){0};
     FUS_TRY(fus_buffer_new(size, &buffer->bytes, error));
     buffer->size = size;
     return FUS_OK;

@@ -39,24 +39,32 @@ static fus_status reserve_stage(fus_stages *stages, int stage, fus_error *error)
         return FUS_OK;
     const size_t count = (size_t)stages->capacity, more = 2 * count + 1;
     FUS_TRY(lengthen(&stages->plans, count, more, sizeof(fus_cached_plan *), error));
-    FUS_TRY(lengthen(&stages->results, count, more, sizeof(fus_growing_buffer), error));
+    FUS_TRY(lengthen(&stages->results, count, more, sizeof(fus_elastic_buffer), error));
     FUS_TRY(lengthen(&stages->past, count, more, sizeof(fus_past_stage), error));
     stages->capacity = (int)more;
     return FUS_OK;
 }
 
-static fus_status place_results(const fus_plan *stage, fus_growing_buffer *memory, void **addresses,
+static fus_status place_results(const fus_plan *stage, fus_elastic_buffer *memory, void **addresses,
                                 fus_error *error)
 {
     int64_t size = 0;
     for (size_t i = 0; i < stage->graph.outputs.count; i++)
         size += fus_round_up(stage->outputs[i].high, RESULT_ALIGNMENT);
-    FUS_TRY(fus_grow_buffer(memory, (size_t)size, error));
+    FUS_TRY(fus_fit_buffer(memory, (size_t)size, error));
     char *next = memory->bytes;
     for (size_t i = 0; i < stage->graph.outputs.count; i++) {
         addresses[i] = next;
         next += fus_round_up(stage->outputs[i].high, RESULT_ALIGNMENT);
     }
+    return FUS_OK;
+}
+
+/* Of the stages that the run before went through, and this one did not. */
+static fus_status shrink_results(fus_stages *stages, int first, int end, fus_error *error)
+{
+    for (int i = first; i < end; i++)
+        FUS_TRY(fus_fit_buffer(&stages->results[i], 0, error));
     return FUS_OK;
 }
 
@@ -90,6 +98,7 @@ fus_status fus_reach_last_stage(fus_stages *stages, fus_model *model, const fus_
     for (size_t i = 0; i < known; i++)
         stages->addresses[i] = inputs[i].data;
 
+    const int count_before = stages->count;
     fus_history history;
     fus_plan_key key = {.inputs = inputs, .history = &history};
     for (history.count = 0;; history.count++) {
@@ -99,7 +108,7 @@ fus_status fus_reach_last_stage(fus_stages *stages, fus_model *model, const fus_
         stages->count = history.count + 1;
         const fus_cached_plan *cached = fus_last_stage(stages);
         if (cached->stage.results.count == 0)
-            return FUS_OK;
+            return shrink_results(stages, history.count, count_before - 1, error);
 
         FUS_TRY(fus_build_stage(model, cached->plan, error));
         FUS_TRY(reserve_addresses(stages, known + cached->plan->graph.outputs.count, error));

@@ -9,7 +9,7 @@
 typedef struct {
     /* One of each for every stage that any run has come to. The latest run came to `count`. */
     fus_cached_plan **plans;
-    fus_growing_buffer *results;
+    fus_elastic_buffer *results;
     fus_past_stage *past;
     int count, capacity;
 

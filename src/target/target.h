@@ -36,7 +36,7 @@ typedef struct {
 
 /* The working memory of one run at a time. Starts as {0}. */
 typedef struct {
-    fus_growing_buffer memory;
+    fus_elastic_buffer memory;
 
     /* For a device: */
     void *stream;

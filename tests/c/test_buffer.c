@@ -4,6 +4,7 @@
 
 #include <malloc.h>
 #include <string.h>
+#include <sys/mman.h>
 
 enum { MEGABYTE = 1 << 20 };
 
@@ -49,11 +50,57 @@ static void spares_are_bounded(void **state)
     assert_in_range(allocated_bytes(), 0, before + MEGABYTE / 8);
 }
 
+/* Gives a page in its middle, which is now in memory. */
+static char *recycle_new_buffer(size_t size)
+{
+    char *buffer = new_buffer(size), *page = buffer + size / 2;
+    *page = 1;
+    fus_buffer_recycle(buffer);
+    return page;
+}
+
+static int runs_until_given_back(char *page)
+{
+    int runs = 0;
+    for (unsigned char state; runs < 5000 && mincore(page, 1, &state) == 0 && state & 1; runs++)
+        fus_age_spare_buffers();
+    return runs;
+}
+
+static void a_size_that_was_missed_is_kept_longer_but_not_for_ever(void **state)
+{
+    (void)state;
+    assert_int_equal(runs_until_given_back(recycle_new_buffer(MEGABYTE)), 1024);
+    assert_int_equal(runs_until_given_back(recycle_new_buffer(20 * MEGABYTE)), 1);
+    assert_int_equal(runs_until_given_back(recycle_new_buffer(20 * MEGABYTE)), 1024);
+    assert_int_equal(runs_until_given_back(recycle_new_buffer(50 * MEGABYTE)), 1);
+    fus_release_spare_buffers();
+}
+
+static void an_elastic_buffer_shrinks_only_when_it_is_vastly_too_large(void **state)
+{
+    (void)state;
+    const size_t steps[][2] = {{MEGABYTE, MEGABYTE},           {1, MEGABYTE},
+                               {40 * MEGABYTE, 40 * MEGABYTE}, {10 * MEGABYTE, 40 * MEGABYTE},
+                               {9 * MEGABYTE, 9 * MEGABYTE},   {0, 0}};
+    fus_elastic_buffer buffer = {0};
+    fus_error error;
+    for (int i = 0; i < FUS_COUNT(steps); i++) {
+        expect_ok(fus_fit_buffer(&buffer, steps[i][0], &error), &error);
+        assert_int_equal(buffer.size, steps[i][1]);
+        memset(buffer.bytes, 1, buffer.size);
+    }
+    fus_buffer_free(buffer.bytes);
+    fus_release_spare_buffers();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_large_buffer_is_reused_where_it_fits_well),
         cmocka_unit_test(spares_are_bounded),
+        cmocka_unit_test(a_size_that_was_missed_is_kept_longer_but_not_for_ever),
+        cmocka_unit_test(an_elastic_buffer_shrinks_only_when_it_is_vastly_too_large),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -120,7 +120,7 @@ static fus_status run(const fus_plan *plan, const void *const *inputs, void *con
                       fus_workspace *workspace, fus_error *error)
 {
     const fus_launch_list *list = &((const fus_cpu_executable *)plan->executable)->list;
-    FUS_TRY(fus_grow_buffer(&workspace->memory, list->workspace_bytes, error));
+    FUS_TRY(fus_fit_buffer(&workspace->memory, list->workspace_bytes, error));
     fus_stat_add(FUS_STAT_KERNELS_RUN, list->launches.count);
     return fus_run_launches(list, inputs, outputs, workspace->memory.bytes, error);
 }

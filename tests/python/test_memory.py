@@ -1,0 +1,61 @@
+"""Memory goes back to the system. Each test counts resident pages in a process of its own."""
+
+import numpy as np
+import pytest
+from onnx import parser
+
+import fusile
+from bench import graphs
+from bench.machine import in_fresh_process, resident_bytes
+
+MIB = 1 << 20
+LARGE = 24 * MIB  # Not so large that malloc would always map it, and so unmap it too.
+
+BODIES = {
+    "output": "y = Neg(x)",
+    "workspace": "sums = CumSum(x, zero) y = ReduceMax(sums)",
+    "stage": "is_long = Greater(x, half) kept = Compress(x, is_long) y = ReduceMax(kept)",
+}
+
+
+def kept_after_one_large_run(body):
+    """The growth after that run, and after a small one that follows it."""
+    model = fusile.load(
+        parser.parse_model(f"""<ir_version: 10, opset_import: ["": 21]>
+            main (float[N] x) => (float[M] y)
+            <int64 zero = {{0}}, float half = {{0.5}}>
+            {{ {body} }}""").SerializeToString()
+    )
+    np.ones(LARGE + 4 * MIB, np.uint8)  # Teaches malloc to take such sizes from its heap.
+    large, small = np.ones(LARGE // 4, "f4"), np.ones(1000, "f4")
+    model.run({"x": small})
+    before = resident_bytes()
+    model.run({"x": large})
+    grown = resident_bytes() - before
+    model.run({"x": small})
+    return grown, resident_bytes() - before
+
+
+@pytest.mark.parametrize("holder", BODIES)
+def test_a_small_run_gives_back_what_one_large_run_took(holder):
+    grown, kept = in_fresh_process(kept_after_one_large_run, BODIES[holder])
+    assert grown > 0.9 * LARGE
+    assert kept < LARGE / 2
+
+
+def kept_after_freeing():
+    content = graphs.encoder(layers=12).SerializeToString()
+    fusile.load(content).run({"x": np.ones((1, 2, graphs.WIDTH), "f4")})
+    before = resident_bytes()
+    model, pins = fusile.load(content), []
+    for length in 1, 2, 5, 11, 23, 47, 95, 191:
+        model.run({"x": np.ones((1, length, graphs.WIDTH), "f4")})
+        pins.append(bytes(50_000))  # Keeps the heap from shrinking by itself.
+    grown = resident_bytes() - before
+    del model
+    return grown, resident_bytes() - before
+
+
+def test_a_freed_model_gives_back_its_plans():
+    grown, kept = in_fresh_process(kept_after_freeing)
+    assert kept < grown / 3
