@@ -116,7 +116,7 @@ static fus_status admit(invocation *call, const command *chosen, const fus_sizes
         fus_sample_inputs(&call->arena, call->context, sizes, call->inputs, error);
     const fus_stages *stages = NULL;
     fus_status status =
-        fus_context_stages(call->context, call->inputs, &stages, sampling ? NULL : error);
+        fus_context_stages(call->context, call->inputs, true, &stages, sampling ? NULL : error);
     if (status != FUS_OK && !(stages && stages->count > 0))
         return sampling ? sampling : status;
     if (status != FUS_OK)

@@ -37,7 +37,7 @@ static fus_status get_ready(fus_context *context, const fus_tensor *inputs,
     const fus_stages *stages;
     if (context)
         FUS_TRY(fus_require_runnable(&context->model->options, error));
-    FUS_TRY(fus_context_stages(context, inputs, &stages, error));
+    FUS_TRY(fus_context_stages(context, inputs, false, &stages, error));
     if (!outputs)
         return fus_fail(error, FUS_INVALID, "the array of outputs is NULL");
     return fus_build_stage(context->model, fus_last_stage(stages)->plan, error);

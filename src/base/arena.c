@@ -49,6 +49,7 @@ static char *add_block(fus_arena *arena, size_t bytes)
         run_out_of_memory();
     block->previous = arena->blocks;
     arena->blocks = block;
+    arena->bytes += bytes;
     return block->bytes;
 }
 

@@ -15,6 +15,7 @@ typedef struct fus_arena_block fus_arena_block;
 typedef struct {
     fus_arena_block *blocks;
     char *next, *end;
+    size_t bytes; /* Of all its blocks. */
 } fus_arena;
 
 /* Calls work(job, error), and turns exhausted memory under it into FUS_NO_MEMORY. */

@@ -48,16 +48,17 @@ static bool can_take_bands(const fus_kernel *kernel)
 /* Whether the access's digit always equals the index along `axis`: nothing else carries into it. */
 static bool owns_digit(const fus_shape *space, const fus_affine *at, int axis)
 {
-    int64_t stride = at->strides[axis], period = stride * space->dims[axis];
+    int64_t stride = at->strides[axis], period = fus_times(stride, space->dims[axis]);
     if (stride <= 0 || at->origin < 0)
         return false;
-    int64_t below = at->origin % period;
+    int64_t below = fus_modulo(at->origin, period);
     FUS_EACH_BIT (a, fus_strided_axes(at) & ~fus_bit(axis)) {
         if (at->strides[a] < 0)
             return false;
-        below += at->strides[a] % period * (space->dims[a] - 1);
+        if (!fus_surely_divides(period, at->strides[a]))
+            below = fus_plus(below, fus_reach(space->dims[a], fus_modulo(at->strides[a], period)));
     }
-    return below < stride;
+    return fus_surely_below(below, stride);
 }
 
 bool fus_start_chain(fus_chain *chain, uint32_t last, int rank)
@@ -68,7 +69,8 @@ bool fus_start_chain(fus_chain *chain, uint32_t last, int rank)
     int64_t most = 0;
     for (uint32_t s = 1; s < kernel.body.count; s++) {
         const fus_statement *load = &kernel.body.items[s];
-        int64_t points = fus_points(&kernel.space, fus_strided_axes(&load->access.at));
+        int64_t points =
+            fus_estimate(fus_points(&kernel.space, fus_strided_axes(&load->access.at)));
         if (load->action == FUS_LOAD && chain->writer_counts[load->access.buffer] &&
             points > most) {
             most = points;
@@ -79,7 +81,7 @@ bool fus_start_chain(fus_chain *chain, uint32_t last, int rank)
     for (kernel.shared.rank = 0; kernel.shared.rank < rank && left; kernel.shared.rank++) {
         int outermost = __builtin_ctz(left);
         FUS_EACH_BIT (a, left)
-            if (largest->strides[a] > largest->strides[outermost])
+            if (fus_estimate(largest->strides[a]) > fus_estimate(largest->strides[outermost]))
                 outermost = a;
         kernel.shared.axes[kernel.shared.rank] = outermost;
         left &= ~fus_bit(outermost);
@@ -95,16 +97,18 @@ static int cut_out_digit(fus_kernel *kernel, uint32_t store, digit wanted)
 {
     const fus_affine *at = &kernel->body.items[store].access.at;
     FUS_EACH_BIT (a, fus_strided_axes(at)) {
-        int64_t inner = wanted.stride / at->strides[a], through = inner * wanted.extent;
-        if (inner < 1 || wanted.stride % at->strides[a] != 0 ||
-            kernel->space.dims[a] % through != 0)
+        if (at->strides[a] < 0 || !fus_surely_divides(at->strides[a], wanted.stride))
+            continue;
+        const int64_t inner = fus_over(wanted.stride, at->strides[a]);
+        const int64_t through = fus_times(inner, wanted.extent);
+        if (!fus_surely_divides(through, kernel->space.dims[a]))
             continue;
         if (kernel->space.rank + 2 > FUS_MAX_RANK)
             return -1;
         if (fus_has_bit(fus_shared_axes(kernel), a) && kernel->space.dims[a] != wanted.extent)
             return -1;
         int axis = a;
-        if (kernel->space.dims[axis] > through)
+        if (kernel->space.dims[axis] != through)
             fus_cut_axis(kernel, axis++, through);
         if (inner > 1)
             fus_cut_axis(kernel, axis, inner);
@@ -193,8 +197,10 @@ static int64_t finer_cut(const fus_chain *chain, const fus_kernel *writer)
     int64_t stride = reader->body.items[load].access.at.strides[fus_band_axis(reader)];
     int64_t extent = reader->space.dims[fus_band_axis(reader)], inner = 1;
     FUS_EACH_BIT (a, stride > 0 ? fus_strided_axes(&store->access.at) : 0) {
-        int64_t ratio = store->access.at.strides[a] / stride;
-        if (ratio > inner && ratio < extent && extent % ratio == 0)
+        const int64_t step = store->access.at.strides[a];
+        const int64_t ratio = fus_surely_divides(stride, step) ? fus_over(step, stride) : 0;
+        if (fus_estimate(ratio) > fus_estimate(inner) && ratio != extent &&
+            fus_surely_divides(ratio, extent))
             inner = ratio;
     }
     return inner;

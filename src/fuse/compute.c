@@ -1,4 +1,4 @@
-/* How each primitive is computed at a use: what its operands are needed at. */
+/* Computing a primitive for one of its uses: which elements of its operands that demands. */
 #include "base/integer.h"
 #include "fuse/group.h"
 #include "ir/reduce.h"
@@ -81,12 +81,12 @@ static fus_reason compute_concat(fus_groups *groups, fus_use *use, const fus_nod
     for (uint32_t p = 0; p < node->arg_count; p++) {
         map.source = fus_at(groups->graph, node->args[p])->shape;
         use->same = demand_inside(groups, use, node->args[p], &map, fus_bit(node->axis), use->same);
-        map.origin[node->axis] -= map.source.dims[node->axis];
+        map.origin[node->axis] = fus_minus(map.origin[node->axis], map.source.dims[node->axis]);
     }
     return FUS_FUSED;
 }
 
-/* The use itself becomes the read, and waits on the list of the tensor that it reads from. */
+/* A gather becomes a use of its source that also has an index. */
 static fus_reason compute_gather(fus_groups *groups, fus_use *use, const fus_node *node)
 {
     if (!fus_reshape_use(use, &node->shape))

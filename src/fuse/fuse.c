@@ -109,7 +109,7 @@ static fus_use *store_part(fuser *f, fus_ref part, uint32_t buffer, const fus_sh
                : new_group_over(f, FUS_NO_REF, &fus_at(f->graph, part)->shape, buffer, &map);
     fus_use *value = fus_demand(&f->groups, group, NULL, part, &map);
     map.source = *whole;
-    map.origin[axis] += offset;
+    map.origin[axis] = offset;
     return add_store(f, value, buffer, &map);
 }
 
@@ -132,7 +132,7 @@ static void store_concat(fuser *f, fus_ref ref, uint32_t buffer)
         if (store &&
             ((p + 1) % MOST_PARTS_TOGETHER == 0 || !are_alike(f, node->args[p], node->args[p + 1])))
             store = NULL;
-        offset -= fus_at(f->graph, node->args[p])->shape.dims[node->axis];
+        offset = fus_minus(offset, fus_at(f->graph, node->args[p])->shape.dims[node->axis]);
         store = store_part(f, node->args[p], buffer, &node->shape, node->axis, offset, store);
         FUS_PUSH(f->groups.arena, store->group->computed, ref);
     }
@@ -179,7 +179,7 @@ static void store_in_new_group(fuser *f, fus_ref ref, uint32_t buffer)
 static int64_t terms_in(const fus_graph *graph, fus_ref reduction)
 {
     const fus_node *node = fus_at(graph, reduction);
-    return fus_elements(&fus_at(graph, node->args[0])->shape) / fus_elements(&node->shape);
+    return fus_points(&fus_at(graph, node->args[0])->shape, node->axes);
 }
 
 /* Computes the node at a use of an older group, and stores it from there. */

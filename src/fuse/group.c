@@ -47,7 +47,7 @@ static void cut_axis(fus_group *group, fus_cut cut)
         fus_move *moves = use->map.moves;
         for (int a = group->space.rank - 1; a > cut.axis; a--)
             moves[a] = moves[a - 1];
-        moves[cut.axis].step *= cut.inner_extent;
+        moves[cut.axis].step = fus_times(moves[cut.axis].step, cut.inner_extent);
     }
 }
 
@@ -82,7 +82,7 @@ bool fus_covers(const fus_use *use)
                 next = a;
         if (next < 0)
             return false;
-        visited *= use->group->space.dims[next];
+        visited = fus_times(visited, use->group->space.dims[next]);
         left &= ~fus_bit(next);
     }
     return visited == fus_elements(&use->map.source);

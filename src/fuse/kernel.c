@@ -8,14 +8,14 @@ int64_t fus_points(const fus_shape *space, fus_axes axes)
 {
     int64_t points = 1;
     FUS_EACH_BIT (a, axes)
-        points *= space->dims[a];
+        points = fus_times(points, space->dims[a]);
     return points;
 }
 
 void fus_count_densely(const fus_shape *space, fus_axes axes, int64_t stride, fus_affine *at)
 {
     FUS_EACH_BIT (a, axes)
-        at->strides[a] = stride * fus_points(space, axes & ~(fus_bit(a + 1) - 1));
+        at->strides[a] = fus_times(stride, fus_points(space, axes & ~(fus_bit(a + 1) - 1)));
 }
 
 fus_axes fus_strided_axes(const fus_affine *affine)
@@ -30,7 +30,7 @@ fus_axes fus_strided_axes(const fus_affine *affine)
 int64_t fus_access_bytes(const fus_shape *space, const fus_statement *statement)
 {
     return (int64_t)fus_dtype_size(statement->dtype) *
-           fus_points(space, fus_strided_axes(&statement->access.at));
+           fus_estimate(fus_points(space, fus_strided_axes(&statement->access.at)));
 }
 
 uint32_t fus_first_access(const fus_body *body, uint32_t buffer)
@@ -81,7 +81,7 @@ static bool merges_with_next(const fus_kernel *kernel, int axis)
             return false;
     for (uint32_t s = 0; s < kernel->body.count; s++) {
         const int64_t *strides = kernel->body.items[s].access.at.strides;
-        if (strides[axis] != strides[axis + 1] * kernel->space.dims[axis + 1])
+        if (strides[axis] != fus_times(strides[axis + 1], kernel->space.dims[axis + 1]))
             return false;
     }
     return true;
@@ -111,7 +111,7 @@ void fus_merge_axes(fus_kernel *kernel, fus_flatten_mode mode)
         bool may_merge =
             a + 1 < space->rank && (!keeps_axes || fus_has_bit(kernel->roles.serial, a));
         if (may_merge && merges_with_next(kernel, a)) {
-            space->dims[a + 1] *= space->dims[a];
+            space->dims[a + 1] = fus_times(space->dims[a + 1], space->dims[a]);
             remove_axis(kernel, a);
         }
     }
@@ -133,7 +133,7 @@ void fus_cut_space(fus_shape *space, fus_roles *roles, int axis, int64_t inner_e
 {
     repeat_at(space->dims, axis);
     space->rank++;
-    space->dims[axis] /= inner_extent;
+    space->dims[axis] = fus_over(space->dims[axis], inner_extent);
     space->dims[axis + 1] = inner_extent;
     *roles =
         (fus_roles){with_axis_doubled(roles->serial, axis), with_axis_doubled(roles->left, axis),
@@ -148,16 +148,27 @@ void fus_cut_axis(fus_kernel *kernel, int axis, int64_t inner_extent)
     for (uint32_t s = 0; s < kernel->body.count; s++) {
         int64_t *strides = kernel->body.items[s].access.at.strides;
         repeat_at(strides, axis);
-        strides[axis] *= inner_extent;
+        strides[axis] = fus_times(strides[axis], inner_extent);
     }
 }
 
-fus_axes fus_shared_axes(const fus_kernel *kernel)
+fus_kernel fus_estimate_kernel(const fus_kernel *kernel, fus_arena *arena)
 {
-    fus_axes axes = 0;
-    for (int d = 0; d < kernel->shared.rank; d++)
-        axes |= fus_bit(kernel->shared.axes[d]);
-    return axes;
+    fus_kernel estimate = *kernel;
+    if (!fus_is_tracing())
+        return estimate;
+    fus_body *body = &estimate.body;
+    estimate.space = fus_estimate_shape(&kernel->space);
+    body->items = fus_copy(arena, body->items, body->count, sizeof *body->items);
+    for (uint32_t s = 1; s < body->count; s++) {
+        fus_access *access = &body->items[s].access;
+        access->limit = fus_estimate(access->limit);
+        access->stride = fus_estimate(access->stride);
+        access->at.origin = fus_estimate(access->at.origin);
+        for (int a = 0; a < kernel->space.rank; a++)
+            access->at.strides[a] = fus_estimate(access->at.strides[a]);
+    }
+    return estimate;
 }
 
 fus_shape fus_band_space(const fus_kernel *kernel)

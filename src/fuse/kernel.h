@@ -127,7 +127,7 @@ static inline bool fus_touches_memory(const fus_statement *statement)
     return fus_reads_memory(statement) || fus_writes_memory(statement);
 }
 
-/* The bytes that a statement's access passes over, counting each once. */
+/* An estimate of the bytes that a statement's access passes over, counting each once. */
 int64_t fus_access_bytes(const fus_shape *space, const fus_statement *statement);
 /* The first statement that touches the buffer, or 0. */
 uint32_t fus_first_access(const fus_body *body, uint32_t buffer);
@@ -145,7 +145,16 @@ void fus_cut_axis(fus_kernel *kernel, int axis, int64_t inner_extent);
 /* The same, of a space and its roles alone. */
 void fus_cut_space(fus_shape *space, fus_roles *roles, int axis, int64_t inner_extent);
 
-fus_axes fus_shared_axes(const fus_kernel *kernel);
+/* The kernel as it is in the example, for pricing. */
+fus_kernel fus_estimate_kernel(const fus_kernel *kernel, fus_arena *arena);
+
+static inline fus_axes fus_shared_axes(const fus_kernel *kernel)
+{
+    fus_axes axes = 0;
+    for (int d = 0; d < kernel->shared.rank; d++)
+        axes |= fus_bit(kernel->shared.axes[d]);
+    return axes;
+}
 
 /* These are for a kernel in a chain. */
 static inline int fus_band_axis(const fus_kernel *kernel)

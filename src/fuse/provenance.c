@@ -41,8 +41,9 @@ static effort effort_of(const fus_graph *graph, const fus_node *node, const effo
         total.ops += efforts[node->args[a].index].ops;
         total.tensors += efforts[node->args[a].index].tensors;
     }
-    bool broadcasts = node->op == FUS_OP_VIEW &&
-                      2 * fus_elements(&node->view->source) <= fus_elements(&node->shape);
+    bool broadcasts =
+        node->op == FUS_OP_VIEW &&
+        2 * fus_estimate(fus_elements(&node->view->source)) <= fus_estimate_elements(node);
     if (broadcasts)
         total.tensors = 0;
     /* What lies under padded windows is stored rather than computed for each. */
@@ -67,7 +68,7 @@ bool fus_is_permutation(const fus_node *node)
         return false;
     int64_t visited = 1;
     FUS_EACH_BIT (a, fus_moving_axes(node->view))
-        visited *= node->shape.dims[a];
+        visited = fus_times(visited, node->shape.dims[a]);
     return visited == fus_elements(&node->shape) && visited == fus_elements(&node->view->source);
 }
 
@@ -91,7 +92,7 @@ static fus_provenance inherit(const fus_graph *graph, fus_ref ref,
     int64_t largest = -1;
     for (uint32_t a = 0; a < node->arg_count; a++) {
         const fus_provenance *operand = &provenances[node->args[a].index];
-        int64_t size = fus_elements(&fus_at(graph, operand->source)->shape);
+        int64_t size = fus_estimate_elements(fus_at(graph, operand->source));
         if (size > largest) {
             largest = size;
             provenance.source = operand->source;

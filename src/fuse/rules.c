@@ -20,7 +20,7 @@ static int64_t evaluations(const fus_provenance *provenance, const fus_use *use)
     bool has_own_loops = use->in_prologue || provenance->reduction.index;
     if (moving && !has_own_loops)
         moving = UINT32_MAX >> __builtin_clz(moving);
-    return fus_points(&use->group->space, moving);
+    return fus_estimate(fus_points(&use->group->space, moving));
 }
 
 /* Bytes cost the least to store, and what makes them can then be one kernel's epilogue. */
@@ -53,25 +53,25 @@ fus_reason fus_objection(const fus_graph *graph, const fus_provenance *provenanc
     if (node->op == FUS_OP_CONCAT && node->arg_count > MOST_PARTS)
         return FUS_HAS_PARTS;
     if (use->in_prologue)
-        return provenance->is_trivial && evaluations(provenance, use) <= fus_elements(&node->shape)
+        return provenance->is_trivial && evaluations(provenance, use) <= fus_estimate_elements(node)
                    ? FUS_FUSED
                    : FUS_IS_OPERAND;
     if (provenance->is_epilogue && group->form != FUS_MAPS && group->form != FUS_CONTRACTS)
         return FUS_IS_EPILOGUE;
     /* A few operations on a short list, such as a parameter for each channel, cost less to repeat
      * than a kernel of their own would cost to start. */
-    if (provenance->is_trivial && !use->in_prologue && fus_elements(&node->shape) <= SHORT_LIST)
+    if (provenance->is_trivial && !use->in_prologue && fus_estimate_elements(node) <= SHORT_LIST)
         return FUS_FUSED;
     /* Nor is a large table kept that a few operations make from short lists, as a causal mask is.
      */
-    if (provenance->is_trivial && fus_elements(&node->shape) >= LARGE_TABLE &&
-        fus_elements(&fus_at(graph, provenance->source)->shape) <=
-            fus_elements(&node->shape) / SHORT_SIDE)
+    if (provenance->is_trivial && fus_estimate_elements(node) >= LARGE_TABLE &&
+        fus_estimate_elements(fus_at(graph, provenance->source)) <=
+            fus_estimate_elements(node) / SHORT_SIDE)
         return FUS_FUSED;
     /* A guard keeps a use to its part of the space, which the count of its loops overstates. */
     int64_t allowance =
         use->args[FUS_GUARD_ARG] && fus_is_cheap(node) && !makes_bytes(node) ? MOST_PARTS : 1;
-    if (evaluations(provenance, use) > allowance * fus_elements(&node->shape))
+    if (evaluations(provenance, use) > allowance * fus_estimate_elements(node))
         return FUS_IS_REPEATED;
     return FUS_FUSED;
 }
@@ -93,5 +93,5 @@ bool fus_may_recompute(const fus_graph *graph, const fus_provenance *provenance,
             return false;
         total += evaluations(provenance, use);
     }
-    return is_aggressive || fus_is_cheap(node) || total <= fus_elements(&node->shape);
+    return is_aggressive || fus_is_cheap(node) || total <= fus_estimate_elements(node);
 }

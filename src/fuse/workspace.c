@@ -1,51 +1,67 @@
 #include "fuse/workspace.h"
 
-#include "base/integer.h"
+#include <stdlib.h>
+#include <string.h>
 
 enum { ALIGNMENT = 64 };
 #define TOO_LARGE (INT64_MAX / 2)
 
+/* Two buffers that are alive together, one somewhere below the other. */
 typedef struct {
-    int64_t start, end;
-} gap;
+    uint32_t lower, upper;
+    int64_t upper_start;
+} stacking;
 
+typedef struct {
+    uint32_t buffer;
+    int64_t start, end;
+} block;
+
+/* It works with estimates, and only decides which buffers lie above which. */
 typedef struct {
     fus_arena *arena;
-    FUS_LIST(gap) gaps; /* In order, and never adjacent. The last is all memory above the top. */
-    int64_t peak;
+    FUS_LIST(block) live; /* From the lowest up. */
+    FUS_LIST(stacking) order;
 } allocator;
 
-static int64_t take(allocator *a, int64_t bytes)
+static void take(allocator *a, uint32_t buffer, int64_t bytes)
 {
     /* The lowest gap that fits, so that a few addresses are reused and stay in cache. */
-    gap *best = &a->gaps.items[a->gaps.count - 1];
-    for (gap *g = a->gaps.items; g < best; g++)
-        if (g->end - g->start >= bytes) {
-            best = g;
-            break;
-        }
-    int64_t start = best->start;
-    best->start = fus_min(start + bytes, TOO_LARGE);
-    a->peak = fus_max(a->peak, best->start);
-    return start;
+    uint32_t at = 0;
+    int64_t start = 0;
+    for (; at < a->live.count && a->live.items[at].start - start < bytes; at++)
+        start = a->live.items[at].end;
+    FUS_PUSH(a->arena, a->order,
+             (stacking){at > 0 ? a->live.items[at - 1].buffer : FUS_ABSENT, buffer, start});
+    if (at < a->live.count)
+        FUS_PUSH(a->arena, a->order,
+                 (stacking){buffer, a->live.items[at].buffer, a->live.items[at].start});
+    FUS_PUSH(a->arena, a->live, (block){0});
+    block *live = a->live.items;
+    memmove(&live[at + 1], &live[at], (a->live.count - 1 - at) * sizeof *live);
+    live[at] = (block){buffer, start, fus_min(start + bytes, TOO_LARGE)};
 }
 
-static void give_back(allocator *a, gap freed)
+static void give_back(allocator *a, uint32_t buffer)
 {
-    FUS_PUSH(a->arena, a->gaps, freed);
-    gap *gaps = a->gaps.items;
-    for (uint32_t g = a->gaps.count - 1; g > 0 && gaps[g - 1].start > freed.start; g--) {
-        gaps[g] = gaps[g - 1];
-        gaps[g - 1] = freed;
-    }
     uint32_t kept = 0;
-    for (uint32_t g = 0; g < a->gaps.count; g++) {
-        if (kept > 0 && gaps[kept - 1].end >= gaps[g].start)
-            gaps[kept - 1].end = fus_max(gaps[kept - 1].end, gaps[g].end);
-        else if (gaps[g].end > gaps[g].start)
-            gaps[kept++] = gaps[g];
-    }
-    a->gaps.count = kept;
+    for (uint32_t i = 0; i < a->live.count; i++)
+        if (a->live.items[i].buffer != buffer)
+            a->live.items[kept++] = a->live.items[i];
+    a->live.count = kept;
+}
+
+static int lowest_first(const void *a, const void *b)
+{
+    const int64_t first = ((const stacking *)a)->upper_start;
+    const int64_t second = ((const stacking *)b)->upper_start;
+    return (first > second) - (first < second);
+}
+
+static int64_t end_of(int64_t start, int64_t bytes)
+{
+    const int64_t end = fus_plus(start, bytes);
+    return fus_estimate(end) < TOO_LARGE ? end : TOO_LARGE;
 }
 
 /* The workspace buffer that a statement touches, or FUS_ABSENT. */
@@ -59,8 +75,8 @@ static uint32_t touched(const fus_fusion *fusion, const fus_statement *statement
 
 static int64_t bytes_of(const fus_fusion *fusion, uint32_t buffer)
 {
-    return fus_round_up(fus_node_bytes(fus_at(fusion->graph, fusion->buffers.items[buffer].node)),
-                        ALIGNMENT);
+    return fus_up_to_multiple(
+        fus_node_bytes(fus_at(fusion->graph, fusion->buffers.items[buffer].node)), ALIGNMENT);
 }
 
 /* For each buffer, how many statements touch it, and one more if the run checks it. */
@@ -98,10 +114,11 @@ static int64_t band_span(const fus_kernel *kernel, uint32_t buffer)
             continue;
         int64_t last = store->access.at.origin;
         FUS_EACH_BIT (a, fus_strided_axes(&store->access.at))
-            last += (band.dims[a] - 1) * store->access.at.strides[a];
-        bytes = fus_max(bytes, (last + 1) * (int64_t)fus_dtype_size(store->dtype));
+            last = fus_plus(last, fus_reach(band.dims[a], store->access.at.strides[a]));
+        bytes = fus_room_for_either(
+            bytes, fus_times(fus_plus(last, 1), (int64_t)fus_dtype_size(store->dtype)));
     }
-    return fus_round_up(bytes, ALIGNMENT);
+    return fus_up_to_multiple(bytes, ALIGNMENT);
 }
 
 static uint32_t touches_in(const fus_kernel *first, uint32_t buffer)
@@ -124,10 +141,14 @@ static void place_new(placer *p, const fus_kernel *kernel, int64_t *band_end)
         p->is_placed[b] = true;
         bool stays_within = kernel->followers > 0 && touches_in(kernel, b) == p->touches_left[b];
         int64_t span = stays_within ? band_span(kernel, b) : 0;
-        p->is_banded[b] = stays_within && 3 * span < 2 * bytes_of(p->fusion, b);
-        p->offsets[b] = p->is_banded[b] ? *band_end : take(&p->shared, bytes_of(p->fusion, b));
-        if (p->is_banded[b])
-            *band_end = fus_min(*band_end + span, TOO_LARGE);
+        const int64_t bytes = fus_estimate(bytes_of(p->fusion, b));
+        p->is_banded[b] = stays_within && 3 * fus_estimate(span) < 2 * bytes;
+        if (p->is_banded[b]) {
+            p->offsets[b] = *band_end;
+            *band_end = end_of(*band_end, span);
+        } else {
+            take(&p->shared, b, bytes);
+        }
     }
 }
 
@@ -136,8 +157,25 @@ static void free_spent(placer *p, const fus_kernel *kernel)
     for (uint32_t s = 0; s < kernel->body.count; s++) {
         uint32_t b = touched(p->fusion, &kernel->body.items[s]);
         if (b != FUS_ABSENT && --p->touches_left[b] == 0 && !p->is_banded[b])
-            give_back(&p->shared, (gap){p->offsets[b], p->offsets[b] + bytes_of(p->fusion, b)});
+            give_back(&p->shared, b);
     }
+}
+
+/* Lets each buffer down onto those that lie below it, and returns the height of the whole. */
+static int64_t stack_buffers(placer *p)
+{
+    stacking *order = p->shared.order.items, *end = order + p->shared.order.count;
+    if (order)
+        qsort(order, p->shared.order.count, sizeof *order, lowest_first);
+    int64_t height = 0;
+    for (const stacking *s = order; s < end; s++) {
+        int64_t *offset = &p->offsets[s->upper];
+        if (s->lower != FUS_ABSENT)
+            *offset = fus_room_for_either(
+                *offset, end_of(p->offsets[s->lower], bytes_of(p->fusion, s->lower)));
+        height = fus_room_for_either(height, end_of(*offset, bytes_of(p->fusion, s->upper)));
+    }
+    return height;
 }
 
 fus_placement fus_place_buffers(const fus_fusion *fusion, fus_arena *arena)
@@ -149,16 +187,15 @@ fus_placement fus_place_buffers(const fus_fusion *fusion, fus_arena *arena)
                 FUS_NEW(arena, bool, fusion->buffers.count),
                 FUS_NEW(arena, bool, fusion->buffers.count),
                 0};
-    FUS_PUSH(arena, p.shared.gaps, (gap){0, INT64_MAX});
     const fus_kernel *kernels = fusion->kernels.items;
     for (uint32_t first = 0, end; first < fusion->kernels.count; first = end) {
         end = first + kernels[first].followers + 1;
         int64_t band_end = 0;
         for (uint32_t k = first; k < end; k++)
             place_new(&p, &kernels[k], &band_end);
-        p.band_bytes = fus_max(p.band_bytes, band_end);
+        p.band_bytes = fus_room_for_either(p.band_bytes, band_end);
         for (uint32_t k = first; k < end; k++)
             free_spent(&p, &kernels[k]);
     }
-    return (fus_placement){p.offsets, p.shared.peak, p.is_banded, p.band_bytes};
+    return (fus_placement){p.offsets, stack_buffers(&p), p.is_banded, p.band_bytes};
 }

@@ -19,6 +19,10 @@ static inline bool fus_failed(const fus_graph *graph)
 /* Records a failure, unless there is one already, and returns FUS_NO_REF. */
 fus_ref fus_reject(fus_graph *graph, fus_status status, const char *format, ...) FUS_PRINTF(3, 4);
 
+/* For a lowering that cannot work with an open size: as fus_fix, and the graph fails if it is. */
+int64_t fus_fixed(fus_graph *graph, int64_t size);
+void fus_fix_shape(fus_graph *graph, fus_ref x);
+
 /* Leaves */
 
 /* The model's input number `index`, with the dtype, shape and strides of `layout`. A strided tensor
@@ -28,7 +32,7 @@ fus_ref fus_input(fus_graph *graph, uint32_t index, const fus_tensor *layout);
 fus_ref fus_const(fus_graph *graph, fus_dtype dtype, const fus_shape *shape, const void *data);
 /* The data is borrowed from the model. Unless it is small, it is known by its address. */
 fus_ref fus_weight(fus_graph *graph, fus_dtype dtype, const fus_shape *shape, const void *data);
-/* Scalars of any dtype, converted as fus_cast would. */
+/* Scalars of any dtype, converted as fus_cast would. The integer may be an open size. */
 fus_ref fus_float(fus_graph *graph, fus_dtype dtype, double value);
 fus_ref fus_int(fus_graph *graph, fus_dtype dtype, int64_t value);
 /* The i64 vector 0, 1, ..., count - 1. */

@@ -42,18 +42,18 @@ static fus_ref in_chunks(fus_graph *graph, fus_ref x, int axis, int64_t chunks)
 {
     const fus_node source = *fus_at(graph, x);
     fus_shape shape = source.shape;
-    shape.dims[axis] = fus_ceil_div(shape.dims[axis], chunks);
+    shape.dims[axis] = fus_over_up(shape.dims[axis], chunks);
     const fus_view view = {source.shape,
                            .moves = {{0, 1}, {axis, shape.dims[axis]}, {1, 1}, {2, 1}}};
     const fus_shape space = {4, {shape.dims[0], chunks, shape.dims[1], shape.dims[2]}};
     x = fus_view_of(graph, x, &space, &view, fus_int(graph, source.dtype, 0));
-    shape.dims[0] *= chunks;
+    shape.dims[0] = fus_times(shape.dims[0], chunks);
     return fus_reshape(graph, x, &shape);
 }
 
 static fus_ref contract_in_chunks(fus_graph *graph, fus_ref a, fus_ref b, fus_shape result)
 {
-    int64_t chunks = fus_ceil_div(fus_at(graph, a)->shape.dims[2], DEEPEST_FLOAT_SUM);
+    int64_t chunks = fus_over_up(fus_at(graph, a)->shape.dims[2], DEEPEST_FLOAT_SUM);
     a = in_chunks(graph, a, 2, chunks);
     fus_ref parts = contract(graph, a, in_chunks(graph, b, 1, chunks), FUS_OP_NONE);
     parts = fus_reshape(graph, parts,
@@ -69,10 +69,10 @@ fus_ref fus_contract(fus_graph *graph, fus_ref a, fus_ref b)
     int64_t depth = fus_at(graph, a)->shape.dims[2];
     const fus_shape *shape = &fus_at(graph, plain)->shape;
     /* Rows and columns may be samples, so how many there are must not decide a float's order. */
-    if (shape->dims[1] == 1 && shape->dims[2] == 1 && depth >= FUS_SHORTEST_ROW &&
+    if (shape->dims[1] == 1 && shape->dims[2] == 1 && fus_estimate(depth) >= FUS_SHORTEST_ROW &&
         fus_is(fus_at(graph, plain)->dtype, FUS_INTEGER))
         return fus_dot_products(graph, a, b);
-    if (fus_at(graph, plain)->dtype == FUS_F32 && depth > DEEPEST_FLOAT_SUM)
+    if (fus_at(graph, plain)->dtype == FUS_F32 && fus_below(DEEPEST_FLOAT_SUM, depth))
         return contract_in_chunks(graph, a, b, fus_at(graph, plain)->shape);
     const fus_words words = fus_pack_factors(graph, (fus_factor){a, 2}, (fus_factor){b, 1});
     if (words.term != FUS_OP_NONE) {
@@ -91,7 +91,7 @@ fus_ref fus_dot_products(fus_graph *graph, fus_ref a, fus_ref b)
 {
     const fus_ref plain = contract(graph, a, b, FUS_OP_NONE);
     const fus_shape shape = fus_at(graph, a)->shape;
-    if (fus_at(graph, plain)->op != FUS_OP_CONTRACT || shape.dims[2] < FUS_SHORTEST_ROW)
+    if (fus_at(graph, plain)->op != FUS_OP_CONTRACT || fus_below(shape.dims[2], FUS_SHORTEST_ROW))
         return plain;
     a = fus_widen(graph, a);
     b = fus_reshape(graph, fus_widen(graph, b), &shape);
@@ -125,10 +125,10 @@ bool fus_fits_i16(const fus_graph *graph, fus_ref x)
 
 fus_ref fus_pair_up(fus_graph *graph, fus_ref x, int axis)
 {
-    int64_t extent = fus_at(graph, x)->shape.dims[axis], half = fus_ceil_div(extent, 2);
+    int64_t extent = fus_at(graph, x)->shape.dims[axis], half = fus_over_up(extent, 2);
     int64_t before[FUS_MAX_RANK] = {0}, after[FUS_MAX_RANK] = {0};
     before[axis] = -half;
-    after[axis] = extent % 2;
+    after[axis] = fus_modulo(extent, 2);
     fus_ref low = fus_widen(graph, fus_slice(graph, x, axis, 0, 1, half));
     fus_ref high = fus_pad(graph, x, before, after, fus_int(graph, fus_at(graph, x)->dtype, 0));
     return fus_binary(graph, FUS_OP_PAIR, low, fus_widen(graph, high));

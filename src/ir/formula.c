@@ -2,10 +2,14 @@
 
 int64_t fus_volume(const fus_shape *shape, fus_axes axes)
 {
-    int64_t volume = 1;
-    FUS_EACH_BIT (axis, axes)
-        if (__builtin_mul_overflow(volume, shape->dims[axis], &volume) || volume > FUS_MAX_ELEMENTS)
-            volume = FUS_MAX_ELEMENTS + 1;
+    int64_t volume = 1, product;
+    FUS_EACH_BIT (axis, axes) {
+        const int64_t dim = shape->dims[axis];
+        const bool is_huge =
+            __builtin_mul_overflow(fus_estimate(volume), fus_estimate(dim), &product) ||
+            product > FUS_MAX_ELEMENTS;
+        volume = is_huge ? FUS_MAX_ELEMENTS + 1 : fus_times(volume, dim);
+    }
     return volume;
 }
 
@@ -65,7 +69,7 @@ fus_ref fus_swap_axes(fus_graph *graph, fus_ref x, int first, int second)
 fus_ref fus_flip(fus_graph *graph, fus_ref x, int axis)
 {
     int64_t extent = fus_extent_of(graph, x, axis);
-    return extent > 1 ? fus_slice(graph, x, axis, extent - 1, -1, extent) : x;
+    return extent > 1 ? fus_slice(graph, x, axis, fus_minus(extent, 1), -1, extent) : x;
 }
 
 fus_ref fus_join_axes(fus_graph *graph, fus_ref x, int first, int end)
@@ -96,7 +100,7 @@ fus_ref fus_split_axis(fus_graph *graph, fus_ref x, int axis, int64_t groups)
     fus_append_dims(graph, &split, &shape, 0, axis + 1);
     fus_append_dims(graph, &split, &shape, axis, shape.rank);
     split.dims[axis] = groups;
-    split.dims[axis + 1] /= groups;
+    split.dims[axis + 1] = fus_over(split.dims[axis + 1], groups);
     return fus_reshape(graph, x, &split);
 }
 

@@ -107,10 +107,13 @@ bool *fus_live_nodes(const fus_graph *graph, fus_arena *arena)
     return live;
 }
 
-double fus_output_bytes(const fus_graph *graph)
+double fus_output_bytes(const fus_graph *graph, const int64_t *sizes)
 {
     double bytes = 0;
-    for (uint32_t i = 0; i < graph->outputs.count; i++)
-        bytes += (double)fus_node_bytes(fus_at(graph, graph->outputs.items[i]));
+    for (uint32_t i = 0; i < graph->outputs.count; i++) {
+        const fus_node *output = fus_at(graph, graph->outputs.items[i]);
+        const fus_shape shape = fus_shape_in(sizes, &output->shape);
+        bytes += (double)fus_elements(&shape) * (double)fus_dtype_size(output->dtype);
+    }
     return bytes;
 }

@@ -1,4 +1,4 @@
-/* The graph: primitives on concrete shapes. ir/build.h makes one; this is what passes read. */
+/* The graph: primitives on shapes of known rank. ir/build.h makes one; this is what passes read. */
 #pragma once
 
 #include "base/store.h"
@@ -39,7 +39,9 @@ typedef struct {
 
     fus_axes innermost; /* The layout that it is best stored in: see ir/layout.h. */
     bool is_weight;     /* A const that the model states, so the same for every input shape. */
-    bool is_constant;   /* Depends on no input. */
+    bool reads_input;   /* Depends on an input's values, */
+    bool varies;        /* or on an open size, */
+    bool is_constant;   /* or on neither. */
     bool is_deferred;   /* Constant work that a back end does once, before its first run. */
     fus_hash hash;      /* Of all that decides its value. Equal in every graph of one model. */
     const fus_origin *origin;
@@ -106,11 +108,17 @@ static inline bool fus_is_settled(const fus_node *node)
 
 static inline int64_t fus_node_bytes(const fus_node *node)
 {
-    return fus_elements(&node->shape) * (int64_t)fus_dtype_size(node->dtype);
+    return fus_times(fus_elements(&node->shape), (int64_t)fus_dtype_size(node->dtype));
 }
 
-/* Of all outputs together, which may overflow an integer. */
-double fus_output_bytes(const fus_graph *graph);
+/* For a choice that bears on speed alone. */
+static inline int64_t fus_estimate_elements(const fus_node *node)
+{
+    return fus_estimate(fus_elements(&node->shape));
+}
+
+/* Of all outputs together, which may overflow an integer. `sizes` is as fus_size_in takes it. */
+double fus_output_bytes(const fus_graph *graph, const int64_t *sizes);
 
 /* Whether the graph was built from this input's values. */
 bool fus_is_pinned(const fus_graph *graph, uint32_t input);

@@ -42,7 +42,7 @@ fus_ref fus_concat(fus_graph *graph, const fus_ref *parts, uint32_t count, int a
             !check_shapes_match_off_axis(graph, "concat", parts[0], parts[i], axis))
             return FUS_NO_REF;
         int64_t extent = fus_at(graph, parts[i])->shape.dims[axis];
-        node.shape.dims[axis] += extent;
+        node.shape.dims[axis] = fus_plus(node.shape.dims[axis], extent);
         if (!fus_check_shape(graph, &node.shape))
             return FUS_NO_REF;
         if (extent > 0)

@@ -15,6 +15,20 @@ fus_ref fus_reject(fus_graph *graph, fus_status status, const char *format, ...)
     return FUS_NO_REF;
 }
 
+int64_t fus_fixed(fus_graph *graph, int64_t size)
+{
+    if (fus_varies(size))
+        fus_reject(graph, FUS_UNSUPPORTED, "it needs to know a size that is open");
+    return fus_fix(size);
+}
+
+void fus_fix_shape(fus_graph *graph, fus_ref x)
+{
+    const fus_shape *shape = &fus_at(graph, x)->shape;
+    for (int a = 0; a < shape->rank; a++)
+        fus_fixed(graph, shape->dims[a]);
+}
+
 bool fus_check_shape(fus_graph *graph, const fus_shape *shape)
 {
     if (shape->rank < 0 || shape->rank > FUS_MAX_RANK)
@@ -81,13 +95,16 @@ fus_ref fus_add_node(fus_graph *graph, fus_node node)
         node = (fus_node){
             .op = FUS_OP_CONST, .dtype = node.dtype, .shape = node.shape, .data = &nothing};
 
-    node.is_constant = node.op != FUS_OP_INPUT;
+    node.reads_input = node.op == FUS_OP_INPUT;
+    node.varies = fus_shape_varies(&node.shape) || (node.view && fus_view_varies(node.view));
     for (uint32_t a = 0; a < node.arg_count; a++) {
         if (!node.args[a].index)
             return fus_reject(graph, FUS_INTERNAL, "%s lacks operand %" PRIu32,
                               fus_op_info(node.op)->name, a);
-        node.is_constant &= fus_at(graph, node.args[a])->is_constant;
+        node.reads_input |= fus_at(graph, node.args[a])->reads_input;
+        node.varies |= fus_at(graph, node.args[a])->varies;
     }
+    node.is_constant = !node.reads_input && !node.varies;
     node.hash = hash_node(graph, &node);
     uint32_t known = fus_table_get(&graph->by_hash, node.hash);
     if (known != FUS_ABSENT)

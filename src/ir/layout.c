@@ -17,8 +17,8 @@ static fus_axes innermost_of_view(const fus_node *view, const fus_node *source)
     for (int a = view->shape.rank; a-- > 0;) {
         /* It may have joined that dimension with some that follow it. */
         const int64_t step = position.strides[a];
-        if (step > 0 && stride % step == 0 &&
-            (step == stride || stride / step < view->shape.dims[a]))
+        if (step > 0 && fus_surely_divides(step, stride) &&
+            (step == stride || fus_below(fus_over(stride, step), view->shape.dims[a])))
             return fus_bit(a);
         if (position.strides[a] == 0 && view->shape.dims[a] > 1)
             break; /* A broadcast reads as well in one order as in another. */
@@ -45,7 +45,8 @@ fus_axes fus_infer_layout(const fus_graph *graph, const fus_node *node)
 {
     enum { SHORTEST_INNERMOST = 8 }; /* Less would not fill a vector. */
     fus_axes innermost = node->is_constant ? 0 : inherited(graph, node);
-    bool matters = innermost && node->shape.dims[__builtin_ctz(innermost)] >= SHORTEST_INNERMOST &&
+    bool matters = innermost &&
+                   !fus_below(node->shape.dims[__builtin_ctz(innermost)], SHORTEST_INNERMOST) &&
                    contiguous_stride(&node->shape, innermost) > 1;
     return matters ? innermost : 0;
 }

@@ -27,15 +27,17 @@ static fus_ref strided_input(fus_graph *graph, fus_node input, const int64_t *st
     int64_t low = 0, high = 0;
     for (int a = 0; a < shape.rank; a++) {
         int64_t reach;
-        if (__builtin_mul_overflow(strides[a], shape.dims[a] - 1, &reach) ||
+        if (__builtin_mul_overflow(fus_estimate(strides[a]), fus_estimate(shape.dims[a]) - 1,
+                                   &reach) ||
             reach < -FUS_MAX_ELEMENTS || reach > FUS_MAX_ELEMENTS)
             return fus_reject(graph, FUS_INVALID,
                               "stride %" PRId64 " of axis %d spans more than %" PRId64 " elements",
                               strides[a], a, FUS_MAX_ELEMENTS);
-        *(reach < 0 ? &low : &high) += reach;
+        int64_t *end = reach < 0 ? &low : &high;
+        *end = fus_plus(*end, fus_reach(shape.dims[a], strides[a]));
         view.moves[a].step = strides[a];
     }
-    input.shape = view.source = (fus_shape){1, {high - low + 1}};
+    input.shape = view.source = (fus_shape){1, {fus_plus(fus_minus(high, low), 1)}};
     input.offset = low;
     view.origin[0] = -low;
     return fus_view_of(graph, fus_add_node(graph, input), &shape, &view, FUS_NO_REF);
@@ -96,9 +98,21 @@ fus_ref fus_float(fus_graph *graph, fus_dtype dtype, double value)
     return fus_cast(graph, fus_const(graph, FUS_F64, &(fus_shape){0}, &value), dtype);
 }
 
+/* A kernel can tell any position that it is at, so an open size needs no primitive of its own. */
+static fus_ref open_scalar(fus_graph *graph, int64_t size)
+{
+    if (size < 0)
+        return fus_unary(graph, FUS_OP_NEG, open_scalar(graph, -size));
+    const fus_view last = {.source = {1, {fus_plus(size, 1)}}, .origin = {size}};
+    return fus_view_of(graph, fus_iota(graph, last.source.dims[0]), &(fus_shape){0}, &last,
+                       FUS_NO_REF);
+}
+
 fus_ref fus_int(fus_graph *graph, fus_dtype dtype, int64_t value)
 {
     const int64_t exact_in_f64 = INT64_C(1) << 53;
+    if (fus_varies(value))
+        return fus_cast(graph, open_scalar(graph, value), dtype);
     if (!fus_is(dtype, FUS_FLOAT))
         return fus_scalar_bits(graph, dtype, dtype == FUS_BOOL ? value != 0 : (uint64_t)value);
     if (value >= -exact_in_f64 && value <= exact_in_f64)

@@ -63,14 +63,16 @@ static fus_ref add_view(fus_graph *graph, fus_ref x, const fus_shape *shape, fus
 /* Whether every position that the view computes, padding included, is far from overflowing. */
 static bool has_modest_reach(const fus_view *view, const fus_shape *shape)
 {
+    const fus_shape source = fus_estimate_shape(&view->source);
     int64_t dense[FUS_MAX_RANK] = {0};
-    fus_dense_strides(&view->source, dense);
+    fus_dense_strides(&source, dense);
     double reach = 0;
-    for (int d = 0; d < view->source.rank; d++)
-        reach += fabs((double)view->origin[d] * (double)dense[d]);
+    for (int d = 0; d < source.rank; d++)
+        reach += fabs((double)fus_estimate(view->origin[d]) * (double)dense[d]);
     for (int a = 0; a < shape->rank; a++)
-        reach += fabs((double)view->moves[a].step * (double)(shape->dims[a] - 1) *
-                      (double)dense[view->moves[a].dim]);
+        reach +=
+            fabs((double)fus_estimate(view->moves[a].step) *
+                 (double)(fus_estimate(shape->dims[a]) - 1) * (double)dense[view->moves[a].dim]);
     return reach <= 4.0 * (double)FUS_MAX_ELEMENTS;
 }
 
@@ -181,19 +183,27 @@ fus_ref fus_broadcast(fus_graph *graph, fus_ref x, const fus_shape *shape)
     return fus_stretch(graph, x, shape);
 }
 
-fus_ref fus_slice(fus_graph *graph, fus_ref x, int axis, int64_t start, int64_t step, int64_t count)
+/* It is enough to test the example: the view then guards that it has no padding. */
+static bool check_slice(fus_graph *graph, int64_t size, int64_t start, int64_t step, int64_t count)
 {
-    if (!fus_check_axis(graph, "slice", x, axis))
-        return FUS_NO_REF;
-    fus_shape shape = fus_at(graph, x)->shape;
-    int64_t size = shape.dims[axis], reach;
+    int64_t reach;
     if (count > 0 &&
         (start < 0 || start >= size || __builtin_mul_overflow(step, count - 1, &reach) ||
          reach < -start || reach >= size - start))
-        return fus_reject(graph, FUS_INVALID,
-                          "slice: %" PRId64 " elements from %" PRId64 " in steps of %" PRId64
-                          " do not fit an axis of size %" PRId64,
-                          count, start, step, size);
+        fus_reject(graph, FUS_INVALID,
+                   "slice: %" PRId64 " elements from %" PRId64 " in steps of %" PRId64
+                   " do not fit an axis of size %" PRId64,
+                   count, start, step, size);
+    return !fus_failed(graph);
+}
+
+fus_ref fus_slice(fus_graph *graph, fus_ref x, int axis, int64_t start, int64_t step, int64_t count)
+{
+    fus_shape shape = fus_at(graph, x)->shape;
+    if (!fus_check_axis(graph, "slice", x, axis) ||
+        !check_slice(graph, fus_estimate(shape.dims[axis]), fus_estimate(start), fus_estimate(step),
+                     fus_estimate(count)))
+        return FUS_NO_REF;
     fus_view view = fus_identity_view(&shape);
     view.origin[axis] = start;
     view.moves[axis] = (fus_move){axis, step};
@@ -207,13 +217,14 @@ fus_ref fus_pad(fus_graph *graph, fus_ref x, const int64_t *before, const int64_
     fus_view view = {.source = fus_at(graph, x)->shape};
     fus_shape shape = view.source;
     for (int a = 0; a < shape.rank; a++) {
-        bool is_modest = fus_min(before[a], after[a]) >= -FUS_MAX_ELEMENTS &&
-                         fus_max(before[a], after[a]) <= FUS_MAX_ELEMENTS;
-        if (!is_modest || shape.dims[a] + before[a] + after[a] < 0)
+        const int64_t first = fus_estimate(before[a]), last = fus_estimate(after[a]);
+        const int64_t size = fus_estimate(shape.dims[a]);
+        if (fus_min(first, last) < -FUS_MAX_ELEMENTS || fus_max(first, last) > FUS_MAX_ELEMENTS ||
+            size + first + last < 0)
             return fus_reject(graph, FUS_INVALID,
                               "cannot pad an axis of size %" PRId64 " by %" PRId64 " and %" PRId64,
-                              shape.dims[a], before[a], after[a]);
-        shape.dims[a] += before[a] + after[a];
+                              size, first, last);
+        shape.dims[a] = fus_plus(shape.dims[a], fus_plus(before[a], after[a]));
         view.origin[a] = -before[a];
         view.moves[a] = (fus_move){a, 1};
     }

@@ -12,9 +12,9 @@ bool fus_is_row_reduction(const fus_graph *graph, const fus_node *reduce)
     for (int a = fus_next_bit(reduce->axes, 0); a < shape->rank; a++) {
         if (!fus_has_bit(reduce->axes, a))
             return false;
-        length *= shape->dims[a];
+        length = fus_times(length, shape->dims[a]);
     }
-    return length >= FUS_SHORTEST_ROW && length <= FUS_LONGEST_ROW;
+    return !fus_below(length, FUS_SHORTEST_ROW) && !fus_below(FUS_LONGEST_ROW, length);
 }
 
 /* A narrow integer has its own extremes, which are not its carrier's narrowed. */
@@ -45,7 +45,7 @@ static fus_ref reduce_chunks(fus_graph *graph, fus_op combiner, fus_ref x, int a
         chunks.dims[a] = chunks.dims[a - 1];
         view.moves[a] = view.moves[a - 1];
     }
-    totals.dims[axis] = chunks.dims[axis] = fus_ceil_div(source.shape.dims[axis], CHUNK);
+    totals.dims[axis] = chunks.dims[axis] = fus_over_up(source.shape.dims[axis], CHUNK);
     chunks.dims[axis + 1] = CHUNK;
     view.moves[axis].step = CHUNK;
     FUS_EACH_BIT (a, inner)
@@ -78,23 +78,23 @@ static fus_ref reduce_in_part(fus_graph *graph, fus_op combiner, fus_ref x, fus_
     fus_axes row = 0;
     int64_t length = 1;
     for (int a = shape.rank; a-- > 0 && fus_has_bit(axes, a);) {
-        if (shape.dims[a] > FUS_LONGEST_ROW / length) {
-            if (length < FUS_SHORTEST_ROW && can_chunk)
+        if (fus_below(FUS_LONGEST_ROW, fus_times(length, shape.dims[a]))) {
+            if (fus_below(length, FUS_SHORTEST_ROW) && can_chunk)
                 return reduce_chunks(graph, combiner, x, a, row);
             break;
         }
         row |= fus_bit(a);
-        length *= shape.dims[a];
+        length = fus_times(length, shape.dims[a]);
     }
-    if (length >= FUS_SHORTEST_ROW)
+    if (!fus_below(length, FUS_SHORTEST_ROW))
         return add_reduce(graph, combiner, x, row);
 
-    int64_t results = fus_elements(&shape);
+    int64_t results = fus_estimate(fus_elements(&shape));
     FUS_EACH_BIT (a, axes)
-        results /= shape.dims[a];
+        results /= fus_estimate(shape.dims[a]);
     can_chunk &= results < FEW_RESULTS || order_matters(combiner, fus_at(graph, x)->dtype);
     FUS_EACH_BIT (a, axes)
-        if (shape.dims[a] >= 4 * (int64_t)CHUNK && can_chunk)
+        if (can_chunk && !fus_below(shape.dims[a], 4 * (int64_t)CHUNK))
             return reduce_chunks(graph, combiner, x, a, 0);
     return add_reduce(graph, combiner, x, axes & ~unit_axes(&shape));
 }

@@ -19,7 +19,7 @@ bool fus_shape_is_valid(const fus_shape *shape)
         return false;
     int64_t count = !is_empty(shape);
     for (int i = 0; i < shape->rank; i++) {
-        int64_t dim = shape->dims[i];
+        int64_t dim = fus_estimate(shape->dims[i]);
         if (dim < 0 || dim > FUS_MAX_ELEMENTS || __builtin_mul_overflow(count, dim, &count))
             return false;
     }
@@ -28,11 +28,34 @@ bool fus_shape_is_valid(const fus_shape *shape)
 
 int64_t fus_elements(const fus_shape *shape)
 {
-    /* Unsigned, because the dimensions before a zero may overflow. */
-    uint64_t count = 1;
+    int64_t count = 1;
     for (int i = 0; i < shape->rank; i++)
-        count *= (uint64_t)shape->dims[i];
-    return (int64_t)count;
+        count = fus_times(count, shape->dims[i]);
+    return count;
+}
+
+bool fus_shape_varies(const fus_shape *shape)
+{
+    for (int i = 0; i < shape->rank; i++)
+        if (fus_varies(shape->dims[i]))
+            return true;
+    return false;
+}
+
+fus_shape fus_estimate_shape(const fus_shape *shape)
+{
+    fus_shape estimate = *shape;
+    for (int i = 0; i < shape->rank; i++)
+        estimate.dims[i] = fus_estimate(shape->dims[i]);
+    return estimate;
+}
+
+fus_shape fus_shape_in(const int64_t *values, const fus_shape *shape)
+{
+    fus_shape resolved = *shape;
+    for (int i = 0; i < shape->rank; i++)
+        resolved.dims[i] = fus_size_in(values, shape->dims[i]);
+    return resolved;
 }
 
 bool fus_shape_equal(const fus_shape *a, const fus_shape *b)
@@ -45,7 +68,7 @@ void fus_dense_strides(const fus_shape *shape, int64_t strides[])
     int64_t stride = !is_empty(shape);
     for (int i = shape->rank; i-- > 0;) {
         strides[i] = stride;
-        stride *= shape->dims[i];
+        stride = fus_times(stride, shape->dims[i]);
     }
 }
 
@@ -54,7 +77,7 @@ const char *fus_shape_text(fus_arena *arena, const fus_shape *shape)
     fus_writer writer = {.arena = arena};
     fus_write(&writer, "[");
     for (int i = 0; i < shape->rank; i++)
-        fus_write(&writer, "%s%" PRId64, i ? ", " : "", shape->dims[i]);
+        fus_write(&writer, "%s%" PRId64, i ? ", " : "", fus_estimate(shape->dims[i]));
     fus_write(&writer, "]");
     return fus_text(&writer);
 }

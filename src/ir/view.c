@@ -37,6 +37,14 @@ fus_hash fus_view_hash(const fus_view *view)
     return fus_hash_bytes(words, sizeof words);
 }
 
+bool fus_view_varies(const fus_view *view)
+{
+    for (int i = 0; i < FUS_MAX_RANK; i++)
+        if (fus_varies(view->origin[i]) || fus_varies(view->moves[i].step))
+            return true;
+    return fus_shape_varies(&view->source);
+}
+
 fus_affine fus_view_coordinate(const fus_view *view, int dim)
 {
     fus_affine coordinate = {.origin = view->origin[dim]};
@@ -52,9 +60,9 @@ fus_affine fus_view_position(const fus_view *view)
     fus_dense_strides(&view->source, dense);
     fus_affine position = {0};
     for (int d = 0; d < view->source.rank; d++)
-        position.origin += view->origin[d] * dense[d];
+        position.origin = fus_advance(position.origin, view->origin[d], dense[d]);
     for (int a = 0; a < FUS_MAX_RANK; a++)
-        position.strides[a] = view->moves[a].step * dense[view->moves[a].dim];
+        position.strides[a] = fus_times(view->moves[a].step, dense[view->moves[a].dim]);
     return position;
 }
 
@@ -67,17 +75,42 @@ fus_axes fus_moving_axes(const fus_view *view)
     return moving;
 }
 
+/* The coordinates that some axes cover along a dimension. Each end is held one step too far for
+ * each axis, since an open extent less one would have to be guarded against being 1. */
+typedef struct {
+    int64_t end, excess;
+} bound;
+
+typedef struct {
+    bound low, high;
+} interval;
+
+static interval point_at(int64_t coordinate)
+{
+    return (interval){{coordinate, 0}, {coordinate, 0}};
+}
+
+static void sweep(interval *covered, int64_t step, int64_t extent)
+{
+    bound *side = step < 0 ? &covered->low : &covered->high;
+    *side = (bound){fus_advance(side->end, extent, step), fus_plus(side->excess, step)};
+}
+
+static bool lies_within(interval covered, int64_t size)
+{
+    return fus_surely_below(fus_minus(covered.low.excess, 1), covered.low.end) &&
+           fus_surely_below(covered.high.end, fus_plus(size, covered.high.excess));
+}
+
 fus_axes fus_padded_dims(const fus_view *view, const fus_shape *space)
 {
     fus_axes padded = 0;
     for (int d = 0; d < view->source.rank; d++) {
-        int64_t low = view->origin[d], high = low;
-        for (int a = 0; a < space->rank; a++) {
-            int64_t reach =
-                view->moves[a].dim == d ? view->moves[a].step * (space->dims[a] - 1) : 0;
-            *(reach < 0 ? &low : &high) += reach;
-        }
-        if (low < 0 || high >= view->source.dims[d])
+        interval covered = point_at(view->origin[d]);
+        for (int a = 0; a < space->rank; a++)
+            if (view->moves[a].dim == d)
+                sweep(&covered, view->moves[a].step, space->dims[a]);
+        if (!lies_within(covered, view->source.dims[d]))
             padded |= fus_bit(d);
     }
     return padded;
@@ -99,11 +132,13 @@ bool fus_view_is_reshape(const fus_view *view, const fus_shape *space)
 fus_view fus_compose_views(const fus_view *outer, const fus_view *inner)
 {
     fus_view both = *inner;
-    for (int d = 0; d < outer->source.rank; d++)
-        both.origin[inner->moves[d].dim] += outer->origin[d] * inner->moves[d].step;
+    for (int d = 0; d < outer->source.rank; d++) {
+        int64_t *origin = &both.origin[inner->moves[d].dim];
+        *origin = fus_advance(*origin, outer->origin[d], inner->moves[d].step);
+    }
     for (int a = 0; a < FUS_MAX_RANK; a++) {
         fus_move through = inner->moves[outer->moves[a].dim];
-        int64_t step = outer->moves[a].step * through.step;
+        int64_t step = fus_times(outer->moves[a].step, through.step);
         both.moves[a] = (fus_move){step ? through.dim : 0, step};
     }
     return both;
@@ -120,24 +155,23 @@ static bool peel_dim(fus_affine *offset, const fus_shape *space, int dim, fus_vi
                      fus_cut *cut)
 {
     int64_t size = view->source.dims[dim];
-    int64_t outer = fus_floor_div(offset->origin, size);
-    int64_t low = offset->origin - outer * size, high = low;
-    view->origin[dim] = low;
-    offset->origin = outer;
+    view->origin[dim] = fus_modulo(offset->origin, size);
+    interval covered = point_at(view->origin[dim]);
+    offset->origin = fus_over(offset->origin, size);
     for (int a = 0; a < space->rank; a++) {
         int64_t step = offset->strides[a];
-        if (step % size == 0) {
-            offset->strides[a] = step / size;
+        if (fus_surely_divides(size, step)) {
+            offset->strides[a] = fus_over(step, size);
             continue;
         }
-        int64_t lap = size % step == 0 ? size / llabs(step) : 0;
-        if (lap > 1 && space->dims[a] > lap && space->dims[a] % lap == 0)
+        int64_t lap = fus_surely_divides(llabs(step), size) ? fus_over(size, llabs(step)) : 0;
+        if (lap > 1 && space->dims[a] != lap && fus_surely_divides(lap, space->dims[a]))
             *cut = (fus_cut){a, lap};
-        *(step < 0 ? &low : &high) += step * (space->dims[a] - 1);
+        sweep(&covered, step, space->dims[a]);
         view->moves[a] = (fus_move){dim, step};
         offset->strides[a] = 0;
     }
-    return low >= 0 && high < size;
+    return lies_within(covered, size);
 }
 
 /* Restates the part of `old` that lies on some of its dimensions over those of `view` that hold the
@@ -147,11 +181,11 @@ static bool reshape_run(const fus_view *old, dim_run from, const fus_shape *spac
 {
     fus_affine offset = {0};
     int64_t stride = 1;
-    for (int d = from.end; d-- > from.first; stride *= old->source.dims[d]) {
-        offset.origin += old->origin[d] * stride;
+    for (int d = from.end; d-- > from.first; stride = fus_times(stride, old->source.dims[d])) {
+        offset.origin = fus_advance(offset.origin, old->origin[d], stride);
         for (int a = 0; a < space->rank; a++)
             if (old->moves[a].dim == d)
-                offset.strides[a] += old->moves[a].step * stride;
+                offset.strides[a] = fus_advance(offset.strides[a], old->moves[a].step, stride);
     }
     for (int d = to.end; --d > to.first;)
         if (!peel_dim(&offset, space, d, view, cut))
@@ -186,10 +220,12 @@ bool fus_reshape_view(fus_view *view, const fus_shape *space, const fus_shape *s
         to.end = to.first;
         int64_t from_size = view->source.dims[from.end++], to_size = source->dims[to.end++];
         while (from_size != to_size) {
-            if (from_size < to_size)
-                from_size *= view->source.dims[from.end++];
+            if (fus_estimate(from_size) < fus_estimate(to_size))
+                from_size = fus_times(from_size, view->source.dims[from.end++]);
+            else if (to.end < source->rank)
+                to_size = fus_times(to_size, source->dims[to.end++]);
             else
-                to_size *= source->dims[to.end++];
+                return false; /* They are equal in the example, but not evidently so. */
         }
         if (!reshape_run(view, from, space, &reshaped, to, cut))
             return false;

@@ -34,6 +34,7 @@ fus_view fus_identity_view(const fus_shape *shape);
 void fus_normalize_view(fus_view *view, const fus_shape *space);
 /* The view must be normal. */
 fus_hash fus_view_hash(const fus_view *view);
+bool fus_view_varies(const fus_view *view);
 
 /* The coordinate along one dimension of the source. */
 fus_affine fus_view_coordinate(const fus_view *view, int dim);
@@ -41,7 +42,7 @@ fus_affine fus_view_coordinate(const fus_view *view, int dim);
 fus_affine fus_view_position(const fus_view *view);
 /* The axes that move. */
 fus_axes fus_moving_axes(const fus_view *view);
-/* The dimensions whose coordinate leaves the source somewhere in `space`, which is not empty. */
+/* The dimensions whose coordinate may leave the source somewhere in `space`, which is not empty. */
 fus_axes fus_padded_dims(const fus_view *view, const fus_shape *space);
 /* Whether the view visits every element in row-major order, and so is only a reshape. */
 bool fus_view_is_reshape(const fus_view *view, const fus_shape *space);

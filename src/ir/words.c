@@ -63,13 +63,13 @@ static fus_ref with_bits(fus_graph *graph, fus_ref x, fus_op op, uint32_t bits)
 static fus_ref pack(fus_graph *graph, fus_factor factor, int parts)
 {
     const fus_node source = *fus_at(graph, factor.tensor);
-    const int64_t extent = source.shape.dims[factor.axis], stretch = fus_ceil_div(extent, parts);
+    const int64_t extent = source.shape.dims[factor.axis], stretch = fus_over_up(extent, parts);
     const int width = WORD_BITS / parts;
     fus_ref words = FUS_NO_REF;
-    for (int p = 0; p < parts && p * stretch < extent; p++) {
+    for (int p = 0; p < parts && fus_below(fus_times(p, stretch), extent); p++) {
         int64_t before[FUS_MAX_RANK] = {0}, after[FUS_MAX_RANK] = {0};
-        before[factor.axis] = -p * stretch;
-        after[factor.axis] = (p + 1) * stretch - extent;
+        before[factor.axis] = fus_times(-p, stretch);
+        after[factor.axis] = fus_advance(-extent, p + 1, stretch);
         fus_ref part =
             fus_pad(graph, factor.tensor, before, after, fus_int(graph, source.dtype, 0));
         part = fus_cast(graph, part, FUS_U32);

@@ -1,44 +1,46 @@
 /* The files that hold rows of the operator table. */
 #include "program/operator.h"
 
+enum { FIXED, OPEN };
+
 /* clang-format off */
-#define FAMILIES(X) /* file, title */ \
-    X(arithmetic, "Arithmetic")              \
-    X(logic,      "Comparison and logic")    \
-    X(activation, "Activations")             \
-    X(source,     "Constants and casts")     \
-    X(shape,      "Shapes")                  \
-    X(rearrange,  "Slicing, joining and padding") \
-    X(index,      "Indexing")                \
-    X(reduce,     "Reductions")              \
-    X(order,      "Scans and ranking")       \
-    X(normalize,  "Softmax and normalisation") \
-    X(matmul,     "Matrix products")         \
-    X(convolution, "Convolution")            \
-    X(pooling,    "Pooling")                 \
-    X(overlap_add, "Transposed convolution")  \
-    X(resize,     "Resizing")                \
-    X(sample,     "Sampling on a grid")      \
-    X(attention,  "Attention")               \
-    X(linear_attention, "Linear attention")  \
-    X(recurrent,  "Recurrent layers")        \
-    X(dynamic,    "Sizes and branches that depend on data") \
-    X(quantize,   "Quantisation")            \
-    X(tensor,      "MLIR's tensors")         \
-    X(linalg,      "MLIR's loop nests")      \
-    X(hfusion_reduce, "Domain `hfusion`: reductions") \
-    X(einsum,     "Einstein summation")      \
-    X(signal,     "Window functions")        \
-    X(loss,       "Losses")                  \
-    X(aten,       "Domain `aten`: windows, and Python's division")  \
-    X(cann,       "Domain `cann`: sums, copies and scale words") \
-    X(conv2d,     "Domain `cann`: convolutions") \
-    X(hfusion_integer, "Domain `hfusion`: arithmetic, bits and comparison") \
-    X(hfusion_float,   "Domain `hfusion`: functions of floats") \
-    X(hfusion_enum,    "Domain `hfusion`: conversions, and functions chosen by an enum")
+#define FAMILIES(X) /* file, the sizes that it takes, title */ \
+    X(arithmetic,       OPEN,  "Arithmetic") \
+    X(logic,            OPEN,  "Comparison and logic") \
+    X(activation,       OPEN,  "Activations") \
+    X(source,           OPEN,  "Constants and casts") \
+    X(shape,            OPEN,  "Shapes") \
+    X(rearrange,        OPEN,  "Slicing, joining and padding") \
+    X(index,            OPEN,  "Indexing") \
+    X(reduce,           OPEN,  "Reductions") \
+    X(order,            OPEN,  "Scans and ranking") \
+    X(normalize,        OPEN,  "Softmax and normalisation") \
+    X(matmul,           OPEN,  "Matrix products") \
+    X(convolution,      OPEN,  "Convolution") \
+    X(pooling,          OPEN,  "Pooling") \
+    X(overlap_add,      OPEN,  "Transposed convolution") \
+    X(resize,           OPEN,  "Resizing") \
+    X(sample,           FIXED, "Sampling on a grid") \
+    X(attention,        OPEN,  "Attention") \
+    X(linear_attention, FIXED, "Linear attention") \
+    X(recurrent,        OPEN,  "Recurrent layers") \
+    X(dynamic,          OPEN,  "Sizes and branches that depend on data") \
+    X(quantize,         OPEN,  "Quantisation") \
+    X(tensor,           FIXED, "MLIR's tensors") \
+    X(linalg,           FIXED, "MLIR's loop nests") \
+    X(hfusion_reduce,   FIXED, "Domain `hfusion`: reductions") \
+    X(einsum,           OPEN,  "Einstein summation") \
+    X(signal,           FIXED, "Window functions") \
+    X(loss,             OPEN,  "Losses") \
+    X(aten,             OPEN,  "Domain `aten`: windows, and Python's division") \
+    X(cann,             FIXED, "Domain `cann`: sums, copies and scale words") \
+    X(conv2d,           FIXED, "Domain `cann`: convolutions") \
+    X(hfusion_integer,  FIXED, "Domain `hfusion`: arithmetic, bits and comparison") \
+    X(hfusion_float,    FIXED, "Domain `hfusion`: functions of floats") \
+    X(hfusion_enum,     FIXED, "Domain `hfusion`: conversions, and functions chosen by an enum")
 /* clang-format on */
 
-#define AS_DECLARATION(file, title) extern const fus_operator fus_##file##_operators[];
-#define AS_FAMILY(file, title) {title, fus_##file##_operators},
+#define AS_DECLARATION(file, sizes, title) extern const fus_operator fus_##file##_operators[];
+#define AS_FAMILY(file, sizes, title) {title, fus_##file##_operators, (sizes) == OPEN},
 FAMILIES(AS_DECLARATION)
 const fus_family fus_families[] = {FAMILIES(AS_FAMILY){0}};

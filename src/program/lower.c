@@ -14,7 +14,7 @@ static fus_ref lower_input(fus_graph *graph, uint32_t index, const fus_tensor *t
         /* A stride that reaches no other element has not been checked, and may be anything. */
         bool steps = tensor->strides && axis < tensor->rank && shape.dims[axis] > 1 &&
                      fus_volume(&shape, fus_axis_range(0, shape.rank)) > 0;
-        strides[axis] = steps ? 2 * tensor->strides[axis] : 1;
+        strides[axis] = steps ? fus_times(2, tensor->strides[axis]) : 1;
     }
     return fus_input(graph, index, &pairs);
 }
@@ -49,6 +49,17 @@ static bool is_reached(const fus_lowering *state)
     return truth.index && *(const bool *)fus_at(state->graph, truth)->data;
 }
 
+static void lower_call(fus_lowering *state)
+{
+    fus_graph *graph = state->graph;
+    const fus_call *call = state->call;
+    if (fus_is_tracing() && !fus_takes_open_sizes(call->row))
+        for (uint32_t slot = 0; slot < call->inputs.count; slot++)
+            fus_fix_shape(graph, state->refs[call->inputs.items[slot].index]);
+    if (!fus_failed(graph))
+        fus_set_result(state, 0, call->row->lower(graph, state));
+}
+
 /* Stops at a question. */
 static fus_status lower_calls(fus_lowering *state)
 {
@@ -58,7 +69,7 @@ static fus_status lower_calls(fus_lowering *state)
         if (!is_reached(state))
             continue;
         graph->origin = &state->call->origin;
-        fus_set_result(state, 0, state->call->row->lower(graph, state));
+        lower_call(state);
         state->producers[state->call->outputs.items[0].index] = state->call;
         if (state->staging.question.index)
             return graph->error->status = FUS_OK;

@@ -1,5 +1,7 @@
 #include "program/lowering.h"
 
+#include "program/sizes.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -167,7 +169,9 @@ void fus_set_result(fus_lowering *node, uint32_t slot, fus_ref value)
     uint32_t index = slot < node->call->outputs.count ? node->call->outputs.items[slot].index : 0;
     fus_dtype dtype = node->program->values.items[index].dtype;
     if (index)
-        node->refs[index] = dtype == FUS_C64 ? value : fus_cast(node->graph, value, dtype);
+        node->refs[index] = dtype == FUS_C64
+                                ? value
+                                : fus_fold_sizes(node->graph, fus_cast(node->graph, value, dtype));
 }
 
 const fus_attribute *fus_attribute_of(fus_lowering *node, const char *name, fus_attribute_kind kind)
@@ -282,7 +286,7 @@ static fus_ints evaluate_ints(fus_lowering *node, uint32_t slot)
 {
     fus_graph *graph = node->graph;
     fus_ref list = fus_cast(graph, fus_operand(node, slot), FUS_I64);
-    int64_t count = fus_elements(&fus_at(graph, list)->shape);
+    int64_t count = fus_fixed(graph, fus_elements(&fus_at(graph, list)->shape));
     if (count > LONGEST_KNOWN_LIST)
         fus_reject(graph, FUS_INVALID, "input %s: found %" PRId64 " values, expected at most %d",
                    slot_name(node, slot), count, LONGEST_KNOWN_LIST);
@@ -300,6 +304,15 @@ fus_ints fus_known_ints(fus_lowering *node, const char *name)
                           true};
     uint32_t slot = fus_slot_named(node, name);
     return fus_has_operand(node, slot) ? evaluate_ints(node, slot) : (fus_ints){0};
+}
+
+fus_ints fus_known_sizes(fus_lowering *node, const char *name)
+{
+    const fus_ref list = fus_operand(node, fus_slot_named(node, name));
+    const int64_t *sizes = fus_sizes_in(node->graph, list);
+    const fus_shape shape = fus_shape_of(node->graph, list);
+    return sizes && shape.rank <= 1 ? (fus_ints){sizes, (int)fus_elements(&shape), true}
+                                    : fus_known_ints(node, name);
 }
 
 int64_t fus_known_int(fus_lowering *node, const char *name, int64_t fallback)

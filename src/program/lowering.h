@@ -98,6 +98,8 @@ typedef struct {
 
 /* The attribute or the operand with this name: ONNX has turned many of the one into the other. */
 fus_ints fus_known_ints(fus_lowering *node, const char *name);
+/* The same, but they may be open sizes. */
+fus_ints fus_known_sizes(fus_lowering *node, const char *name);
 int64_t fus_known_int(fus_lowering *node, const char *name, int64_t fallback);
 double fus_known_float(fus_lowering *node, uint32_t slot);
 /* An operand that must be a list of `count` numbers. NULL after a failure. */

@@ -74,3 +74,14 @@ int64_t fus_dtype_from_to(const fus_call *node, uint32_t slot, int64_t declared)
     (void)slot;
     return fus_peek_int(node, "to", declared);
 }
+
+bool fus_takes_open_sizes(const fus_operator *row)
+{
+    /* Of the tables that start at or before the row, its own is the last. */
+    const fus_family *own = NULL;
+    for (const fus_family *family = fus_families; family->title; family++)
+        if ((uintptr_t)family->rows <= (uintptr_t)row &&
+            (!own || (uintptr_t)family->rows > (uintptr_t)own->rows))
+            own = family;
+    return own && own->takes_open_sizes;
+}

@@ -86,6 +86,8 @@ struct fus_operator {
 typedef struct {
     const char *title;
     const fus_operator *rows; /* The last has no name. */
+    /* Its lowerings keep to ir/size.h. Any other's operands have their shapes fixed. */
+    bool takes_open_sizes;
 } fus_family;
 
 /* The last has no title. */
@@ -94,6 +96,8 @@ extern const fus_family fus_families[];
 /* The row in force at `opset`. If the operator starts later, its first row; if it has none, NULL.
  */
 const fus_operator *fus_find_operator(const char *domain, const char *name, int64_t opset);
+
+bool fus_takes_open_sizes(const fus_operator *row);
 
 /* The slot that takes a node's input or output number `index`; NULL if there are not so many. */
 const fus_slot_rule *fus_slot_at(const fus_slot_rule *slots, uint32_t index);

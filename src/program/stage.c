@@ -1,4 +1,5 @@
 #include "program/lowering.h"
+#include "program/sizes.h"
 #include "reference/reference.h"
 
 enum { LONGEST_SIZE_LIST = 64 };
@@ -32,31 +33,62 @@ static bool depends_on_data(const fus_graph *graph, fus_ref x)
     return false;
 }
 
+static bool takes_a_stage(fus_lowering *node, fus_ref x)
+{
+    fus_graph *graph = node->graph;
+    if (fus_at(graph, x)->varies)
+        fus_fix_all_behind(graph, x);
+    return node->staging.history && !fus_failed(graph) && x.index && depends_on_data(graph, x);
+}
+
+/* The stage that has asked for x. If that is this one, it ends. */
+static const fus_past_stage *find_answer(fus_lowering *node, fus_ref x, bool is_size)
+{
+    fus_staging *staging = &node->staging;
+    if (staging->answers_used < staging->history->count) {
+        staging->requirements_passed = node->graph->requirements.count;
+        return &staging->history->stages[staging->answers_used++];
+    }
+    staging->question = x;
+    staging->asks_size = is_size;
+    fus_reject(node->graph, FUS_INTERNAL, "the stage has ended");
+    return NULL;
+}
+
 const void *fus_ask(fus_lowering *node, fus_ref x)
 {
     fus_graph *graph = node->graph;
-    fus_staging *staging = &node->staging;
-    if (!staging->history || fus_failed(graph) || !x.index || fus_at(graph, x)->is_constant ||
-        !depends_on_data(graph, x))
+    if (!takes_a_stage(node, x))
         return fus_evaluate(graph, x, node->data);
-    if (staging->answers_used == staging->history->count) {
-        staging->question = x;
-        fus_reject(graph, FUS_INTERNAL, "the stage has ended");
-        return NULL;
-    }
+    const fus_past_stage *past = find_answer(node, x, false);
     fus_node *asked = &graph->nodes.items[x.index];
-    const void *answer = staging->history->stages[staging->answers_used++].answer;
-    asked->evaluated = fus_copy(graph->arena, answer, (size_t)fus_node_bytes(asked), 1);
+    if (past)
+        asked->evaluated = fus_copy(graph->arena, past->answer, (size_t)fus_node_bytes(asked), 1);
     return asked->evaluated;
 }
 
-/* Nodes keep their hashes, by which later stages know them too. */
-static void inherit(fus_graph *graph, const fus_history *history, uint32_t input)
+int64_t fus_ask_size(fus_lowering *node, fus_ref x)
 {
-    for (int s = 0; s < history->count; s++) {
-        const fus_stage *earlier = history->stages[s].stage;
+    if (!takes_a_stage(node, x)) {
+        const int64_t *size = fus_evaluate(node->graph, x, node->data);
+        return size ? *size : 0;
+    }
+    const fus_past_stage *past = find_answer(node, x, true);
+    return past ? past->size : 0;
+}
+
+/* Nodes keep their hashes, by which later stages know them too. One that an earlier stage built in
+ * another form, because its sizes were open or were not, is computed again. */
+static void inherit(fus_graph *graph, const fus_staging *staging, uint32_t input)
+{
+    for (int s = 0; s < staging->history->count; s++) {
+        const fus_stage *earlier = staging->history->stages[s].stage;
         for (uint32_t i = 0; i < earlier->results.count; i++, input++) {
             uint32_t index = fus_table_get(&graph->by_hash, earlier->results.items[i]);
+            if (index == FUS_ABSENT && i > 0 && fus_is_tracing())
+                fus_reject(graph, FUS_UNSUPPORTED, "an earlier stage had other sizes open");
+            if (index == FUS_ABSENT)
+                continue;
             fus_node *node = &graph->nodes.items[index];
             *node = (fus_node){.op = FUS_OP_INPUT,
                                .dtype = node->dtype,
@@ -65,11 +97,9 @@ static void inherit(fus_graph *graph, const fus_history *history, uint32_t input
                                .hash = node->hash};
         }
     }
-    uint32_t passed =
-        history->count ? history->stages[history->count - 1].stage->requirements_passed : 0;
-    graph->requirements.count -= passed;
+    graph->requirements.count -= staging->requirements_passed;
     for (uint32_t i = 0; i < graph->requirements.count; i++)
-        graph->requirements.items[i] = graph->requirements.items[passed + i];
+        graph->requirements.items[i] = graph->requirements.items[staging->requirements_passed + i];
 }
 
 /* For each node, whether it is a value of the program that is yet to be read. */
@@ -107,13 +137,16 @@ static void carry_over(const fus_lowering *state)
 void fus_end_stage(const fus_lowering *state, fus_stage *stage)
 {
     fus_graph *graph = state->graph;
-    *stage = (fus_stage){.requirements_passed = graph->requirements.count, .asker = graph->origin};
+    *stage = (fus_stage){.asker = graph->origin, .asks_size = state->staging.asks_size};
     if (state->staging.history)
-        inherit(graph, state->staging.history, state->program->inputs.count);
+        inherit(graph, &state->staging, state->program->inputs.count);
     if (!state->staging.question.index)
         return;
     fus_output(graph, state->staging.question);
     carry_over(state);
-    for (uint32_t i = 0; i < graph->outputs.count; i++)
+    for (uint32_t i = 0; i < graph->outputs.count; i++) {
+        if (fus_at(graph, graph->outputs.items[i])->varies)
+            fus_fix_all_behind(graph, graph->outputs.items[i]);
         FUS_PUSH(graph->arena, stage->results, fus_at(graph, graph->outputs.items[i])->hash);
+    }
 }

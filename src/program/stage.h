@@ -4,6 +4,9 @@
  * the answer. The others carry over what was computed on the way and is needed again. Once that
  * graph has run, the program is lowered again from its start. It comes to the same nodes, finds the
  * answer, and goes on; what earlier stages gave then becomes inputs, after the program's own.
+ *
+ * An answer that is a size may be open, like a dimension of an input. But results are known by
+ * their hashes, so one that depends on an open size cannot be carried over.
  */
 #pragma once
 
@@ -11,14 +14,15 @@
 
 /* What the graph of a stage was built for. It lives in the graph's arena. */
 typedef struct {
-    FUS_LIST(fus_hash) results;   /* The nodes of its outputs; none if it is the last stage. */
-    uint32_t requirements_passed; /* By this stage and those before it. */
+    FUS_LIST(fus_hash) results; /* The nodes of its outputs; none if it is the last stage. */
     const fus_origin *asker;
+    bool asks_size;
 } fus_stage;
 
 typedef struct {
     const fus_stage *stage;
     const void *answer;
+    int64_t size; /* The answer, if that was asked as a size. */
 } fus_past_stage;
 
 /* The stages that have run. */
@@ -36,12 +40,16 @@ fus_status fus_lower_stage(const fus_program *program, const fus_tensor *inputs,
 typedef struct {
     const fus_history *history; /* NULL if there are no stages. */
     int answers_used;
+    uint32_t requirements_passed; /* By the stages that gave those. */
     fus_ref question;
+    bool asks_size;
 } fus_staging;
 
 typedef struct fus_lowering fus_lowering;
 
 /* The dense elements of x. NULL if the lowering must stop: the graph then reads as failed. */
 const void *fus_ask(fus_lowering *node, fus_ref x);
+/* The same for one i64, which may then be open. 0 if the lowering must stop. */
+int64_t fus_ask_size(fus_lowering *node, fus_ref x);
 /* Completes the graph, once it has its outputs or its question. */
 void fus_end_stage(const fus_lowering *state, fus_stage *stage);

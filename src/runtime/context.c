@@ -22,14 +22,14 @@ fus_status fus_context_plan(fus_context *context, const fus_tensor *inputs, fus_
     return status;
 }
 
-fus_status fus_context_stages(fus_context *context, const fus_tensor *inputs,
+fus_status fus_context_stages(fus_context *context, const fus_tensor *inputs, bool is_exact,
                               const fus_stages **stages, fus_error *error)
 {
     FUS_TRY(check_arguments(context, inputs, error));
     *stages = &context->stages;
     femode_t callers_mode = fus_enter_default_rounding();
-    fus_status status =
-        fus_reach_last_stage(&context->stages, context->model, inputs, &context->workspace, error);
+    fus_status status = fus_reach_last_stage(&context->stages, context->model, inputs, is_exact,
+                                             &context->workspace, error);
     fesetmode(&callers_mode);
     return status;
 }

@@ -19,6 +19,7 @@ fus_status fus_require_runnable(const fus_options *options, fus_error *error);
 /* The plan of the whole model, as fus_find_whole_plan gives it. No C compiler is called. */
 fus_status fus_context_plan(fus_context *context, const fus_tensor *inputs, fus_plan **plan,
                             fus_error *error);
-/* The plans that a run goes through. All but the last are built, and have been run. */
-fus_status fus_context_stages(fus_context *context, const fus_tensor *inputs,
+/* The plans that a run goes through. All but the last are built, and have been run. Whoever
+ * reads their graphs needs them exact. */
+fus_status fus_context_stages(fus_context *context, const fus_tensor *inputs, bool is_exact,
                               const fus_stages **stages, fus_error *error);

@@ -32,6 +32,19 @@ fus_status fus_plan_new(fus_store *store, const fus_options *options, fus_plan *
     return status;
 }
 
+fus_status fus_plan_new_member(fus_plan *family, fus_plan **member, fus_error *error)
+{
+    *member = malloc(sizeof **member);
+    if (!*member)
+        return fus_fail(error, FUS_NO_MEMORY, "out of memory");
+    **member = (fus_plan){.graph = family->graph,
+                          .options = family->options,
+                          .program = family->program,
+                          .executable = family->executable,
+                          .family = family};
+    return FUS_OK;
+}
+
 static fus_status compile(void *job, fus_error *error)
 {
     fus_plan *plan = job;
@@ -55,6 +68,8 @@ static fus_status build(void *job, fus_error *error)
 
 fus_status fus_plan_build(fus_plan *plan, fus_error *error)
 {
+    if (plan->family)
+        return fus_plan_build(plan->family, error);
     if (plan->is_built)
         return FUS_OK;
     fus_acquire(&plan->building);
@@ -79,7 +94,7 @@ void fus_plan_free(fus_plan *plan)
 {
     if (!plan)
         return;
-    if (plan->options->target->free)
+    if (plan->options->target->free && !plan->family)
         plan->options->target->free(plan);
     fus_return_leases(&plan->leases);
     fus_arena_release(&plan->arena);

@@ -7,6 +7,8 @@
  * the store outlive the plan. */
 fus_status fus_plan_new(fus_store *store, const fus_options *options, fus_plan **plan,
                         fus_error *error);
+/* Gives a member, for the caller to describe. The family is compiled, and outlives it. */
+fus_status fus_plan_new_member(fus_plan *family, fus_plan **member, fus_error *error);
 /* Reports the graph's failure, if it has one. */
 fus_status fus_plan_compile(fus_plan *plan, fus_error *error);
 /* Refuses a plan whose tensors cannot fit in memory. Threads may call it at once. After a success

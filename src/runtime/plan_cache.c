@@ -1,165 +1,175 @@
 #include "runtime/plan_cache.h"
 
-#include "base/stack.h"
-#include "ir/build.h"
 #include "runtime/model.h"
 #include "runtime/validate.h"
 
-static fus_hash hash_pinned_values(const fus_cached_plan *cached, const fus_tensor *inputs)
-{
-    const fus_graph *graph = &cached->plan->graph;
-    fus_hash hash = {0};
-    for (uint32_t i = 0; i < graph->pinned_inputs.count; i++) {
-        uint32_t input = graph->pinned_inputs.items[i];
-        hash = fus_hash_elements(hash, inputs[input].data, &cached->plan->inputs[input]);
-    }
-    return hash;
-}
+#include <math.h>
+#include <stdlib.h>
 
-static bool can_read_pinned_values(const fus_plan *plan, const fus_tensor *inputs)
-{
-    const fus_target *target = plan->options->target;
-    for (uint32_t i = 0; target->is_on_device && i < plan->graph.pinned_inputs.count; i++)
-        if (target->is_on_device(inputs[plan->graph.pinned_inputs.items[i]].data))
-            return false;
-    return true;
-}
+enum { FEWEST_PLANS = 3, RELATIVES_CONSULTED = 4 };
 
-bool fus_plan_serves(const fus_cached_plan *cached, const fus_plan_key *key)
+static bool is_family(const fus_cached_plan *cached)
 {
-    const fus_tensor *inputs = key->inputs;
-    if (!fus_hash_equal(cached->answers, key->answers))
-        return false;
-    const fus_plan *plan = cached->plan;
-    for (size_t i = 0; i < plan->program->inputs.count; i++)
-        if (!fus_matches_descriptor(&inputs[i], &plan->inputs[i]) ||
-            !fus_is_address_for(inputs[i].data, &plan->inputs[i]))
-            return false;
-    return can_read_pinned_values(cached->plan, inputs) &&
-           fus_hash_equal(hash_pinned_values(cached, inputs), cached->pinned_values);
-}
-
-typedef struct {
-    const fus_program *program;
-    const fus_plan_key *key;
-    fus_plan *plan;
-    fus_stage stage;
-    fus_cached_plan *cached;
-} planning;
-
-static void describe_tensors(const planning *p)
-{
-    fus_plan *plan = p->plan;
-    const fus_program *program = plan->program = p->program;
-    const fus_graph *graph = &plan->graph;
-    plan->inputs = FUS_NEW(&plan->arena, fus_descriptor, program->inputs.count);
-    for (size_t i = 0; i < program->inputs.count; i++)
-        plan->inputs[i] = fus_describe_input(plan->options->target, &p->key->inputs[i]);
-    plan->outputs = FUS_NEW(&plan->arena, fus_descriptor, graph->outputs.count);
-    for (size_t i = 0; !fus_failed(graph) && i < graph->outputs.count; i++) {
-        const fus_node *output = fus_at(graph, graph->outputs.items[i]);
-        fus_dtype dtype = p->stage.results.count ? output->dtype : program->outputs.items[i].dtype;
-        fus_shape shape = fus_value_shape(dtype, &output->shape);
-        plan->outputs[i] = fus_dense_descriptor(dtype, &shape);
-    }
-}
-
-/* A lowering may read an input's values, so it is not given those that lie on a device. */
-static const fus_tensor *readable_inputs(const planning *p)
-{
-    const fus_target *target = p->plan->options->target;
-    if (!target->is_on_device)
-        return p->key->inputs;
-    const uint32_t count = p->program->inputs.count;
-    fus_tensor *inputs = fus_copy(&p->plan->arena, p->key->inputs, count, sizeof *inputs);
-    for (uint32_t i = 0; i < count; i++)
-        if (inputs[i].dtype != FUS_NO_DTYPE && target->is_on_device(inputs[i].data))
-            inputs[i].data = NULL;
-    return inputs;
-}
-
-static fus_status lower_and_compile(void *job, fus_error *error)
-{
-    planning *p = job;
-    /* Stages would have to run. The graph keeps its failure. */
-    const fus_history *history = p->plan->options->target->only_simulates ? NULL : p->key->history;
-    (void)fus_lower_stage(p->program, readable_inputs(p), history, &p->plan->graph, &p->stage);
-    describe_tensors(p);
-    FUS_TRY(fus_plan_compile(p->plan, error));
-    p->cached = FUS_NEW(&p->plan->arena, fus_cached_plan, 1);
-    *p->cached = (fus_cached_plan){p->plan, .answers = p->key->answers, .stage = p->stage};
-    p->cached->pinned_values = hash_pinned_values(p->cached, p->key->inputs);
-    return FUS_OK;
+    return cached->sizes.count > 0;
 }
 
 static void let_go(fus_cached_plan *cached)
 {
-    if (--cached->holders == 0)
-        fus_plan_free(cached->plan);
+    if (!cached || --cached->holders > 0)
+        return;
+    fus_cached_plan *family = cached->family;
+    fus_plan_free(cached->plan);
+    let_go(family);
 }
 
-/* Puts an entry first, by moving those before `gap` down into it. */
-static void put_first(fus_plan_cache *cache, fus_cached_plan *cached, int gap)
+/* A key, and what the cache finds it by. */
+typedef struct {
+    const fus_plan_key *key;
+    fus_hash kind;
+    int64_t *givens, *drift;
+    uint32_t count;
+} request;
+
+static double distance_between(const int64_t *a, const int64_t *b, uint32_t count)
 {
-    for (int i = gap; i > 0; i--)
-        cache->entries[i] = cache->entries[i - 1];
-    cache->entries[0] = cached;
+    double distance = 0;
+    for (uint32_t g = 0; g < count; g++)
+        if (a[g] != b[g])
+            distance +=
+                fabs((double)a[g] - (double)b[g]) / (fabs((double)a[g]) + fabs((double)b[g]));
+    return distance;
 }
 
-static fus_cached_plan *hold_existing(fus_plan_cache *cache, const fus_plan_key *key)
+/* The link to an exact plan, or else to the family with the nearest example, or NULL. */
+static fus_cached_plan **find(fus_plan_cache *cache, const request *r)
 {
-    fus_cached_plan *found = NULL;
-    fus_acquire(&cache->lock);
-    for (int i = 0; !found && i < cache->count; i++) {
-        if (fus_plan_serves(cache->entries[i], key)) {
-            found = cache->entries[i];
-            found->holders++;
-            put_first(cache, found, i);
+    fus_cached_plan **nearest = NULL;
+    double least = INFINITY;
+    for (fus_cached_plan **link = &cache->newest; *link; link = &(*link)->older) {
+        const fus_cached_plan *cached = *link;
+        if (!fus_hash_equal(cached->kind, r->kind))
+            continue;
+        if (!is_family(cached) && fus_plan_serves(cached, r->key))
+            return link;
+        if (!is_family(cached) || r->key->is_exact)
+            continue;
+        const double distance = distance_between(cached->givens, r->givens, r->count);
+        if (distance < least && fus_family_serves(cached, r->key)) {
+            least = distance;
+            nearest = link;
         }
+    }
+    return nearest;
+}
+
+static fus_cached_plan *hold_existing(fus_plan_cache *cache, const request *r)
+{
+    fus_acquire(&cache->lock);
+    fus_cached_plan **link = find(cache, r), *found = link ? *link : NULL;
+    if (found) {
+        found->holders++;
+        *link = found->older;
+        found->older = cache->newest;
+        cache->newest = found;
     }
     fus_release(&cache->lock);
     return found;
 }
 
-/* The new plan has its leases before the oldest returns its own, so packed weights stay. */
+static void drop_from(fus_cached_plan **link)
+{
+    while (*link) {
+        fus_cached_plan *dropped = *link;
+        *link = dropped->older;
+        let_go(dropped);
+    }
+}
+
+/* The new plan has its leases before the oldest return their own, so packed weights stay. */
 static void hold_new(fus_plan_cache *cache, fus_cached_plan *cached)
 {
     cached->holders = 2;
+    cached->bytes = cached->plan->arena.bytes;
     fus_acquire(&cache->lock);
-    if (cache->count == FUS_MAX_PLANS)
-        let_go(cache->entries[--cache->count]);
-    put_first(cache, cached, cache->count++);
+    cached->older = cache->newest;
+    cache->newest = cached;
+    fus_cached_plan **link = &cache->newest;
+    for (size_t count = 1, bytes = 0; *link; link = &(*link)->older, count++)
+        if ((bytes += (*link)->bytes) > FUS_PLAN_CACHE_BYTES && count > FEWEST_PLANS)
+            break;
+    drop_from(link);
     fus_release(&cache->lock);
 }
 
-static fus_status make_plan(fus_model *model, const fus_plan_key *key, fus_cached_plan **cached,
+/* A weighted sum of the steps from earlier inputs to these. So it keeps every linear relation that
+ * they all had, such as that a mask is as long as the past and the new tokens together. */
+static void find_drift(fus_plan_cache *cache, const request *r)
+{
+    fus_acquire(&cache->lock);
+    int64_t weight = 1;
+    for (const fus_cached_plan *relative = cache->newest; relative && weight <= RELATIVES_CONSULTED;
+         relative = relative->older) {
+        if (!fus_hash_equal(relative->kind, r->kind))
+            continue;
+        for (uint32_t g = 0; g < r->count; g++)
+            r->drift[g] += weight * (r->givens[g] - relative->givens[g]);
+        weight++;
+    }
+    fus_release(&cache->lock);
+}
+
+static fus_status make_plan(fus_model *model, const request *r, fus_cached_plan **cached,
                             fus_error *error)
 {
-    planning job = {.program = model->program, .key = key};
-    FUS_TRY(fus_validate_inputs(model, key->inputs, error));
-    FUS_TRY(fus_plan_new(model->store, &model->options, &job.plan, error));
-    fus_status status = fus_guarded_deep(lower_and_compile, &job, error);
-    if (status != FUS_OK) {
-        fus_plan_free(job.plan);
-        fus_note_disagreement(model, key->inputs, error);
-        return status;
-    }
-    hold_new(&model->plans, job.cached);
-    *cached = job.cached;
-    return FUS_OK;
+    FUS_TRY(fus_validate_inputs(model, r->key->inputs, error));
+    if (model->options.target->takes_open_sizes && !r->key->is_exact)
+        find_drift(&model->plans, r);
+    const fus_status status = fus_make_plan(model, r->key, r->drift, cached, error);
+    if (status == FUS_OK)
+        hold_new(&model->plans, *cached);
+    else
+        fus_note_disagreement(model, r->key->inputs, error);
+    return status;
+}
+
+static fus_status hold_any(fus_model *model, const request *r, fus_cached_plan **cached,
+                           fus_error *error)
+{
+    fus_plan_cache *cache = &model->plans;
+    if ((*cached = hold_existing(cache, r)))
+        return FUS_OK;
+    const uint64_t name = fus_hash_extend(r->kind, r->givens, r->count * sizeof *r->givens).low;
+    fus_lock *planning = &cache->planning[name % FUS_COUNT(cache->planning)];
+    fus_acquire(planning);
+    *cached = hold_existing(cache, r); /* Another thread may have made it meanwhile. */
+    const fus_status status = *cached ? FUS_OK : make_plan(model, r, cached, error);
+    fus_release(planning);
+    return status;
 }
 
 fus_status fus_hold_plan(fus_model *model, const fus_plan_key *key, fus_cached_plan **cached,
                          fus_error *error)
 {
-    fus_plan_cache *cache = &model->plans;
-    if ((*cached = hold_existing(cache, key)))
+    request r = {key, fus_kind_of(model->program, key),
+                 .count = fus_count_givens(model->program, key)};
+    r.givens = calloc(2 * (size_t)r.count + 1, sizeof *r.givens);
+    if (!r.givens)
+        return fus_fail(error, FUS_NO_MEMORY, "out of memory");
+    r.drift = r.givens + r.count;
+    fus_list_givens(model->program, key, r.givens);
+    fus_cached_plan *found = NULL;
+    fus_status status = hold_any(model, &r, &found, error);
+    free(r.givens);
+    FUS_TRY(status);
+    *cached = found;
+    if (!is_family(found))
         return FUS_OK;
-
-    fus_acquire(&cache->planning);
-    *cached = hold_existing(cache, key); /* Another thread may have made it meanwhile. */
-    fus_status status = *cached ? FUS_OK : make_plan(model, key, cached, error);
-    fus_release(&cache->planning);
+    /* The member takes over the hold on its family. */
+    status = fus_make_member(found, key, cached, error);
+    if (status == FUS_OK)
+        (*cached)->holders = 1;
+    else
+        fus_drop_plan(&model->plans, found);
     return status;
 }
 
@@ -174,6 +184,5 @@ void fus_drop_plan(fus_plan_cache *cache, fus_cached_plan *cached)
 
 void fus_drop_all_plans(fus_plan_cache *cache)
 {
-    while (cache->count > 0)
-        fus_drop_plan(cache, cache->entries[--cache->count]);
+    drop_from(&cache->newest);
 }

@@ -80,9 +80,21 @@ static fus_status hold(fus_cached_plan **held, fus_model *model, const fus_plan_
     return FUS_OK;
 }
 
+/* A shape that keeps coming earns a plan of its own, whose tiles are chosen for it alone. */
+static fus_status hold_for_run(fus_cached_plan **held, fus_model *model, fus_plan_key key,
+                               fus_error *error)
+{
+    enum { MANY_RUNS = 100 };
+    FUS_TRY(hold(held, model, &key, error));
+    key.is_exact = true;
+    return (*held)->family && ++(*held)->runs >= MANY_RUNS ? hold(held, model, &key, error)
+                                                           : FUS_OK;
+}
+
 fus_status fus_build_stage(fus_model *model, fus_plan *plan, fus_error *error)
 {
     FUS_TRY(fus_plan_build(plan, error));
+    plan = plan->family ? plan->family : plan;
     if (plan->warning && !atomic_flag_test_and_set(&model->has_warning)) {
         (void)snprintf(model->warning_text, sizeof model->warning_text, "%s", plan->warning);
         model->warning = model->warning_text;
@@ -90,8 +102,22 @@ fus_status fus_build_stage(fus_model *model, fus_plan *plan, fus_error *error)
     return FUS_OK;
 }
 
+static void note_answer(fus_plan_key *key, fus_past_stage *past, const fus_cached_plan *cached,
+                        const void *answer)
+{
+    const fus_stage *stage = &cached->stage;
+    const size_t bytes = (size_t)cached->plan->outputs[0].high;
+    *past = (fus_past_stage){stage, answer, stage->asks_size ? *(const int64_t *)answer : 0};
+    const fus_hash results =
+        fus_hash_bytes(stage->results.items, stage->results.count * sizeof(fus_hash));
+    key->answers =
+        fus_hash_extend(fus_hash_extend(key->answers, &results, sizeof results), answer, bytes);
+    key->path = fus_hash_extend(fus_hash_extend(key->path, &results, sizeof results), answer,
+                                stage->asks_size ? 0 : bytes);
+}
+
 fus_status fus_reach_last_stage(fus_stages *stages, fus_model *model, const fus_tensor *inputs,
-                                fus_workspace *workspace, fus_error *error)
+                                bool is_exact, fus_workspace *workspace, fus_error *error)
 {
     size_t known = fus_model_input_count(model);
     FUS_TRY(reserve_addresses(stages, known, error));
@@ -100,11 +126,11 @@ fus_status fus_reach_last_stage(fus_stages *stages, fus_model *model, const fus_
 
     const int count_before = stages->count;
     fus_history history;
-    fus_plan_key key = {.inputs = inputs, .history = &history};
+    fus_plan_key key = {.inputs = inputs, .history = &history, .is_exact = is_exact};
     for (history.count = 0;; history.count++) {
         FUS_TRY(reserve_stage(stages, history.count, error));
         history.stages = stages->past;
-        FUS_TRY(hold(&stages->plans[history.count], model, &key, error));
+        FUS_TRY(hold_for_run(&stages->plans[history.count], model, key, error));
         stages->count = history.count + 1;
         const fus_cached_plan *cached = fus_last_stage(stages);
         if (cached->stage.results.count == 0)
@@ -116,22 +142,24 @@ fus_status fus_reach_last_stage(fus_stages *stages, fus_model *model, const fus_
         FUS_TRY(place_results(cached->plan, &stages->results[history.count], results, error));
         FUS_TRY(fus_plan_run(cached->plan, fus_stage_inputs(stages), results, workspace, error));
         known += cached->plan->graph.outputs.count;
-        history.stages[history.count] = (fus_past_stage){&cached->stage, results[0]};
-        key.answers =
-            fus_hash_extend(key.answers, results[0], (size_t)cached->plan->outputs[0].high);
+        note_answer(&key, &history.stages[history.count], cached, results[0]);
     }
 }
 
 fus_status fus_find_whole_plan(fus_stages *stages, fus_model *model, const fus_tensor *inputs,
                                fus_plan **plan, fus_error *error)
 {
-    const fus_plan_key first = {.inputs = inputs, .history = &(fus_history){.count = 0}};
+    const fus_plan_key first = {
+        .inputs = inputs, .history = &(fus_history){.count = 0}, .is_exact = true};
     FUS_TRY(reserve_stage(stages, 0, error));
     FUS_TRY(hold(&stages->plans[0], model, &first, error));
     *plan = stages->plans[0]->plan;
     if (stages->plans[0]->stage.results.count == 0)
         return FUS_OK;
-    const fus_plan_key whole = {.inputs = inputs, .answers = fus_hash_text("whole")};
+    const fus_plan_key whole = {.inputs = inputs,
+                                .answers = fus_hash_text("whole"),
+                                .path = fus_hash_text("whole"),
+                                .is_exact = true};
     FUS_TRY(hold(&stages->whole, model, &whole, error));
     *plan = stages->whole->plan;
     return FUS_OK;

@@ -20,7 +20,7 @@ typedef struct {
 
 /* Checks the inputs, runs each stage but the last, and finds the plan of that one. */
 fus_status fus_reach_last_stage(fus_stages *stages, fus_model *model, const fus_tensor *inputs,
-                                fus_workspace *workspace, fus_error *error);
+                                bool is_exact, fus_workspace *workspace, fus_error *error);
 /* Builds a plan, and gives the model the warning that it calls for, if any. */
 fus_status fus_build_stage(fus_model *model, fus_plan *plan, fus_error *error);
 /* One plan for the whole model, without running any. What stages would compute, the interpreter

@@ -18,7 +18,7 @@
 #include <stdatomic.h>
 
 /* One graph, and all that is needed to run it. runtime/plan.h takes it through its life. */
-typedef struct {
+typedef struct fus_plan {
     fus_arena arena;
     fus_leases leases;
     fus_graph graph;
@@ -27,6 +27,11 @@ typedef struct {
     const fus_program *program;       /* That the graph was lowered from, if any, */
     fus_descriptor *inputs, *outputs; /* and its tensors as the caller sees them. */
     void *executable;                 /* The target's own. */
+
+    /* A plan with open sizes serves a family of shapes. Each of those runs as a member: a plan with
+     * tensors and sizes of its own, that borrows the rest. */
+    const int64_t *sizes; /* As fus_size_in takes them. */
+    struct fus_plan *family;
 
     fus_lock building;
     atomic_bool is_built;
@@ -54,6 +59,7 @@ struct fus_target {
     bool only_simulates;    /* `run` serves to check kernels, and no user may call it. */
     bool sums_follow_tiles; /* So fusion may change the last bits of a sum. */
     bool reads_any_address; /* Float inputs need no alignment. */
+    bool takes_open_sizes;  /* As ir/size.h describes them. */
     bool exports_samples;   /* An export has no way to be tried but on inputs and results. */
     bool exports_built;     /* An export has the weights as `build` leaves them. */
     bool exports_prefix;    /* An export's public names can be chosen. */

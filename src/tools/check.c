@@ -77,7 +77,7 @@ static void build_probe(const checking *check)
 /* The inputs, the probe's outputs and the plan's are all in memory at once. */
 static double bytes_held(const fus_graph *graph, const fus_graph *probe)
 {
-    double bytes = fus_output_bytes(graph) + fus_output_bytes(probe);
+    double bytes = fus_output_bytes(graph, NULL) + fus_output_bytes(probe, NULL);
     for (uint32_t i = 0; i < graph->nodes.count; i++)
         if (graph->nodes.items[i].op == FUS_OP_INPUT)
             bytes += (double)fus_node_bytes(&graph->nodes.items[i]);
@@ -163,7 +163,7 @@ fus_status fus_check_model(fus_context *context, const fus_tensor *inputs, fus_a
                            fus_check_report *report, fus_error *error)
 {
     const fus_stages *stages;
-    FUS_TRY(fus_context_stages(context, inputs, &stages, error));
+    FUS_TRY(fus_context_stages(context, inputs, true, &stages, error));
     for (int s = 0; s < stages->count; s++)
         FUS_TRY(fus_check_work(&stages->plans[s]->plan->graph, arena, error));
     FUS_TRY(fus_build_stage(context->model, fus_last_stage(stages)->plan, error));

@@ -53,7 +53,7 @@ static fus_status report_stages(explainer *e, const fus_report **last, fus_error
     if (!target->measure && (measures || e->flags & FUS_REPORT_AS_HTML))
         return fus_fail(error, FUS_UNSUPPORTED, "%s is not supported for the target '%s'",
                         measures ? "measuring each kernel" : "a page", target->name);
-    FUS_TRY(fus_context_stages(e->context, e->inputs, &stages, error));
+    FUS_TRY(fus_context_stages(e->context, e->inputs, true, &stages, error));
     if (measures)
         FUS_TRY(run_once(e, &outputs, error));
 

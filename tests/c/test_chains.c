@@ -88,8 +88,9 @@ static void **run(workshop *w, fus_cpu_executable *executable, const fus_options
     for (uint32_t i = 0; i < graph->outputs.count; i++)
         outputs[i] = noise(w, &fus_at(graph, graph->outputs.items[i])->shape);
     void *workspace = new_fenced(&w->memory, executable->list.workspace_bytes, false);
-    expect_ok(fus_run_launches(&executable->list, w->inputs, outputs, workspace, graph->error),
-              graph->error);
+    expect_ok(
+        fus_run_launches(&executable->list, NULL, w->inputs, outputs, workspace, graph->error),
+        graph->error);
     return outputs;
 }
 

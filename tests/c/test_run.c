@@ -1,6 +1,6 @@
 /* Contexts, runs and the plan cache, through the public API. */
 #include "base/integer.h"
-#include "runtime/plan_cache.h"
+#include "runtime/model.h"
 #include "support/system.h"
 
 #include <fenv.h>
@@ -238,23 +238,33 @@ static void prepare_shapes(int64_t first, int64_t end)
     }
 }
 
+/* Each has a plan of its own, since none has another's pinned values. */
+static void reshape_to(fus_context *runner, int64_t rows)
+{
+    const fus_tensor inputs[] = {matrix(ramp, rows), {(int64_t[]){3, rows}, FUS_I64, 1, {2}, NULL}};
+    expect_ok(fus_prepare(runner, inputs, &(fus_tensor){0}, &error), &error);
+}
+
 static void the_least_recently_used_plan_goes_first(void **state)
 {
     (void)state;
-    make_arithmetic(NULL);
+    make_indexed("Reshape");
     fus_context *holder = NULL;
     expect_ok(fus_context_new(model, &holder, &error), &error);
-    expect_arithmetic(holder, 1000);
-    prepare_shapes(0, FUS_MAX_PLANS);
+    reshape_to(holder, 1);
+    reshape_to(context, 2);
+    const int64_t more_than_fit = FUS_PLAN_CACHE_BYTES / (int64_t)model->plans.newest->bytes * 2;
+    for (int64_t rows = 4; rows < more_than_fit; rows++) {
+        reshape_to(context, rows);
+        reshape_to(context, 3);
+    }
     uint64_t before = plans_built();
-    expect_arithmetic(context, 0);
-    expect_arithmetic(holder, 1000); /* The cache has dropped it, but the context has not. */
+    reshape_to(holder, 1); /* The cache has dropped it, but the context has not. */
+    reshape_to(context, more_than_fit - 1);
+    reshape_to(context, 3);
     assert_int_equal(plans_built(), before);
-    expect_arithmetic(context, FUS_MAX_PLANS);
-    expect_arithmetic(context, 0);
+    reshape_to(context, 2);
     assert_int_equal(plans_built(), before + 1);
-    expect_arithmetic(context, 1);
-    assert_int_equal(plans_built(), before + 2);
     fus_context_free(holder);
 }
 

@@ -51,9 +51,9 @@ static void **run(const fus_cpu_executable *executable, const generator *maker, 
     for (uint32_t i = 0; i < graph->outputs.count; i++)
         outputs[i] = new_fenced(memory, output_bytes(graph, i), false);
     void *workspace = new_fenced(memory, executable->list.workspace_bytes + 1, true);
-    expect_ok(
-        fus_run_launches(&executable->list, maker->inputs.items, outputs, workspace, graph->error),
-        graph->error);
+    expect_ok(fus_run_launches(&executable->list, NULL, maker->inputs.items, outputs, workspace,
+                               graph->error),
+              graph->error);
     return outputs;
 }
 

@@ -9,7 +9,7 @@
 static fus_ref lower_unfold(fus_graph *graph, fus_lowering *node)
 {
     fus_ref x = fus_operand(node, 0);
-    fus_ints window = fus_known_ints(node, "window");
+    fus_ints window = fus_known_sizes(node, "window");
     int axis = fus_axis_attribute(node, x, 0);
     if (!fus_expect_rank(node, 0, 1, FUS_MAX_RANK - 1) ||
         !fus_expect_count(node, "window", window, 3) || fus_failed(graph))
@@ -19,7 +19,8 @@ static fus_ref lower_unfold(fus_graph *graph, fus_lowering *node)
     int64_t size = window.items[0], step = window.items[1], dilation = window.items[2];
     int64_t extent = shape.dims[axis], reach;
     if (size < 1 || step < 1 || dilation < 0 ||
-        __builtin_mul_overflow(size - 1, dilation, &reach) || reach >= extent)
+        __builtin_mul_overflow(fus_estimate(size) - 1, fus_estimate(dilation), &reach) ||
+        reach >= fus_estimate(extent))
         return fus_reject(graph, FUS_INVALID,
                           "window: found size %" PRId64 ", step %" PRId64 " and dilation %" PRId64
                           ", expected one that moves forward and fits an axis of size %" PRId64,
@@ -28,7 +29,7 @@ static fus_ref lower_unfold(fus_graph *graph, fus_lowering *node)
     fus_view view = fus_identity_view(&shape);
     view.moves[axis] = (fus_move){axis, step};
     view.moves[shape.rank] = (fus_move){axis, dilation};
-    shape.dims[axis] = (extent - 1 - reach) / step + 1;
+    shape.dims[axis] = fus_over_up(fus_advance(extent, fus_minus(1, size), dilation), step);
     shape.dims[shape.rank++] = size;
     return fus_view_of(graph, x, &shape, &view, FUS_NO_REF);
 }

@@ -131,13 +131,15 @@ static bool may_turn_filter(const fus_graph *graph, const fus_convolution *convo
 {
     enum { MANY_PIXELS = 400 };
     const fus_window *window = &convolution->window;
-    double pixels = 1;
+    if (fus_at(graph, convolution->filter)->is_constant)
+        return true;
+    fus_shape stops = {0};
     for (int a = 0; a < window->rank; a++)
         if (window->axes[a].size > 1)
-            pixels *= (double)fus_stops(&window->axes[a],
-                                        fus_extent_of(graph, convolution->image, 2 + a));
-    return fus_at(graph, convolution->filter)->is_constant ||
-           (pixels >= MANY_PIXELS && fus_may_copy_image(graph, convolution));
+            stops.dims[stops.rank++] =
+                fus_stops(&window->axes[a], fus_extent_of(graph, convolution->image, 2 + a));
+    return fus_may_copy_image(graph, convolution) &&
+           !fus_below(fus_volume(&stops, fus_axis_range(0, stops.rank)), MANY_PIXELS);
 }
 
 /* Whether the result has channels last in memory, which is what the next layer reads best. */

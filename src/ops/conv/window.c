@@ -1,13 +1,16 @@
 #include "ops/conv/window.h"
 
+#include "program/sizes.h"
+
 #include <inttypes.h>
 
 void fus_choose_padding(fus_slide *slide, fus_padding rule, int64_t extent)
 {
     if (rule == FUS_PAD_AS_GIVEN)
         return;
-    int64_t last_start = (fus_ceil_div(extent, slide->stride) - 1) * slide->stride;
-    int64_t total = rule == FUS_PAD_NONE ? 0 : fus_max(last_start + fus_span(slide) - extent, 0);
+    const int64_t overhang = fus_pin(fus_modulo(-extent, slide->stride));
+    int64_t total =
+        rule == FUS_PAD_NONE ? 0 : fus_max(fus_span(slide) - slide->stride + overhang, 0);
     slide->before = rule == FUS_PAD_SAME_LOWER ? total - total / 2 : total / 2;
     slide->after = total - slide->before;
 }
@@ -44,7 +47,7 @@ fus_ref fus_store_channels_last(fus_graph *graph, fus_ref image)
 bool fus_is_slim_padding(const fus_slide *slide, int64_t extent)
 {
     const int64_t padding = slide->before + slide->after;
-    return padding < fus_span(slide) && padding <= extent + slide->size;
+    return padding < fus_span(slide) && !fus_below(extent, padding - slide->size);
 }
 
 fus_ref fus_take_padding(fus_graph *graph, fus_ref image, fus_window *window, int first,
@@ -78,8 +81,7 @@ bool fus_keeps_rows(const fus_shape *image, const fus_window *window)
         return false;
     const fus_slide *down = &window->axes[0], *across = &window->axes[1];
     return down->stride == 1 && across->stride == 1 && across->size > 1 &&
-           fus_slack(down, image->dims[2]) >= 0 && image->dims[3] > 1 &&
-           fus_slack(across, image->dims[3]) + 1 == image->dims[3];
+           fus_slack(down, image->dims[2]) >= 0 && image->dims[3] > 1 && fus_slack(across, 1) == 0;
 }
 
 fus_ref fus_flat_windows(fus_graph *graph, fus_ref image, const fus_window *window, fus_ref fill)
@@ -88,10 +90,12 @@ fus_ref fus_flat_windows(fus_graph *graph, fus_ref image, const fus_window *wind
     const fus_slide *down = &window->axes[0], *across = &window->axes[1];
     const int64_t height = shape.dims[2], width = shape.dims[3], stops = fus_stops(down, height);
     const fus_view plane = {
-        .source = {3, {shape.dims[0], shape.dims[1], height * width}},
-        .origin = {0, 0, -down->before * width - across->before},
-        .moves = {{0, 1}, {1, 1}, {2, down->dilation * width}, {2, across->dilation}, {2, 1}}};
-    fus_shape space = {5, {shape.dims[0], shape.dims[1], down->size, across->size, stops * width}};
+        .source = {3, {shape.dims[0], shape.dims[1], fus_times(height, width)}},
+        .origin = {0, 0, fus_advance(-across->before, -down->before, width)},
+        .moves = {
+            {0, 1}, {1, 1}, {2, fus_times(down->dilation, width)}, {2, across->dilation}, {2, 1}}};
+    fus_shape space = {
+        5, {shape.dims[0], shape.dims[1], down->size, across->size, fus_times(stops, width)}};
     fus_ref wrapped = fus_view_of(graph, image, &space, &plane, fill);
 
     /* A comparison, unlike a view, is stored, and so is one run too. */
@@ -136,6 +140,10 @@ bool fus_read_filter_window(fus_lowering *node, uint32_t slot, fus_window *windo
     int rank = fus_rank_of(node->graph, fus_operand(node, 0));
     if (!fus_expect_image(node) || !fus_expect_rank(node, slot, rank, rank))
         return false;
+    fus_fixed(node->graph, fus_extent_of(node->graph, fus_operand(node, 0), 1));
+    fus_fix_shape(node->graph, fus_operand(node, slot));
+    if (!fus_at(node->graph, fus_operand(node, slot))->reads_input)
+        fus_fix_all_behind(node->graph, fus_operand(node, slot)); /* Constants take other ways. */
     fus_shape filter = fus_shape_of(node->graph, fus_operand(node, slot));
     for (int a = 2; a < rank; a++)
         filter.dims[a] = fus_clamp(filter.dims[a], 1, INT32_MAX);

@@ -6,7 +6,7 @@
 /* A convolution's windows have two axes for each of these, and three more. */
 enum { FUS_MOST_SPATIAL_AXES = (FUS_MAX_RANK - 3) / 2 };
 
-/* No field is above INT32_MAX, so that nothing computed from them overflows. */
+/* No field is open, or above INT32_MAX, so that nothing computed from them overflows. */
 typedef struct {
     int64_t size, stride, dilation; /* At least 1. */
     int64_t before, after;          /* Padding. */
@@ -28,13 +28,13 @@ static inline int64_t fus_span(const fus_slide *slide)
 /* How much longer than the span the padded axis is. If negative, the window does not fit. */
 static inline int64_t fus_slack(const fus_slide *slide, int64_t extent)
 {
-    return extent + slide->before + slide->after - fus_span(slide);
+    return fus_plus(extent, slide->before + slide->after - fus_span(slide));
 }
 
 /* The places where the window stops along an axis that it fits. */
 static inline int64_t fus_stops(const fus_slide *slide, int64_t extent)
 {
-    return fus_slack(slide, extent) / slide->stride + 1;
+    return fus_over_up(fus_plus(extent, fus_slack(slide, 1)), slide->stride);
 }
 
 /* Sets the padding by rule. The SAME rules give extent / stride stops, rounded up, and put an odd

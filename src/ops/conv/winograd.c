@@ -156,9 +156,19 @@ static geometry measure(const fus_graph *graph, const fus_convolution *convoluti
                       .out_width = out_width,
                       .side = side,
                       .points = side + TAPS - 1,
-                      .down = fus_ceil_div(out_height, side),
-                      .across = fus_ceil_div(out_width, side),
+                      .down = fus_over_up(out_height, side),
+                      .across = fus_over_up(out_width, side),
                       .is_whole = is_whole};
+}
+
+static int64_t squares_in_image(const geometry *g)
+{
+    return fus_volume(&(fus_shape){2, {g->down, g->across}}, fus_axis_range(0, 2));
+}
+
+static int64_t count_squares(const geometry *g)
+{
+    return fus_times(g->images, squares_in_image(g));
 }
 
 /* As the number low + high * 2¹⁶, a pair has both its halves transformed at once. That differs from
@@ -186,14 +196,13 @@ static fus_ref transform_image(fus_graph *graph, const matrix *b,
     if (g->is_whole)
         x = fus_stored_copy(graph, pairs_as_numbers(graph, fus_pair_up(graph, x, 3)));
     x = apply(graph, b, x,
-              (runs){1, g->images, g->height, g->width * g->channels, -slides[0].before, g->side,
-                     g->down, NULL});
+              (runs){1, g->images, g->height, fus_times(g->width, g->channels), -slides[0].before,
+                     g->side, g->down, NULL});
     x = apply(graph, b, x,
-              (runs){g->points, g->images * g->down, g->width, g->channels, -slides[1].before,
-                     g->side, g->across, g->is_whole ? numbers_as_pairs : NULL});
-    return fus_reshape(
-        graph, x,
-        &(fus_shape){3, {g->points * g->points, g->images * g->down * g->across, g->channels}});
+              (runs){g->points, fus_times(g->images, g->down), g->width, g->channels,
+                     -slides[1].before, g->side, g->across, g->is_whole ? numbers_as_pairs : NULL});
+    return fus_reshape(graph, x,
+                       &(fus_shape){3, {g->points * g->points, count_squares(g), g->channels}});
 }
 
 /* Gives [points², channels, filters]. */
@@ -232,7 +241,7 @@ static fus_ref transform_products(fus_graph *graph, const matrix *a, fus_ref pro
                                   const geometry *g)
 {
     enum { ROW_OF_SQUARE = 2 };
-    int64_t plane = g->images * g->down * g->across * g->filters;
+    int64_t plane = fus_times(count_squares(g), g->filters);
     fus_ref half = apply(graph, a, products, (runs){g->points, 1, g->points, plane, .count = 1});
     const fus_shape squares = {6, {g->images, g->down, 1, g->across, g->side, g->filters}};
     fus_ref terms[MOST_POINTS] = {0};
@@ -244,12 +253,11 @@ static fus_ref transform_products(fus_graph *graph, const matrix *a, fus_ref pro
         terms[p] = fus_view_of(graph, half, &squares, &view, FUS_NO_REF);
     }
     /* No reader can fuse through a crop that cuts squares. */
-    bool is_cropped = g->out_height % g->side != 0 || g->out_width % g->side != 0;
+    const int64_t height = fus_times(g->down, g->side), width = fus_times(g->across, g->side);
+    bool is_cropped = fus_below(g->out_height, height) || fus_below(g->out_width, width);
     fus_ref sum = is_cropped ? stack_rows(graph, a, terms, ROW_OF_SQUARE, NULL)
                              : apply_as_data(graph, a, terms);
-    sum = fus_reshape(
-        graph, sum,
-        &(fus_shape){4, {g->images, g->down * g->side, g->across * g->side, g->filters}});
+    sum = fus_reshape(graph, sum, &(fus_shape){4, {g->images, height, width, g->filters}});
     sum = fus_slice(graph, fus_slice(graph, sum, 1, 0, 1, g->out_height), 2, 0, 1, g->out_width);
     return fus_transpose(graph, sum, (const int[]){0, 3, 1, 2});
 }
@@ -304,19 +312,20 @@ static fus_ref convolve_squares(fus_graph *graph, fus_convolution convolution, i
 }
 
 /* The transformed images and their products are stored whole, and are several times their size. */
-static int64_t most_images_at_once(const geometry *g)
+static int64_t most_squares_at_once(const geometry *g)
 {
-    const double most_elements = 64e6, points = (double)(g->points * g->points);
-    return (int64_t)(most_elements / points / (double)g->down / (double)g->across /
-                     (double)(g->channels + g->filters));
+    enum { MOST_ELEMENTS = 64000000 };
+    return MOST_ELEMENTS / (g->points * g->points) / (g->channels + g->filters);
 }
 
 fus_ref fus_convolve_by_winograd(fus_graph *graph, const fus_convolution *convolution, int side)
 {
-    const geometry g = measure(graph, convolution, side);
-    const int64_t count = fus_ceil_div(g.images, most_images_at_once(&g));
+    geometry g = measure(graph, convolution, side);
+    const int64_t count = fus_ceil_div(
+        fus_estimate(g.images), most_squares_at_once(&g) / fus_estimate(squares_in_image(&g)));
     if (count == 1)
         return convolve_squares(graph, *convolution, side);
+    g.images = fus_fixed(graph, g.images);
     FUS_LIST(fus_ref) parts = {0};
     for (int64_t done = 0; done < g.images && !fus_failed(graph);) {
         const int64_t images = (g.images - done) / (count - parts.count);
@@ -362,37 +371,37 @@ static bool stays_exact(const fus_graph *graph, const fus_convolution *convoluti
 /* Costs, in multiply-adds of a contraction. They are fixed: calibration must not change bits. */
 enum { TO_FETCH_A_WEIGHT = 16, TO_TRANSFORM_AN_ELEMENT = 10, TO_START_FOUR_KERNELS = 1 << 19 };
 
-static double contraction_cost(const geometry *g, double batch, double rows)
+static int64_t contraction_cost(const geometry *g, int64_t batch, int64_t rows)
 {
     /* Integers are chosen to save memory, and a transformed weight is two bytes where it was one.
      */
-    const double to_fetch = (g->is_whole ? 2 : 1) * TO_FETCH_A_WEIGHT;
-    return batch * (double)g->channels * (double)g->filters * fmax(rows, to_fetch);
+    const int64_t to_fetch = (g->is_whole ? 2 : 1) * (int64_t)TO_FETCH_A_WEIGHT;
+    return fus_times(batch * g->channels * g->filters, fus_greater(rows, to_fetch));
 }
 
 /* A sample's bits must not depend on its batch, so floats are priced as if it came alone. */
-static double priced_squares(const geometry *g)
+static int64_t priced_squares(const geometry *g)
 {
-    return (g->is_whole ? (double)g->images : 1) * (double)g->down * (double)g->across;
+    enum { MANY_IMAGES = 1024 };
+    return fus_times(g->is_whole ? fus_min(fus_estimate(g->images), MANY_IMAGES) : 1,
+                     squares_in_image(g));
 }
 
-static double winograd_cost(const geometry *g)
+static int64_t winograd_cost(const geometry *g)
 {
-    if (most_images_at_once(g) == 0)
-        return INFINITY;
-    const double squares = priced_squares(g), points = (double)g->points, side = (double)g->side;
-    double elements = points * (points + side) * (double)(g->channels + g->filters) +
-                      side * side * (double)g->filters;
-    return contraction_cost(g, points * points, squares) +
-           TO_TRANSFORM_AN_ELEMENT * squares * elements + TO_START_FOUR_KERNELS;
+    const int64_t squares = priced_squares(g), points = g->points, side = g->side;
+    const int64_t elements =
+        points * (points + side) * (g->channels + g->filters) + side * side * g->filters;
+    return fus_plus(
+        contraction_cost(g, points * points, squares),
+        fus_advance(TO_START_FOUR_KERNELS, squares, TO_TRANSFORM_AN_ELEMENT * elements));
 }
 
 /* A filter that is an input is transformed on each run. */
-static double filter_cost(const geometry *g)
+static int64_t filter_cost(const geometry *g)
 {
     enum { TO_TRANSFORM_A_WEIGHT = 50 };
-    return TO_TRANSFORM_A_WEIGHT * (double)(g->points * g->points) * (double)g->channels *
-           (double)g->filters;
+    return TO_TRANSFORM_A_WEIGHT * g->points * g->points * g->channels * g->filters;
 }
 
 int fus_winograd_side(const fus_graph *graph, const fus_convolution *convolution)
@@ -414,12 +423,16 @@ int fus_winograd_side(const fus_graph *graph, const fus_convolution *convolution
     if (!applies)
         return 0;
     const geometry direct = measure(graph, convolution, 1);
-    double least = contraction_cost(&direct, TAPS * TAPS, priced_squares(&direct));
+    int64_t least = 0;
     int best = 0;
     for (int side = 2; side + TAPS - 1 <= MOST_POINTS; side *= 2) {
         const geometry g = measure(graph, convolution, side);
-        const double cost = winograd_cost(&g) + (is_constant ? 0 : filter_cost(&g));
-        if (cost < least && (!g.is_whole || stays_exact(graph, convolution, side))) {
+        if (fus_below(most_squares_at_once(&g), squares_in_image(&g)))
+            continue; /* Which also keeps the costs from overflowing. */
+        if (!best)
+            least = contraction_cost(&direct, (int64_t)TAPS * TAPS, priced_squares(&direct));
+        const int64_t cost = fus_plus(winograd_cost(&g), is_constant ? 0 : filter_cost(&g));
+        if (fus_below(cost, least) && (!g.is_whole || stays_exact(graph, convolution, side))) {
             least = cost;
             best = side;
         }

@@ -88,7 +88,7 @@ static fus_ref lower_pow(fus_graph *graph, fus_lowering *node)
     x = fus_widen(graph, x);
     fus_node power = *fus_at(graph, exponent);
 
-    if (power.is_constant && fus_elements(&power.shape) == 1) {
+    if (!power.reads_input && fus_elements(&power.shape) == 1) {
         fus_ref result = constant_power(graph, x, fus_known_float(node, 1));
         if (result.index && fus_broadcast_shape(graph, &power.shape, &fus_at(graph, x)->shape))
             return fus_broadcast(graph, result, &power.shape);

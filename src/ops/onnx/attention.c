@@ -18,7 +18,7 @@ static fus_ref split_heads(fus_lowering *node, uint32_t slot, const char *attrib
     if (!fus_expect_rank(node, slot, 3, HEADED_RANK) || shape.rank == HEADED_RANK)
         return x;
     int64_t heads = fus_int_attribute(node, attribute, 0);
-    if (heads < 1 || shape.dims[2] % heads != 0)
+    if (heads < 1 || fus_fixed(graph, shape.dims[2]) % heads != 0)
         return fus_reject(graph, FUS_INVALID,
                           "attribute \"%s\": found %" PRId64 ", expected a divisor of %" PRId64,
                           attribute, heads, shape.dims[2]);
@@ -57,6 +57,9 @@ static bool expect_heads_to_match(fus_graph *graph, fus_ref query, fus_ref key, 
 {
     fus_shape q = fus_shape_of(graph, query), k = fus_shape_of(graph, key);
     fus_shape v = fus_shape_of(graph, value);
+    fus_fixed(graph, q.dims[HEAD]);
+    fus_fixed(graph, k.dims[HEAD]);
+    fus_fixed(graph, q.dims[FEATURE]);
     if (q.dims[BATCH] != k.dims[BATCH] || q.dims[FEATURE] != k.dims[FEATURE] || k.dims[HEAD] == 0 ||
         q.dims[HEAD] % k.dims[HEAD] != 0 || k.dims[BATCH] != v.dims[BATCH] ||
         k.dims[HEAD] != v.dims[HEAD] || k.dims[TOKEN] != v.dims[TOKEN])
@@ -75,7 +78,7 @@ static fus_ref multiply_by_groups(fus_graph *graph, fus_ref a, fus_ref b)
         return FUS_NO_REF;
     fus_shape shape = fus_shape_of(graph, a), grouped = shape;
     grouped.dims[HEAD] = fus_extent_of(graph, b, HEAD);
-    grouped.dims[TOKEN] *= shape.dims[HEAD] / grouped.dims[HEAD];
+    grouped.dims[TOKEN] = fus_times(shape.dims[TOKEN], shape.dims[HEAD] / grouped.dims[HEAD]);
     shape.dims[FEATURE] = fus_extent_of(graph, b, FEATURE);
     b = fus_cast(graph, b, fus_type_of(graph, a));
     fus_ref product = fus_matmul(graph, fus_reshape(graph, a, &grouped), b);
@@ -101,7 +104,7 @@ static fus_ref apply_mask(fus_lowering *node, fus_ref scores)
     int last = fus_rank_of(graph, fus_operand(node, MASK)) - 1;
     int64_t none[FUS_MAX_RANK] = {0}, after[FUS_MAX_RANK] = {0};
     int64_t length = fus_extent_of(graph, mask, last);
-    after[last] = length == 1 ? 0 : fus_max(shape.dims[FEATURE] - length, 0);
+    after[last] = length == 1 ? 0 : fus_greater(fus_minus(shape.dims[FEATURE], length), 0);
     mask = fus_pad(graph, mask, none, after, fus_like(graph, mask, is_boolean ? 0 : -INFINITY));
     mask = fus_broadcast(graph, mask, &shape);
     return is_boolean ? keep_where(graph, mask, scores) : fus_add(graph, scores, mask);
@@ -194,7 +197,7 @@ static fus_ref angles_of(fus_lowering *node, uint32_t slot, const fus_shape *x, 
         int64_t rows = fus_extent_of(graph, table, 0);
         fus_expect_shape(node, slot, &(fus_shape){2, {rows, pairs}});
         fus_ref positions = fus_operand(node, POSITIONS);
-        fus_require_within(graph, "position", positions, 0, rows - 1);
+        fus_require_within(graph, "position", positions, 0, fus_minus(rows, 1));
         table = fus_take(graph, table, positions, 0);
     }
     table = fus_broadcast(graph, fus_widen(graph, table), &shape);
@@ -226,7 +229,7 @@ static fus_ref rotate_pairs(fus_lowering *node, fus_ref x)
 static fus_ref lower_rotary_embedding(fus_graph *graph, fus_lowering *node)
 {
     fus_ref x = fus_widen(graph, split_heads(node, 0, "num_heads"));
-    int64_t features = fus_extent_of(graph, x, FEATURE);
+    int64_t features = fus_fixed(graph, fus_extent_of(graph, x, FEATURE));
     int64_t rotated = fus_bounded_int(node, "rotary_embedding_dim", 0, 0, features);
     rotated = rotated ? rotated : features;
     if (rotated % 2 != 0)
@@ -250,7 +253,7 @@ static fus_ref lower_tensor_scatter(fus_graph *graph, fus_lowering *node)
     if (axis == BATCH)
         return fus_reject(graph, FUS_INVALID, "found axis 0, which is the batch's");
     int64_t capacity = shape.dims[axis];
-    int64_t length = shape.dims[axis] = fus_min(fus_extent_of(graph, update, axis), capacity);
+    int64_t length = shape.dims[axis] = fus_lesser(fus_extent_of(graph, update, axis), capacity);
     fus_expect_shape(node, 1, &shape);
 
     fus_ref start = fus_int(graph, FUS_I64, 0);
@@ -260,7 +263,7 @@ static fus_ref lower_tensor_scatter(fus_graph *graph, fus_lowering *node)
     if (fus_choice(node, "mode", "linear circular"))
         index = fus_floor_mod(graph, index, fus_int(graph, FUS_I64, capacity));
     else
-        fus_require_within(graph, "write index", start, 0, capacity - length);
+        fus_require_within(graph, "write index", start, 0, fus_minus(capacity, length));
     index = fus_broadcast(graph, index, &shape);
     return fus_scatter(graph, cache, index, update, axis, FUS_OP_NONE);
 }

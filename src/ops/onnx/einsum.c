@@ -148,7 +148,8 @@ static term with_distinct_labels(const einsum *sum, const term *x)
     for (int axis = 0; axis < x->rank; axis++) {
         if (axis_of(&distinct, x->labels[axis]) < 0)
             add_label(sum, &distinct, x->labels[axis]);
-        diagonal.moves[axis_of(&distinct, x->labels[axis])].step += strides[axis];
+        int64_t *step = &diagonal.moves[axis_of(&distinct, x->labels[axis])].step;
+        *step = fus_plus(*step, strides[axis]);
     }
     const fus_shape space = shape_of(sum, &distinct);
     if (distinct.rank < x->rank)

@@ -15,8 +15,9 @@ static fus_ref lower_gather(fus_graph *graph, fus_lowering *node)
     fus_node picks = *fus_at(graph, indices);
     if (picks.is_constant && picks.shape.rank <= 1 && fus_elements(&picks.shape) == 1) {
         int64_t index = fus_known_int(node, "indices", 0);
-        if (index >= -extent && index < extent) {
-            fus_ref slice = fus_slice(graph, x, axis, index < 0 ? index + extent : index, 1, 1);
+        if (!fus_below(index, -extent) && fus_below(index, extent)) {
+            fus_ref slice =
+                fus_slice(graph, x, axis, index < 0 ? fus_plus(index, extent) : index, 1, 1);
             return picks.shape.rank == 0 ? fus_squeeze(graph, slice, fus_bit(axis)) : slice;
         }
     }
@@ -28,7 +29,7 @@ static bool expect_within(fus_graph *graph, const fus_shape *picks, const fus_sh
 {
     bool fits = picks->rank == data->rank;
     for (int a = 0; fits && a < data->rank; a++)
-        fits = a == axis || picks->dims[a] <= data->dims[a];
+        fits = a == axis || !fus_below(data->dims[a], picks->dims[a]);
     if (!fits)
         fus_reject(graph, FUS_INVALID,
                    "input indices: found shape %s, expected one within %s except on axis %d",
@@ -72,7 +73,7 @@ static fus_ref lower_scatter_elements(fus_graph *graph, fus_lowering *node)
     const int64_t before[FUS_MAX_RANK] = {0};
     int64_t after[FUS_MAX_RANK] = {0};
     for (int a = 0; a < shape.rank; a++)
-        after[a] = a == axis ? 0 : shape.dims[a] - picks.dims[a];
+        after[a] = a == axis ? 0 : fus_minus(shape.dims[a], picks.dims[a]);
     index = fus_pad(graph, index, before, after, fus_int(graph, FUS_I64, -1));
     updates = fus_pad(graph, updates, before, after, fus_like(graph, x, 0));
     return fus_scatter(graph, x, index, updates, axis, scatter_combiner(node));
@@ -90,7 +91,8 @@ static tuple_access access_tuples(fus_graph *graph, fus_ref x, fus_ref tuples, i
     fus_shape shape = fus_shape_of(graph, x);
     fus_shape picks = fus_shape_of(graph, tuples);
     int last = picks.rank - 1;
-    bool fits = batch_rank <= last && picks.dims[last] <= shape.rank - batch_rank;
+    bool fits = batch_rank <= last &&
+                fus_fixed(graph, picks.dims[last]) <= shape.rank - batch_rank && !fus_failed(graph);
     for (int a = 0; fits && a < batch_rank; a++)
         fits = picks.dims[a] == shape.dims[a];
     tuple_access access = {0};

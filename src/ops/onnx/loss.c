@@ -25,7 +25,8 @@ static fus_ref likelihood_loss(fus_graph *graph, fus_lowering *node, fus_ref log
         is_ignored =
             fus_with_int(graph, labels, FUS_OP_EQ, fus_int_attribute(node, "ignore_index", 0));
     labels = fus_select(graph, is_ignored, fus_int(graph, FUS_I64, 0), labels);
-    fus_require_within(graph, "label", labels, 0, fus_extent_of(graph, log_probabilities, 1) - 1);
+    fus_require_within(graph, "label", labels, 0,
+                       fus_minus(fus_extent_of(graph, log_probabilities, 1), 1));
 
     fus_ref picked =
         fus_take_along(graph, log_probabilities, fus_join_axes(graph, labels, 1, 1), 1);

@@ -202,7 +202,7 @@ static fus_ref lower_group_norm(fus_graph *graph, fus_lowering *node)
     fus_ref x = stashed_operand(graph, node);
     fus_shape shape = fus_shape_of(graph, x);
     int64_t groups = fus_int_attribute(node, "num_groups", 1);
-    if (groups < 1 || shape.dims[1] % groups != 0)
+    if (groups < 1 || fus_fixed(graph, shape.dims[1]) % groups != 0)
         return fus_reject(graph, FUS_INVALID,
                           "attribute \"num_groups\": found %" PRId64
                           ", expected a divisor of the %" PRId64 " channels",

@@ -91,7 +91,7 @@ static fus_ref lower_top_k(fus_graph *graph, fus_lowering *node)
 {
     fus_ref x = fus_operand(node, 0);
     int axis = fus_axis_attribute(node, x, -1);
-    int64_t extent = fus_extent_of(graph, x, axis);
+    int64_t extent = fus_fixed(graph, fus_extent_of(graph, x, axis));
     int64_t count = fus_known_int(node, node->call->opset < 10 ? "k" : "K", 0);
     if (count < 0 || count > extent)
         fus_reject(graph, FUS_INVALID, "k: found %" PRId64 ", expected 0 to %" PRId64, count,

@@ -40,22 +40,24 @@ static fus_shape transposed_image(fus_lowering *node, const fus_shape *x, int64_
     int64_t dims[FUS_MAX_RANK] = {x->dims[0], channels};
     for (int a = 0; a < window->rank; a++) {
         fus_slide *slide = &window->axes[a];
-        int64_t stops = fus_clamp(x->dims[2 + a], 1, INT32_MAX);
+        int64_t stops = fus_greater(fus_lesser(x->dims[2 + a], INT32_MAX), 1);
         if (stops != x->dims[2 + a])
             fus_reject(node->graph, FUS_INVALID,
                        "spatial axis %d: found size %" PRId64 ", expected 1 to %d", a,
                        x->dims[2 + a], INT32_MAX);
-        int64_t covered = (stops - 1) * slide->stride + fus_span(slide);
-        int64_t full = covered + extras[a];
+        stops = is_asked ? fus_fixed(node->graph, stops) : stops;
+        /* These count from the end of the last stride. */
+        const int64_t covered = fus_span(slide) - slide->stride, full = covered + extras[a];
         if (rule == FUS_PAD_NONE)
             slide->before = slide->after = 0;
-        dims[2 + a] = full - slide->before - slide->after;
+        int64_t end = full - slide->before - slide->after;
         if (is_asked || rule == FUS_PAD_SAME_UPPER || rule == FUS_PAD_SAME_LOWER) {
-            dims[2 + a] = is_asked ? asked[a] : stops * slide->stride;
-            int64_t excess = fus_max(full - dims[2 + a], 0);
+            end = is_asked ? asked[a] - stops * slide->stride : 0;
+            int64_t excess = fus_max(full - end, 0);
             slide->before = rule == FUS_PAD_SAME_UPPER ? excess / 2 : excess - excess / 2;
         }
-        slide->after = covered - dims[2 + a] - slide->before;
+        slide->after = covered - end - slide->before;
+        dims[2 + a] = fus_advance(end, stops, slide->stride);
     }
     return fus_shape_from(node->graph, dims, x->rank);
 }
@@ -79,7 +81,7 @@ static fus_ref fold_products(fus_graph *graph, fus_ref x, fus_ref filter, int64_
 static bool suits_phases(const fus_graph *graph, const fus_window *window, const fus_shape *x,
                          fus_ref filter)
 {
-    double growth = 1;
+    fus_shape grown = *x;
     bool pads = false;
     for (int a = 0; a < window->rank; a++) {
         const fus_slide *slide = &window->axes[a];
@@ -87,10 +89,13 @@ static bool suits_phases(const fus_graph *graph, const fus_window *window, const
             return false;
         const int64_t cut = slide->before / slide->stride + slide->after / slide->stride;
         const int64_t border = slide->size / slide->stride - 1 - cut;
-        growth *= 1 + (double)fus_max(border, 0) / (double)x->dims[2 + a];
+        grown.dims[2 + a] = fus_plus(grown.dims[2 + a], fus_max(border, 0));
         pads |= slide->size > slide->stride || slide->after < 0;
     }
-    return growth < 1.25 && (!pads || isfinite(fus_magnitudes_of(graph, filter).greatest));
+    const fus_axes spatial = fus_axis_range(2, x->rank);
+    return fus_below(fus_times(4, fus_volume(&grown, spatial)),
+                     fus_times(5, fus_volume(x, spatial))) &&
+           (!pads || isfinite(fus_magnitudes_of(graph, filter).greatest));
 }
 
 /* Outputs that are a stride apart are a phase, and take the same taps. An ordinary convolution
@@ -105,9 +110,9 @@ static fus_ref convolve_phases(fus_graph *graph, fus_ref x, fus_ref filter,
         const fus_slide *slide = &window->axes[a];
         const int64_t taps = slide->size / slide->stride;
         const int64_t first = fus_min(slide->before / slide->stride, taps - 1);
-        const int64_t end = fus_ceil_div(slide->before + image->dims[2 + a], slide->stride);
-        phases.window.axes[a] = (fus_slide){taps, 1, 1, taps - 1 - first,
-                                            fus_max(end - fus_extent_of(graph, x, 2 + a), 0)};
+        const int64_t beyond =
+            fus_ceil_div(slide->size - slide->stride - slide->after, slide->stride);
+        phases.window.axes[a] = (fus_slide){taps, 1, 1, taps - 1 - first, fus_max(beyond, 0)};
         skipped[a] = slide->before - first * slide->stride;
         filter = fus_split_axis(graph, filter, 2 + a, taps);
         filter = fus_slice(graph, filter, 2 + a, taps - 1, -1, taps);
@@ -155,6 +160,7 @@ static fus_ref lower_conv_transpose(fus_graph *graph, fus_lowering *node)
 
 static fus_ref lower_columns_to_image(fus_graph *graph, fus_lowering *node)
 {
+    fus_fix_shape(graph, fus_operand(node, 0));
     fus_ints extents = fus_known_ints(node, "image_shape");
     fus_ints sizes = fus_known_ints(node, "block_shape");
     if (extents.count < 1 || extents.count > FUS_MOST_SPATIAL_AXES)

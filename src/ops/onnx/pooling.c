@@ -21,11 +21,11 @@ static bool read_pool(fus_lowering *node, pooling *result)
     bool rounds_up = fus_flag(node, "ceil_mode", false);
     for (int a = 0; rounds_up && a < result->window.rank; a++) {
         fus_slide *slide = &result->window.axes[a];
-        int64_t extent = image.dims[2 + a], slack = fus_slack(slide, extent);
-        int64_t last_start = fus_round_up(slack, slide->stride);
-        if (last_start >= slide->before + extent) /* No window starts in the padding after. */
-            last_start -= slide->stride;
-        slide->after += last_start - slack;
+        const int64_t slack = fus_slack(slide, image.dims[2 + a]);
+        int64_t overhang = fus_pin(fus_modulo(-slack, slide->stride));
+        if (slide->after + overhang >= fus_span(slide)) /* No window starts in the padding after. */
+            overhang -= slide->stride;
+        slide->after += overhang;
     }
     return !fus_failed(node->graph);
 }
@@ -109,7 +109,8 @@ static fus_ref lower_average_pool(fus_graph *graph, fus_lowering *node)
     bool counts_padding = fus_flag(node, "count_include_pad", false);
     const fus_window counted = counts_overhang(&pool.window) ? pool.window : pool.declared;
     for (int a = 0; counts_padding && a < pool.window.rank; a++) {
-        plane.dims[2 + a] += counted.axes[a].before + counted.axes[a].after;
+        plane.dims[2 + a] =
+            fus_plus(plane.dims[2 + a], counted.axes[a].before + counted.axes[a].after);
         pool.window.axes[a].before = 0;
         pool.window.axes[a].after -= counted.axes[a].after;
     }

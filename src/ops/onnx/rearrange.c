@@ -19,7 +19,7 @@ static fus_ref lower_split(fus_graph *graph, fus_lowering *node)
     int axis = fus_axis_attribute(node, x, 0);
     int64_t extent = fus_extent_of(graph, x, axis);
     int count = (int)node->call->outputs.count;
-    fus_ints sizes = fus_known_ints(node, "split");
+    fus_ints sizes = fus_known_sizes(node, "split");
     sizes.is_given = sizes.count > 0;
     int64_t declared = fus_int_attribute(node, "num_outputs", count);
     if (declared != count)
@@ -30,21 +30,29 @@ static fus_ref lower_split(fus_graph *graph, fus_lowering *node)
         return FUS_NO_REF;
 
     /* From opset 18, the last of the equal parts may be smaller. */
-    int64_t share = node->call->opset >= 18 ? fus_ceil_div(extent, count) : extent / count;
+    int64_t share = node->call->opset >= 18 ? fus_over_up(extent, count) : fus_over(extent, count);
     fus_ref first = FUS_NO_REF;
     int64_t left = extent;
     for (int i = 0; i < count; i++) {
-        int64_t size = sizes.is_given ? sizes.items[i] : fus_min(share, left);
-        if (size < 0 || size > left || (i == count - 1 && size != left))
+        int64_t size = sizes.is_given ? sizes.items[i] : fus_lesser(share, left);
+        if (size < 0 || fus_below(left, size) || (i == count - 1 && fus_below(size, left)))
             return fus_reject(graph, FUS_INVALID,
                               "the %d parts do not add up to axis %d, which has size %" PRId64,
                               count, axis, extent);
-        fus_ref part = fus_slice(graph, x, axis, extent - left, 1, size);
+        fus_ref part = fus_slice(graph, x, axis, fus_minus(extent, left), 1, size);
         fus_set_result(node, (uint32_t)i, part);
         first = i == 0 ? part : first;
-        left -= size;
+        left = fus_minus(left, size);
     }
     return first;
+}
+
+/* A negative index counts from the end. */
+static int64_t position_within(int64_t index, int64_t extent, int64_t lowest, int64_t highest)
+{
+    if (index >= 0)
+        return fus_lesser(highest, index);
+    return fus_below(index, -extent) ? lowest : fus_plus(index, extent);
 }
 
 static fus_ref slice_axis(fus_graph *graph, fus_ref x, int axis, int64_t start, int64_t end,
@@ -56,18 +64,19 @@ static fus_ref slice_axis(fus_graph *graph, fus_ref x, int axis, int64_t start, 
     if (extent == 0)
         return x;
     int64_t backward = step < 0;
-    start = fus_clamp(start < 0 ? start + extent : start, 0, extent - backward);
-    end = fus_clamp(end < 0 ? end + extent : end, -backward, extent - backward);
-    step = fus_clamp(step, -extent, extent);
-    int64_t count = backward ? fus_ceil_div(start - end, -step) : fus_ceil_div(end - start, step);
-    return fus_slice(graph, x, axis, start, step, fus_max(count, 0));
+    const int64_t highest = fus_minus(extent, backward);
+    start = position_within(start, extent, 0, highest);
+    end = position_within(end, extent, -backward, highest);
+    const int64_t span = backward ? fus_minus(start, end) : fus_minus(end, start);
+    step = fus_greater(-extent, fus_lesser(step, extent));
+    return fus_slice(graph, x, axis, start, step, span > 0 ? fus_over_up(span, imaxabs(step)) : 0);
 }
 
 static fus_ref lower_slice(fus_graph *graph, fus_lowering *node)
 {
     fus_ref x = fus_operand(node, 0);
-    fus_ints starts = fus_known_ints(node, "starts");
-    fus_ints ends = fus_known_ints(node, "ends");
+    fus_ints starts = fus_known_sizes(node, "starts");
+    fus_ints ends = fus_known_sizes(node, "ends");
     fus_ints steps = fus_known_ints(node, "steps");
     int axes[FUS_MAX_RANK];
     int count = fus_axis_list(node, fus_rank_of(graph, x), starts.count, axes);
@@ -91,15 +100,15 @@ static fus_ref pad_from_within(fus_graph *graph, fus_ref x, int axis, int64_t be
     if (extent == 0)
         return fus_reject(graph, FUS_INVALID, "axis %d is empty, so it has nothing to repeat",
                           axis);
-    fus_ref index =
-        fus_with_int(graph, fus_iota(graph, before + extent + after), FUS_OP_SUB, before);
+    fus_ref index = fus_with_int(graph, fus_iota(graph, fus_plus(extent, fus_plus(before, after))),
+                                 FUS_OP_SUB, before);
     if (mode == PAD_EDGE || extent == 1) {
         index = fus_with_int(graph, index, FUS_OP_MAX, 0);
-        index = fus_with_int(graph, index, FUS_OP_MIN, extent - 1);
+        index = fus_with_int(graph, index, FUS_OP_MIN, fus_minus(extent, 1));
     } else if (mode == PAD_WRAP) {
         index = fus_floor_mod(graph, index, fus_int(graph, FUS_I64, extent));
     } else {
-        fus_ref period = fus_int(graph, FUS_I64, 2 * (extent - 1));
+        fus_ref period = fus_int(graph, FUS_I64, fus_advance(-2, 2, extent));
         index = fus_floor_mod(graph, index, period);
         index = fus_minimum(graph, index, fus_sub(graph, period, index));
     }
@@ -112,7 +121,7 @@ static fus_ref lower_pad(fus_graph *graph, fus_lowering *node)
     int rank = fus_rank_of(graph, x);
     int axes[FUS_MAX_RANK];
     int count = fus_axis_list(node, rank, rank, axes);
-    fus_ints pads = fus_known_ints(node, "pads");
+    fus_ints pads = fus_known_sizes(node, "pads");
     pad_mode mode = (pad_mode)fus_choice(node, "mode", "constant edge wrap reflect");
     fus_ref fill = fus_has_operand(node, 2)
                        ? fus_scalar_operand(node, 2)
@@ -124,15 +133,16 @@ static fus_ref lower_pad(fus_graph *graph, fus_lowering *node)
     int64_t most = mode == PAD_CONSTANT ? INT64_MAX : 0;
     int64_t amounts[2][FUS_MAX_RANK] = {{0}};
     for (int i = 0; i < 2 * count; i++) {
-        if (pads.items[i] < -FUS_MAX_ELEMENTS || pads.items[i] > FUS_MAX_ELEMENTS)
+        if (fus_below(pads.items[i], -FUS_MAX_ELEMENTS) ||
+            fus_below(FUS_MAX_ELEMENTS, pads.items[i]))
             return fus_reject(graph, FUS_INVALID, "pads: found %" PRId64 ", expected -2^56 to 2^56",
                               pads.items[i]);
-        amounts[i / count][axes[i % count]] = fus_min(pads.items[i], most);
+        amounts[i / count][axes[i % count]] = fus_lesser(pads.items[i], most);
     }
     x = fus_pad(graph, x, amounts[0], amounts[1], fill);
     for (int i = 0; i < count && mode != PAD_CONSTANT; i++) {
-        int64_t before = fus_max(pads.items[i], 0);
-        int64_t after = fus_max(pads.items[count + i], 0);
+        int64_t before = fus_greater(pads.items[i], 0);
+        int64_t after = fus_greater(pads.items[count + i], 0);
         if (before || after)
             x = pad_from_within(graph, x, axes[i], before, after, mode);
     }
@@ -152,7 +162,7 @@ static fus_ref lower_center_crop_pad(fus_graph *graph, fus_lowering *node)
     int64_t before[FUS_MAX_RANK] = {0};
     int64_t after[FUS_MAX_RANK] = {0};
     for (int i = 0; i < count; i++) {
-        int64_t growth = target.dims[i] - fus_extent_of(graph, x, axes[i]);
+        int64_t growth = target.dims[i] - fus_fixed(graph, fus_extent_of(graph, x, axes[i]));
         before[axes[i]] = growth / 2;
         after[axes[i]] = growth - growth / 2;
     }
@@ -170,7 +180,7 @@ static fus_ref repeat_axis(fus_graph *graph, fus_ref x, int axis, int64_t times)
 static fus_ref lower_tile(fus_graph *graph, fus_lowering *node)
 {
     fus_ref x = fus_operand(node, 0);
-    fus_ints repeats = fus_known_ints(node, "repeats");
+    fus_ints repeats = fus_known_sizes(node, "repeats");
     fus_expect_count(node, "repeats", repeats, fus_rank_of(graph, x));
     for (int axis = 0; axis < repeats.count && !fus_failed(graph); axis++) {
         if (repeats.items[axis] < 0)

@@ -283,9 +283,10 @@ static fus_ref unroll(fus_graph *graph, fus_lowering *node, const cell_kind *cel
     const int way = fus_choice(node, "direction", "forward reverse bidirectional");
     const int directions = way == BOTH ? 2 : 1, time = fus_flag(node, "layout", false);
     const fus_shape input = fus_shape_of(graph, fus_operand(node, INPUT));
-    int64_t width = fus_extent_of(graph, fus_operand(node, RECURRENCE), 2);
+    int64_t width = fus_fixed(graph, fus_extent_of(graph, fus_operand(node, RECURRENCE), 2));
     width = fus_bounded_int(node, "hidden_size", width, 1, INT32_MAX);
-    one_way layer = {node, input.dims[time], input.dims[!time], width, .is_batch_first = time};
+    one_way layer = {node, fus_fixed(graph, input.dims[time]), input.dims[!time], width,
+                     .is_batch_first = time};
     layer.functions = read_functions(node, cell, directions);
     if (!expect_shapes(&layer, cell->gates, directions))
         return FUS_NO_REF;

@@ -35,6 +35,7 @@ typedef struct {
     double length;
     double start, end; /* Of the crop, as fractions. */
     bool has_float_scale;
+    int64_t open_extent, open_count; /* Of which the first two are estimates. */
 } stretch;
 
 /* A coordinate of the result, divided by the scale. A float stands for a scale such as 1/3 only
@@ -93,6 +94,22 @@ static double round_by(rounding rule, const stretch *axis, double coordinate)
     }
 }
 
+/* A table holds for one size. */
+static void fix_sizes(fus_graph *graph, const stretch *axis)
+{
+    fus_fixed(graph, axis->open_extent);
+    fus_fixed(graph, axis->open_count);
+}
+
+/* Whether an axis that only repeats its elements at one size does so at all. Floats could make a
+ * very long one err. */
+static bool is_periodic(const method *how, const stretch *axis)
+{
+    enum { LONGEST = 1 << 18 };
+    return how->filter == NEAREST && how->mapping != ALIGN_CORNERS && how->mapping != CROP &&
+           fus_surely_below(axis->open_count, LONGEST);
+}
+
 static fus_ref pick_nearest(fus_graph *graph, fus_ref x, int a, const stretch *axis,
                             const method *how)
 {
@@ -102,9 +119,11 @@ static fus_ref pick_nearest(fus_graph *graph, fus_ref x, int a, const stretch *a
         picks[i] = clamp_to(axis, round_by(how->rounding, axis, source_of(how, axis, i)));
         only_repeats = only_repeats && picks[i] == i / (axis->count / axis->extent);
     }
-    if (!only_repeats)
+    if (!only_repeats) {
+        fix_sizes(graph, axis);
         return fus_take(graph, x, fus_const(graph, FUS_I64, &(fus_shape){1, {axis->count}}, picks),
                         a);
+    }
     x = fus_join_axes(graph, x, a + 1, a + 1);
     fus_shape repeated = fus_shape_of(graph, x);
     repeated.dims[a + 1] = axis->count / axis->extent;
@@ -190,7 +209,11 @@ static fus_ref resize(fus_graph *graph, fus_ref x, const stretch *axes, const me
         if (is_changed(&axes[a]) && (double)axes[a].count * taps_of(how, &axes[a]) > LARGEST_TABLE)
             fus_reject(graph, FUS_UNSUPPORTED, "axis %d needs more than %d weights, the limit", a,
                        LARGEST_TABLE);
-        shape.dims[a] = axes[a].count;
+        const int64_t times = axes[a].count / fus_max(axes[a].extent, 1);
+        if (times == 0 || axes[a].open_count != fus_times(times, axes[a].open_extent) ||
+            (is_changed(&axes[a]) && !is_periodic(how, &axes[a])))
+            fix_sizes(graph, &axes[a]);
+        shape.dims[a] = fus_varies(axes[a].open_count) ? axes[a].open_count : axes[a].count;
     }
     shape = fus_shape_from(graph, shape.dims, shape.rank);
     if (fus_failed(graph) || fus_elements(&shape) == 0)
@@ -219,8 +242,15 @@ static geometry unchanged_geometry(fus_lowering *node)
 {
     fus_shape shape = fus_shape_of(node->graph, fus_operand(node, 0));
     geometry all = {0};
-    for (int a = 0; a < shape.rank; a++)
-        all.axes[a] = (stretch){shape.dims[a], shape.dims[a], (double)shape.dims[a], .end = 1};
+    for (int a = 0; a < shape.rank; a++) {
+        const int64_t extent = fus_estimate(shape.dims[a]);
+        all.axes[a] = (stretch){extent,
+                                extent,
+                                (double)extent,
+                                .end = 1,
+                                .open_extent = shape.dims[a],
+                                .open_count = shape.dims[a]};
+    }
     all.count = fus_axis_list(node, shape.rank, shape.rank, all.listed);
     return all;
 }
@@ -248,6 +278,10 @@ static void apply_scales(fus_graph *graph, geometry *all, const double *scales)
         /* A scale is a float, and so 0.7 of 10 is 7 only if their product is rounded to one. */
         axis->count = (int64_t)(axis->length < 0x1p23 ? (double)(float)axis->length : axis->length);
         axis->length = fmax(axis->length, (double)axis->count);
+        const bool is_whole = scales[i] == floor(scales[i]) && fus_varies(axis->open_extent) &&
+                              fus_surely_below(axis->open_extent, (int64_t)(0x1p23 / scales[i]));
+        axis->open_count =
+            is_whole ? fus_times((int64_t)scales[i], axis->open_extent) : axis->count;
     }
 }
 
@@ -255,21 +289,23 @@ static void apply_sizes(fus_lowering *node, geometry *all)
 {
     enum { STRETCH, NOT_LARGER };
     int policy = fus_choice(node, "keep_aspect_ratio_policy", "stretch not_larger not_smaller");
-    fus_ints sizes = fus_known_ints(node, "sizes");
+    fus_ints sizes = (policy == STRETCH ? fus_known_sizes : fus_known_ints)(node, "sizes");
     if (!fus_expect_count(node, "sizes", sizes, all->count))
         return;
     fus_shape_from(node->graph, sizes.items, sizes.count);
     double scale = NAN;
     for (int i = 0; i < all->count; i++) {
         stretch *axis = &all->axes[all->listed[i]];
-        axis->count = sizes.items[i];
+        axis->open_count = sizes.items[i];
+        axis->count = fus_estimate(sizes.items[i]);
         axis->length = (double)axis->count;
         scale = (policy == NOT_LARGER ? fmin : fmax)(scale, axis->length / (double)axis->extent);
     }
     for (int i = 0; policy != STRETCH && !fus_failed(node->graph) && i < all->count; i++) {
         stretch *axis = &all->axes[all->listed[i]];
         axis->length = scale * (double)axis->extent;
-        axis->count = (int64_t)fmin(axis->length + 0.5, (double)FUS_MAX_ELEMENTS);
+        axis->open_count = axis->count =
+            (int64_t)fmin(axis->length + 0.5, (double)FUS_MAX_ELEMENTS);
     }
 }
 

@@ -1,5 +1,6 @@
 /* Operators that read a shape, or give the same elements another one. */
 #include "program/lowering.h"
+#include "program/sizes.h"
 
 #include <inttypes.h>
 
@@ -13,8 +14,7 @@ static fus_ref lower_shape(fus_graph *graph, fus_lowering *node)
     fus_shape shape = fus_shape_of(graph, fus_operand(node, 0));
     int start = clamped_axis(fus_int_attribute(node, "start", 0), shape.rank);
     int end = clamped_axis(fus_int_attribute(node, "end", shape.rank), shape.rank);
-    return fus_const(graph, FUS_I64, &(fus_shape){1, {fus_max(end - start, 0)}},
-                     shape.dims + start);
+    return fus_size_list(graph, &(fus_shape){1, {fus_max(end - start, 0)}}, shape.dims + start);
 }
 
 static fus_ref lower_size(fus_graph *graph, fus_lowering *node)
@@ -43,7 +43,7 @@ static bool resolve_shape(const fus_shape *from, fus_shape *to, bool zero_copies
         int64_t rest = fus_elements(to);
         if (rest == 0)
             return false;
-        to->dims[open_axis] = fus_elements(from) / rest;
+        to->dims[open_axis] = fus_over(fus_elements(from), rest);
     }
     return fus_elements(to) == fus_elements(from);
 }
@@ -52,7 +52,7 @@ static fus_ref lower_reshape(fus_graph *graph, fus_lowering *node)
 {
     fus_ref x = fus_operand(node, 0);
     fus_shape from = fus_shape_of(graph, x);
-    fus_ints dims = fus_known_ints(node, "shape");
+    fus_ints dims = fus_known_sizes(node, "shape");
     if (dims.count > FUS_MAX_RANK)
         return fus_reject(graph, FUS_UNSUPPORTED, "found rank %d, and the limit is %d", dims.count,
                           FUS_MAX_RANK);
@@ -114,7 +114,7 @@ static fus_ref lower_unsqueeze(fus_graph *graph, fus_lowering *node)
 static fus_ref lower_expand(fus_graph *graph, fus_lowering *node)
 {
     fus_ref x = fus_operand(node, 0);
-    fus_ints dims = fus_known_ints(node, "shape");
+    fus_ints dims = fus_known_sizes(node, "shape");
     fus_shape asked = fus_shape_from(graph, dims.items, dims.count);
     fus_shape shape = fus_shape_of(graph, x);
     fus_broadcast_shape(graph, &shape, &asked);
@@ -152,12 +152,12 @@ static fus_ref lower_depth_to_space(fus_graph *graph, fus_lowering *node)
     fus_ref x = fus_operand(node, 0);
     int64_t block = block_size(node);
     fus_shape shape = fus_shape_of(graph, x);
-    if (shape.dims[1] % (block * block) != 0)
+    if (fus_fixed(graph, shape.dims[1]) % (block * block) != 0)
         return fus_reject(graph, FUS_INVALID,
                           "found %" PRId64 " channels, expected a multiple of %" PRId64,
                           shape.dims[1], block * block);
     int64_t batch = shape.dims[0];
-    int64_t channels = shape.dims[1] / (block * block);
+    int64_t channels = fus_over(shape.dims[1], block * block);
     int64_t height = shape.dims[2];
     int64_t width = shape.dims[3];
 
@@ -177,11 +177,12 @@ static fus_ref lower_space_to_depth(fus_graph *graph, fus_lowering *node)
     int64_t block = block_size(node);
     fus_shape shape = fus_shape_of(graph, x);
     const int64_t *dims = shape.dims;
-    if (dims[2] % block != 0 || dims[3] % block != 0)
+    if (fus_modulo(dims[2], block) != 0 || fus_modulo(dims[3], block) != 0)
         return fus_reject(graph, FUS_INVALID,
                           "found shape %s, expected a height and width that %" PRId64 " divides",
                           fus_shape_text(graph->arena, &shape), block);
-    fus_shape blocks = {6, {dims[0], dims[1], dims[2] / block, block, dims[3] / block, block}};
+    fus_shape blocks = {
+        6, {dims[0], dims[1], fus_over(dims[2], block), block, fus_over(dims[3], block), block}};
     x = fus_transpose(graph, fus_reshape(graph, x, &blocks), (const int[]){0, 3, 5, 1, 2, 4});
     return fus_join_axes(graph, x, 1, 4);
 }

@@ -101,7 +101,7 @@ static fus_ref lower_constant(fus_graph *graph, fus_lowering *node)
 
 static fus_ref lower_constant_of_shape(fus_graph *graph, fus_lowering *node)
 {
-    fus_ints dims = fus_known_ints(node, "input");
+    fus_ints dims = fus_known_sizes(node, "input");
     fus_shape shape = fus_shape_from(graph, dims.items, dims.count);
     const fus_attribute *value = fus_attribute_of(node, "value", FUS_HOLDS_LITERAL);
     if (!value)
@@ -129,42 +129,53 @@ static fus_ref lower_eye_like(fus_graph *graph, fus_lowering *node)
     return fus_with_int(graph, diagonals, FUS_OP_EQ, fus_int_attribute(node, "k", 0));
 }
 
-/* -1 if the range does not end. */
-static double range_length(fus_lowering *node, bool is_float)
+static int64_t known_size(fus_lowering *node, const char *name)
 {
+    const fus_ints list = fus_known_sizes(node, name);
+    return fus_expect_count(node, name, list, 1) && list.count == 1 ? list.items[0] : 0;
+}
+
+static int64_t checked_length(fus_graph *graph, double length)
+{
+    if (!isfinite(length))
+        fus_reject(graph, FUS_INVALID,
+                   "the range has no end: expected finite bounds and a delta other than 0");
+    if (length > 0x1p53)
+        fus_reject(graph, FUS_INVALID, "found %g elements, expected at most 2^53", length);
+    return fus_failed(graph) ? 0 : (int64_t)fmax(length, 0);
+}
+
+static int64_t range_length(fus_lowering *node, bool is_float)
+{
+    fus_graph *graph = node->graph;
     if (is_float) {
         double start = fus_known_float(node, 0);
         double span = fus_known_float(node, 1) - start;
-        double steps = ceil(span / fus_known_float(node, 2));
-        return isfinite(steps) ? fmax(steps, 0) : -1;
+        return checked_length(graph, ceil(span / fus_known_float(node, 2)));
     }
-    int64_t start = fus_known_int(node, "start", 0);
-    int64_t limit = fus_known_int(node, "limit", 0);
-    int64_t delta = fus_known_int(node, "delta", 0);
+    const int64_t start = known_size(node, "start"), limit = known_size(node, "limit");
+    const int64_t delta = fus_known_int(node, "delta", 0);
+    const int64_t low = delta > 0 ? start : limit, high = delta > 0 ? limit : start;
     if (delta == 0)
-        return -1;
-    if (delta > 0 ? limit <= start : limit >= start)
+        return checked_length(graph, INFINITY);
+    if (!fus_below(low, high))
         return 0;
     /* Unsigned, because a span may not fit in int64. */
-    uint64_t span = (uint64_t)fus_max(start, limit) - (uint64_t)fus_min(start, limit);
-    uint64_t steps = (span - 1) / (delta > 0 ? (uint64_t)delta : -(uint64_t)delta) + 1;
-    return (double)steps;
+    const uint64_t stride = delta > 0 ? (uint64_t)delta : -(uint64_t)delta;
+    if (fus_varies(low) || fus_varies(high))
+        return fus_over_up(fus_minus(high, low), stride < INT64_MAX ? (int64_t)stride : INT64_MAX);
+    const uint64_t steps = ((uint64_t)high - (uint64_t)low - 1) / stride + 1;
+    return checked_length(graph, (double)steps);
 }
 
 static fus_ref lower_range(fus_graph *graph, fus_lowering *node)
 {
     bool is_float = fus_is(fus_type_of(graph, fus_operand(node, 0)), FUS_FLOAT);
-    double length = range_length(node, is_float);
-    if (length < 0)
-        return fus_reject(graph, FUS_INVALID,
-                          "the range has no end: expected finite bounds and a delta other than 0");
-    if (length > 0x1p53)
-        return fus_reject(graph, FUS_INVALID, "found %g elements, expected at most 2^53", length);
-
+    const int64_t length = range_length(node, is_float);
     fus_dtype dtype = is_float ? FUS_F64 : FUS_I64;
     fus_ref start = fus_cast(graph, fus_scalar_operand(node, 0), dtype);
     fus_ref delta = fus_cast(graph, fus_scalar_operand(node, 2), dtype);
-    fus_ref steps = fus_cast(graph, fus_iota(graph, (int64_t)length), dtype);
+    fus_ref steps = fus_cast(graph, fus_iota(graph, length), dtype);
     return fus_add(graph, start, fus_mul(graph, steps, delta));
 }
 

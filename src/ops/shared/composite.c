@@ -114,7 +114,7 @@ fus_ref fus_arg_extreme(fus_graph *graph, fus_op extreme, fus_ref x, int axis, b
         is_extreme = fus_or(graph, is_extreme, fus_is_nan(graph, x));
 
     /* A vector holds twice as many 32-bit positions. */
-    fus_dtype dtype = extent <= INT32_MAX ? FUS_I32 : FUS_I64;
+    fus_dtype dtype = fus_surely_below(extent, INT32_MAX) ? FUS_I32 : FUS_I64;
     fus_ref positions =
         fus_cast(graph, fus_positions(graph, extent, axis, fus_rank_of(graph, x)), dtype);
     fus_ref loser = fus_int(graph, dtype, takes_last ? 0 : extent);
@@ -128,7 +128,8 @@ fus_ref fus_argsort_downward(fus_graph *graph, fus_ref x)
 {
     int last = fus_rank_of(graph, x) - 1;
     fus_ref from_end = fus_flip(graph, fus_argsort(graph, fus_flip(graph, x, last)), last);
-    return fus_sub(graph, fus_int(graph, FUS_I64, fus_extent_of(graph, x, last) - 1), from_end);
+    return fus_sub(graph, fus_int(graph, FUS_I64, fus_minus(fus_extent_of(graph, x, last), 1)),
+                   from_end);
 }
 
 /* Shifted so that its exponential cannot overflow. */
@@ -161,9 +162,12 @@ void fus_require_within(fus_graph *graph, const char *noun, fus_ref values, int6
 {
     /* Read as unsigned, a distance below the lowest is too large. */
     fus_ref distance = fus_bitcast(graph, fus_with_int(graph, values, FUS_OP_SUB, lowest), FUS_U64);
-    fus_ref is_within = fus_with_int(graph, distance, FUS_OP_LT, highest - lowest + 1);
+    fus_ref is_within =
+        fus_with_int(graph, distance, FUS_OP_LT, fus_plus(fus_minus(highest, lowest), 1));
     const char *range = " is out of range: the axis is empty";
-    if (lowest <= highest)
+    if (fus_varies(lowest) || fus_varies(highest))
+        range = " is out of range for its axis";
+    else if (lowest <= highest)
         range = fus_format(graph->arena, " is out of range: expected %" PRId64 " to %" PRId64,
                            lowest, highest);
     fus_require(graph, is_within, values, fus_format(graph->arena, "%s ", noun), range);
@@ -178,7 +182,7 @@ fus_ref fus_wrap_index(fus_graph *graph, fus_ref index, int64_t extent)
 fus_ref fus_checked_index(fus_graph *graph, fus_ref indices, int64_t extent)
 {
     fus_ref index = fus_cast(graph, indices, FUS_I64);
-    fus_require_within(graph, "index", index, -extent, extent - 1);
+    fus_require_within(graph, "index", index, -extent, fus_minus(extent, 1));
     return fus_wrap_index(graph, index, extent);
 }
 

@@ -50,7 +50,8 @@ static fus_ref split_dequantized(const fus_lowering *node, uint32_t slot, int ke
         fus_centered(graph, fus_operand(&dequantizer, 0), fus_grid_parameter(&dequantizer, 2));
     if (shape.rank == 0)
         return scale;
-    bool is_kept = kept_axis != FUS_NO_AXIS && fus_elements(&shape) == shape.dims[kept_axis];
+    bool is_kept =
+        kept_axis != FUS_NO_AXIS && fus_matches(fus_elements(&shape), shape.dims[kept_axis]);
     return is_kept ? fus_join_axes(graph, scale, 0, shape.rank) : FUS_NO_REF;
 }
 
@@ -60,7 +61,7 @@ bool fus_find_integer_factors(fus_lowering *node, int64_t terms, int kept_axis,
     enum { MOST_TERMS = INT32_MAX / (UINT8_MAX * UINT8_MAX) };
     fus_ref data_scale = split_dequantized(node, DATA, FUS_NO_AXIS, &factors->data);
     fus_ref weight_scale = split_dequantized(node, WEIGHTS, kept_axis, &factors->weights);
-    if (!data_scale.index || !weight_scale.index || terms > MOST_TERMS ||
+    if (!data_scale.index || !weight_scale.index || fus_below(MOST_TERMS, terms) ||
         !fus_may_rewrite(node->graph, FUS_REWRITE_INTEGER_CONTRACTION))
         return false;
     fus_graph *graph = node->graph;

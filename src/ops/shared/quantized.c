@@ -17,7 +17,7 @@ static fus_ref spread_blocks(fus_lowering *node, uint32_t slot, fus_ref x, int a
 {
     fus_graph *graph = node->graph;
     fus_shape blocks = fus_shape_of(graph, x);
-    int64_t extent = blocks.dims[axis];
+    int64_t extent = fus_fixed(graph, blocks.dims[axis]);
     blocks.dims[axis] = fus_ceil_div(extent, block);
     if (!fus_expect_shape(node, slot, &blocks))
         return FUS_NO_REF;

@@ -92,7 +92,8 @@ static fus_status build(fus_plan *plan, fus_error *error)
 {
     const ascend_module *module = plan->executable;
     return fus_check_fit("the outputs and working memory",
-                         (double)module->workspace_bytes + fus_output_bytes(&plan->graph), error);
+                         (double)module->workspace_bytes + fus_output_bytes(&plan->graph, NULL),
+                         error);
 }
 
 typedef struct {

@@ -64,6 +64,16 @@ static void mark_banded_slots(const fus_placement *placement, fus_step *step)
     }
 }
 
+/* What each thread needs to itself; a multiple of 64. */
+static int64_t private_bytes(const fus_launch *launch)
+{
+    /* Without a gap, one core's prefetcher keeps taking lines that the next core is writing. */
+    enum { PAGE_BYTES = 4096 };
+    const int64_t gap = launch->tiling.schedule.threads > 1 ? PAGE_BYTES : 0;
+    return fus_plus(fus_plus(launch->band_bytes, launch->tiling.scratch_bytes),
+                    fus_operand_bytes(launch) + gap);
+}
+
 static void bind_launch(compiler *c, fus_cpu_executable *executable, fus_launch *launch)
 {
     FUS_LIST(const fus_function *) functions = {0};
@@ -79,8 +89,8 @@ static void bind_launch(compiler *c, fus_cpu_executable *executable, fus_launch 
     launch->pack = contraction_of(executable->options.isa, launch->tiling.kernel)->pack;
     executable->threads = (int)fus_max(executable->threads, launch->tiling.schedule.threads);
     launch->band_bytes = launch->tiling.kernel->shared.rank ? executable->placement.band_bytes : 0;
-    if (fus_private_bytes(launch) > executable->list.private_bytes)
-        executable->list.private_bytes = fus_private_bytes(launch);
+    executable->list.private_bytes =
+        fus_room_for_either(executable->list.private_bytes, private_bytes(launch));
 }
 
 /* A constant's offset is its address, which fus_cpu_prepare gives. */
@@ -90,10 +100,10 @@ static fus_location locate(const fus_cpu_executable *executable, uint32_t b, int
     const fus_node *node = fus_at(executable->fusion.graph, buffer->node);
     if (buffer->storage == FUS_IN_INPUT)
         return (fus_location){FUS_IN_INPUT, node->input,
-                              node->offset * (int64_t)fus_dtype_size(node->dtype)};
+                              fus_times(node->offset, (int64_t)fus_dtype_size(node->dtype))};
     if (buffer->storage == FUS_IN_WORKSPACE && !executable->placement.is_banded[b])
         return (fus_location){FUS_IN_WORKSPACE,
-                              .offset = buffers_at + executable->placement.offsets[b]};
+                              .offset = fus_plus(buffers_at, executable->placement.offsets[b])};
     return (fus_location){buffer->storage, .index = buffer->output};
 }
 
@@ -101,12 +111,17 @@ static void list_memory(fus_cpu_executable *executable, fus_arena *arena)
 {
     const fus_fusion *fusion = &executable->fusion;
     fus_launch_list *list = &executable->list;
-    list->private_at = (size_t)fus_round_up((int64_t)(fusion->buffers.count * sizeof(void *)),
-                                            FUS_WORKSPACE_ALIGNMENT);
-    const size_t buffers_at = list->private_at + (size_t)executable->threads * list->private_bytes;
-    list->workspace_bytes = buffers_at + (size_t)executable->placement.bytes;
+    list->private_at =
+        fus_round_up((int64_t)(fusion->buffers.count * sizeof(void *)), FUS_WORKSPACE_ALIGNMENT);
+    const int64_t buffers_at =
+        fus_advance(list->private_at, executable->threads, list->private_bytes);
+    list->workspace_bytes = fus_plus(buffers_at, executable->placement.bytes);
+    /* What was small enough to store whole in the example may not be in a much larger shape. */
+    enum { LITTLE_MEMORY = 32 << 20 };
+    fus_surely_below(list->workspace_bytes,
+                     fus_advance(LITTLE_MEMORY, 4, fus_estimate(list->workspace_bytes)));
     for (uint32_t b = 0; b < fusion->buffers.count; b++)
-        FUS_PUSH(arena, list->buffers, locate(executable, b, (int64_t)buffers_at));
+        FUS_PUSH(arena, list->buffers, locate(executable, b, buffers_at));
     for (uint32_t r = 0; r < fusion->graph->requirements.count; r++) {
         const fus_requirement *wanted = &fusion->graph->requirements.items[r];
         FUS_PUSH(arena, list->checks,

@@ -34,11 +34,11 @@ static fus_status precompute(void *context, void *elements, fus_error *error)
 {
     const job *j = context;
     const fus_cpu_executable *precomputation = j->executable->precomputations[j->buffer];
-    void *workspace = fus_map_pages(precomputation->list.workspace_bytes);
+    void *workspace = fus_map_pages((size_t)precomputation->list.workspace_bytes);
     fus_status status =
-        workspace ? fus_run_launches(&precomputation->list, NULL, &elements, workspace, error)
+        workspace ? fus_run_launches(&precomputation->list, NULL, NULL, &elements, workspace, error)
                   : fail_for_memory(j, error);
-    fus_unmap_pages(workspace, precomputation->list.workspace_bytes);
+    fus_unmap_pages(workspace, (size_t)precomputation->list.workspace_bytes);
     return status;
 }
 

@@ -6,8 +6,6 @@
 
 #include <stdatomic.h>
 
-enum { LINE_BYTES = 64, PAGE_BYTES = 4096 };
-
 typedef struct {
     const fus_launch *launch;
     const fus_memory *memory;
@@ -17,35 +15,24 @@ typedef struct {
 /* A thread's place in the kernel's space. */
 typedef struct {
     const fus_launch *launch;
+    const int64_t *sizes;
     fus_operand *operands;
+    int64_t tile[FUS_MAX_RANK];
     int64_t begin[FUS_MAX_RANK], end[FUS_MAX_RANK];    /* Of its band, or else of the space. */
     int64_t start[FUS_MAX_RANK], extent[FUS_MAX_RANK]; /* Of its tile. */
 } cursor;
 
-static size_t operand_bytes(const fus_launch *launch)
-{
-    return (size_t)fus_round_up((int64_t)(launch->operand_count * sizeof(fus_operand)), LINE_BYTES);
-}
-
-size_t fus_private_bytes(const fus_launch *launch)
-{
-    /* Without a gap, one core's prefetcher keeps taking lines that the next core is writing. */
-    size_t gap = launch->tiling.schedule.threads > 1 ? PAGE_BYTES : 0;
-    return (size_t)launch->band_bytes + operand_bytes(launch) +
-           (size_t)launch->tiling.scratch_bytes + gap;
-}
-
-static void *address_of(const fus_launch *launch, const fus_memory *memory, const fus_slot *slot,
+static void *address_of(const cursor *c, const fus_memory *memory, const fus_slot *slot,
                         char *private)
 {
+    const int64_t offset = fus_size_in(c->sizes, slot->scratch_offset);
     switch (slot->place) {
     case FUS_AT_BUFFER:
-        return slot->is_banded ? private + slot->scratch_offset
-                               : memory->buffers[slot->access.buffer];
+        return slot->is_banded ? private + offset : memory->buffers[slot->access.buffer];
     case FUS_AT_SCRATCH:
-        return private + launch->band_bytes + operand_bytes(launch) + slot->scratch_offset;
+        return (char *)c->operands + fus_operand_bytes(c->launch) + offset;
     case FUS_AT_PANELS:
-        return (void *)launch->panels;
+        return (void *)c->launch->panels;
     default:
         return NULL;
     }
@@ -55,10 +42,14 @@ static void *address_of(const fus_launch *launch, const fus_memory *memory, cons
 static cursor open_cursor(const fus_launch *launch, const fus_memory *memory, int worker)
 {
     const fus_tiling *tiling = &launch->tiling;
+    const int64_t *sizes = memory->sizes;
     char *private = memory->private + (size_t)worker * memory->private_bytes;
-    cursor c = {.launch = launch, .operands = (fus_operand *)(private + launch->band_bytes)};
-    for (int a = 0; a < tiling->kernel->space.rank; a++)
-        c.end[a] = tiling->kernel->space.dims[a];
+    cursor c = {launch, sizes,
+                .operands = (fus_operand *)(private + fus_size_in(sizes, launch->band_bytes))};
+    for (int a = 0; a < tiling->kernel->space.rank; a++) {
+        c.tile[a] = fus_size_in(sizes, tiling->schedule.tile[a]);
+        c.end[a] = fus_size_in(sizes, tiling->kernel->space.dims[a]);
+    }
     fus_operand *operand = c.operands;
     for (uint32_t p = 0; p < tiling->passes.count; p++) {
         const fus_pass *pass = &tiling->passes.items[p];
@@ -66,21 +57,26 @@ static cursor open_cursor(const fus_launch *launch, const fus_memory *memory, in
              step++) {
             for (const fus_slot *slot = step->slots.items;
                  slot < step->slots.items + step->slots.count; slot++)
-                *operand++ = (fus_operand){address_of(launch, memory, slot, private),
-                                           slot->access.at.origin,
-                                           slot->row,
-                                           slot->column,
-                                           slot->access.limit,
-                                           slot->access.stride};
+                *operand++ = (fus_operand){address_of(&c, memory, slot, private),
+                                           fus_size_in(sizes, slot->access.at.origin),
+                                           fus_size_in(sizes, slot->row),
+                                           fus_size_in(sizes, slot->column),
+                                           fus_size_in(sizes, slot->access.limit),
+                                           fus_size_in(sizes, slot->access.stride)};
         }
     }
     return c;
 }
 
+static int64_t stride_of(const cursor *c, const fus_slot *slot, int axis)
+{
+    return fus_size_in(c->sizes, slot->access.at.strides[axis]);
+}
+
 static void move_to(cursor *c, int axis, int64_t start)
 {
     c->start[axis] = start;
-    c->extent[axis] = fus_min(c->launch->tiling.schedule.tile[axis], c->end[axis] - start);
+    c->extent[axis] = fus_min(c->tile[axis], c->end[axis] - start);
 }
 
 /* Moves to the next tile along `axes`. After the last, moves back to the first and returns false.
@@ -118,7 +114,7 @@ static void run_outer_loops(const cursor *c, const fus_step *step, fus_step_func
         run_outer_loops(c, step, code, tile, operands, outer & (outer - 1));
         int64_t distance = left > 0 ? 1 : 1 - c->extent[axis];
         for (uint32_t k = 0; k < step->slots.count; k++)
-            operands[k].origin += distance * step->slots.items[k].access.at.strides[axis];
+            operands[k].origin += distance * stride_of(c, &step->slots.items[k], axis);
     }
 }
 
@@ -130,10 +126,9 @@ static void run_step(const cursor *c, const fus_step *step, fus_step_function *c
         const fus_slot *slot = &step->slots.items[k];
         if (slot->place == FUS_AT_SCRATCH || slot->lanes == FUS_SCALAR)
             continue;
-        int64_t origin = slot->access.at.origin;
+        int64_t origin = fus_size_in(c->sizes, slot->access.at.origin);
         for (int a = 0; a < rank; a++)
-            origin +=
-                (c->start[a] - (slot->is_banded ? c->begin[a] : 0)) * slot->access.at.strides[a];
+            origin += (c->start[a] - (slot->is_banded ? c->begin[a] : 0)) * stride_of(c, slot, a);
         operands[k].origin = origin;
     }
     const fus_tile tile = {extent_of(c, step->rows),
@@ -181,13 +176,18 @@ static void run_tiles(const job *j, int64_t first, int64_t count, int worker)
     const fus_axes parallel = fus_parallel_axes(tiling->kernel);
     cursor c = open_cursor(j->launch, j->memory, worker);
     for (int a = tiling->kernel->space.rank; a-- > 0;) {
-        int64_t tiles = fus_tile_count(tiling, parallel & fus_bit(a));
-        move_to(&c, a, first % tiles * tiling->schedule.tile[a]);
+        int64_t tiles = fus_has_bit(parallel, a) ? fus_ceil_div(c.end[a], c.tile[a]) : 1;
+        move_to(&c, a, first % tiles * c.tile[a]);
         first /= tiles;
     }
     for (; count > 0; count--, advance(&c, parallel))
         run_tile(&c);
     finish_stores(j->launch);
+}
+
+static int64_t band_along(const fus_kernel *kernel, const int64_t *sizes, int axis)
+{
+    return axis == fus_band_axis(kernel) ? fus_size_in(sizes, kernel->shared.band) : 1;
 }
 
 static void run_band(const fus_launch *launch, const fus_memory *memory, int64_t band, int worker)
@@ -196,7 +196,7 @@ static void run_band(const fus_launch *launch, const fus_memory *memory, int64_t
     cursor c = open_cursor(launch, memory, worker);
     for (int d = kernel->shared.rank; d-- > 0;) {
         const int axis = kernel->shared.axes[d];
-        int64_t size = axis == fus_band_axis(kernel) ? kernel->shared.band : 1;
+        int64_t size = band_along(kernel, c.sizes, axis);
         int64_t bands = fus_ceil_div(c.end[axis], size);
         c.begin[axis] = band % bands * size;
         c.end[axis] = fus_min(c.end[axis], c.begin[axis] + size);
@@ -229,14 +229,21 @@ static void run_task(void *context, int64_t task, int worker)
             run_band(j->launch + k, j->memory, band, worker);
 }
 
+static int64_t count_parts(const fus_tiling *tiling, const int64_t *sizes)
+{
+    const fus_kernel *kernel = tiling->kernel;
+    int64_t parts = 1;
+    FUS_EACH_BIT (a, kernel->followers ? fus_shared_axes(kernel) : fus_parallel_axes(kernel))
+        parts *= fus_ceil_div(fus_size_in(sizes, kernel->space.dims[a]),
+                              kernel->followers ? band_along(kernel, sizes, a)
+                                                : fus_size_in(sizes, tiling->schedule.tile[a]));
+    return parts;
+}
+
 void fus_run_launch(const fus_launch *launch, const fus_memory *memory)
 {
-    const fus_kernel *kernel = launch->tiling.kernel;
-    const int threads = launch->tiling.schedule.threads;
-    job j = {launch, memory, .tasks = 1,
-             .parts = kernel->followers
-                          ? fus_band_count(kernel)
-                          : fus_tile_count(&launch->tiling, fus_parallel_axes(kernel))};
+    job j = {launch, memory, count_parts(&launch->tiling, memory->sizes), .tasks = 1};
+    const int threads = (int)fus_min(launch->tiling.schedule.threads, j.parts);
     if (threads == 1) {
         run_task(&j, 0, 0);
         return;

@@ -29,10 +29,15 @@ typedef struct {
     void *const *buffers; /* By number, as in the fusion. */
     char *private;        /* `private_bytes` for each thread, aligned to 64. */
     size_t private_bytes;
+    const int64_t *sizes; /* As fus_size_in takes them. */
 } fus_memory;
 
-/* What each thread needs to itself for this launch; a multiple of 64. */
-size_t fus_private_bytes(const fus_launch *launch);
+/* A thread's own memory holds the bands, then the operands, then scratch. */
+static inline int64_t fus_operand_bytes(const fus_launch *launch)
+{
+    enum { LINE_BYTES = 64 };
+    return fus_round_up((int64_t)(launch->operand_count * sizeof(fus_operand)), LINE_BYTES);
+}
 
 /* The first launch of a chain runs all of it. The others follow it in memory. */
 void fus_run_launch(const fus_launch *launch, const fus_memory *memory);

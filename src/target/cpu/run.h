@@ -24,16 +24,18 @@ typedef struct {
     FUS_LIST(fus_location) buffers;
     FUS_LIST(fus_run_check) checks;
     uintptr_t weights; /* In the library 0, as each constant has an address of its own. */
-    size_t private_at, private_bytes, workspace_bytes;
+    int64_t private_at, private_bytes, workspace_bytes;
 } fus_launch_list;
 
 enum { FUS_WORKSPACE_ALIGNMENT = 64 };
 
-/* inputs[i] and outputs[i] are the caller's pointers. The workspace may hold anything. */
+/* inputs[i] and outputs[i] are the caller's pointers. The workspace may hold anything. `sizes`
+ * is as fus_size_in takes it. */
 
-fus_memory fus_lay_out_run(const fus_launch_list *list, const void *const *inputs,
-                           void *const *outputs, void *workspace);
+fus_memory fus_lay_out_run(const fus_launch_list *list, const int64_t *sizes,
+                           const void *const *inputs, void *const *outputs, void *workspace);
 /* Fails only on a broken requirement, or if a watcher stops it. It allocates nothing, and threads
  * may run one list at once, each in its own workspace. */
-fus_status fus_run_launches(const fus_launch_list *list, const void *const *inputs,
-                            void *const *outputs, void *workspace, fus_error *error);
+fus_status fus_run_launches(const fus_launch_list *list, const int64_t *sizes,
+                            const void *const *inputs, void *const *outputs, void *workspace,
+                            fus_error *error);

@@ -96,7 +96,8 @@ static fus_status check_interpreter_fit(const fus_graph *graph, fus_error *error
 static fus_status build(fus_plan *plan, fus_error *error)
 {
     fus_cpu_executable *executable = plan->executable;
-    const double bytes = (double)executable->list.workspace_bytes + fus_output_bytes(&plan->graph);
+    const double bytes = (double)fus_size_in(plan->sizes, executable->list.workspace_bytes) +
+                         fus_output_bytes(&plan->graph, plan->sizes);
     FUS_TRY(fus_check_fit("the outputs and working memory", bytes, error));
     FUS_TRY(fus_find_functions(executable->generated, executable->generated_count, plan->options,
                                error));
@@ -120,9 +121,12 @@ static fus_status run(const fus_plan *plan, const void *const *inputs, void *con
                       fus_workspace *workspace, fus_error *error)
 {
     const fus_launch_list *list = &((const fus_cpu_executable *)plan->executable)->list;
-    FUS_TRY(fus_fit_buffer(&workspace->memory, list->workspace_bytes, error));
+    const size_t bytes = (size_t)fus_size_in(plan->sizes, list->workspace_bytes);
+    if (plan->family && bytes > workspace->memory.size)
+        FUS_TRY(fus_check_fit("the working memory", (double)bytes, error));
+    FUS_TRY(fus_fit_buffer(&workspace->memory, bytes, error));
     fus_stat_add(FUS_STAT_KERNELS_RUN, list->launches.count);
-    return fus_run_launches(list, inputs, outputs, workspace->memory.bytes, error);
+    return fus_run_launches(list, plan->sizes, inputs, outputs, workspace->memory.bytes, error);
 }
 
 const fus_target fus_cpu = {
@@ -132,6 +136,7 @@ const fus_target fus_cpu = {
                                     {"cc", .set = set_cc},
                                     {0}},
     .reads_any_address = true,
+    .takes_open_sizes = true,
     .exports_built = true,
     .exports_prefix = true,
     .resolve = resolve,

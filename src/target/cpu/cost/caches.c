@@ -47,7 +47,8 @@ fus_axes fus_axes_inside(const fus_kernel *kernel, int axis)
 double fus_buffer_bytes(const fus_tiling *tiling, uint32_t buffer)
 {
     const fus_fusion *fusion = tiling->fusion;
-    return (double)fus_node_bytes(fus_at(fusion->graph, fusion->buffers.items[buffer].node));
+    return (double)fus_estimate(
+        fus_node_bytes(fus_at(fusion->graph, fusion->buffers.items[buffer].node)));
 }
 
 /* The outermost parallel axis that is cut, which is the one that threads divide. */

@@ -155,7 +155,7 @@ static void place_tensors(ground *g)
 static void time_entrant(fus_entrant *entrant, const ground *g, bool is_first)
 {
     const fus_cpu_executable *executable = entrant->executable;
-    fus_memory memory = fus_lay_out_run(&executable->list, g->inputs, g->outputs, g->start);
+    fus_memory memory = fus_lay_out_run(&executable->list, NULL, g->inputs, g->outputs, g->start);
     /* Each entrant lays out the workspace in its own way, so what it reads there is made anew. */
     for (const fus_launch *before = executable->list.launches.items; before < entrant->launch;
          before++)

@@ -9,7 +9,7 @@ file(GLOB own RELATIVE ${skeleton} ${skeleton}/*)
 file(GLOB_RECURSE routines ${ROOT}/src/target/cpu/routines/*.c)
 set(pending base/lock.c base/pages.c base/pool.c base/special.c base/status.c base/watch.c
             ir/dtype.c ir/op.c target/cpu/host.h target/cpu/launch.c target/cpu/lookup.c
-            target/cpu/run.c target/cpu/schedule/tiling.c base/rounding.h)
+            target/cpu/run.c base/rounding.h)
 list(TRANSFORM pending PREPEND ${ROOT}/src/)
 list(APPEND pending ${routines})
 

@@ -115,8 +115,8 @@ static void add_buffers(exporter *e)
                  fus_shape_text(rows.arena, &node->shape));
     }
     add_table(e, "fus_location", "list.buffers", &rows);
-    fus_line(&e->members, ".list.private_at = %zu,", list->private_at);
-    fus_line(&e->members, ".list.private_bytes = %zu,", list->private_bytes);
+    fus_line(&e->members, ".list.private_at = %" PRId64 ",", list->private_at);
+    fus_line(&e->members, ".list.private_bytes = %" PRId64 ",", list->private_bytes);
 }
 
 static void add_panels(exporter *e)

@@ -10,7 +10,7 @@
     X(space, shape) X(roles, roles) X(form, omitted) X(body, omitted) X(origins, omitted) \
     X(shared, sharing) X(followers, number)
 #define FUS_FIELDS_OF_schedule(X) \
-    X(tile, numbers) X(vector_axis, omitted) X(transposes, omitted) X(streams, truth) \
+    X(tile, numbers) X(granule, omitted) X(vector_axis, omitted) X(transposes, omitted) X(streams, truth) \
     X(prefetches, omitted) X(threads, number)
 #define FUS_FIELDS_OF_affine(X) X(origin, number) X(strides, numbers)
 #define FUS_FIELDS_OF_access(X) X(buffer, number) X(at, affine) X(limit, number) X(stride, number)

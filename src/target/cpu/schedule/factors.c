@@ -12,7 +12,7 @@ static int64_t run_length(const fus_phaser *phaser, fus_axes others, fus_axes ax
         int64_t stride = fus_stride_along(&load->access.at, axes);
         if (load->action == FUS_LOAD && strided & kernel->roles.serial && strided & axes &&
             !(strided & others) && (stride == 1 || stride == 2))
-            return kernel->space.dims[fus_last_axis(axes)];
+            return fus_estimate(kernel->space.dims[fus_last_axis(axes)]);
     }
     return 0;
 }
@@ -34,8 +34,8 @@ static bool is_worth_spacing_out(const fus_tiling *tiling, const fus_statement *
                                  fus_axes columns)
 {
     enum { MANY_COLUMNS = 1024 };
-    return fus_rows_collide(fus_stride_along(&load->access.at, rows), load->dtype) &&
-           fus_tile_points(tiling, columns) >= MANY_COLUMNS;
+    return fus_rows_collide(fus_estimate(fus_stride_along(&load->access.at, rows)), load->dtype) &&
+           fus_estimate_points(tiling, columns) >= MANY_COLUMNS;
 }
 
 fus_slot fus_row_factor(fus_phaser *phaser, fus_phase *phase, uint32_t value, fus_axes rows,
@@ -62,18 +62,26 @@ static bool tiles_start_at_multiples(const fus_tiling *tiling, fus_axes axes, in
     const fus_shape *space = &tiling->kernel->space;
     fus_affine position = {0};
     fus_count_densely(space, axes, 1, &position);
-    FUS_EACH_BIT (a, axes) {
-        int64_t tile = tiling->schedule.tile[a];
-        if (tile < space->dims[a] && tile * position.strides[a] % multiple != 0)
+    FUS_EACH_BIT (a, axes)
+        if (!fus_is_uncut(tiling, fus_bit(a)) &&
+            !fus_surely_divides(multiple, fus_times(tiling->schedule.tile[a], position.strides[a])))
             return false;
-    }
     return true;
 }
 
 bool fus_has_whole_vectors(const fus_tiling *tiling, fus_axes columns)
 {
-    return fus_points(&tiling->kernel->space, columns) % tiling->unit.lanes == 0 &&
+    return fus_surely_divides(tiling->unit.lanes, fus_points(&tiling->kernel->space, columns)) &&
            tiles_start_at_multiples(tiling, columns, tiling->unit.lanes);
+}
+
+/* A constant is packed once for all shapes, so they must all read the same part of it. */
+static bool reach_varies(const fus_shape *space, const fus_affine *at, fus_axes axes)
+{
+    FUS_EACH_BIT (a, axes)
+        if (fus_varies(space->dims[a]) || fus_varies(at->strides[a]))
+            return true;
+    return fus_varies(at->origin);
 }
 
 /* Panels are read in one stream, which rows of scratch are not. */
@@ -103,7 +111,7 @@ fus_slot fus_column_factor(fus_phaser *phaser, fus_phase *phase, uint32_t value,
 
     fus_axes batch = fus_strided_axes(at) & ~(depth | columns);
     if (tiling->fusion->buffers.items[load->access.buffer].storage == FUS_IN_CONSTANT &&
-        fus_walks_as_one(space, at, batch) &&
+        fus_walks_as_one(space, at, batch) && !reach_varies(space, at, depth | columns | batch) &&
         tiles_start_at_multiples(tiling, columns, tiling->unit.panel)) {
         tiling->packing = (fus_packing){load->access.buffer,        at->origin,
                                         fus_points(space, depth),   fus_stride_along(at, depth),
@@ -116,18 +124,19 @@ fus_slot fus_column_factor(fus_phaser *phaser, fus_phase *phase, uint32_t value,
                           &panels.access.at);
         return panels;
     }
-    bool is_read_in_place = fus_is_contiguous_load(space, load, columns) &&
-                            fus_tile_points(tiling, rows) <= 2 * (int64_t)tiling->unit.block_rows &&
-                            fus_has_whole_vectors(tiling, columns);
+    bool is_read_in_place =
+        fus_is_contiguous_load(space, load, columns) &&
+        fus_estimate_points(tiling, rows) <= 2 * (int64_t)tiling->unit.block_rows &&
+        fus_has_whole_vectors(tiling, columns);
     if (is_read_in_place)
         return fus_buffer_slot(load);
     if (load->dtype == FUS_F32 && fus_stride_along(at, depth) == 1 &&
         fus_stride_along(at, columns) > 1 &&
-        !fus_is_copied_in_bands(fus_stride_along(&left->access.at, depth)))
+        !fus_is_copied_in_bands(fus_estimate(fus_stride_along(&left->access.at, depth))))
         return fus_buffer_slot(load);
     bool has_unit_stride = fus_stride_along(at, columns) == 1 || fus_stride_along(at, depth) == 1;
     if (load->dtype == FUS_F32 && has_unit_stride && depth &&
-        fus_tile_points(tiling, columns) > tiling->unit.panel)
+        fus_estimate_points(tiling, columns) > tiling->unit.panel)
         return pack_tile(phaser, phase, load);
     return fus_spill_value(phaser, phase, value);
 }

@@ -14,7 +14,7 @@ static int64_t lay_out(const fus_tiling *tiling, fus_axes axes, int64_t stride, 
     for (int a = FUS_MAX_RANK; a-- > 0;) {
         if (fus_has_bit(axes, a)) {
             at->strides[a] = stride;
-            stride *= tiling->schedule.tile[a];
+            stride = fus_times(stride, tiling->schedule.tile[a]);
         }
     }
     return stride;
@@ -25,13 +25,15 @@ fus_slot fus_scratch_slot(fus_tiling *tiling, fus_dtype dtype, fus_scratch_layou
     fus_slot slot = {FUS_AT_SCRATCH, dtype, .scratch_offset = tiling->scratch_bytes};
     fus_affine *at = &slot.access.at;
     int64_t size = (int64_t)fus_dtype_size(dtype);
-    int64_t run = fus_round_up(lay_out(tiling, layout.inner, 1, at), tiling->unit.lanes);
-    int64_t run_bytes = fus_round_up(run * size, LINE_BYTES);
-    if (run_bytes % ALIASING_BYTES == 0)
-        run_bytes += LINE_BYTES;
-    int64_t plane = lay_out(tiling, layout.middle, run_bytes / size, at);
+    const int64_t line = LINE_BYTES / size;
+    int64_t run =
+        fus_up_to_multiple(lay_out(tiling, layout.inner, 1, at), fus_max(line, tiling->unit.lanes));
+    if (fus_estimate(run) * size % ALIASING_BYTES == 0)
+        run = fus_plus(run, line);
+    int64_t plane = lay_out(tiling, layout.middle, run, at);
     fus_axes outer = layout.span & ~(layout.inner | layout.middle);
-    tiling->scratch_bytes += lay_out(tiling, outer, plane, at) * size;
+    tiling->scratch_bytes =
+        fus_advance(tiling->scratch_bytes, lay_out(tiling, outer, plane, at), size);
     return slot;
 }
 
@@ -41,10 +43,12 @@ fus_slot fus_panels_slot(fus_tiling *tiling, fus_scratch_layout layout)
     fus_affine *at = &slot.access.at;
     const int64_t panel = tiling->unit.panel, depth = fus_tile_points(tiling, layout.middle);
     lay_out(tiling, layout.middle, panel, at);
-    const int64_t matrix = fus_round_up(lay_out(tiling, layout.inner, depth, at), depth * panel);
+    lay_out(tiling, layout.inner, depth, at);
+    const int64_t columns = fus_up_to_multiple(fus_tile_points(tiling, layout.inner), panel);
     const fus_axes batch = layout.span & ~(layout.inner | layout.middle);
-    tiling->scratch_bytes +=
-        fus_round_up(lay_out(tiling, batch, matrix, at) * (int64_t)sizeof(float), LINE_BYTES);
+    const int64_t bytes =
+        fus_times(lay_out(tiling, batch, fus_times(depth, columns), at), sizeof(float));
+    tiling->scratch_bytes = fus_plus(tiling->scratch_bytes, fus_up_to_multiple(bytes, LINE_BYTES));
     return slot;
 }
 
@@ -56,7 +60,7 @@ bool fus_walks_as_one(const fus_shape *space, const fus_affine *at, fus_axes axe
             continue;
         if (at->strides[a] != expected)
             return false;
-        expected *= space->dims[a];
+        expected = fus_times(expected, space->dims[a]);
     }
     return true;
 }
@@ -91,7 +95,7 @@ static fus_axes widen_loop(const fus_tiling *tiling, const fus_step *step, fus_a
 {
     const fus_kernel *kernel = tiling->kernel;
     spare &= loop & kernel->roles.serial ? kernel->roles.serial : ~kernel->roles.serial;
-    while (loop && fus_tile_count(tiling, loop) == 1) {
+    while (loop && fus_is_uncut(tiling, loop)) {
         int next = fus_last_axis(spare & (fus_bit(__builtin_ctz(loop)) - 1));
         if (next == FUS_NO_AXIS)
             break;
@@ -113,7 +117,7 @@ static fus_axes choose_rows(const fus_tiling *tiling, const fus_step *step, fus_
         if (fus_has_bit(serial, a) && a != fus_last_axis(serial))
             continue;
         fus_axes loop = widen_loop(tiling, step, fus_bit(a), spare);
-        if (fus_tile_points(tiling, loop) >= fus_tile_points(tiling, best))
+        if (fus_estimate_points(tiling, loop) >= fus_estimate_points(tiling, best))
             best = loop;
     }
     return best;

@@ -95,7 +95,7 @@ static bool outlasts(const fus_phaser *phaser, const fus_phase *maker, const fus
     if (maker == phase)
         return true;
     return maker->order < phase->order && (maker->layout.span & ~phase->layout.span) == 0 &&
-           fus_tile_count(phaser->tiling, maker->layout.span & serial) == 1;
+           fus_is_uncut(phaser->tiling, maker->layout.span & serial);
 }
 
 static bool is_spilled(const fus_value_state *state)

@@ -26,13 +26,13 @@ static runs runs_of(const fus_tiling *tiling, const fus_affine *at)
     for (fus_axes before = 0; before != left;) {
         before = left;
         FUS_EACH_BIT (a, left) {
-            if (at->strides[a] == found.length) {
-                found.length *= tiling->schedule.tile[a];
+            if (fus_estimate(at->strides[a]) == found.length) {
+                found.length *= fus_estimate(tiling->schedule.tile[a]);
                 left &= ~fus_bit(a);
             }
         }
     }
-    found.count = left & (left - 1) || found.length == 1 ? 0 : fus_tile_points(tiling, left);
+    found.count = left & (left - 1) || found.length == 1 ? 0 : fus_estimate_points(tiling, left);
     found.stride = fus_stride_along(at, left);
     return found;
 }
@@ -40,9 +40,10 @@ static runs runs_of(const fus_tiling *tiling, const fus_affine *at)
 /* Roughly how long the step takes, if it can follow the runs; else 0. */
 static int64_t weight_of(const fus_tiling *tiling, const fus_step *step, const runs *region)
 {
-    bool can_follow = step->kind == FUS_STEP_MAP && fus_tile_points(tiling, step->outer) == 1 &&
-                      fus_step_axes(step) == fus_all_axes(&tiling->kernel->space) &&
-                      (region->count == 1 || region->count == fus_tile_points(tiling, step->rows));
+    bool can_follow =
+        step->kind == FUS_STEP_MAP && fus_estimate_points(tiling, step->outer) == 1 &&
+        fus_step_axes(step) == fus_all_axes(&tiling->kernel->space) &&
+        (region->count == 1 || region->count == fus_estimate_points(tiling, step->rows));
     int64_t weight = 0;
     for (uint32_t s = 1; can_follow && s < step->body.count; s++)
         if (step->scopes[s] == FUS_EACH_VECTOR)
@@ -56,10 +57,10 @@ static int64_t weight_of(const fus_tiling *tiling, const fus_step *step, const r
 static void add_share(const fus_tiling *tiling, fus_step *step, fus_slot slot, const runs *region,
                       int64_t from, int64_t to, fus_arena *arena)
 {
-    int64_t rows_in_run = region->count == 1 ? fus_tile_points(tiling, step->rows) : 1;
+    int64_t rows_in_run = region->count == 1 ? fus_estimate_points(tiling, step->rows) : 1;
     int64_t in_row = fus_ceil_div(to - from, rows_in_run);
-    int64_t vectors = fus_max(1, fus_tile_points(tiling, step->columns) / tiling->unit.lanes);
-    slot.access.at.origin += from;
+    int64_t vectors = fus_max(1, fus_estimate_points(tiling, step->columns) / tiling->unit.lanes);
+    slot.access.at.origin = fus_plus(slot.access.at.origin, from);
     slot.row = region->count == 1 ? in_row : region->stride;
     slot.access.stride = fus_ceil_div(in_row * (int64_t)fus_dtype_size(slot.dtype), vectors);
     slot.lanes = FUS_AHEAD;
@@ -70,10 +71,11 @@ static void add_share(const fus_tiling *tiling, fus_step *step, fus_slot slot, c
 static void share_out(const fus_tiling *tiling, const period *when, fus_slot slot, fus_arena *arena)
 {
     runs region = runs_of(tiling, &slot.access.at);
-    int64_t shift = tiling->schedule.tile[when->axis] * slot.access.at.strides[when->axis];
+    int64_t shift =
+        fus_times(tiling->schedule.tile[when->axis], slot.access.at.strides[when->axis]);
     if (region.count == 0 || shift == 0)
         return;
-    slot.access.at.origin += shift;
+    slot.access.at.origin = fus_plus(slot.access.at.origin, shift);
 
     int64_t total = 0, done = 0;
     for (const fus_pass *pass = when->first; pass < when->end; pass++)
@@ -96,7 +98,8 @@ static bool is_worth_fetching(const fus_tiling *tiling, const fus_slot *slot)
     const fus_shape *space = &tiling->kernel->space;
     return slot->place == FUS_AT_BUFFER && slot->lanes != FUS_AHEAD && !slot->streams &&
            slot->access.limit == 0 &&
-           4 * fus_points(space, fus_strided_axes(&slot->access.at)) >= fus_elements(space);
+           4 * fus_estimate(fus_points(space, fus_strided_axes(&slot->access.at))) >=
+               fus_estimate(fus_elements(space));
 }
 
 static void prefetch_for(const fus_tiling *tiling, const period *when, fus_arena *arena)
@@ -123,7 +126,7 @@ static int innermost_cut_axis(const fus_tiling *tiling, fus_axes axes)
 {
     int innermost = FUS_NO_AXIS;
     FUS_EACH_BIT (a, axes)
-        if (fus_tile_count(tiling, fus_bit(a)) > 1)
+        if (!fus_is_uncut(tiling, fus_bit(a)))
             innermost = a;
     return innermost;
 }

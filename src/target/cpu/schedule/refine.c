@@ -10,7 +10,7 @@ static bool is_long_chain(const fus_kernel *kernel, const fus_statement *stateme
     bool is_chain = statement->action == FUS_SCAN ||
                     (statement->action == FUS_REDUCE && kernel->form == FUS_REDUCES_COLUMNS);
     return is_chain && statement->op == FUS_OP_ADD && statement->dtype == FUS_F32 &&
-           fus_points(&kernel->space, kernel->roles.serial) > LONGEST_F32_CHAIN;
+           fus_below(LONGEST_F32_CHAIN, fus_points(&kernel->space, kernel->roles.serial));
 }
 
 static uint32_t append_cast(fus_arena *arena, fus_body *body, uint32_t value, fus_dtype dtype)

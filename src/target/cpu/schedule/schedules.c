@@ -58,6 +58,7 @@ static int64_t fill_axes(const fus_shape *space, fus_axes axes, int64_t most, in
             continue;
         int64_t step = multiple / greatest_common_divisor(multiple, points);
         schedule->tile[a] = even_tile(space->dims[a], most / points, step);
+        schedule->granule[a] = (int)step;
         points *= schedule->tile[a];
         if (schedule->tile[a] < space->dims[a])
             break;

@@ -1,6 +1,7 @@
 #include "target/cpu/schedule/sequence.h"
 
 #include "target/cpu/schedule/bands.h"
+#include "target/cpu/schedule/stretch.h"
 
 #include <math.h>
 
@@ -53,6 +54,17 @@ static bool contracts(const fus_chain *chain)
     return false;
 }
 
+static fus_chain_tiling tile_example(tiler *t, fus_chain *chain)
+{
+    fus_chain example = *chain;
+    for (int m = 0; m < chain->count; m++)
+        example.kernels[m] = fus_estimate_kernel(&chain->kernels[m], &t->scratch);
+    const fus_chain_tiling tiling = fus_tile_chain(&example, t->targets, &t->chooser, &t->scratch);
+    for (int m = 0; m < chain->count; m++)
+        chain->kernels[m].shared.band = example.kernels[m].shared.band;
+    return tiling;
+}
+
 /* The best chain that ends at a kernel. Its gain is 0 if none has any. Only one with a contraction
  * is tried: other kernels have fused as far as that pays. */
 static offer find_chain(tiler *t, fus_chain start, uint32_t last)
@@ -63,7 +75,7 @@ static offer find_chain(tiler *t, fus_chain start, uint32_t last)
         while (fus_lengthen_chain(&o.chain, &t->scratch)) {
             if (!contracts(&o.chain))
                 continue;
-            o.tiling = fus_tile_chain(&o.chain, t->targets, &t->chooser, &t->scratch);
+            o.tiling = tile_example(t, &o.chain);
             o.gain = gain_of(t, &o);
             if (o.gain > best.gain)
                 best = o;
@@ -119,17 +131,22 @@ static fus_status tile(void *job, fus_error *error)
     tiler *t = job;
     const fus_fusion *fusion = t->fusion;
     t->tilings = FUS_NEW(t->arena, fus_candidate, fusion->kernels.count);
-    for (uint32_t k = 0; k < fusion->kernels.count; k++)
-        t->tilings[k] =
-            unarranged(fus_choose(&t->chooser, fusion, &fusion->kernels.items[k], &t->targets[k]));
+    fus_kernel *kernels = fusion->kernels.items;
+    for (uint32_t k = 0; k < fusion->kernels.count; k++) {
+        const fus_kernel example = fus_estimate_kernel(&kernels[k], &t->scratch);
+        t->tilings[k] = unarranged(fus_choose(&t->chooser, fusion, &example, &t->targets[k]));
+    }
     if (t->may_chain)
         form_chains(t);
     for (uint32_t k = 0; k < fusion->kernels.count; k++) {
         fus_tiling *tiling = &t->tilings[k].tiling;
-        *tiling = (fus_tiling){fusion, &fusion->kernels.items[k], t->targets[k].unit,
-                               .schedule = tiling->schedule};
-        fus_arrange_steps(tiling, t->arena);
+        *tiling =
+            (fus_tiling){fusion, &kernels[k], t->targets[k].unit, .schedule = tiling->schedule};
     }
+    for (uint32_t k = 0; k < fusion->kernels.count; k += 1 + kernels[k].followers)
+        fus_stretch_schedules(&kernels[k], &t->tilings[k]);
+    for (uint32_t k = 0; k < fusion->kernels.count; k++)
+        fus_arrange_steps(&t->tilings[k].tiling, t->arena);
     return FUS_OK;
 }
 

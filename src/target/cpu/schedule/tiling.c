@@ -3,6 +3,14 @@
 #include "base/integer.h"
 #include "target/cpu/schedule/lanewise.h"
 
+bool fus_is_uncut(const fus_tiling *tiling, fus_axes axes)
+{
+    FUS_EACH_BIT (a, axes)
+        if (tiling->schedule.tile[a] != tiling->kernel->space.dims[a])
+            return false;
+    return true;
+}
+
 int64_t fus_tile_count(const fus_tiling *tiling, fus_axes axes)
 {
     int64_t count = 1;
@@ -15,7 +23,7 @@ int64_t fus_tile_points(const fus_tiling *tiling, fus_axes axes)
 {
     int64_t points = 1;
     FUS_EACH_BIT (a, axes)
-        points *= tiling->schedule.tile[a];
+        points = fus_times(points, tiling->schedule.tile[a]);
     return points;
 }
 

@@ -21,7 +21,8 @@ enum { FUS_TASKS_PER_THREAD = 32 };
 
 typedef struct {
     int64_t tile[FUS_MAX_RANK];
-    int vector_axis; /* Along which lanes run, or FUS_NO_AXIS. */
+    int granule[FUS_MAX_RANK]; /* A tile that cuts its axis is a multiple of this. */
+    int vector_axis;           /* Along which lanes run, or FUS_NO_AXIS. */
     bool transposes; /* Operands that lie across the lanes are transposed through scratch. */
     bool streams;    /* The largest result bypasses the cache. */
     bool prefetches; /* The next tile is fetched while this one is computed. */
@@ -148,9 +149,16 @@ static inline bool fus_turns_factor(const fus_step *step, const fus_slot *slot)
            slot->place == FUS_AT_BUFFER && slot->column > 1;
 }
 
-/* How many tiles there are along some axes, and how many points a whole tile has along them. */
+/* Whether one tile takes all of some axes. */
+bool fus_is_uncut(const fus_tiling *tiling, fus_axes axes);
+/* How many tiles there are along them, which must be plain, and how many points a whole one has. */
 int64_t fus_tile_count(const fus_tiling *tiling, fus_axes axes);
 int64_t fus_tile_points(const fus_tiling *tiling, fus_axes axes);
+
+static inline int64_t fus_estimate_points(const fus_tiling *tiling, fus_axes axes)
+{
+    return fus_estimate(fus_tile_points(tiling, axes));
+}
 
 /* The name of the template that the tiling follows, such as "short rows". */
 const char *fus_template_name(const fus_tiling *tiling);

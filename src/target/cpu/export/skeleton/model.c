@@ -142,7 +142,8 @@ bool model_run(const void *const *inputs, void *const *outputs, void *workspace,
         return false;
     fus_error cause;
     const femode_t callers_mode = fus_enter_default_rounding();
-    const fus_status status = fus_run_launches(&plan.list, inputs, outputs, workspace, &cause);
+    const fus_status status =
+        fus_run_launches(&plan.list, NULL, inputs, outputs, workspace, &cause);
     fesetmode(&callers_mode);
     return status == FUS_OK || fail(error, "%s", cause.message);
 }
