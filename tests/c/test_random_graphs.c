@@ -133,8 +133,7 @@ static fus_status choose_options(trial *run, fus_error *error)
     static const char *const compilers[] = {"gcc", "clang"};
     const fus_isa *isas[FUS_MAX_ISAS];
     uint64_t isa_count = (uint64_t)fus_list_isas(isas);
-    fus_options options = {.of.cpu.isa =
-                               getenv("FUSILE_ISA") ? NULL : isas[run->seed % isa_count]};
+    fus_options options = {.of.cpu.isa = getenv("FUSILE_ISA") ? NULL : isas[run->seed % isa_count]};
     if (!getenv("FUSILE_CC"))
         FUS_TRY(fus_options_set(&options, "cc", compilers[run->seed / isa_count % 2], error));
     FUS_TRY(fus_resolve_options(&options, error));
