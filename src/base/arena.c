@@ -18,6 +18,7 @@ enum { BLOCK_BYTES = FUS_ARENA_BLOCK_BYTES, ALIGNMENT = alignof(max_align_t) };
 
 struct fus_arena_block {
     fus_arena_block *previous;
+    size_t size;
     alignas(ALIGNMENT) char bytes[];
 };
 
@@ -42,12 +43,24 @@ static _Noreturn void run_out_of_memory(void)
     longjmp(*innermost_guard, 1);
 }
 
+static fus_arena_block *take_spare(fus_arena *arena)
+{
+    fus_arena_block *block = arena->spares;
+    arena->spares = block->previous;
+    ASAN_UNPOISON_MEMORY_REGION(block->bytes, BLOCK_BYTES);
+    memset(block->bytes, 0, BLOCK_BYTES);
+    return block;
+}
+
 static char *add_block(fus_arena *arena, size_t bytes)
 {
-    fus_arena_block *block = calloc(1, sizeof *block + bytes);
+    fus_arena_block *block = arena->spares && bytes == BLOCK_BYTES
+                                 ? take_spare(arena)
+                                 : calloc(1, sizeof *block + bytes);
     if (!block)
         run_out_of_memory();
     block->previous = arena->blocks;
+    block->size = bytes;
     arena->blocks = block;
     arena->bytes += bytes;
     return block->bytes;
@@ -110,12 +123,25 @@ void *fus_reserve(fus_arena *arena, void *items, uint32_t count, uint32_t *capac
     return moved;
 }
 
+void fus_arena_clear(fus_arena *arena)
+{
+    fus_arena_block *spares = arena->spares;
+    for (fus_arena_block *block; (block = arena->blocks);) {
+        arena->blocks = block->previous;
+        if (block->size != BLOCK_BYTES) {
+            free(block);
+            continue;
+        }
+        ASAN_POISON_MEMORY_REGION(block->bytes, BLOCK_BYTES);
+        block->previous = spares;
+        spares = block;
+    }
+    *arena = (fus_arena){.spares = spares};
+}
+
 void fus_arena_release(fus_arena *arena)
 {
-    while (arena->blocks) {
-        fus_arena_block *block = arena->blocks;
-        arena->blocks = block->previous;
-        free(block);
-    }
-    *arena = (fus_arena){0};
+    fus_arena_clear(arena);
+    for (fus_arena_block *block; (block = arena->spares); free(block))
+        arena->spares = block->previous;
 }

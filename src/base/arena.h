@@ -13,7 +13,7 @@ typedef struct fus_arena_block fus_arena_block;
 
 /* Starts as {0}. */
 typedef struct {
-    fus_arena_block *blocks;
+    fus_arena_block *blocks, *spares;
     char *next, *end;
     size_t bytes; /* Of all its blocks. */
 } fus_arena;
@@ -29,6 +29,9 @@ void *fus_copy(fus_arena *arena, const void *items, size_t count, size_t size)
 char *fus_format(fus_arena *arena, const char *format, ...) FUS_PRINTF(2, 3)
     __attribute__((returns_nonnull));
 void fus_arena_release(fus_arena *arena);
+/* The same, but it keeps blocks to use again. The system would take them back, and fault them in
+ * anew. */
+void fus_arena_clear(fus_arena *arena);
 
 #define FUS_NEW(arena, type, count) ((type *)fus_alloc(arena, (size_t)(count), sizeof(type)))
 

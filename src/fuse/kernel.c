@@ -21,9 +21,9 @@ void fus_count_densely(const fus_shape *space, fus_axes axes, int64_t stride, fu
 fus_axes fus_strided_axes(const fus_affine *affine)
 {
     fus_axes strided = 0;
+#pragma GCC unroll 12
     for (int a = 0; a < FUS_MAX_RANK; a++)
-        if (affine->strides[a] != 0)
-            strided |= fus_bit(a);
+        strided |= (fus_axes)(affine->strides[a] != 0) << a;
     return strided;
 }
 

@@ -113,38 +113,52 @@ static fus_depth depth_after(const double room[FUS_MEMORY], const fus_machine *m
     return depth;
 }
 
-static fus_depth depth_after_box(const fus_tiling *tiling, const fus_machine *machine,
-                                 fus_axes whole, double share)
+typedef struct {
+    double bytes[FUS_MEMORY];
+} footprint;
+
+static footprint footprint_of(const fus_tiling *tiling, const fus_machine *machine, fus_axes whole)
 {
     const fus_body *body = &tiling->kernel->body;
     double scratch = (double)tiling->scratch_bytes;
-    double room[FUS_MEMORY] = {scratch, scratch, scratch * tiling->schedule.threads};
+    footprint room = {{scratch, scratch, scratch * tiling->schedule.threads}};
     /* Accesses to one buffer mostly overlap, or else divide it between them. */
     for (uint32_t s = 1; s < body->count; s++)
         if (fus_touches_memory(&body->items[s]) &&
             fus_first_access(body, body->items[s].access.buffer) == s)
-            add_room(tiling, machine, &body->items[s], whole, room);
+            add_room(tiling, machine, &body->items[s], whole, room.bytes);
+    return room;
+}
+
+static fus_depth depth_after_share(footprint room, double share, const fus_machine *machine)
+{
     for (int level = FUS_L1; level < FUS_MEMORY; level++)
-        room[level] *= share;
-    return depth_after(room, machine);
+        room.bytes[level] *= share;
+    return depth_after(room.bytes, machine);
+}
+
+static fus_depth depth_after_box(const fus_tiling *tiling, const fus_machine *machine,
+                                 fus_axes whole)
+{
+    return depth_after_share(footprint_of(tiling, machine, whole), 1, machine);
 }
 
 fus_caches fus_survey_caches(const fus_tiling *tiling, const fus_machine *machine)
 {
     const fus_kernel *kernel = tiling->kernel;
-    fus_caches caches = {.step = depth_after_box(tiling, machine, 0, 0.7),
-                         .tile = depth_after_box(tiling, machine, 0, 1),
-                         .prefetch = depth_after_box(tiling, machine, 0, 1.5),
-                         .kernel =
-                             depth_after_box(tiling, machine, fus_all_axes(&kernel->space), 1)};
+    const footprint tile = footprint_of(tiling, machine, 0);
+    fus_caches caches = {.step = depth_after_share(tile, 0.7, machine),
+                         .tile = depth_after_share(tile, 1, machine),
+                         .prefetch = depth_after_share(tile, 1.5, machine),
+                         .kernel = depth_after_box(tiling, machine, fus_all_axes(&kernel->space))};
     caches.pass = fus_tile_count(tiling, kernel->roles.serial) > 1
-                      ? depth_after_box(tiling, machine, kernel->roles.serial, 1)
+                      ? depth_after_box(tiling, machine, kernel->roles.serial)
                       : caches.step;
     for (int a = 0; a < kernel->space.rank; a++) {
         fus_axes inside = fus_axes_inside(kernel, a);
         if (tiling->schedule.tile[a] < kernel->space.dims[a])
             caches.axis[a] = fus_tile_count(tiling, inside) > 1
-                                 ? depth_after_box(tiling, machine, inside, 1)
+                                 ? depth_after_box(tiling, machine, inside)
                                  : caches.tile;
     }
     return caches;

@@ -68,28 +68,8 @@ static int64_t choose_band(const fus_chain *chain, const fus_tile_target *target
                                                                  : band;
 }
 
-/* The schedule is the best for a kernel as small as a band, with tiles that divide the band. */
-static fus_choice tile_member(const fus_fusion *fusion, const fus_kernel *kernel,
-                              fus_tile_target target, fus_chooser *chooser, fus_arena *scratch)
-{
-    fus_kernel small = *kernel;
-    small.space = fus_band_space(kernel);
-    const int64_t band = kernel->shared.band;
-    target.threads = 1;
-    fus_choice choice = fus_choose(chooser, fusion, &small, &target);
-    int64_t *tile = &choice.schedule.tile[fus_band_axis(kernel)];
-    while (band < kernel->space.dims[fus_band_axis(kernel)] && band % *tile != 0)
-        --*tile;
-
-    fus_tiling tiling = {fusion, kernel, target.unit, .schedule = choice.schedule};
-    fus_arrange_steps(&tiling, scratch);
-    tiling.kernel = &small;
-    choice.cost = fus_price(&tiling, target.machine);
-    return choice;
-}
-
 fus_chain_tiling fus_tile_chain(fus_chain *chain, const fus_tile_target *targets,
-                                fus_chooser *chooser, fus_arena *scratch)
+                                fus_chooser *chooser)
 {
     const fus_tile_target *target = &targets[chain->members[0]];
     const int64_t band = choose_band(chain, target);
@@ -101,8 +81,8 @@ fus_chain_tiling fus_tile_chain(fus_chain *chain, const fus_tile_target *targets
     tiling.live_bytes = tiling.inner_bytes * threads / (double)bands;
     for (int m = 0; m < chain->count; m++) {
         fus_choice *member = &tiling.members[m];
-        *member = tile_member(chain->fusion, &chain->kernels[m], targets[chain->members[m]],
-                              chooser, scratch);
+        *member = fus_choose_for_band(chooser, chain->fusion, &chain->kernels[m],
+                                      targets[chain->members[m]]);
         member->schedule.threads = threads;
         member->cost = fus_price_bands(member->cost, bands, threads, m == 0, target->machine);
         tiling.time += member->cost.time;

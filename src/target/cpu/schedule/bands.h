@@ -12,4 +12,4 @@ typedef struct {
 
 /* Sets the band of the chain's kernels. Each one's target is `targets[its number]`. */
 fus_chain_tiling fus_tile_chain(fus_chain *chain, const fus_tile_target *targets,
-                                fus_chooser *chooser, fus_arena *scratch);
+                                fus_chooser *chooser);

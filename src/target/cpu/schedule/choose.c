@@ -74,9 +74,18 @@ static fus_hash describe(const fus_fusion *fusion, const fus_kernel *kernel, int
                                  is_memory ? fus_first_access(&kernel->body, access->buffer) : 0};
         key = fus_hash_extend(key, facts, sizeof facts);
         key = fus_hash_extend(key, statement->args, sizeof statement->args);
-        key = fus_hash_extend(key, &access->at, sizeof access->at);
+        if (statement->action != FUS_COMPUTE)
+            key = fus_hash_extend(key, &access->at, sizeof access->at);
     }
     return key;
+}
+
+static fus_choice remember(fus_chooser *chooser, fus_hash key, fus_choice choice)
+{
+    fus_arena_clear(&chooser->scratch);
+    fus_table_set(&chooser->arena, &chooser->by_kernel, key, chooser->choices.count);
+    FUS_PUSH(&chooser->arena, chooser->choices, choice);
+    return choice;
 }
 
 fus_choice fus_choose(fus_chooser *chooser, const fus_fusion *fusion, const fus_kernel *kernel,
@@ -89,11 +98,31 @@ fus_choice fus_choose(fus_chooser *chooser, const fus_fusion *fusion, const fus_
 
     fus_candidates ranked = fus_rank_tilings(fusion, kernel, target, &chooser->scratch);
     const fus_candidate *best = &ranked.items[target->candidate % fus_max(ranked.count, 1)];
-    const fus_choice choice = {best->tiling.schedule, best->cost};
-    fus_arena_release(&chooser->scratch);
-    fus_table_set(&chooser->arena, &chooser->by_kernel, key, chooser->choices.count);
-    FUS_PUSH(&chooser->arena, chooser->choices, choice);
-    return choice;
+    return remember(chooser, key, (fus_choice){best->tiling.schedule, best->cost});
+}
+
+fus_choice fus_choose_for_band(fus_chooser *chooser, const fus_fusion *fusion,
+                               const fus_kernel *kernel, fus_tile_target target)
+{
+    const int64_t band = kernel->shared.band;
+    const int64_t sharing[] = {fus_shared_axes(kernel), fus_band_axis(kernel), band};
+    const fus_hash key = fus_hash_extend(describe(fusion, kernel, 1), sharing, sizeof sharing);
+    const uint32_t known = fus_table_get(&chooser->by_kernel, key);
+    if (known != FUS_ABSENT)
+        return chooser->choices.items[known];
+
+    fus_kernel small = *kernel;
+    small.space = fus_band_space(kernel);
+    target.threads = 1;
+    fus_schedule schedule = fus_choose(chooser, fusion, &small, &target).schedule;
+    int64_t *tile = &schedule.tile[fus_band_axis(kernel)];
+    while (band < kernel->space.dims[fus_band_axis(kernel)] && band % *tile != 0)
+        --*tile;
+
+    fus_tiling tiling = {fusion, kernel, target.unit, .schedule = schedule};
+    fus_arrange_steps(&tiling, &chooser->scratch);
+    tiling.kernel = &small;
+    return remember(chooser, key, (fus_choice){schedule, fus_price(&tiling, target.machine)});
 }
 
 void fus_release_chooser(fus_chooser *chooser)

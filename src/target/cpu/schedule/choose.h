@@ -38,4 +38,8 @@ typedef struct {
 /* The candidate that the target asks for. */
 fus_choice fus_choose(fus_chooser *chooser, const fus_fusion *fusion, const fus_kernel *kernel,
                       const fus_tile_target *target);
+/* For a kernel in a chain: the best for one as small as a band, with tiles that divide the band.
+ * The cost is one band's. */
+fus_choice fus_choose_for_band(fus_chooser *chooser, const fus_fusion *fusion,
+                               const fus_kernel *kernel, fus_tile_target target);
 void fus_release_chooser(fus_chooser *chooser);

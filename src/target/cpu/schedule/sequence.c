@@ -59,7 +59,7 @@ static fus_chain_tiling tile_example(tiler *t, fus_chain *chain)
     fus_chain example = *chain;
     for (int m = 0; m < chain->count; m++)
         example.kernels[m] = fus_estimate_kernel(&chain->kernels[m], &t->scratch);
-    const fus_chain_tiling tiling = fus_tile_chain(&example, t->targets, &t->chooser, &t->scratch);
+    const fus_chain_tiling tiling = fus_tile_chain(&example, t->targets, &t->chooser);
     for (int m = 0; m < chain->count; m++)
         chain->kernels[m].shared.band = example.kernels[m].shared.band;
     return tiling;
@@ -121,7 +121,7 @@ static void form_chains(tiler *t)
         if (is_taken)
             adopt(t, &best);
         end -= is_taken ? (uint32_t)best.chain.count : 1;
-        fus_arena_release(&t->scratch);
+        fus_arena_clear(&t->scratch);
     }
 }
 
