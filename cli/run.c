@@ -34,15 +34,18 @@ static fus_status write_outputs(invocation *call, const char *directory, fus_out
 
 static void write_element(fus_writer *report, const fus_tensor *tensor, int64_t index)
 {
-    fus_dtype dtype = tensor->dtype;
+    const bool is_complex = fus_is(tensor->dtype, FUS_COMPLEX);
+    fus_dtype dtype = is_complex ? fus_carrier(tensor->dtype) : tensor->dtype;
     const fus_array array = {.node = &(fus_node){.op = FUS_OP_CONST, .dtype = dtype},
                              .data = tensor->data};
-    uint64_t bits = fus_get_element(&array, index);
-    if (fus_is(dtype, FUS_FLOAT))
+    uint64_t bits = fus_get_element(&array, is_complex ? 2 * index : index);
+    if (is_complex)
+        fus_write(report, "%g%+gj", fus_decode_float(dtype, bits),
+                  fus_decode_float(dtype, fus_get_element(&array, 2 * index + 1)));
+    else if (fus_is(dtype, FUS_FLOAT))
         fus_write(report, "%g", fus_decode_float(dtype, bits));
-    else if (dtype == FUS_C64)
-        fus_write(report, "%g%+gj", fus_decode_float(FUS_F32, (uint32_t)bits),
-                  fus_decode_float(FUS_F32, bits >> 32));
+    else if (fus_is(dtype, FUS_CODED))
+        fus_write(report, "%g", fus_decode_coded(dtype, bits));
     else if (fus_is(dtype, FUS_SIGNED))
         fus_write(report, "%" PRId64, (int64_t)fus_extend_integer(dtype, bits));
     else

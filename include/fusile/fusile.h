@@ -36,7 +36,8 @@ typedef struct {
 
 /* Tensors */
 
-/* The numbers are those of ONNX's TensorProto.DataType. A bool is one byte, true unless zero. */
+/* The numbers are those of ONNX's TensorProto.DataType. A bool is one byte, true unless zero.
+ * An element of fewer than 8 bits has the low bits of a byte to itself. */
 typedef enum {
     FUS_NO_DTYPE = 0,
     FUS_F32 = 1,
@@ -51,11 +52,21 @@ typedef enum {
     FUS_F64 = 11,
     FUS_U32 = 12,
     FUS_U64 = 13,
-    FUS_C64 = 14, /* Two FUS_F32, real then imaginary. Only cann.AddV2 takes it. */
+    FUS_C64 = 14,  /* Two FUS_F32, real then imaginary. */
+    FUS_C128 = 15, /* Two FUS_F64. */
     FUS_BF16 = 16,
     FUS_F8E4M3FN = 17,
+    FUS_F8E4M3FNUZ = 18,
     FUS_F8E5M2 = 19,
+    FUS_F8E5M2FNUZ = 20,
+    FUS_U4 = 21,
+    FUS_I4 = 22,
+    FUS_F4E2M1 = 23,
     FUS_F8E8M0 = 24,
+    FUS_U2 = 25,
+    FUS_I2 = 26,
+    FUS_F6E2M3 = 27,
+    FUS_F6E3M2 = 28,
     FUS_HIF8 = 34, /* HiFloat8, which ONNX lacks. */
 } fus_dtype;
 

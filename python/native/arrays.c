@@ -48,8 +48,8 @@ static fus_dtype buffer_dtype(const char *format, size_t bytes)
         return FUS_U8;
     if (*format == '@' || *format == '=' || *format == (PY_LITTLE_ENDIAN ? '<' : '>'))
         format++;
-    if (strcmp(format, "Zf") == 0)
-        return FUS_C64;
+    if (strcmp(format, "Zf") == 0 || strcmp(format, "Zd") == 0)
+        return fus_dtype_of(FUS_COMPLEX, bytes);
     if (!format[0] || format[1])
         return FUS_NO_DTYPE;
     if (strchr("fde", *format))

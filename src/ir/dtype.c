@@ -45,6 +45,13 @@ fus_dtype fus_carrier(fus_dtype dtype)
     return row_of(dtype)->carrier;
 }
 
+int fus_dtype_bits(fus_dtype dtype)
+{
+    static const int few[] = {[FUS_I2] = 2,     [FUS_U2] = 2,     [FUS_I4] = 4,    [FUS_U4] = 4,
+                              [FUS_F4E2M1] = 4, [FUS_F6E2M3] = 6, [FUS_F6E3M2] = 6};
+    return (int)dtype < FUS_COUNT(few) && few[dtype] ? few[dtype] : 8 * (int)fus_dtype_size(dtype);
+}
+
 fus_dtype fus_dtype_of(fus_kind kind, size_t bytes)
 {
 #define AS_ID(id, ...) FUS_##id,
@@ -59,10 +66,13 @@ fus_dtype fus_dtype_of(fus_kind kind, size_t bytes)
 const fus_float_format *fus_format_of(fus_dtype dtype)
 {
     static const fus_float_format formats[] = {
-        [FUS_F16] = {10, -14, 65504, true},       [FUS_BF16] = {7, -126, 0x1.fep127, true},
-        [FUS_F32] = {23, -126, FLT_MAX, true},    [FUS_F64] = {52, -1022, DBL_MAX, true},
-        [FUS_F8E4M3FN] = {3, -6, 448, false},     [FUS_F8E5M2] = {2, -14, 57344, true},
-        [FUS_F8E8M0] = {0, -127, 0x1p127, false}, [FUS_HIF8] = {3, -22, 32768, true},
+        [FUS_F16] = {10, -14, 65504, true},        [FUS_BF16] = {7, -126, 0x1.fep127, true},
+        [FUS_F32] = {23, -126, FLT_MAX, true},     [FUS_F64] = {52, -1022, DBL_MAX, true},
+        [FUS_F8E4M3FN] = {3, -6, 448, false},      [FUS_F8E5M2] = {2, -14, 57344, true},
+        [FUS_F8E8M0] = {0, -127, 0x1p127, false},  [FUS_HIF8] = {3, -22, 32768, true},
+        [FUS_F4E2M1] = {1, 0, 6, false},           [FUS_F6E2M3] = {3, 0, 7.5, false},
+        [FUS_F6E3M2] = {2, -2, 28, false},         [FUS_F8E4M3FNUZ] = {3, -7, 240, false},
+        [FUS_F8E5M2FNUZ] = {2, -15, 57344, false},
     };
     return &formats[dtype];
 }

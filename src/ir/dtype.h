@@ -17,6 +17,7 @@ typedef enum {
     FUS_UNSIGNED = 4,
     FUS_FLOAT = 8,
     FUS_COMPLEX = 16, /* Never in a graph, which has an axis of pairs in its place. */
+    FUS_CODED = 32,   /* Nor is this, whose values a graph has instead: see program/held.h. */
     FUS_INTEGER = FUS_SIGNED | FUS_UNSIGNED,
     FUS_NUMBER = FUS_INTEGER | FUS_FLOAT,
     FUS_ANY_KIND = FUS_NUMBER | FUS_BOOLEAN,
@@ -38,10 +39,20 @@ typedef enum {
     X(F32,  f32,  "float32",  FUS_FLOAT,    4, F32)  \
     X(F64,  f64,  "float64",  FUS_FLOAT,    8, F64)  \
     X(C64,  c64,  "complex64", FUS_COMPLEX, 8, F32)  \
+    X(C128, c128, "complex128", FUS_COMPLEX, 16, F64) \
     X(F8E4M3FN, e4m3, "float8_e4m3fn",  FUS_FLOAT, 1, F32) \
     X(F8E5M2,   e5m2, "float8_e5m2",    FUS_FLOAT, 1, F32) \
     X(F8E8M0,   e8m0, "float8_e8m0fnu", FUS_FLOAT, 1, F32) \
-    X(HIF8,     hif8, "hifloat8",       FUS_FLOAT, 1, F32)
+    X(HIF8,     hif8, "hifloat8",       FUS_FLOAT, 1, F32) \
+    X(I2, i2, "int2",  FUS_CODED, 1, I8) \
+    X(I4, i4, "int4",  FUS_CODED, 1, I8) \
+    X(U2, u2, "uint2", FUS_CODED, 1, U8) \
+    X(U4, u4, "uint4", FUS_CODED, 1, U8) \
+    X(F4E2M1,     e2m1,   "float4_e2m1fn",   FUS_CODED, 1, F32) \
+    X(F6E2M3,     e2m3,   "float6_e2m3fn",   FUS_CODED, 1, F32) \
+    X(F6E3M2,     e3m2,   "float6_e3m2fn",   FUS_CODED, 1, F32) \
+    X(F8E4M3FNUZ, e4m3uz, "float8_e4m3fnuz", FUS_CODED, 1, F32) \
+    X(F8E5M2FNUZ, e5m2uz, "float8_e5m2fnuz", FUS_CODED, 1, F32)
 /* clang-format on */
 
 /* The first dtype above of this kind and width, or FUS_NO_DTYPE. */
@@ -51,6 +62,7 @@ fus_dtype fus_dtype_of(fus_kind kind, size_t bytes);
 const char *fus_dtype_tag(fus_dtype dtype);
 fus_kind fus_dtype_kind(fus_dtype dtype);
 fus_dtype fus_carrier(fus_dtype dtype);
+int fus_dtype_bits(fus_dtype dtype);
 
 static inline bool fus_is(fus_dtype dtype, unsigned kinds)
 {
@@ -69,7 +81,7 @@ typedef struct {
     bool has_infinity;
 } fus_float_format;
 
-/* These take a float. */
+/* These take a float, which may be coded. */
 const fus_float_format *fus_format_of(fus_dtype dtype);
 
 static inline double fus_largest_float(fus_dtype dtype)

@@ -1,24 +1,6 @@
 /* Lowering a program: each node in turn, through its row of the operator table. */
 #include "program/lowering.h"
 
-static fus_ref lower_input(fus_graph *graph, uint32_t index, const fus_tensor *tensor)
-{
-    if (tensor->dtype != FUS_C64)
-        return fus_input(graph, index, tensor);
-    fus_shape shape = fus_shape_from(graph, tensor->shape, tensor->rank);
-    shape = fus_shape_of_pairs(graph, &shape);
-    int64_t strides[FUS_MAX_RANK];
-    fus_tensor pairs = {.dtype = FUS_F32, shape.rank, .strides = tensor->strides ? strides : NULL};
-    for (int axis = 0; axis < shape.rank; axis++) {
-        pairs.shape[axis] = shape.dims[axis];
-        /* A stride that reaches no other element has not been checked, and may be anything. */
-        bool steps = tensor->strides && axis < tensor->rank && shape.dims[axis] > 1 &&
-                     fus_volume(&shape, fus_axis_range(0, shape.rank)) > 0;
-        strides[axis] = steps ? fus_times(2, tensor->strides[axis]) : 1;
-    }
-    return fus_input(graph, index, &pairs);
-}
-
 static fus_status lower_inputs(fus_lowering *state, const fus_tensor *inputs)
 {
     const fus_program *program = state->program;
@@ -28,7 +10,7 @@ static fus_status lower_inputs(fus_lowering *state, const fus_tensor *inputs)
         uint32_t index = program->input_values.items[i].index;
         data[i] = inputs[i].data;
         if (inputs[i].dtype != FUS_NO_DTYPE)
-            state->refs[index] = lower_input(state->graph, i, &inputs[i]);
+            state->refs[index] = fus_held_input(state->graph, i, &inputs[i]);
         else if (!program->values.items[index].literal)
             fus_reject(state->graph, FUS_INVALID, "it is missing");
         if (fus_failed(state->graph)) {
@@ -93,8 +75,9 @@ fus_status fus_lower_stage(const fus_program *program, const fus_tensor *inputs,
     FUS_TRY(lower_calls(&state));
     for (uint32_t i = 0; !state.staging.question.index && i < program->outputs.count; i++) {
         uint32_t index = program->output_values.items[i].index;
-        const fus_literal *literal = program->values.items[index].literal;
-        fus_output(graph, refs[index].index ? refs[index] : fus_literal_ref(graph, literal));
+        const fus_value *value = &program->values.items[index];
+        fus_ref held = refs[index].index ? refs[index] : fus_literal_ref(graph, value->literal);
+        fus_output(graph, fus_encoded(graph, held, value->dtype));
     }
     fus_end_stage(&state, stage);
     return graph->error->status;

@@ -56,33 +56,6 @@ const fus_shape *fus_operand_shapes(fus_lowering *node)
     return shapes;
 }
 
-fus_shape fus_shape_of_pairs(fus_graph *graph, const fus_shape *shape)
-{
-    fus_shape pairs = *shape;
-    fus_append_dims(graph, &pairs, &(fus_shape){1, {2}}, 0, 1);
-    return pairs;
-}
-
-fus_shape fus_value_shape(fus_dtype dtype, const fus_shape *held)
-{
-    fus_shape shape = *held;
-    if (dtype == FUS_C64 && shape.rank > 0)
-        shape.dims[--shape.rank] = 0;
-    return shape;
-}
-
-fus_ref fus_literal_ref(fus_graph *graph, const fus_literal *literal)
-{
-    if (literal->dtype == FUS_C64)
-        return fus_literal_ref(graph,
-                               &(fus_literal){FUS_F32, fus_shape_of_pairs(graph, &literal->shape),
-                                              .data = literal->data});
-    if (literal->panels.width)
-        return fus_reshape(graph, fus_weight_in_panels(graph, literal->panels, literal->data),
-                           &literal->shape);
-    return fus_weight(graph, literal->dtype, &literal->shape, literal->data);
-}
-
 bool fus_has_operand(const fus_lowering *node, uint32_t slot)
 {
     if (slot >= node->call->inputs.count)
@@ -169,9 +142,8 @@ void fus_set_result(fus_lowering *node, uint32_t slot, fus_ref value)
     uint32_t index = slot < node->call->outputs.count ? node->call->outputs.items[slot].index : 0;
     fus_dtype dtype = node->program->values.items[index].dtype;
     if (index)
-        node->refs[index] = dtype == FUS_C64
-                                ? value
-                                : fus_fold_sizes(node->graph, fus_cast(node->graph, value, dtype));
+        node->refs[index] =
+            fus_fold_sizes(node->graph, fus_cast(node->graph, value, fus_held_dtype(dtype)));
 }
 
 const fus_attribute *fus_attribute_of(fus_lowering *node, const char *name, fus_attribute_kind kind)

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "base/enums.h"
-#include "ir/formula.h"
+#include "program/held.h"
 #include "program/operator.h"
 #include "program/stage.h"
 
@@ -63,10 +63,6 @@ bool fus_expect_shape(fus_lowering *node, uint32_t slot, const fus_shape *expect
 fus_dtype fus_result_type(const fus_lowering *node);
 /* Gives an output its value, cast to its dtype. Does nothing if the slot is empty. */
 void fus_set_result(fus_lowering *node, uint32_t slot, fus_ref value);
-
-/* The shape of the f32 tensor that holds a complex one. */
-fus_shape fus_shape_of_pairs(fus_graph *graph, const fus_shape *shape);
-fus_ref fus_literal_ref(fus_graph *graph, const fus_literal *literal);
 
 /* Attributes. `fallback` stands for an absent one. */
 

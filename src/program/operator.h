@@ -25,6 +25,13 @@ typedef uint64_t fus_dtypes;
 #define FUS_INTS (FUS_SIGNED_INTS | FUS_UNSIGNED_INTS)
 #define FUS_NUMBERS (FUS_INTS | FUS_FLOATS)
 #define FUS_ALL_DTYPES (FUS_NUMBERS | FUS_FLOAT8S | FUS_ONLY(BOOL))
+#define FUS_COMPLEXES (FUS_ONLY(C64) | FUS_ONLY(C128))
+#define FUS_FNUZ_FLOATS (FUS_ONLY(F8E4M3FNUZ) | FUS_ONLY(F8E5M2FNUZ))
+#define FUS_CODED_DTYPES                                                            \
+    (FUS_ONLY(I2) | FUS_ONLY(I4) | FUS_ONLY(U2) | FUS_ONLY(U4) | FUS_ONLY(F4E2M1) | \
+     FUS_ONLY(F6E2M3) | FUS_ONLY(F6E3M2) | FUS_FNUZ_FLOATS)
+/* For operators that make no new values. */
+#define FUS_MOVABLE (FUS_ALL_DTYPES | FUS_CODED_DTYPES)
 
 /* A slot's form is FUS_T, FUS_U or a set of dtypes, and may have one of the other two marks. */
 #define FUS_T (UINT64_C(1) << 60)        /* All such slots share one of the row's dtypes. */

@@ -179,16 +179,20 @@ fus_status fus_report_lacks(fus_program *program, fus_error *error)
     return fus_fail(error, FUS_UNSUPPORTED, "Fusile does not support %s", fus_text(&list));
 }
 
+size_t fus_literal_bytes(const fus_literal *literal)
+{
+    const size_t count = (size_t)fus_elements(&literal->shape);
+    return literal->is_bit_packed ? (count * (size_t)fus_dtype_bits(literal->dtype) + 7) / 8
+                                  : count * fus_dtype_size(literal->dtype);
+}
+
 fus_dtype fus_dtype_numbered(fus_program *program, int64_t number)
 {
-    static const char *const names[] = {
-        [8] = "string",           [15] = "complex128", [18] = "float8_e4m3fnuz",
-        [20] = "float8_e5m2fnuz", [21] = "uint4",      [22] = "int4",
-        [23] = "float4_e2m1fn",   [25] = "uint2",      [26] = "int2"};
+    enum { STRING = 8 };
     if (number >= 0 && number <= INT32_MAX && fus_dtype_name((fus_dtype)number))
         return (fus_dtype)number;
-    if (number >= 0 && number < FUS_COUNT(names) && names[number])
-        fus_lacks(program, "dtype %s", names[number]);
+    if (number == STRING)
+        fus_lacks(program, "dtype string");
     else
         fus_lacks(program, "dtype number %" PRId64, number);
     return FUS_NO_DTYPE;

@@ -26,8 +26,11 @@ typedef struct {
     fus_dtype dtype;
     fus_shape shape;
     const void *data;
-    fus_panels panels; /* How the data lies, once the model has packed it. */
+    fus_panels panels;  /* How the data lies, once the model has packed it. */
+    bool is_bit_packed; /* Elements of fewer than 8 bits lie end to end, as in ir/bits.h. */
 } fus_literal;
+
+size_t fus_literal_bytes(const fus_literal *literal);
 
 typedef struct {
     const char *name;
@@ -155,8 +158,7 @@ void fus_locate_call(fus_error *error, const fus_call *node);
  * anything is lacking, the failure is FUS_UNSUPPORTED and lists it all. */
 fus_status fus_program_finish(fus_program *program, fus_error *error);
 
-/* The shape of a value whose node in the graph has `held` shape. They differ only for a complex
- * value, which a graph holds as f32 with one more axis: the real part, then the imaginary. */
+/* The shape of a value whose node in the graph has `held` shape. See program/held.h. */
 fus_shape fus_value_shape(fus_dtype dtype, const fus_shape *held);
 
 /* Builds the graph of a finished program, under a guard. `inputs` has an entry for each port, and

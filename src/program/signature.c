@@ -78,6 +78,14 @@ static fus_value *variable_of(dtype_variables *variables, const fus_slot_rule *s
     return slot->form & FUS_T ? &variables->t : slot->form & FUS_U ? &variables->u : NULL;
 }
 
+/* A lowering must know of a dtype that the graph holds as another. */
+static void note_if_unheld(fus_program *program, const fus_call *node, fus_dtype dtype,
+                           fus_dtypes known)
+{
+    if (fus_held_dtype(dtype) != dtype && !(known >> dtype & 1))
+        fus_lacks(program, "dtype %s in %s", fus_dtype_name(dtype), node->op);
+}
+
 static fus_status check_dtypes(fus_program *program, const fus_call *node,
                                dtype_variables *variables, fus_error *error)
 {
@@ -88,8 +96,8 @@ static fus_status check_dtypes(fus_program *program, const fus_call *node,
             continue;
         fus_value *first = variable_of(variables, slot);
         fus_dtypes allowed = first ? node->row->dtypes : slot->form;
-        if (value->dtype == FUS_C64 && !(allowed & FUS_ONLY(C64)) && !*node->domain)
-            fus_lacks(program, "dtype complex64 in %s", node->op); /* ONNX may well allow it. */
+        if (!*node->domain) /* ONNX may well allow it. */
+            note_if_unheld(program, node, value->dtype, allowed);
         if (!(allowed >> value->dtype & 1))
             return fus_fail(error, FUS_INVALID, "input %s (\"%s\"): found %s, expected %s",
                             slot->name, value->name, fus_dtype_name(value->dtype),
@@ -122,9 +130,8 @@ static fus_status infer_dtypes(fus_program *program, const fus_call *node,
         if (number <= 0)
             return fus_fail(error, FUS_INVALID, "its attributes give output %s no dtype",
                             slot->name);
-        if (number == FUS_C64 && !(node->row->dtypes & FUS_ONLY(C64)))
-            fus_lacks(program, "dtype complex64 in %s", node->op);
         program->values.items[index].dtype = fus_dtype_numbered(program, number);
+        note_if_unheld(program, node, program->values.items[index].dtype, node->row->dtypes);
     }
     return FUS_OK;
 }

@@ -75,7 +75,7 @@ static void unpack_panels(fus_panels panels, const float *from, char *to)
 
 static void transfer_elements(walk *w, fus_literal *literal)
 {
-    const size_t size = (size_t)fus_elements(&literal->shape) * fus_dtype_size(literal->dtype);
+    const size_t size = fus_literal_bytes(literal);
     const fus_hash key =
         fus_hash_bytes((uintptr_t[]){(uintptr_t)literal->data, size}, 2 * sizeof(uintptr_t));
     uint32_t number = fus_table_get(&w->array_numbers, key);
@@ -105,6 +105,7 @@ static void transfer_literal(walk *w, const fus_literal **link)
         return;
     fus_literal *literal = follow(w, link, 1, sizeof *literal);
     FIELD(w, literal->dtype);
+    FIELD(w, literal->is_bit_packed);
     FIELD(w, literal->shape.rank);
     transfer(w, literal->shape.dims, (size_t)literal->shape.rank * sizeof *literal->shape.dims);
     transfer_elements(w, literal);

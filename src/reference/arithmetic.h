@@ -5,6 +5,8 @@
 
 /* The value of a float of any width. Exact. */
 double fus_decode_float(fus_dtype dtype, uint64_t bits);
+/* The value of an element of a coded dtype. */
+double fus_decode_coded(fus_dtype dtype, uint64_t bits);
 /* The float of that dtype which a cast gives. */
 uint64_t fus_encode_float(fus_dtype dtype, double value);
 /* False for any dtype that is not a float. */

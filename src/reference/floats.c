@@ -33,15 +33,19 @@ static special_codes specials_of(fus_dtype dtype)
     return codes[dtype];
 }
 
+static double decode_magnitude(const fus_float_format *format, int64_t magnitude)
+{
+    int64_t binade = fus_max((magnitude >> format->fraction_bits) - 1, 0);
+    int64_t units = magnitude - (binade << format->fraction_bits);
+    return (double)units * power_of_two(binade + format->lowest_exponent - format->fraction_bits);
+}
+
 static double decode_narrow(fus_dtype dtype, uint64_t bits)
 {
     const fus_float_format *format = fus_format_of(dtype);
     const special_codes special = specials_of(dtype);
     int64_t magnitude = (int64_t)(bits & (special.sign - 1));
-    int64_t binade = fus_max((magnitude >> format->fraction_bits) - 1, 0);
-    int64_t units = magnitude - (binade << format->fraction_bits);
-    double value =
-        (double)units * power_of_two(binade + format->lowest_exponent - format->fraction_bits);
+    double value = decode_magnitude(format, magnitude);
     if (magnitude >= special.overflow)
         value = magnitude == special.overflow && format->has_infinity ? INFINITY : NAN;
     return bits & special.sign ? -value : value;
@@ -130,6 +134,15 @@ static uint64_t encode_hif8(double value)
         return 0;
     int code = size >= 0x1.4p15 ? HIF8_INFINITY : nearest_hif8(fmax(size, 0x1p-22));
     return (uint64_t)code | (value < 0 ? HIF8_SIGN : 0);
+}
+
+double fus_decode_coded(fus_dtype dtype, uint64_t bits)
+{
+    const int64_t top = 1 << (fus_dtype_bits(dtype) - 1), code = (int64_t)bits & (2 * top - 1);
+    if (fus_carrier(dtype) != FUS_F32)
+        return (double)(fus_carrier(dtype) == FUS_I8 ? (code ^ top) - top : code);
+    const double size = decode_magnitude(fus_format_of(dtype), code % top);
+    return code == 0x80 ? NAN : code & top ? -size : size; /* Those of 8 bits have NaN for -0. */
 }
 
 double fus_decode_float(fus_dtype dtype, uint64_t bits)

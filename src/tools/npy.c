@@ -24,7 +24,12 @@ typedef struct {
     bool is_swapped, is_fortran;
 } header;
 
-/* A descr without its byte order. A float that NumPy has no code for is saved as raw bytes. */
+static bool is_raw_byte(fus_dtype dtype)
+{
+    return fus_is_float8(dtype) || fus_is(dtype, FUS_CODED);
+}
+
+/* A descr without its byte order. A number that NumPy has no code for is saved as raw bytes. */
 static const char *type_code(fus_arena *arena, fus_dtype dtype)
 {
     static const char letters[] = {[FUS_BOOLEAN] = 'b',
@@ -32,7 +37,7 @@ static const char *type_code(fus_arena *arena, fus_dtype dtype)
                                    [FUS_UNSIGNED] = 'u',
                                    [FUS_FLOAT] = 'f',
                                    [FUS_COMPLEX] = 'c'};
-    bool is_raw = dtype == FUS_BF16 || fus_is_float8(dtype);
+    bool is_raw = dtype == FUS_BF16 || is_raw_byte(dtype);
     return fus_format(arena, "%c%zu", is_raw ? 'V' : letters[fus_dtype_kind(dtype)],
                       fus_dtype_size(dtype));
 }
@@ -85,7 +90,7 @@ static fus_status parse_descr(fus_arena *arena, const char **text, header *out, 
         return FUS_OK;
     }
     if (strcmp(code, "V1") == 0)
-        return fus_is_float8(out->dtype)
+        return is_raw_byte(out->dtype)
                    ? FUS_OK
                    : fus_fail(error, FUS_INVALID,
                               "dtype '%s' stands for an 8-bit float, but the input is %s", descr,
@@ -204,7 +209,7 @@ static void *read_elements(fus_arena *arena, const header *head, const char *sou
     if (!head->is_fortran && !head->is_swapped)
         return fus_copy(arena, source, (size_t)count, width);
     char *elements = fus_alloc(arena, (size_t)count, width);
-    size_t number_width = head->dtype == FUS_C64 ? width / 2 : width;
+    size_t number_width = fus_is(head->dtype, FUS_COMPLEX) ? width / 2 : width;
     for (int64_t i = 0; i < count; i++) {
         const char *from =
             source + width * (head->is_fortran ? fortran_position(&head->shape, i) : i);

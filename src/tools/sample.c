@@ -56,8 +56,8 @@ static int64_t draw_integer(const sample *self, int64_t position, uint64_t rando
 
 static void draw(const sample *self)
 {
-    const bool is_complex = self->tensor->dtype == FUS_C64;
-    fus_dtype dtype = is_complex ? FUS_F32 : self->tensor->dtype;
+    const bool is_complex = fus_is(self->tensor->dtype, FUS_COMPLEX);
+    fus_dtype dtype = is_complex ? fus_carrier(self->tensor->dtype) : self->tensor->dtype;
     uint64_t state = self->seed;
     const bool is_float = fus_is(dtype, FUS_FLOAT);
     uint64_t bits[FUS_BATCH];
@@ -205,6 +205,8 @@ static sample start_sample(fus_arena *arena, fus_tensor *tensor, fus_dtype dtype
                            .dtype = dtype,
                            .rank = shape->rank};
     memcpy(tensor->shape, shape->dims, sizeof tensor->shape);
+    if (fus_is(dtype, FUS_CODED)) /* Any code, up to the one that may be NaN. */
+        return (sample){tensor, count, seed, .high = fus_min(1 << fus_dtype_bits(dtype), 0x80)};
     return (sample){tensor, count, seed, .low = 1, .high = 2, .is_mask = dtype == FUS_BOOL};
 }
 

@@ -10,6 +10,7 @@ static const char *dtypes_text(fus_arena *arena, fus_dtypes dtypes)
         fus_dtypes dtypes;
         const char *name;
     } groups[] = {{FUS_ALL_DTYPES, "any"},
+                  {FUS_CODED_DTYPES, "coded"},
                   {FUS_NUMBERS, "numbers"},
                   {FUS_FLOATS, "floats"},
                   {FUS_INTS, "integers"},

@@ -172,7 +172,7 @@ def test_a_wrong_input_is_named_and_the_model_lives(add, inputs, message):
 @pytest.mark.parametrize(
     ("value", "message"),
     [
-        (A.astype(np.complex128), "input 'b' has dtype complex128"),
+        (A.astype("S4"), "input 'b' has dtype .S4"),
         (A.astype(object), "input 'b' has dtype object"),
         (np.ones((1,) * 13, np.float32), "input 'b' has rank 13; the limit is 12"),
         (OnlyDLPack(A, device=2), "input 'b' is on another device"),

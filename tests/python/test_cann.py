@@ -83,11 +83,11 @@ def test_complex_numbers_through_the_command(cli, tmp_path):
 @pytest.mark.parametrize(
     ("node", "x"),
     [
-        (helper.make_node("Identity", ["x"], ["y"]), COMPLEX),
+        (helper.make_node("Neg", ["x"], ["y"]), COMPLEX),
         (helper.make_node("Cast", ["x"], ["y"], to=TensorProto.COMPLEX64), COMPLEX.real),
     ],
 )
-def test_no_other_operator_has_complex_numbers(node, x):
+def test_real_operators_refuse_complex_numbers(node, x):
     with pytest.raises(fusile.UnsupportedError, match=f"dtype complex64 in {node.op_type}"):
         fusile.load(cann_model([node], {"x": x}))
 
@@ -162,7 +162,7 @@ def test_shapes_that_cannot_be_added(x1, x2, message):
         (np.float32, bfloat16, 'found bfloat16, expected float32 to match "x1"'),
         (np.float64, np.float64, '(AddV2): input x1 ("x1"): found float64, expected int8, int16'),
         (np.bool_, np.bool_, "found bool, expected int8"),
-        (np.complex128, np.complex128, "has dtype complex128, which is not supported"),
+        (np.complex128, np.complex128, "found complex128, expected int8"),
     ],
 )
 def test_dtypes_that_cannot_be_added(x1, x2, message):

@@ -88,7 +88,7 @@ BAD_FILES = [
     (with_header(HEADER % f"({10**30},)"), 2, "is too large"),
     (with_header(HEADER % f"({10**15},)"), 2, "is cut short"),
     (saved(np.ones((1,) * 13)), 3, "rank is over the limit of 12"),
-    (saved(np.complex128([1])), 3, "dtype '<c16' is not supported"),
+    (saved(np.array(["ab"])), 3, "dtype '<U2' is not supported"),
     (saved(np.array([None])), 3, "dtype '|O' is not supported"),
     (saved(np.zeros(1, "f4,f4")), 3, "structured arrays are not supported"),
 ]

@@ -121,18 +121,18 @@ def test_wrong_initializer(fields, text):
 
 def test_one_message_lists_all_that_is_lacking():
     nodes = [
-        node("Det", "x", "a"),
+        node("TfIdfVectorizer", "x", "a"),
         node("Mystery", "a", "b", domain="com.example"),
         node("Gelu", "b", "c"),
         node("Relu", "c", "d", slope=2),
         node("Cast", "d", "y", to=TensorProto.STRING),
     ]
-    model = model_of(nodes, {"x": X.astype(np.complex128)}, opset=19)
+    model = model_of(nodes, {"x": X}, opset=19)
     model.opset_import.append(helper.make_opsetid("com.example", 1))
     with pytest.raises(fusile.UnsupportedError) as caught:
         fusile.load(model.SerializeToString())
     assert str(caught.value) == (
-        "Fusile does not support dtype complex128, operator Det, operator com.example.Mystery, "
+        "Fusile does not support operator TfIdfVectorizer, operator com.example.Mystery, "
         'operator Gelu at opset 19 (it needs 20 or later), attribute "slope" of Relu, dtype string'
     )
 

@@ -24,12 +24,14 @@ static typed_list list_for(const Fus__Onnx__Tensor *tensor, fus_dtype dtype)
         return (typed_list){tensor->floats, tensor->n_floats / 2, 2 * sizeof(float)};
     case FUS_F64:
         return (typed_list){tensor->doubles, tensor->n_doubles, sizeof(double)};
+    case FUS_C128:
+        return (typed_list){tensor->doubles, tensor->n_doubles / 2, 2 * sizeof(double)};
     case FUS_I64:
         return (typed_list){tensor->int64s, tensor->n_int64s, sizeof(int64_t)};
     case FUS_U32:
     case FUS_U64:
         return (typed_list){tensor->uint64s, tensor->n_uint64s, sizeof(uint64_t)};
-    default: /* A narrow float is listed as its bits. */
+    default: /* A narrow float is listed as its bits, and packed elements byte by byte. */
         return (typed_list){tensor->int32s, tensor->n_int32s, sizeof(int32_t)};
     }
 }
@@ -38,11 +40,13 @@ static fus_status read_list(fus_arena *arena, const Fus__Onnx__Tensor *tensor, f
                             fus_error *error)
 {
     typed_list list = list_for(tensor, literal->dtype);
-    size_t count = (size_t)fus_elements(&literal->shape);
+    literal->is_bit_packed &=
+        8 % fus_dtype_bits(literal->dtype) == 0; /* Others are listed singly. */
+    const size_t width = fus_dtype_size(literal->dtype), count = fus_literal_bytes(literal) / width;
     if (list.count != count)
-        return fus_fail(error, FUS_INVALID, "found %zu elements, expected %zu for shape %s",
-                        list.count, count, fus_shape_text(arena, &literal->shape));
-    size_t width = fus_dtype_size(literal->dtype);
+        return fus_fail(error, FUS_INVALID, "found %zu %s, expected %zu for shape %s", list.count,
+                        literal->is_bit_packed ? "packed bytes" : "elements", count,
+                        fus_shape_text(arena, &literal->shape));
     if (width == list.width && count > 0) {
         literal->data = list.items;
         return FUS_OK;
@@ -68,7 +72,8 @@ static fus_status read_dense(fus_weight_reader *reader, const Fus__Onnx__Tensor 
     if (literal->dtype == FUS_NO_DTYPE || tensor->has_segment)
         return FUS_OK;
     FUS_TRY(fus_make_shape(arena, tensor->dims, tensor->n_dims, &literal->shape, error));
-    size_t size = (size_t)fus_elements(&literal->shape) * fus_dtype_size(literal->dtype);
+    literal->is_bit_packed = fus_dtype_bits(literal->dtype) < 8;
+    const size_t size = fus_literal_bytes(literal);
 
     fus_wanted_weight wanted = {
         tensor, {.offset = (int64_t)tensor->file_offset, .size = size}, is_table, literal};
@@ -114,6 +119,9 @@ static fus_status spread_out(fus_weight_reader *reader, const Fus__Onnx__SparseT
                              fus_literal *literal, fus_error *error)
 {
     fus_arena *arena = &reader->program->arena;
+    if (literal->is_bit_packed)
+        return fus_fail(error, FUS_UNSUPPORTED, "Fusile does not support a sparse tensor of %s",
+                        fus_dtype_name(literal->dtype));
     fus_literal indices = {.dtype = FUS_I64, .shape.rank = 1, .data = ""}; /* There may be none. */
     if (sparse->indices)
         FUS_TRY(read_dense(reader, sparse->indices, false, &indices, error));

@@ -287,7 +287,7 @@ const fus_operator fus_attention_operators[] = {
      FUS_SLOTS({"X", FUS_T}, {"cos_cache", FUS_T}, {"sin_cache", FUS_T},
                {"position_ids", MAYBE_I64}),
      .attributes = "interleaved num_heads rotary_embedding_dim", .lower = lower_rotary_embedding},
-    {"TensorScatter", 24, FUS_ALL_DTYPES,
+    {"TensorScatter", 24, FUS_MOVABLE,
      FUS_SLOTS({"past_cache", FUS_T}, {"update", FUS_T}, {"write_indices", MAYBE_I64}),
      .attributes = "axis mode", .lower = lower_tensor_scatter},
     {0},

@@ -137,7 +137,7 @@ const fus_operator fus_dynamic_operators[] = {
      FUS_SLOTS({"Y", FUS_T}, {"indices", POSITIONS}, {"inverse_indices", POSITIONS},
                {"counts", POSITIONS}),
      .attributes = "axis sorted", .lower = lower_unique},
-    {"If", 1, FUS_ALL_DTYPES,
+    {"If", 1, FUS_MOVABLE,
      FUS_SLOTS({"cond", FUS_ONLY(BOOL)}, {"then_branch", FUS_T}, {"else_branch", FUS_T}),
      .lower = lower_if},
     {0},

@@ -219,10 +219,10 @@ static const fus_slot_rule writes[] = {
 
 /* clang-format off */
 const fus_operator fus_index_operators[] = {
-    {"Gather",          1,  FUS_ALL_DTYPES, reads,  .attributes = "axis", .lower = lower_gather},
-    {"GatherElements",  11, FUS_ALL_DTYPES, reads,  .attributes = "axis",
+    {"Gather",          1,  FUS_MOVABLE, reads,  .attributes = "axis", .lower = lower_gather},
+    {"GatherElements",  11, FUS_MOVABLE, reads,  .attributes = "axis",
      .lower = lower_gather_elements},
-    {"GatherND",        11, FUS_ALL_DTYPES, reads,  .attributes = "batch_dims",
+    {"GatherND",        11, FUS_MOVABLE, reads,  .attributes = "batch_dims",
      .lower = lower_gather_nd},
     {"Scatter",         9,  FUS_ALL_DTYPES, writes, .attributes = "axis",
      .lower = lower_scatter_elements},

@@ -57,8 +57,8 @@ const fus_operator fus_logic_operators[] = {
     FUS_BROADCASTING_ROWS("Greater", 1, FUS_NUMBERS,    .outputs = truth, REVERSED(LT)),
     {"LessOrEqual",    12, FUS_NUMBERS, fus_slots_ab, truth, BINARY(LE)},
     {"GreaterOrEqual", 12, FUS_NUMBERS, fus_slots_ab, truth, REVERSED(LE)},
-    {"IsNaN",          9,  FUS_ALL_FLOATS, fus_slots_x,  truth, .lower = lower_is_nan},
-    {"IsInf",          10, FUS_ALL_FLOATS, fus_slots_x,  truth, .lower = lower_is_inf,
+    {"IsNaN",          9,  FUS_ALL_FLOATS | FUS_FNUZ_FLOATS, fus_slots_x,  truth, .lower = lower_is_nan},
+    {"IsInf",          10, FUS_ALL_FLOATS | FUS_FNUZ_FLOATS, fus_slots_x,  truth, .lower = lower_is_inf,
      .attributes = "detect_negative detect_positive"},
 
     FUS_BROADCASTING_ROWS("And", 1, FUS_ONLY(BOOL), BINARY(AND)),
@@ -73,7 +73,7 @@ const fus_operator fus_logic_operators[] = {
     {"BitShift",   11, FUS_UNSIGNED_INTS, fus_slots_ab, .required = "direction",
      .lower = lower_bit_shift},
 
-    {"Where", 9, FUS_ALL_DTYPES,
+    {"Where", 9, FUS_MOVABLE,
      FUS_SLOTS({"condition", FUS_ONLY(BOOL)}, {"X", FUS_T}, {"Y", FUS_T}), .lower = lower_where},
     {0},
 };

@@ -1,11 +1,13 @@
 /* Linear quantisation, and the matrix products of quantised operands. */
 #include "ops/shared/composite.h"
+#include "ops/shared/convert.h"
 #include "ops/shared/quantized.h"
 
 #include <inttypes.h>
 
-#define GRIDS \
-    (FUS_BYTE_INTS | FUS_ONLY(I16) | FUS_ONLY(U16) | FUS_ONLY(F8E4M3FN) | FUS_ONLY(F8E5M2))
+#define GRIDS                                                                                \
+    (FUS_BYTE_INTS | FUS_ONLY(I16) | FUS_ONLY(U16) | FUS_ONLY(F8E4M3FN) | FUS_ONLY(F8E5M2) | \
+     FUS_CODED_DTYPES)
 #define SCALES (FUS_ONLY(F32) | FUS_ONLY(F16) | FUS_ONLY(BF16))
 
 /* The dtype that an attribute names, where 0 means `fallback`. */
@@ -41,21 +43,24 @@ static fus_dtype usual_precision(fus_dtype scale)
 static fus_ref lower_quantize(fus_graph *graph, fus_lowering *node)
 {
     fus_ref scale = fus_grid_parameter(node, 1), zero = fus_grid_parameter(node, 2);
-    if (zero.index)
-        named_dtype(node, "output_dtype", UINT64_C(1) << fus_type_of(graph, zero), FUS_U8);
-    else
-        zero = fus_int(graph, named_dtype(node, "output_dtype", GRIDS, FUS_U8), 0);
+    const fus_dtypes allowed = zero.index ? UINT64_C(1) << fus_operand_dtype(node, 2) : GRIDS;
+    named_dtype(node, "output_dtype", allowed, FUS_U8);
+    const fus_dtype grid = fus_result_type(node);
+    if (!zero.index)
+        zero = fus_int(graph, fus_held_dtype(grid), 0);
     fus_dtype precision =
         named_dtype(node, "precision", FUS_FLOATS, usual_precision(fus_type_of(graph, scale)));
     fus_ref x = fus_cast(graph, fus_operand(node, 0), precision);
     fus_ref steps = fus_div(graph, x, fus_cast(graph, scale, precision));
-    fus_dtype grid = fus_type_of(graph, zero);
-    if (!fus_is(grid, FUS_FLOAT))
-        return fus_round_to_grid(graph, steps, zero);
+    if (!fus_is(fus_held_dtype(grid), FUS_FLOAT))
+        return fus_round_to_grid_of(graph, steps, zero, grid);
     steps = fus_widen(graph, steps);
     if (fus_has_operand(node, 2))
         steps = fus_add(graph, steps, fus_cast(graph, zero, fus_type_of(graph, steps)));
-    return fus_flag(node, "saturate", true) ? fus_saturating_cast(graph, steps, grid) : steps;
+    const bool saturates = fus_flag(node, "saturate", true);
+    if (fus_is(grid, FUS_CODED))
+        return fus_round_to_coded(graph, steps, grid, saturates);
+    return saturates ? fus_saturating_cast(graph, steps, grid) : steps;
 }
 
 static fus_ref lower_dequantize(fus_graph *graph, fus_lowering *node)

@@ -196,32 +196,32 @@ static const fus_slot_rule parts[] = {{"outputs", FUS_T | FUS_VARIADIC}, {0}};
 
 /* clang-format off */
 const fus_operator fus_rearrange_operators[] = {
-    {"Concat", 4, FUS_ALL_DTYPES, FUS_SLOTS({"inputs", FUS_T | FUS_VARIADIC}), .required = "axis",
+    {"Concat", 4, FUS_MOVABLE, FUS_SLOTS({"inputs", FUS_T | FUS_VARIADIC}), .required = "axis",
      .lower = lower_concat},
 
-    {"Split", 2,  FUS_ALL_DTYPES, fus_slots_x, parts, .attributes = "axis split",
+    {"Split", 2,  FUS_MOVABLE, fus_slots_x, parts, .attributes = "axis split",
      .lower = lower_split},
-    {"Split", 13, FUS_ALL_DTYPES,
+    {"Split", 13, FUS_MOVABLE,
      FUS_SLOTS({"input", FUS_T}, {"split", FUS_ONLY(I64) | FUS_OPTIONAL}), parts,
      .attributes = "axis num_outputs", .lower = lower_split},
 
-    {"Slice", 1,  FUS_ALL_DTYPES, fus_slots_x, .required = "starts ends", .attributes = "axes",
+    {"Slice", 1,  FUS_MOVABLE, fus_slots_x, .required = "starts ends", .attributes = "axes",
      .lower = lower_slice},
-    {"Slice", 10, FUS_ALL_DTYPES,
+    {"Slice", 10, FUS_MOVABLE,
      FUS_SLOTS({"data", FUS_T}, {"starts", FUS_INDICES}, {"ends", FUS_INDICES},
                {"axes", FUS_INDICES | FUS_OPTIONAL}, {"steps", FUS_INDICES | FUS_OPTIONAL}),
      .lower = lower_slice},
 
     {"Pad", 2,  FUS_FLOATS, fus_slots_x, .required = "pads", .attributes = "mode value",
      .lower = lower_pad},
-    {"Pad", 11, FUS_ALL_DTYPES,
+    {"Pad", 11, FUS_MOVABLE,
      FUS_SLOTS({"data", FUS_T}, {"pads", FUS_ONLY(I64)}, {"constant_value", FUS_T | FUS_OPTIONAL},
                {"axes", FUS_INDICES | FUS_OPTIONAL}),
      .attributes = "mode", .lower = lower_pad},
-    {"CenterCropPad", 18, FUS_ALL_DTYPES, FUS_SLOTS({"input_data", FUS_T}, {"shape", FUS_INDICES}),
+    {"CenterCropPad", 18, FUS_MOVABLE, FUS_SLOTS({"input_data", FUS_T}, {"shape", FUS_INDICES}),
      .attributes = "axes", .lower = lower_center_crop_pad},
 
-    {"Tile", 6, FUS_ALL_DTYPES, FUS_SLOTS({"input", FUS_T}, {"repeats", FUS_ONLY(I64)}),
+    {"Tile", 6, FUS_MOVABLE, FUS_SLOTS({"input", FUS_T}, {"repeats", FUS_ONLY(I64)}),
      .lower = lower_tile},
     {0},
 };

@@ -190,7 +190,7 @@ static fus_ref lower_space_to_depth(fus_graph *graph, fus_lowering *node)
 static const fus_slot_rule shaped[] = {{"data", FUS_T}, {"shape", FUS_ONLY(I64)}, {0}};
 static const fus_slot_rule sizes[] = {{"sizes", FUS_ONLY(I64)}, {0}};
 
-#define ON_ANY(function) FUS_ALL_DTYPES, fus_slots_x, .lower = function
+#define ON_ANY(function) FUS_MOVABLE, fus_slots_x, .lower = function
 
 /* clang-format off */
 const fus_operator fus_shape_operators[] = {
@@ -201,14 +201,14 @@ const fus_operator fus_shape_operators[] = {
     {"DepthToSpace", 1, ON_ANY(lower_depth_to_space), .required = "blocksize", .attributes = "mode"},
     {"SpaceToDepth", 1, ON_ANY(lower_space_to_depth), .required = "blocksize"},
 
-    {"Reshape", 5, FUS_ALL_DTYPES, shaped, .attributes = "allowzero", .lower = lower_reshape},
-    {"Expand",  8, FUS_ALL_DTYPES, shaped, .lower = lower_expand},
+    {"Reshape", 5, FUS_MOVABLE, shaped, .attributes = "allowzero", .lower = lower_reshape},
+    {"Expand",  8, FUS_MOVABLE, shaped, .lower = lower_expand},
 
     {"Squeeze",   1,  ON_ANY(lower_squeeze), .attributes = "axes"},
-    {"Squeeze",   13, FUS_ALL_DTYPES,
+    {"Squeeze",   13, FUS_MOVABLE,
      FUS_SLOTS({"data", FUS_T}, {"axes", FUS_ONLY(I64) | FUS_OPTIONAL}), .lower = lower_squeeze},
     {"Unsqueeze", 1,  ON_ANY(lower_unsqueeze), .required = "axes"},
-    {"Unsqueeze", 13, FUS_ALL_DTYPES,
+    {"Unsqueeze", 13, FUS_MOVABLE,
      FUS_SLOTS({"data", FUS_T}, {"axes", FUS_ONLY(I64)}), .lower = lower_unsqueeze},
     {0},
 };

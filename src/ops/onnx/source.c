@@ -30,6 +30,8 @@ static fus_ref lower_cast(fus_graph *graph, fus_lowering *node)
 {
     fus_ref x = fus_operand(node, 0);
     fus_dtype to = fus_result_type(node);
+    if (fus_is(to, FUS_CODED))
+        return fus_round_to_coded(graph, x, to, fus_flag(node, "saturate", true));
     bool saturates = fus_is_float8(to) && fus_flag(node, "saturate", true);
     if (to == FUS_F8E8M0)
         return cast_to_e8m0(graph, node, x, saturates);
@@ -110,7 +112,7 @@ static fus_ref lower_constant_of_shape(fus_graph *graph, fus_lowering *node)
         return fus_reject(graph, FUS_INVALID,
                           "attribute \"value\": found shape %s, expected one element",
                           fus_shape_text(graph->arena, &value->literal->shape));
-    fus_ref scalar = fus_const(graph, value->literal->dtype, &(fus_shape){0}, value->literal->data);
+    fus_ref scalar = fus_reshape(graph, fus_literal_ref(graph, value->literal), &(fus_shape){0});
     return fus_broadcast(graph, scalar, &shape);
 }
 
@@ -184,10 +186,10 @@ static const fus_slot_rule floats[] = {{"output", FUS_ONLY(F32)}, {0}};
 
 /* clang-format off */
 const fus_operator fus_source_operators[] = {
-    {"Identity", 1, FUS_ALL_DTYPES, fus_slots_x, .lower = lower_identity},
-    {"Cast", 6, FUS_ALL_DTYPES, fus_slots_x, .required = "to", .attributes = "saturate round_mode",
+    {"Identity", 1, FUS_MOVABLE | FUS_COMPLEXES, fus_slots_x, .lower = lower_identity},
+    {"Cast", 6, FUS_MOVABLE, fus_slots_x, .required = "to", .attributes = "saturate round_mode",
      .infer_dtype = fus_dtype_from_to, .lower = lower_cast},
-    {"CastLike", 15, FUS_ALL_DTYPES, FUS_SLOTS({"input", FUS_ALL_DTYPES}, {"target_type", FUS_T}),
+    {"CastLike", 15, FUS_MOVABLE, FUS_SLOTS({"input", FUS_MOVABLE}, {"target_type", FUS_T}),
      .attributes = "saturate round_mode", .lower = lower_cast},
     {"BitCast", 26, FUS_ALL_DTYPES, fus_slots_x, .required = "to",
      .infer_dtype = fus_dtype_from_to, .lower = lower_bit_cast},
@@ -201,11 +203,11 @@ const fus_operator fus_source_operators[] = {
      FUS_SLOTS({"output", FUS_T}, {"mask", FUS_ONLY(BOOL) | FUS_OPTIONAL}),
      .attributes = "ratio seed", .lower = lower_dropout},
 
-    {"Constant", 1, 0, none, floats,
+    {"Constant", 1, FUS_MOVABLE | FUS_COMPLEXES, none, floats,
      .attributes = "value value_int value_ints value_float value_floats sparse_value",
      .may_be_empty = "value_ints value_floats",
      .infer_dtype = dtype_from_value, .lower = lower_constant},
-    {"ConstantOfShape", 9, 0, FUS_SLOTS({"input", FUS_ONLY(I64)}), floats, .attributes = "value",
+    {"ConstantOfShape", 9, FUS_MOVABLE, FUS_SLOTS({"input", FUS_ONLY(I64)}), floats, .attributes = "value",
      .infer_dtype = dtype_from_value, .lower = lower_constant_of_shape},
     {"EyeLike", 9, FUS_ALL_DTYPES, fus_slots_x, .attributes = "dtype k",
      .infer_dtype = dtype_from_dtype, .lower = lower_eye_like},

@@ -1,7 +1,9 @@
 #include "ops/shared/convert.h"
 
 #include "ops/shared/composite.h"
+#include "program/held.h"
 
+#include <float.h>
 #include <math.h>
 
 /* Signedness */
@@ -169,4 +171,44 @@ fus_ref fus_round_cast(fus_graph *graph, fus_ref x, fus_dtype dtype, fus_round_m
     else if (fus_is(dtype, FUS_INTEGER) && fus_is(from, FUS_FLOAT))
         x = fus_round_to_integral(graph, fus_widen(graph, x), mode);
     return saturates ? fus_saturating_cast(graph, x, dtype) : fus_cast(graph, x, dtype);
+}
+
+/* Coded dtypes */
+
+static fus_ref to_coded_integer(fus_graph *graph, fus_ref x, fus_dtype dtype)
+{
+    fus_ref wrapped = fus_decoded(graph, x, dtype);
+    if (!fus_is(fus_type_of(graph, x), FUS_FLOAT))
+        return wrapped;
+    x = fus_unary(graph, FUS_OP_TRUNC, fus_widen(graph, x));
+    fus_ref fits = fus_equal(graph, x, fus_cast(graph, wrapped, fus_type_of(graph, x)));
+    return fus_select(graph, fits, wrapped, fus_like(graph, wrapped, 0));
+}
+
+/* Near `anchor`, wide floats are as far apart as narrow ones are near x, so adding it rounds. */
+static fus_ref to_coded_float(fus_graph *graph, fus_ref x, fus_dtype dtype, bool saturates)
+{
+    const fus_float_format *format = fus_format_of(dtype);
+    const bool is_double = fus_type_of(graph, x) == FUS_F64, has_nan = fus_dtype_bits(dtype) == 8;
+    x = fus_cast(graph, x, is_double ? FUS_F64 : FUS_F32);
+    fus_ref size = fus_with(graph, fus_magnitude(graph, x), FUS_OP_MIN,
+                            format->largest * (saturates || !has_nan ? 1 : 2));
+    fus_ref binade = masked(graph, size, INFINITY);
+    binade = fus_with(graph, binade, FUS_OP_MAX, ldexp(1, format->lowest_exponent));
+    const int extra_bits = (is_double ? DBL_MANT_DIG : FLT_MANT_DIG) - 1 - format->fraction_bits;
+    fus_ref anchor = fus_with(graph, binade, FUS_OP_MUL, ldexp(1, extra_bits));
+    size = fus_sub(graph, fus_add(graph, size, anchor), anchor);
+
+    fus_ref rounded =
+        fus_select(graph, fus_with(graph, size, FUS_OP_LE, format->largest),
+                   fus_copy_sign(graph, size, x), fus_like(graph, x, has_nan ? NAN : 0));
+    return has_nan ? fus_with(graph, rounded, FUS_OP_ADD, 0)
+                   : rounded; /* NaN has the code of -0. */
+}
+
+fus_ref fus_round_to_coded(fus_graph *graph, fus_ref x, fus_dtype dtype, bool saturates)
+{
+    return fus_carrier(dtype) == FUS_F32
+               ? fus_cast(graph, to_coded_float(graph, x, dtype, saturates), FUS_F32)
+               : to_coded_integer(graph, x, dtype);
 }

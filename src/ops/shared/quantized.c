@@ -65,10 +65,10 @@ fus_ref fus_centered(fus_graph *graph, fus_ref x, fus_ref zero)
 
 /* Near `anchor`, floats are one apart. So adding it rounds, and leaves the integer in the low bits,
  * while the bits of any other sum still lie on the right side of the grid. */
-fus_ref fus_round_to_grid(fus_graph *graph, fus_ref steps, fus_ref zero)
+fus_ref fus_round_to_grid_of(fus_graph *graph, fus_ref steps, fus_ref zero, fus_dtype grid)
 {
     const fus_dtype dtype = fus_type_of(graph, zero);
-    const int64_t levels = INT64_C(1) << 8 * fus_dtype_size(dtype);
+    const int64_t levels = INT64_C(1) << fus_dtype_bits(grid);
     const int64_t lowest = fus_is(dtype, FUS_SIGNED) ? -levels / 2 : 0;
     const bool is_double = fus_type_of(graph, steps) == FUS_F64;
     const fus_dtype word = is_double ? FUS_I64 : FUS_I32;
@@ -83,6 +83,11 @@ fus_ref fus_round_to_grid(fus_graph *graph, fus_ref steps, fus_ref zero)
     bits = fus_binary(graph, FUS_OP_MIN, bits,
                       fus_int(graph, word, anchor_bits + lowest + levels - 1));
     return fus_cast(graph, bits, dtype);
+}
+
+fus_ref fus_round_to_grid(fus_graph *graph, fus_ref steps, fus_ref zero)
+{
+    return fus_round_to_grid_of(graph, steps, zero, fus_type_of(graph, zero));
 }
 
 fus_ref fus_requantize(fus_lowering *node, fus_ref sums, fus_ref left_scale, fus_ref right_scale)

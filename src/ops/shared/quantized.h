@@ -18,6 +18,8 @@ fus_ref fus_centered(fus_graph *graph, fus_ref x, fus_ref zero);
 
 /* Rounds a float to even, adds the zero point, and saturates to its dtype. NaN counts as 0. */
 fus_ref fus_round_to_grid(fus_graph *graph, fus_ref steps, fus_ref zero);
+/* The same, where the zero point holds a value of `grid`, which may be coded. */
+fus_ref fus_round_to_grid_of(fus_graph *graph, fus_ref steps, fus_ref zero, fus_dtype grid);
 
 /* Turns i32 sums of products, in units of the two scales, into the result of a QLinear operator,
  * whose scale and zero point are operands 6 and 7. */
