@@ -1,6 +1,7 @@
 """Times Fusile beside its peers. With no suite named, runs all of the CPU's."""
 
 import argparse
+import os
 import sys
 from pathlib import Path
 
@@ -80,6 +81,7 @@ def main() -> None:
     parser = make_parser()
     options = parser.parse_args()
     machine.restart_with_warm_heap()
+    os.environ.setdefault("FUSILE_COMPILE", "wait")  # Or the code would change while it is timed.
     on_cpu = [name for name in SUITES if name != "gpu"]
     try:
         for chosen in [options] if options.suite else [parser.parse_args([s]) for s in on_cpu]:

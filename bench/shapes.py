@@ -48,7 +48,7 @@ def kernels_compiled(
 
     totals = []
     with tempfile.TemporaryDirectory() as cache:
-        loaded = fusile.load(model, cache_dir=cache)
+        loaded = fusile.load(model, cache_dir=cache, compile="wait")
         for shape in shapes:
             loaded.run(make_inputs(*shape))
             totals.append(fusile.stats()["kernels_compiled"])

@@ -98,9 +98,11 @@ static fus_status bench(invocation *call, fus_error *error)
                         MOST_RUNS);
 
     show_progress("Compiling...");
-    double first = 0;
+    const double start = fus_seconds();
+    FUS_TRY(fus_prepare(call->context, call->inputs, call->outputs, error));
+    FUS_TRY(fus_run(call->context, call->inputs, call->outputs, error));
+    const double first = fus_seconds() - start;
     duration_list times = {0};
-    FUS_TRY(time_run(call, &first, error));
     FUS_TRY(time_runs(call, runs, &times, error));
     qsort(times.items, times.count, sizeof *times.items, by_duration);
 

@@ -101,8 +101,6 @@ static void report_json(invocation *call, const fus_output_file *files)
 
 static fus_status run(invocation *call, fus_error *error)
 {
-    show_progress("Compiling...");
-    FUS_TRY(fus_prepare(call->context, call->inputs, call->outputs, error));
     show_progress("Running...");
     FUS_TRY(fus_run(call->context, call->inputs, call->outputs, error));
 

@@ -52,8 +52,7 @@ def main() -> None:
     print("Cosine similarity of each sentence to each:")
     for sentence, row in zip(sentences, vectors @ vectors.T, strict=True):
         print(*(f"{similarity:5.2f}" for similarity in row), "", sentence)
-    compiled = fusile.stats()["kernels_compiled"]
-    print(f"First result in {first - start:.2f} s, with loading; {compiled} kernels were compiled.")
+    print(f"First result in {first - start:.2f} s, with loading.")
     print(f"Next result in {(second - first) * 1e3:.1f} ms.")
 
 

@@ -47,8 +47,8 @@ def prepare(case: Any, runner: str, threads: int) -> None:
 
 
 def start_here(case: Any, runner: str, threads: int) -> tuple[Start, list[Array]]:
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["FUSILE_CACHE_DIR"] = cache
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache:
+        os.environ.update(FUSILE_CACHE_DIR=cache, FUSILE_COMPILE="background")
         prepare(case, runner, threads)
         machine.forget_peak()
         before, cpu, wall = machine.resident_bytes(), sum(os.times()[:4]), time.perf_counter()

@@ -31,6 +31,7 @@ static double seconds_per_call(fus_context *context, bool allocates)
     fus_error error;
     fus_tensor input = {.data = source, .dtype = FUS_F32, .rank = 1, .shape = {LENGTH}};
     fus_tensor output = input;
+    require(fus_prepare(context, &input, &output, &error), &error);
     output.data = allocates ? NULL : target;
 
     double start = now();

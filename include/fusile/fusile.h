@@ -175,7 +175,8 @@ typedef struct fus_context fus_context;
 FUS_API fus_status fus_context_new(fus_model *model, fus_context **context, fus_error *error);
 FUS_API void fus_context_free(fus_context *context);
 
-/* Compiles for these inputs if need be, and describes the outputs, leaving their data NULL. */
+/* Plans for these inputs, waits for compiled kernels if there is a C compiler, and describes the
+ * outputs, leaving their data NULL. */
 FUS_API fus_status fus_prepare(fus_context *context, const fus_tensor *inputs, fus_tensor *outputs,
                                fus_error *error);
 /* Runs the model. An output whose data is NULL is allocated, for fus_tensor_free to release. Any
@@ -219,7 +220,7 @@ FUS_API fus_status fus_export(fus_context *context, const fus_tensor *inputs, co
 typedef enum {
     FUS_STAT_KERNELS_COMPILED = 0, /* Functions given to the C compiler. */
     FUS_STAT_KERNELS_RUN = 1,
-    FUS_STAT_INTERPRETED_OPS = 2, /* Primitives that a run left to the interpreter. */
+    FUS_STAT_INTERPRETED_OPS = 2, /* For each run, its maps that had no compiled code. */
     FUS_STAT_PLANS_BUILT = 3,
 } fus_stat;
 

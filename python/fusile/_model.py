@@ -119,6 +119,7 @@ def load(
     strict: bool | None = None,
     target: str | None = None,
     isa: str | None = None,
+    compile: str | None = None,
     cc: _Path | None = None,
     cache_dir: _Path | None = None,
     entry: str | None = None,

@@ -57,6 +57,7 @@ fus_status fus_prepare(fus_context *context, const fus_tensor *inputs, fus_tenso
 {
     FUS_TRY(get_ready(context, inputs, outputs, error));
     const fus_plan *current = fus_last_stage(&context->stages)->plan;
+    FUS_TRY(fus_finish_stages(&context->stages, context->model, error));
     for (size_t i = 0; i < current->graph.outputs.count; i++)
         describe_output(&outputs[i], &current->outputs[i], NULL);
     return FUS_OK;

@@ -99,15 +99,18 @@ static bool forbids_execution(const char *directory)
     return statvfs(directory, &disk) == 0 && disk.f_flag & ST_NOEXEC;
 }
 
-fus_status fus_make_scratch(fus_arena *arena, const char *cache, const char **scratch,
-                            fus_error *error)
+const char *fus_temporary_directory(fus_arena *arena)
+{
+    const char *temporary = secure_getenv("TMPDIR");
+    return fus_format(arena, "%s", temporary && *temporary ? temporary : P_tmpdir);
+}
+
+fus_status fus_make_scratch(fus_arena *arena, const char *cache, const char *temporary,
+                            const char **scratch, fus_error *error)
 {
     if (cache && has_room(cache) && !forbids_execution(cache) &&
         (*scratch = mkdtemp(fus_format(arena, "%s/" SCRATCH_TEMPLATE, cache))))
         return FUS_OK;
-    const char *temporary = secure_getenv("TMPDIR");
-    if (!temporary || !*temporary)
-        temporary = P_tmpdir;
     if (forbids_execution(temporary))
         return fus_fail(error, FUS_SYSTEM,
                         "kernels cannot be loaded from '%s', which is mounted noexec; set "

@@ -33,9 +33,11 @@ fus_status fus_cache_open(fus_arena *arena, const char *directory, const char **
                           fus_error *error);
 /* The path of the intact library that has this function, or NULL. */
 const char *fus_cache_find(fus_arena *arena, const char *cache, fus_hash key);
-/* Makes a directory to build in: in the cache, if that can take one, else under TMPDIR. */
-fus_status fus_make_scratch(fus_arena *arena, const char *cache, const char **scratch,
-                            fus_error *error);
+/* TMPDIR, or its default. */
+const char *fus_temporary_directory(fus_arena *arena);
+/* Makes a directory to build in: in the cache, if that can take one, else in `temporary`. */
+fus_status fus_make_scratch(fus_arena *arena, const char *cache, const char *temporary,
+                            const char **scratch, fus_error *error);
 /* Moves a library into the cache and gives its new path; or leaves it, and gives NULL. */
 const char *fus_cache_adopt(fus_arena *arena, const char *cache, const char *library);
 /* Records that an adopted library has this function. False if it cannot. */

@@ -140,18 +140,22 @@ static void *serve(void *argument)
     return NULL;
 }
 
-/* A worker inherits a full signal mask, so the program's handlers run on its own threads. */
-static bool start_worker(mailbox *box)
+bool fus_start_thread(pthread_t *thread, void *(*run)(void *argument), void *argument)
 {
-    *box = (mailbox){.state = IDLE, .core = -1, .shunned_core = -1};
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    bool has_started = pthread_create(&box->thread, NULL, serve, box) == 0;
+    bool has_started = pthread_create(thread, NULL, run, argument) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     if (has_started)
-        pthread_detach(box->thread);
+        pthread_detach(*thread);
     return has_started;
+}
+
+static bool start_worker(mailbox *box)
+{
+    *box = (mailbox){.state = IDLE, .core = -1, .shunned_core = -1};
+    return fus_start_thread(&box->thread, serve, box);
 }
 
 /* Linux likes to wake a thread on its waker's core, and may leave the two there for milliseconds

@@ -3,6 +3,9 @@
 
 #include "base/quota.h"
 
+#include <pthread.h>
+#include <stdbool.h>
+
 #define FUS_MAX_THREADS 1024
 
 /* `worker` is below the `threads` of the call, and no two tasks with the same one run at once. */
@@ -13,3 +16,6 @@ typedef void fus_task(void *job, int64_t task, int worker);
  * core from job to job, and then helps the others. If the pool is busy or cannot start a thread,
  * fewer threads do the work. */
 void fus_parallel(fus_task *run, void *job, int64_t count, int threads);
+
+/* A detached thread with every signal blocked, so that the program's handlers run on its own. */
+bool fus_start_thread(pthread_t *thread, void *(*run)(void *argument), void *argument);

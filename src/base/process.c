@@ -1,5 +1,6 @@
 #include "base/process.h"
 
+#include "base/background.h"
 #include "base/interrupt.h"
 
 #include <dirent.h>
@@ -17,20 +18,22 @@
 
 enum { POLLS_PER_SECOND = 1000 };
 
-static int redirect(posix_spawn_file_actions_t *actions, const char *log)
+static int redirect(posix_spawn_file_actions_t *actions, const fus_process *process)
 {
-    int failure = posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    int failure =
+        process->input
+            ? posix_spawn_file_actions_adddup2(actions, *process->input, STDIN_FILENO)
+            : posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     if (!failure)
-        failure = posix_spawn_file_actions_addopen(actions, STDOUT_FILENO, log, O_WRONLY | O_CREAT,
-                                                   S_IRUSR | S_IWUSR);
+        failure = posix_spawn_file_actions_addopen(actions, STDOUT_FILENO, process->log,
+                                                   O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
     if (!failure)
         failure = posix_spawn_file_actions_adddup2(actions, STDOUT_FILENO, STDERR_FILENO);
     return failure;
 }
 
-/* The child stays in our process group, so that Ctrl-C reaches it. It gets no blocked signals, and
- * a SIGCHLD that lets it wait for children of its own. */
-static void start(fus_process *process)
+/* The child gets no blocked signals, and a SIGCHLD that lets it wait for children of its own. */
+void fus_start_process(fus_process *process)
 {
     sigset_t signals;
     posix_spawnattr_t attributes;
@@ -39,11 +42,13 @@ static void start(fus_process *process)
     posix_spawnattr_setsigmask(&attributes, &signals);
     sigaddset(&signals, SIGCHLD);
     posix_spawnattr_setsigdefault(&attributes, &signals);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    posix_spawnattr_setpgroup(&attributes, process->group == FUS_NEW_GROUP ? 0 : process->group);
+    posix_spawnattr_setflags(&attributes, (short)(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                                  (process->group ? POSIX_SPAWN_SETPGROUP : 0)));
 
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    process->start_error = redirect(&actions, process->log);
+    process->start_error = redirect(&actions, process);
     if (!process->start_error)
         process->start_error =
             posix_spawn(&process->id, process->path, &actions, &attributes,
@@ -91,11 +96,16 @@ static void kill_with_descendants(pid_t id)
     kill(id, SIGKILL);
 }
 
+void fus_reap_process(pid_t id)
+{
+    while (waitpid(id, NULL, 0) < 0 && errno == EINTR)
+        continue;
+}
+
 static void abandon(fus_process *process)
 {
     kill_with_descendants(process->id);
-    while (waitpid(process->id, NULL, 0) < 0 && errno == EINTR)
-        continue;
+    fus_reap_process(process->id);
     process->id = 0;
     process->has_timed_out = true;
 }
@@ -103,14 +113,14 @@ static void abandon(fus_process *process)
 void fus_run_processes(fus_process *processes, int count, int seconds)
 {
     for (int i = 0; i < count; i++)
-        start(&processes[i]);
+        fus_start_process(&processes[i]);
 
     /* A library may not catch SIGCHLD, so it polls. Time spent suspended does not count. */
     const struct timespec interval = {.tv_nsec = 1000000000 / POLLS_PER_SECOND};
     long polls_left = (long)seconds * POLLS_PER_SECOND;
     for (int i = 0; i < count; i++)
         while (is_running(&processes[i]))
-            if (polls_left-- > 0 && !fus_is_interrupted())
+            if (polls_left-- > 0 && !fus_is_interrupted() && !fus_is_chore_unwanted())
                 nanosleep(&interval, NULL);
             else
                 abandon(&processes[i]);

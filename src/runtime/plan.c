@@ -2,7 +2,6 @@
 
 #include "base/stack.h"
 #include "base/stats.h"
-#include "reference/reference.h"
 
 #include <stdlib.h>
 
@@ -66,28 +65,41 @@ static fus_status build(void *job, fus_error *error)
     return plan->options->target->build ? plan->options->target->build(plan, error) : FUS_OK;
 }
 
-fus_status fus_plan_build(fus_plan *plan, fus_error *error)
+static fus_status finish(void *job, fus_error *error)
 {
-    if (plan->family)
-        return fus_plan_build(plan->family, error);
-    if (plan->is_built)
+    fus_plan *plan = job;
+    return plan->options->target->finish ? plan->options->target->finish(plan, error) : FUS_OK;
+}
+
+static fus_status do_once(fus_status (*work)(void *job, fus_error *error), fus_plan *plan,
+                          atomic_bool *is_done, fus_error *error)
+{
+    if (*is_done)
         return FUS_OK;
     fus_acquire(&plan->building);
-    fus_status status = plan->is_built ? FUS_OK : fus_guarded_deep(build, plan, error);
-    plan->is_built = status == FUS_OK;
+    fus_status status = *is_done ? FUS_OK : fus_guarded_deep(work, plan, error);
+    *is_done = status == FUS_OK;
     fus_release(&plan->building);
     return status;
+}
+
+fus_status fus_plan_build(fus_plan *plan, fus_error *error)
+{
+    plan = plan->family ? plan->family : plan;
+    return do_once(build, plan, &plan->is_built, error);
+}
+
+fus_status fus_plan_finish(fus_plan *plan, fus_error *error)
+{
+    plan = plan->family ? plan->family : plan;
+    FUS_TRY(fus_plan_build(plan, error));
+    return do_once(finish, plan, &plan->is_finished, error);
 }
 
 fus_status fus_plan_run(const fus_plan *plan, const void *const *inputs, void *const *outputs,
                         fus_workspace *workspace, fus_error *error)
 {
-    if (!plan->is_interpreted)
-        return plan->options->target->run(plan, inputs, outputs, workspace, error);
-    uint64_t op_count = 0;
-    fus_status status = fus_interpret(&plan->graph, inputs, outputs, &op_count, error);
-    fus_stat_add(FUS_STAT_INTERPRETED_OPS, op_count);
-    return status;
+    return plan->options->target->run(plan, inputs, outputs, workspace, error);
 }
 
 void fus_plan_free(fus_plan *plan)

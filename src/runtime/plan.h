@@ -14,6 +14,8 @@ fus_status fus_plan_compile(fus_plan *plan, fus_error *error);
 /* Refuses a plan whose tensors cannot fit in memory. Threads may call it at once. After a success
  * it does nothing; after a failure it tries again. */
 fus_status fus_plan_build(fus_plan *plan, fus_error *error);
+/* The same, and then waits for the quickest code that it can get. A run needs none of that. */
+fus_status fus_plan_finish(fus_plan *plan, fus_error *error);
 /* inputs[i] and outputs[i] are the caller's pointers. */
 fus_status fus_plan_run(const fus_plan *plan, const void *const *inputs, void *const *outputs,
                         fus_workspace *workspace, fus_error *error);

@@ -146,6 +146,15 @@ fus_status fus_reach_last_stage(fus_stages *stages, fus_model *model, const fus_
     }
 }
 
+fus_status fus_finish_stages(const fus_stages *stages, fus_model *model, fus_error *error)
+{
+    for (int s = 0; s < stages->count; s++) {
+        FUS_TRY(fus_plan_finish(stages->plans[s]->plan, error));
+        FUS_TRY(fus_build_stage(model, stages->plans[s]->plan, error));
+    }
+    return FUS_OK;
+}
+
 fus_status fus_find_whole_plan(fus_stages *stages, fus_model *model, const fus_tensor *inputs,
                                fus_plan **plan, fus_error *error)
 {

@@ -23,6 +23,8 @@ fus_status fus_reach_last_stage(fus_stages *stages, fus_model *model, const fus_
                                 bool is_exact, fus_workspace *workspace, fus_error *error);
 /* Builds a plan, and gives the model the warning that it calls for, if any. */
 fus_status fus_build_stage(fus_model *model, fus_plan *plan, fus_error *error);
+/* Finishes the plans of the latest run, likewise. */
+fus_status fus_finish_stages(const fus_stages *stages, fus_model *model, fus_error *error);
 /* One plan for the whole model, without running any. What stages would compute, the interpreter
  * does, and the plan is tied to the inputs that it comes from. */
 fus_status fus_find_whole_plan(fus_stages *stages, fus_model *model, const fus_tensor *inputs,

@@ -34,9 +34,8 @@ typedef struct fus_plan {
     struct fus_plan *family;
 
     fus_lock building;
-    atomic_bool is_built;
-    bool is_interpreted; /* Once built: the reference has to stand in for the kernels. */
-    const char *warning; /* Once built: what makes the model slow, or NULL. */
+    atomic_bool is_built, is_finished;
+    _Atomic(const char *) warning; /* Once built: what makes the model slow, or NULL. */
 } fus_plan;
 
 /* The working memory of one run at a time. Starts as {0}. */
@@ -72,8 +71,10 @@ struct fus_target {
     void (*set_up)(fus_graph *graph, const fus_options *options);
     /* Folds, fuses and schedules. It calls no other compiler, and needs no device. */
     fus_status (*compile)(fus_plan *plan, fus_error *error);
-    /* Gets the machine code and the weights ready. */
+    /* Gets the code and the weights ready to run. */
     fus_status (*build)(fus_plan *plan, fus_error *error);
+    /* Waits for the quickest code, if `build` left that for later. The plan may be running. */
+    fus_status (*finish)(fus_plan *plan, fus_error *error);
     /* inputs[i] and outputs[i] are the caller's pointers. Threads may run one plan at once. */
     fus_status (*run)(const fus_plan *plan, const void *const *inputs, void *const *outputs,
                       fus_workspace *workspace, fus_error *error);

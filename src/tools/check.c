@@ -103,10 +103,7 @@ static fus_status run_probe(checking *check, const void **values, fus_error *err
     FUS_TRY(fus_check_fit("the tensors to check", bytes_held(&check->plan->graph, &probe->graph),
                           error));
     FUS_TRY(fus_plan_compile(probe, error));
-    FUS_TRY(fus_plan_build(probe, error));
-    if (probe->is_interpreted || check->plan->is_interpreted)
-        return fus_fail(error, FUS_SYSTEM, "there are no kernels to check: %s",
-                        (probe->is_interpreted ? probe : check->plan)->warning);
+    FUS_TRY(fus_plan_finish(probe, error));
 
     void **outputs = fus_new_outputs(&probe->graph, &probe->arena);
     FUS_TRY(fus_plan_run(probe, check->inputs, outputs, &check->workspace, error));
@@ -166,7 +163,7 @@ fus_status fus_check_model(fus_context *context, const fus_tensor *inputs, fus_a
     FUS_TRY(fus_context_stages(context, inputs, true, &stages, error));
     for (int s = 0; s < stages->count; s++)
         FUS_TRY(fus_check_work(&stages->plans[s]->plan->graph, arena, error));
-    FUS_TRY(fus_build_stage(context->model, fus_last_stage(stages)->plan, error));
+    FUS_TRY(fus_finish_stages(stages, context->model, error));
 
     *report = (fus_check_report){0};
     for (int s = 0; s < stages->count && report->difference_count == 0; s++)

@@ -23,6 +23,7 @@ static fus_status run_once(explainer *e, void ***addresses, fus_error *error)
 {
     const size_t count = fus_model_output_count(e->context->model);
     e->outputs = FUS_NEW(&e->arena, fus_tensor, count);
+    FUS_TRY(fus_prepare(e->context, e->inputs, e->outputs, error));
     FUS_TRY(fus_run(e->context, e->inputs, e->outputs, error));
     *addresses = FUS_NEW(&e->arena, void *, count);
     for (size_t i = 0; i < count; i++)

@@ -51,7 +51,7 @@ static int set_up(void **state)
 /* Finds the functions from `first` to before `end`, and checks that each does its own job. */
 static fus_status find(int first, int end, int *found)
 {
-    fus_function functions[FUS_COUNT(sources)] = {0};
+    fus_code_request functions[FUS_COUNT(sources)] = {0};
     for (int i = first; i < end; i++)
         functions[i].source = sources[i];
     FUS_TRY(fus_find_functions(functions + first, (uint32_t)(end - first), &options, &error));

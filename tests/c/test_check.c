@@ -1,6 +1,7 @@
 /* `fusile check` on a model, with real kernels. */
 #include "runtime/context.h"
 #include "support/system.h"
+#include "target/cpu/build/emit.h"
 #include "target/cpu/compile.h"
 #include "tools/check.h"
 
@@ -78,7 +79,7 @@ static void right_kernels_pass_and_a_planted_one_does_not(void **state)
     const fus_cpu_executable *executable = plan->executable;
     fus_function *functions = executable->generated;
     for (uint32_t i = 0; i < executable->generated_count; i++)
-        if (strstr(functions[i].source, "exp"))
+        if (strstr(fus_map_source(functions[i].map, &plan->arena), "exp"))
             functions[i].code = do_nothing;
     expect_ok(check(&s), &s.error);
     assert_true(s.report.difference_count == 1 && s.report.differences[0].output == 0);
@@ -103,12 +104,13 @@ static void a_run_that_rightly_fails_is_a_failure(void **state)
     close_subject(&s);
 }
 
-static void the_interpreter_is_not_checked_against_itself(void **state)
+static void kernels_are_checked_without_a_compiler(void **state)
 {
     (void)state;
     subject s;
     open_subject(&s, "./no-such-compiler");
-    expect_failure(check(&s), &s.error, FUS_SYSTEM, "there are no kernels to check");
+    expect_ok(check(&s), &s.error);
+    assert_true(s.report.difference_count == 0 && s.report.output_count == 1);
     close_subject(&s);
 }
 
@@ -117,7 +119,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         test_in_directory(right_kernels_pass_and_a_planted_one_does_not),
         test_in_directory(a_run_that_rightly_fails_is_a_failure),
-        test_in_directory(the_interpreter_is_not_checked_against_itself),
+        test_in_directory(kernels_are_checked_without_a_compiler),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -177,7 +177,7 @@ static int caches_used;
 static fus_status compile(void)
 {
     (void)snprintf(options.cache_dir, sizeof options.cache_dir, "cache%d", caches_used++);
-    fus_function function = {.source = "void FUS_STEP(const fus_tile *tile) { (void)tile; }"};
+    fus_code_request function = {.source = "void FUS_STEP(const fus_tile *tile) { (void)tile; }"};
     FUS_TRY(fus_find_functions(&function, 1, &options, &error));
     assert_non_null(function.code);
     return FUS_OK;

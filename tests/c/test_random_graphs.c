@@ -15,14 +15,15 @@
 #include <stdlib.h>
 
 enum { DEFAULT_SEEDS = 36, MOST_THREADS = 3 };
+enum { PLANS = 2 * MOST_THREADS }; /* Compiled and then interpreted, on each number of threads. */
 
 typedef struct {
     uint64_t seed;
     bool shows_graph;
-    fus_options options[MOST_THREADS];
+    fus_options options[PLANS];
 
     fus_store *store;
-    fus_plan *plans[MOST_THREADS];
+    fus_plan *plans[PLANS];
     generator maker;
 } trial;
 
@@ -38,7 +39,7 @@ static fus_status build_graph(void *job, fus_error *error)
         fus_dump_graph(graph, &writer);
         (void)fputs(fus_text(&writer), stderr);
     }
-    for (int i = 1; i < MOST_THREADS; i++)
+    for (int i = 1; i < PLANS; i++)
         fus_copy_graph(graph, &run->plans[i]->graph);
     return FUS_OK;
 }
@@ -86,18 +87,19 @@ static bool have_same_bits(const fus_node *node, const void *first, const void *
     return true;
 }
 
-static fus_status expect_threads_agree(void *job, fus_error *error)
+static fus_status expect_plans_agree(void *job, fus_error *error)
 {
     (void)error;
     trial *run = job;
     const fus_graph *graph = &run->plans[0]->graph;
     void **first = run_fenced(run, run->plans[0], false);
-    for (int t = 1; t < MOST_THREADS; t++) {
+    for (int t = 1; t < PLANS; t++) {
         void **outputs = run_fenced(run, run->plans[t], t % 2);
         for (uint32_t i = 0; i < graph->outputs.count; i++)
             if (!have_same_bits(fus_at(graph, graph->outputs.items[i]), first[i], outputs[i]))
-                fail_msg("output %" PRIu32 " differs between %d and %d threads", i,
-                         run->options[0].threads, run->options[t].threads);
+                fail_msg("output %" PRIu32 " differs between %d threads, compiled, and %d, %s", i,
+                         run->options[0].threads, run->options[t].threads,
+                         t < MOST_THREADS ? "compiled" : "interpreted");
     }
     return FUS_OK;
 }
@@ -107,22 +109,22 @@ static void compiled_graph_keeps_the_contract(void **state)
     trial *run = *state;
     fus_error error;
     expect_ok(fus_store_new(&run->store, &error), &error);
-    for (int i = 0; i < MOST_THREADS; i++)
+    for (int i = 0; i < PLANS; i++)
         expect_ok(fus_plan_new(run->store, &run->options[i], &run->plans[i], &error), &error);
     expect_ok(fus_guarded(build_graph, run, &error), &error);
-    for (int i = 0; i < MOST_THREADS; i++) {
+    for (int i = 0; i < PLANS; i++) {
         expect_ok(fus_plan_compile(run->plans[i], &error), &error);
         expect_ok(fus_plan_build(run->plans[i], &error), &error);
     }
     expect_check_passes(run);
-    expect_ok(fus_guarded(expect_threads_agree, run, &error), &error);
+    expect_ok(fus_guarded(expect_plans_agree, run, &error), &error);
 }
 
 static int release_trial(void **state)
 {
     trial *run = *state;
     release_fences(&run->maker.memory);
-    for (int i = MOST_THREADS; i-- > 0;)
+    for (int i = PLANS; i-- > 0;)
         fus_plan_free(run->plans[i]);
     fus_store_free(run->store);
     return 0;
@@ -137,8 +139,9 @@ static fus_status choose_options(trial *run, fus_error *error)
     if (!getenv("FUSILE_CC"))
         FUS_TRY(fus_options_set(&options, "cc", compilers[run->seed / isa_count % 2], error));
     FUS_TRY(fus_resolve_options(&options, error));
-    for (int i = 0; i < MOST_THREADS; i++) {
+    for (int i = 0; i < PLANS; i++) {
         run->options[i] = options;
+        run->options[i].of.cpu.compile = i < MOST_THREADS ? FUS_COMPILE_WAIT : FUS_COMPILE_NEVER;
         run->options[i].threads = (int)((run->seed / 7 + (uint64_t)i) % MOST_THREADS) + 1;
     }
     return FUS_OK;

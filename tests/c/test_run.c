@@ -332,15 +332,14 @@ static void the_callers_rounding_mode_is_ignored_and_kept(void **state)
     assert_memory_equal(sum, one, sizeof sum);
 }
 
-static void with_no_compiler_the_interpreter_runs_and_says_why(void **state)
+static void a_model_needs_no_compiler(void **state)
 {
     (void)state;
     make_arithmetic(&(fus_options){.of.cpu.cc = "no-such-compiler", .cache_dir = "cache"});
-    assert_null(fus_model_warning(model));
     uint64_t before = fus_stat_total(FUS_STAT_INTERPRETED_OPS);
     expect_arithmetic(context, 5);
-    assert_int_equal(fus_stat_total(FUS_STAT_INTERPRETED_OPS), before + 2);
-    assert_non_null(strstr(fus_model_warning(model), "'no-such-compiler' was not found"));
+    assert_int_equal(fus_stat_total(FUS_STAT_INTERPRETED_OPS), before + 1);
+    assert_null(fus_model_warning(model));
     free_model(NULL);
 }
 
@@ -361,7 +360,7 @@ int main(void)
         model_test(memory_is_flat_over_many_shapes),
         model_test(threads_share_a_model_while_one_forks),
         model_test(the_callers_rounding_mode_is_ignored_and_kept),
-        test_in_directory(with_no_compiler_the_interpreter_runs_and_says_why),
+        test_in_directory(a_model_needs_no_compiler),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

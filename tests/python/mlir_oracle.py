@@ -5,7 +5,6 @@ import math
 import re
 import subprocess
 import tempfile
-import warnings
 from pathlib import Path
 
 import ml_dtypes
@@ -210,14 +209,7 @@ def run_mlir(text, inputs, like):
 
 def run_fusile(model, inputs):
     given = {port.name: array for port, array in zip(model.inputs, inputs, strict=True)}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*slow interpreter")
-        return list(model.run(given).values())
-
-
-def load_reference(text):
-    """Without a compiler or a cached kernel, a model runs on the reference interpreter."""
-    return fusile.load(text.encode(), cc="/no/compiler", cache_dir=Path(workshop().name, "none"))
+    return list(model.run(given).values())
 
 
 def is_float(dtype):
@@ -256,7 +248,7 @@ def agree(ours, theirs, text):
 
 def compare(text):
     """Whether the two agree; None if no inputs that were tried suit the program."""
-    model = load_reference(text)
+    model = fusile.load(text.encode(), compile="never")
     for scalar in (16, 2, 1, 0):
         inputs = random_inputs(model, scalar)
         try:

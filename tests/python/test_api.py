@@ -8,7 +8,6 @@ import subprocess
 import sys
 import threading
 import types
-import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -239,21 +238,6 @@ def test_a_run_releases_the_gil(add):
     finally:
         sys.setswitchinterval(interval)
         other.join()
-
-
-def test_the_interpreter_warns_once_and_is_counted(tmp_path):
-    nodes = [node("Tanh", ["x"], "y")]
-    data = models.model(nodes, [port("x", "float32", [None, 3])], ["y"])
-    model = fusile.load(data, cc=tmp_path / "no-compiler", cache_dir=tmp_path / "cache")
-    before = fusile.stats()
-    with warnings.catch_warnings(record=True) as seen:
-        warnings.simplefilter("always")
-        for x in (A, A, A[:2]):
-            np.testing.assert_allclose(model.run({"x": x})["y"], np.tanh(x), rtol=1e-6)
-    assert [(w.category, w.filename) for w in seen] == [(RuntimeWarning, __file__)]
-    assert "no-compiler" in str(seen[0].message)
-    assert fusile.stats()["interpreted_ops"] > before["interpreted_ops"]
-    assert fusile.stats()["plans_built"] == before["plans_built"] + 2
 
 
 def test_explain_names_the_operators(add):

@@ -189,7 +189,7 @@ def test_a_terminal_sees_progress_and_then_a_clean_line(cli_path):
     with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as terminal:
         while more := terminal.read(4096):
             shown += more
-    assert b"Compiling..." in shown
+    assert b"Running..." in shown
     assert shown.endswith(b"Running...\r" + b" " * len("Running...") + b"\r")
 
 
@@ -240,7 +240,7 @@ def test_bench_reports_ordered_times(cli):
 
 
 def test_the_cache_fills_serves_without_a_compiler_and_clears(cli, tmp_path):
-    env = {"FUSILE_CACHE_DIR": str(tmp_path / "cache")}
+    env = {"FUSILE_CACHE_DIR": str(tmp_path / "cache"), "FUSILE_COMPILE": "wait"}
 
     def report(*arguments):
         return json.loads(cli(*arguments, "--json", env=env).stdout)
@@ -270,13 +270,19 @@ def test_later_plans_use_a_calibration(cli, tmp_path):
 
 def test_calibrating_needs_a_compiler(cli):
     env = {"FUSILE_CACHE_DIR": "cache", "FUSILE_CC": "no-such-compiler"}
-    assert "no C compiler 'no-such-compiler'" in cli("calibrate", status=2, env=env).stderr
+    assert "compiler 'no-such-compiler' was not found" in cli("calibrate", status=2, env=env).stderr
 
 
-def test_without_a_compiler_one_warning_says_why(cli):
+@pytest.mark.parametrize("command", ["run", "check", "bench --runs=1", "explain --measure"])
+def test_no_command_on_a_model_needs_a_compiler(cli, command):
     env = {"FUSILE_CACHE_DIR": "cache", "FUSILE_CC": "no-such-compiler"}
-    result = cli("run", "add.onnx", *GIVEN, env=env)
-    assert "= 2, 4, 6," in result.stdout
-    assert result.stderr.startswith("fusile: warning: ")
-    assert result.stderr.count("\n") == 1
-    assert "no-such-compiler" in result.stderr
+    assert cli(*command.split(), "add.onnx", *GIVEN, env=env).stderr == ""
+
+
+@pytest.mark.parametrize("command", ["run", "check", "bench --runs=1", "explain --measure"])
+def test_a_failing_compiler_warns_whoever_waits_for_it(cli, command):
+    env = {"FUSILE_CACHE_DIR": "cache", "FUSILE_CC": "false"}
+    warning = "fusile: warning: kernels run without compiled code: the C compiler 'false' failed"
+    printed = cli(*command.split(), "add.onnx", *GIVEN, env=env).stderr
+    assert printed == ("" if command == "run" else f"{warning} with status 1\n")
+    assert cli(*command.split(), "add.onnx", *GIVEN, "--compile=never", env=env).stderr == ""

@@ -181,11 +181,6 @@ def test_a_prefix_renames_all_that_is_public(export):
         (["-o", "out", "--dim=rows=2", "--prefix=fus_model"], {}, "that Fusile's own code uses"),
         (["-o", "out", "--dim=rows=2", "--isa=z80"], {}, "unknown instruction set 'z80'"),
         (["-o", ".", "--dim=rows=2"], {}, "./Makefile is in the way"),
-        (
-            ["-o", "out", "--dim=rows=2"],
-            {"FUSILE_CC": "none", "FUSILE_CACHE_DIR": "/dev/null/x"},
-            "needs a C compiler",
-        ),
     ],
 )
 def test_a_refusal_writes_nothing(cli, tmp_path, flags, env, message):
@@ -237,7 +232,7 @@ needs_oldest_gcc = pytest.mark.skipif(not shutil.which("gcc-11"), reason="needs 
 def test_the_oldest_gcc_builds_the_same_kernels(isa):
     model, inputs = every_kind_of_step()
     found, expected = (
-        fusile.load(model.SerializeToString(), isa=isa, cc=cc).run(inputs)
+        fusile.load(model.SerializeToString(), isa=isa, cc=cc, compile="wait").run(inputs)
         for cc in ("gcc-11 -Wall -Wextra -Werror", None)
     )
     assert [y.tobytes() for y in found.values()] == [y.tobytes() for y in expected.values()]

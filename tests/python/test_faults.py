@@ -20,6 +20,7 @@ RUN = ["run", "add.onnx", "--input", "a=a.npy", "--input", "b=a.npy"]
 @pytest.fixture(autouse=True)
 def _workspace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FUSILE_COMPILE", "wait")
     Path("add.onnx").write_bytes(models.add())
     np.save("a.npy", A)
     Path("disk").mkdir()

@@ -34,7 +34,6 @@ def test_a_softmax_is_one_kernel():
     expect_same(compiled(X), softmax(X), ulps=4)
     after = fusile.stats()
     assert after["kernels_run"] - before["kernels_run"] == 1
-    assert after["interpreted_ops"] == before["interpreted_ops"]
     text = compiled.explain(x=X)
     assert "x f32[8, 40]" in text
     assert "1 kernel " in text

@@ -16,9 +16,6 @@ DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
 UFUNCS = [getattr(np, name) for name in ufuncs._FORMULAS if hasattr(np, name) and name != "matmul"]
 EXACT = "add subtract multiply divide sqrt floor_divide remainder fmod divmod nextafter square"
 
-# These tests are about the front end, so most run on the interpreter, which is quick to start.
-pytestmark = pytest.mark.filterwarnings("ignore:.*slow interpreter")
-
 
 @pytest.fixture(autouse=True)
 def every_call_is_compiled():
@@ -27,8 +24,8 @@ def every_call_is_compiled():
 
 
 @pytest.fixture
-def engine(tmp_path):
-    return {} if RUNS_ALL else {"cc": "no-such-cc", "cache_dir": tmp_path}
+def engine():
+    return {"compile": "wait" if RUNS_ALL else "never"}
 
 
 def values(dtype):

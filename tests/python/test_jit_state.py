@@ -285,7 +285,7 @@ def test_values_that_change_share_a_plan(source, change, monkeypatch):
     for call in five_calls(source, change, fusile.jit, monkeypatch):
         with left_to_numpy(0):
             call()
-        counts.append([fusile.stats()[key] for key in ("plans_built", "kernels_compiled")])
+        counts.append(fusile.stats()["plans_built"])
     assert counts[1:] == [counts[1]] * 4
 
 

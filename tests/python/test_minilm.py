@@ -34,12 +34,11 @@ def padded_batch(rows, tokens):
 
 
 def test_python(minilm_path, oracle):
-    model = fusile.load(minilm_path)
-    interpreted = fusile.stats()["interpreted_ops"]
+    model, interpreted = (fusile.load(minilm_path, compile=when) for when in ("wait", "never"))
     for shape in [(3, 17), (1, 1), (1, 128), (2, 65), (8, 7), (1, 512)]:
         batch = padded_batch(*shape)
         states = model.run(batch)["last_hidden_state"]
-        assert fusile.stats()["interpreted_ops"] == interpreted
+        assert interpreted.run(batch)["last_hidden_state"].tobytes() == states.tobytes()
         np.testing.assert_allclose(states, oracle(batch), **TOLERANCE, err_msg=str(shape))
 
 
@@ -47,7 +46,11 @@ def test_command_and_that_a_second_process_calls_no_compiler(cli, minilm_path, o
     log, compiler = tmp_path / "calls", tmp_path / "cc"
     compiler.write_text(f'#!/bin/sh\necho >>"{log}"\nexec "{shutil.which("cc")}" "$@"\n')
     compiler.chmod(0o755)
-    env = {"FUSILE_CACHE_DIR": str(tmp_path / "cache"), "FUSILE_CC": str(compiler)}
+    env = {
+        "FUSILE_CACHE_DIR": str(tmp_path / "cache"),
+        "FUSILE_CC": str(compiler),
+        "FUSILE_COMPILE": "wait",
+    }
     batch = padded_batch(2, 19)
     for name, values in batch.items():
         np.save(tmp_path / name, values)

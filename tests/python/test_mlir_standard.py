@@ -217,14 +217,16 @@ PROGRAMS = {
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_agrees_with_mlir_in_both_forms(name):
     text = PROGRAMS[name]
-    model = fusile.load(text.encode())
+    model = fusile.load(text.encode(), compile="wait")
     inputs = mlir_oracle.random_inputs(model)
     compiled = mlir_oracle.run_fusile(model, inputs)
     expected = mlir_oracle.run_mlir(text, inputs, compiled)
 
     flags = ["--mlir-print-op-generic", "--mlir-print-debuginfo"]
     generic_form = mlir_oracle.tool("mlir-opt", *flags, data=text.encode()).decode()
-    interpreted = mlir_oracle.run_fusile(mlir_oracle.load_reference(generic_form), inputs)
+    interpreted = mlir_oracle.run_fusile(
+        fusile.load(generic_form.encode(), compile="never"), inputs
+    )
     for results in (compiled, interpreted):
         for i, (ours, theirs) in enumerate(zip(results, expected, strict=True)):
             assert mlir_oracle.agree(ours, theirs, text), (i, ours, theirs)

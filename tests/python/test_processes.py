@@ -74,7 +74,7 @@ import sys, threading, fusile, numpy as np
 from concurrent.futures import ThreadPoolExecutor
 
 def use():
-    for options in {{}}, {{"cc": "missing", "cache_dir": sys.argv[2]}}:  # Then the interpreter.
+    for options in {{"compile": "wait"}}, {{"compile": "never"}}:
         model = fusile.load(sys.argv[1], **options)
         feed = {{model.inputs[0].name: np.ones(4, "f")}}
         assert "kernel 0" in model.explain(feed)
@@ -91,7 +91,7 @@ ThreadPoolExecutor().submit(use).result()
 def test_a_deep_model_needs_little_stack(make, cli, tmp_path):
     path = tmp_path / "model"
     path.write_bytes(make())
-    subprocess.run([sys.executable, "-c", ON_A_SMALL_STACK, path, tmp_path / "empty"], check=True)
+    subprocess.run([sys.executable, "-c", ON_A_SMALL_STACK, path], check=True)
 
     def limit():  # The hard limit stays, so the C compiler can raise its own.
         hard = resource.getrlimit(resource.RLIMIT_STACK)[1]

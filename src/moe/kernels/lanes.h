@@ -62,7 +62,7 @@ FUS_INLINE fus_f32v load_floats(fus_dtype dtype, const void *row, int64_t at, in
     if (dtype == FUS_BF16)
         return fus_cast_f32_bf16(fus_load_bf16((const fus_bf16 *)row + at, lanes));
     fus_u16p halves;
-    fus_read(&halves, sizeof halves, (const fus_f16 *)row + at, 2 * lanes);
+    fus_read_register(&halves, sizeof halves, (const fus_f16 *)row + at, 2 * lanes);
     return from_halves(halves);
 }
 
@@ -74,7 +74,7 @@ FUS_INLINE void store_floats(fus_dtype dtype, void *row, int64_t at, fus_f32v va
         fus_store_bf16((fus_bf16 *)row + at, fus_cast_bf16_f32(values), lanes);
     } else {
         fus_u16p halves = to_halves(values);
-        fus_write((fus_f16 *)row + at, 2 * lanes, &halves, sizeof halves);
+        fus_write_register((fus_f16 *)row + at, 2 * lanes, &halves, sizeof halves);
     }
 }
 

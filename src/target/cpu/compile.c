@@ -1,14 +1,14 @@
 #include "target/cpu/compile.h"
 
 #include "base/integer.h"
-#include "target/cpu/build/emit.h"
+#include "target/cpu/interpreter/program.h"
 #include "target/cpu/lookup.h"
 #include "target/cpu/schedule/sequence.h"
 
 typedef struct {
     fus_cpu_executable *executable;
     const fus_graph *graph;
-    fus_table by_source; /* Into the generated functions. */
+    fus_table by_key; /* Into the generated functions. */
     size_t step_count;
     fus_arena scratch;
 } compiler;
@@ -32,7 +32,7 @@ fus_tile_target fus_cpu_target(const fus_cpu_executable *executable, const fus_k
         executable->options.candidate};
 }
 
-/* Steps with the same source share one function. */
+/* Steps with the same key share one function. */
 static const fus_function *function_for(compiler *c, const fus_step *step)
 {
     fus_cpu_executable *executable = c->executable;
@@ -41,16 +41,15 @@ static const fus_function *function_for(compiler *c, const fus_step *step)
     if (routine.code)
         return fus_copy(arena, &routine, 1, sizeof routine);
 
-    fus_writer writer = {.arena = &c->scratch};
-    fus_emit_step(step, &writer);
-    fus_hash key = fus_hash_text(fus_text(&writer));
-    uint32_t index = fus_table_get(&c->by_source, key);
+    const fus_interpreter *interpreter = executable->options.isa->interpreter;
+    const fus_hash key = fus_map_key(step);
+    uint32_t index = fus_table_get(&c->by_key, key);
     if (index == FUS_ABSENT) {
         index = executable->generated_count++;
-        fus_table_set(arena, &c->by_source, key, index);
-        executable->generated[index].source = fus_copy(arena, writer.text, writer.length + 1, 1);
+        fus_table_set(arena, &c->by_key, key, index);
+        executable->generated[index] =
+            (fus_function){interpreter->run, step, fus_lower_map(interpreter, step, arena), key};
     }
-    fus_arena_release(&c->scratch);
     return &executable->generated[index];
 }
 
@@ -136,6 +135,7 @@ static void bind_launches(compiler *c, fus_cpu_executable *executable)
     for (uint32_t k = 0; k < executable->fusion.kernels.count; k++)
         bind_launch(c, executable, &executable->list.launches.items[k]);
     list_memory(executable, c->graph->arena);
+    executable->recurring_count = executable->generated_count;
     for (uint32_t b = 0; b < executable->fusion.buffers.count; b++)
         if (executable->precomputations[b])
             bind_launches(c, executable->precomputations[b]);

@@ -22,18 +22,19 @@ typedef struct fus_cpu_executable {
     /* By buffer: what computes its node, if that is deferred and still to do. */
     struct fus_cpu_executable **precomputations;
 
-    /* The distinct functions of its maps, and of its precomputations' maps. */
+    /* The distinct maps: first those that recur in every run, then those of precomputations. */
     fus_function *generated;
-    uint32_t generated_count;
-    int threads; /* The most that any launch uses. */
+    uint32_t generated_count, recurring_count;
+    struct fus_tiering *tiering; /* Of the recurring ones, once the plan is built. */
+    int threads;                 /* The most that any launch uses. */
 } fus_cpu_executable;
 
-/* Fuses, tiles and emits a graph whose constants are folded. The result lives in the graph's arena.
+/* Fuses and tiles a graph whose constants are folded. The result lives in the graph's arena.
  * It calls no compiler. All of these run under a guard. */
 fus_status fus_cpu_compile(const fus_graph *graph, const fus_cpu_options *options,
                            fus_cpu_executable **executable, fus_error *error);
 /* Computes deferred nodes and packs weights, which it holds through the graph's leases. It goes
- * before the first run, and needs the functions' code if any node is deferred. */
+ * before the first run. */
 fus_status fus_cpu_prepare(fus_cpu_executable *executable, fus_error *error);
 
 /* What a kernel of the executable is tiled for. */

@@ -36,12 +36,17 @@ typedef struct {
     fus_step_function *multiply_lanes;
 } fus_contraction;
 
+enum { FUS_LANEWISE_ROWS = 4 }; /* In the register block of `multiply_lanes`. */
+
+typedef struct fus_interpreter fus_interpreter; /* See interpreter/program.h. */
+
 /* The lookups give NULL for what the graph cannot ask for, such as an xor of floats. */
 typedef struct {
     const char *name;
     int lanes;                /* FUS_LANES: elements in a vector of any dtype. */
     const char *const *flags; /* For the C compiler; ends with NULL. */
     const fus_math *math;
+    const fus_interpreter *interpreter; /* An exported model has none. */
 
     /* operands[1](r, 0) = the reduction of row r of operands[0], whose column stride is 1. The
      * order of a sum depends on `columns` alone. */

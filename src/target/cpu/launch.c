@@ -118,7 +118,7 @@ static void run_outer_loops(const cursor *c, const fus_step *step, fus_step_func
     }
 }
 
-static void run_step(const cursor *c, const fus_step *step, fus_step_function *code,
+static void run_step(const cursor *c, const fus_step *step, const fus_function *function,
                      fus_operand *operands, bool is_first)
 {
     int rank = c->launch->tiling.kernel->space.rank;
@@ -137,8 +137,9 @@ static void run_step(const cursor *c, const fus_step *step, fus_step_function *c
                            is_first,
                            operands,
                            c->launch->math,
-                           step->slots.count};
-    run_outer_loops(c, step, code, &tile, operands, step->outer);
+                           step->slots.count,
+                           function->program};
+    run_outer_loops(c, step, function->code, &tile, operands, step->outer);
 }
 
 static void run_tile(cursor *c)
@@ -155,7 +156,7 @@ static void run_tile(cursor *c)
             operands = first;
             for (uint32_t s = 0; s < pass->steps.count; s++) {
                 if (!is_skipped)
-                    run_step(c, &pass->steps.items[s], functions[s]->code, operands, is_first);
+                    run_step(c, &pass->steps.items[s], functions[s], operands, is_first);
                 operands += pass->steps.items[s].slots.count;
             }
             is_first = false;

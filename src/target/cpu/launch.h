@@ -1,15 +1,18 @@
 /* One kernel, ready to run: its tiling, and the code for each of its steps. */
 #pragma once
 
+#include "base/hash.h"
 #include "target/cpu/isa.h"
 #include "target/cpu/schedule/choose.h"
 
-/* The code of a step. The source of a generated one defines `fus_step_function FUS_STEP`, a macro
- * for whatever name the builder likes, and needs fus_kernel_prelude() before it. */
+/* The code of a step. That of a map is the interpreter, until compiled code is swapped in. */
 typedef struct {
-    const char *source;
-    fus_step_function *code; /* Filled in before the first run. */
-    bool is_unsaved;         /* It had to be compiled, and could not be cached. */
+    _Atomic(fus_step_function *) code;
+
+    /* These are NULL for a routine of the library. */
+    const fus_step *map; /* Any of the steps with this key. */
+    const fus_map_program *program;
+    fus_hash key;
 } fus_function;
 
 typedef struct {

@@ -40,8 +40,6 @@ fus_status fus_cpu_measure(const fus_plan *plan, const void *const *inputs, void
                            fus_error *error)
 {
     const fus_launch_list *list = &((const fus_cpu_executable *)plan->executable)->list;
-    if (plan->is_interpreted)
-        return fus_fail(error, FUS_SYSTEM, "there are no kernels to measure: %s", plan->warning);
     FUS_TRY(fus_fit_buffer(&workspace->memory, (size_t)list->workspace_bytes, error));
     const fus_memory memory = fus_lay_out_run(list, NULL, inputs, outputs, workspace->memory.bytes);
     double *least = FUS_NEW(arena, double, list->launches.count);

@@ -1,5 +1,7 @@
 #include "target/cpu/report.h"
 
+#include "target/cpu/build/emit.h"
+
 #include <inttypes.h>
 
 const char *fus_describe_tiling(const fus_tiling *tiling, fus_arena *arena)
@@ -85,8 +87,8 @@ static const char *kernel_source(const fus_report *report, uint32_t k, fus_arena
         const fus_pass *pass = &launch->tiling.passes.items[p];
         for (uint32_t s = 0; s < pass->steps.count; s++, function++) {
             describe_step(&launch->tiling, &pass->steps.items[s], &writer);
-            if ((*function)->source)
-                fus_line(&writer, "%s", (*function)->source);
+            if ((*function)->map)
+                fus_line(&writer, "%s", fus_map_source((*function)->map, arena));
         }
     }
     return fus_text(&writer);

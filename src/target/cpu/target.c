@@ -3,7 +3,7 @@
 #include "base/quota.h"
 #include "base/stats.h"
 #include "reference/reference.h"
-#include "target/cpu/build/functions.h"
+#include "target/cpu/build/tiering.h"
 #include "target/cpu/cost/calibration.h"
 #include "target/cpu/export/export.h"
 #include "target/cpu/pack_weights.h"
@@ -23,6 +23,20 @@ static fus_status set_cc(fus_options *options, const char *text, fus_error *erro
     return fus_parse_path(text, options->of.cpu.cc, error);
 }
 
+static fus_status set_compile(fus_options *options, const char *text, fus_error *error)
+{
+    static const char *const names[] = {[FUS_COMPILE_BACKGROUND] = "background",
+                                        [FUS_COMPILE_WAIT] = "wait",
+                                        [FUS_COMPILE_NEVER] = "never"};
+    for (int mode = FUS_COMPILE_BACKGROUND; mode < FUS_COUNT(names); mode++) {
+        if (strcmp(text, names[mode]) == 0) {
+            options->of.cpu.compile = (fus_compile_mode)mode;
+            return FUS_OK;
+        }
+    }
+    return fus_fail(error, FUS_INVALID, "found '%s'; expected background, wait or never", text);
+}
+
 static fus_status set_machine(fus_options *options, const char *text, fus_error *error)
 {
     if (strcmp(text, "typical") == 0)
@@ -40,6 +54,8 @@ static fus_status resolve(fus_options *options, fus_error *error)
         FUS_TRY(fus_set_from_environment(options, "FUSILE_ISA", set_isa, error));
     if (!*own->cc)
         FUS_TRY(fus_set_from_environment(options, "FUSILE_CC", set_cc, error));
+    if (!own->compile)
+        FUS_TRY(fus_set_from_environment(options, "FUSILE_COMPILE", set_compile, error));
     if (own->machine.instruction_time == 0)
         FUS_TRY(fus_set_from_environment(options, "FUSILE_MACHINE", set_machine, error));
 
@@ -49,6 +65,8 @@ static fus_status resolve(fus_options *options, fus_error *error)
         FUS_TRY(set_cc(options, "cc", error));
     if (own->machine.instruction_time == 0 && !fus_load_calibration(options, &own->machine))
         own->machine = fus_default_machine();
+    if (!own->compile)
+        own->compile = FUS_COMPILE_BACKGROUND;
     if (!own->compile_seconds)
         own->compile_seconds = DEFAULT_COMPILE_SECONDS;
     return FUS_OK;
@@ -82,15 +100,10 @@ static fus_status compile(fus_plan *plan, fus_error *error)
     return FUS_OK;
 }
 
-/* The interpreter stores every node, also those that a kernel would only pass through. */
-static fus_status check_interpreter_fit(const fus_graph *graph, fus_error *error)
+static void warn_if_unsaved(fus_plan *plan, bool is_unsaved)
 {
-    const bool *is_live = fus_live_nodes(graph, graph->arena);
-    int64_t largest = 0;
-    for (uint32_t i = 0; i < graph->nodes.count; i++)
-        if (is_live[i] && graph->nodes.items[i].op != FUS_OP_INPUT)
-            largest = fus_max(largest, fus_node_bytes(&graph->nodes.items[i]));
-    return fus_check_fit("the interpreter's largest tensor", (double)largest, error);
+    if (is_unsaved)
+        plan->warning = fus_unsaved_warning(&plan->arena, plan->options->cache_dir);
 }
 
 static fus_status build(fus_plan *plan, fus_error *error)
@@ -99,42 +112,55 @@ static fus_status build(fus_plan *plan, fus_error *error)
     const double bytes = (double)fus_size_in(plan->sizes, executable->list.workspace_bytes) +
                          fus_output_bytes(&plan->graph, plan->sizes);
     FUS_TRY(fus_check_fit("the outputs and working memory", bytes, error));
-    FUS_TRY(fus_find_functions(executable->generated, executable->generated_count, plan->options,
-                               error));
-    plan->is_interpreted = false;
-    for (uint32_t i = 0; i < executable->generated_count; i++) {
-        plan->is_interpreted |= !executable->generated[i].code;
-        if (executable->generated[i].is_unsaved)
-            plan->warning = fus_unsaved_warning(&plan->arena, plan->options->cache_dir);
-    }
-    if (!plan->is_interpreted)
-        return fus_cpu_prepare(executable, error);
-    plan->warning =
-        fus_format(&plan->arena,
-                   "the C compiler '%s' was not found and the kernels are not in the cache, so the "
-                   "model runs on the slow interpreter; install gcc or clang, or set FUSILE_CC",
-                   plan->options->of.cpu.cc);
-    return check_interpreter_fit(&plan->graph, error);
+    fus_tiering *tiering = executable->tiering = fus_new_tiering(plan->options, &plan->arena);
+    FUS_TRY(fus_add_maps(tiering, executable->generated, executable->recurring_count, error));
+    bool is_unsaved = false;
+    if (plan->options->of.cpu.compile == FUS_COMPILE_WAIT)
+        FUS_TRY(fus_require_code(tiering, &is_unsaved, error));
+    warn_if_unsaved(plan, is_unsaved);
+    return fus_cpu_prepare(executable, error);
+}
+
+static fus_status finish(fus_plan *plan, fus_error *error)
+{
+    const fus_cpu_executable *executable = plan->executable;
+    bool is_unsaved = false;
+    fus_error cause;
+    const fus_status status = fus_await_maps(executable->tiering, &is_unsaved, &cause);
+    if (status == FUS_NO_MEMORY)
+        return fus_fail(error, status, "%s", cause.message);
+    warn_if_unsaved(plan, is_unsaved);
+    if (status != FUS_OK)
+        plan->warning =
+            fus_format(&plan->arena, "kernels run without compiled code: %s", cause.message);
+    return FUS_OK;
 }
 
 static fus_status run(const fus_plan *plan, const void *const *inputs, void *const *outputs,
                       fus_workspace *workspace, fus_error *error)
 {
-    const fus_launch_list *list = &((const fus_cpu_executable *)plan->executable)->list;
+    const fus_cpu_executable *executable = plan->executable;
+    const fus_launch_list *list = &executable->list;
     const size_t bytes = (size_t)fus_size_in(plan->sizes, list->workspace_bytes);
     if (plan->family && bytes > workspace->memory.size)
         FUS_TRY(fus_check_fit("the working memory", (double)bytes, error));
     FUS_TRY(fus_fit_buffer(&workspace->memory, bytes, error));
     fus_stat_add(FUS_STAT_KERNELS_RUN, list->launches.count);
-    return fus_run_launches(list, plan->sizes, inputs, outputs, workspace->memory.bytes, error);
+    const int64_t start = fus_before_run(executable->tiering);
+    const fus_status status =
+        fus_run_launches(list, plan->sizes, inputs, outputs, workspace->memory.bytes, error);
+    fus_after_run(executable->tiering, start);
+    return status;
 }
 
 const fus_target fus_cpu = {
     .name = "cpu",
-    .options = (const fus_option[]){{"isa", set_isa, "NAME",
-                                     "use this instruction set (default: the best here)"},
-                                    {"cc", .set = set_cc},
-                                    {0}},
+    .options =
+        (const fus_option[]){
+            {"isa", set_isa, "NAME", "use this instruction set (default: the best here)"},
+            {"cc", .set = set_cc},
+            {"compile", set_compile, "WHEN", "background (default), wait or never"},
+            {0}},
     .reads_any_address = true,
     .takes_open_sizes = true,
     .exports_built = true,
@@ -144,6 +170,7 @@ const fus_target fus_cpu = {
     .set_up = set_up,
     .compile = compile,
     .build = build,
+    .finish = finish,
     .run = run,
     .report = fus_cpu_report,
     .measure = fus_cpu_measure,

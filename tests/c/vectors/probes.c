@@ -1,6 +1,7 @@
 /* Compiled once for each instruction set. */
 #include "vectors/probes.h"
 
+#include "target/cpu/interpreter/overloads.h"
 #include "target/cpu/routines/routines.h"
 
 #include <string.h>
@@ -24,57 +25,6 @@ static void to_lanes(lanes *to, const void *vector, size_t bytes)
 }
 
 /* clang-format off */
-#define BITWISE(X, T) \
-    X(NOT, not_##T, T, T, a) X(AND, and_##T, T, T, a, b) \
-    X(OR, or_##T, T, T, a, b) X(XOR, xor_##T, T, T, a, b)
-#define NUMERIC(X, T) \
-    X(NEG, neg_##T, T, T, a) X(ADD, add_##T, T, T, a, b) X(SUB, sub_##T, T, T, a, b) \
-    X(MUL, mul_##T, T, T, a, b) X(DIV, div_##T, T, T, a, b) X(REM, rem_##T, T, T, math, a, b) \
-    X(MAX, max_##T, T, T, a, b) X(MIN, min_##T, T, T, a, b) \
-    X(EQ, eq_##T, bool, T, a, b) X(LT, lt_##T, bool, T, a, b) X(LE, le_##T, bool, T, a, b)
-#define UNSIGNED(X, T) \
-    BITWISE(X, T) NUMERIC(X, T) X(SHL, shl_##T, T, T, a, b) X(SHR, shr_##T, T, T, a, b) \
-    X(PAIR, pair_##T, T, T, a, b)
-#define SIGNED(X, T) UNSIGNED(X, T) X(ABS, abs_##T, T, T, a)
-#define RARE(X, T, OP, name) X(OP, name##_##T, T, T, math, a)
-#define FLOATING(X, T) \
-    NUMERIC(X, T) X(ABS, abs_##T, T, T, a) X(SQRT, sqrt_##T, T, T, a) \
-    X(FLOOR, floor_##T, T, T, a) X(CEIL, ceil_##T, T, T, a) X(TRUNC, trunc_##T, T, T, a) \
-    X(RINT, rint_##T, T, T, a) X(FMA, fma_##T, T, T, a, b, c) \
-    X(EXP, exp_##T, T, T, math, a) X(LOG, log_##T, T, T, math, a) X(TANH, tanh_##T, T, T, math, a) \
-    X(ERF, erf_##T, T, T, math, a) X(SIGMOID, sigmoid_##T, T, T, math, a) \
-    RARE(X, T, SIN, sin) RARE(X, T, COS, cos) RARE(X, T, TAN, tan) \
-    RARE(X, T, ASIN, asin) RARE(X, T, ACOS, acos) RARE(X, T, ATAN, atan) \
-    RARE(X, T, SINH, sinh) RARE(X, T, COSH, cosh) RARE(X, T, ASINH, asinh) \
-    RARE(X, T, ACOSH, acosh) RARE(X, T, ATANH, atanh) RARE(X, T, EXP2, exp2) \
-    RARE(X, T, EXPM1, expm1) RARE(X, T, LOG2, log2) RARE(X, T, LOG10, log10) \
-    RARE(X, T, LOG1P, log1p) RARE(X, T, CBRT, cbrt) RARE(X, T, ERFC, erfc) \
-    RARE(X, T, ERFINV, erfinv) RARE(X, T, LGAMMA, lgamma) RARE(X, T, I0, i0) \
-    X(POW, pow_##T, T, T, math, a, b) X(ATAN2, atan2_##T, T, T, math, a, b) \
-    X(HYPOT, hypot_##T, T, T, math, a, b) X(LDEXP, ldexp_##T, T, T, math, a, b)
-#define SELECTS(X, A, B) \
-    X(SELECT, select_##A, A, A, condition, b, c) X(SELECT, select_##B, B, B, condition, b, c)
-#define CASTS(X, A, B) X(CAST, cast_##A##_##B, A, B, a) X(CAST, cast_##B##_##A, B, A, a)
-#define BITCASTS(X, A, B) \
-    X(BITCAST, bitcast_##A##_##B, A, B, a) X(BITCAST, bitcast_##B##_##A, B, A, a)
-
-#define OP_PROBES(X) /* op, function, result, operand, arguments */ \
-    BITWISE(X, bool) SIGNED(X, i32) SIGNED(X, i64) UNSIGNED(X, u32) UNSIGNED(X, u64) \
-    FLOATING(X, f32) FLOATING(X, f64) \
-    X(IPOW, ipow_u32, u32, u32, math, a, b) X(IPOW, ipow_u64, u64, u64, math, a, b) \
-    X(SELECT, select_bool, bool, bool, condition, b, c) \
-    SELECTS(X, i8, u8) SELECTS(X, i16, u16) SELECTS(X, i32, u32) SELECTS(X, i64, u64) \
-    SELECTS(X, f16, bf16) SELECTS(X, f32, f64) \
-    CASTS(X, i8, i32) CASTS(X, i16, i32) CASTS(X, u8, u32) CASTS(X, u16, u32) \
-    CASTS(X, f16, f32) CASTS(X, bf16, f32) \
-    CASTS(X, i32, u32) CASTS(X, i32, i64) CASTS(X, i32, u64) CASTS(X, i32, f32) CASTS(X, i32, f64) \
-    CASTS(X, u32, i64) CASTS(X, u32, u64) CASTS(X, u32, f32) CASTS(X, u32, f64) CASTS(X, i64, u64) \
-    CASTS(X, i64, f32) CASTS(X, i64, f64) CASTS(X, u64, f32) CASTS(X, u64, f64) CASTS(X, f32, f64) \
-    BITCASTS(X, i8, u8) BITCASTS(X, i16, u16) BITCASTS(X, i16, f16) BITCASTS(X, i16, bf16) \
-    BITCASTS(X, u16, f16) BITCASTS(X, u16, bf16) BITCASTS(X, f16, bf16) \
-    BITCASTS(X, i32, u32) BITCASTS(X, i32, f32) BITCASTS(X, u32, f32) \
-    BITCASTS(X, i64, u64) BITCASTS(X, i64, f64) BITCASTS(X, u64, f64)
-
 /* An 8-bit float is loaded and stored as a u8. */
 #define MEMORY_PROBES(X) \
     X(BOOL, bool) X(I8, i8) X(I16, i16) X(I32, i32) X(I64, i64) X(U8, u8) X(U16, u16) X(U32, u32) \
@@ -130,7 +80,7 @@ static void to_lanes(lanes *to, const void *vector, size_t bytes)
     }
 #define AS_MEMORY_ROW(id, T) {FUS_##id, access_##T},
 
-OP_PROBES(AS_OP_FUNCTION)
+FUS_OVERLOADS(AS_OP_FUNCTION)
 MEMORY_PROBES(AS_MEMORY_FUNCTION)
 
 static fus_index positions(fus_index origin, fus_index step, lanes *vector)
@@ -140,7 +90,7 @@ static fus_index positions(fus_index origin, fus_index step, lanes *vector)
     return fus_first_lane(v);
 }
 
-static const op_probe ops[] = {OP_PROBES(AS_OP_ROW){0}};
+static const op_probe ops[] = {FUS_OVERLOADS(AS_OP_ROW){0}};
 static const memory_probe memory[] = {MEMORY_PROBES(AS_MEMORY_ROW){0}};
 
 const probes FUS_PER_ISA(probes) = {FUS_ISA_NAME, ops, memory, positions};

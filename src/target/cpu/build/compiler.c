@@ -1,5 +1,6 @@
 #include "target/cpu/build/compiler.h"
 
+#include "base/disk_cache.h"
 #include "base/files.h"
 #include "base/process.h"
 
@@ -75,17 +76,21 @@ fus_compiler fus_find_compiler(fus_arena *arena, const fus_options *options)
         compiler.identity =
             fus_hash_extend(fus_hash_text(options->of.cpu.cc), version, sizeof version);
     }
+    compiler.temporary_directory = fus_temporary_directory(arena);
+    for (char **variable = environ; variable && *variable; variable++)
+        if (strncmp(*variable, "TMPDIR=", strlen("TMPDIR=")) != 0)
+            FUS_PUSH(arena, compiler.environment, fus_format(arena, "%s", *variable));
     return compiler;
 }
 
 /* The compiler's own temporary files go beside ours, so that none is left if it is killed. */
-static const char *const *environment_for(fus_arena *arena, const char *directory)
+static const char *const *environment_for(fus_arena *arena, const fus_compiler *compiler,
+                                          const char *directory)
 {
     FUS_LIST(const char *) variables = {0};
     FUS_PUSH(arena, variables, fus_format(arena, "TMPDIR=%s", directory));
-    for (char **variable = environ; variable && *variable; variable++)
-        if (strncmp(*variable, "TMPDIR=", strlen("TMPDIR=")) != 0)
-            FUS_PUSH(arena, variables, *variable);
+    for (uint32_t i = 0; i < compiler->environment.count; i++)
+        FUS_PUSH(arena, variables, compiler->environment.items[i]);
     FUS_PUSH(arena, variables, NULL);
     return variables.items;
 }
@@ -138,14 +143,15 @@ static fus_status judge(fus_arena *arena, const fus_options *options, const fus_
 }
 
 fus_status fus_compile_batches(fus_arena *arena, const fus_compiler *compiler,
-                               const char *directory, fus_batch *batches, int count,
+                               const char *directory, pid_t group, fus_batch *batches, int count,
                                fus_error *error)
 {
     fus_process *processes = FUS_NEW(arena, fus_process, count);
     for (int i = 0; i < count; i++) {
         const char *stem = fus_format(arena, "%s/batch%d", directory, i);
         FUS_TRY(prepare(arena, compiler, stem, &batches[i], &processes[i], error));
-        processes[i].environment = environment_for(arena, directory);
+        processes[i].environment = environment_for(arena, compiler, directory);
+        processes[i].group = group;
     }
     fus_run_processes(processes, count, compiler->options->of.cpu.compile_seconds);
     for (int i = 0; i < count; i++)

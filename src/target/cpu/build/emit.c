@@ -17,15 +17,9 @@ static const fus_statement *statement_at(const emitter *e, uint32_t index)
     return &e->step->body.items[index];
 }
 
-/* To all but a cast, an 8-bit float is just its code. */
 static const char *tag_of(fus_dtype dtype)
 {
-    return fus_dtype_tag(fus_is_float8(dtype) ? FUS_U8 : dtype);
-}
-
-static const fus_slot *slot_of(const emitter *e, const fus_statement *statement)
-{
-    return &e->step->slots.items[statement->access.buffer];
+    return fus_dtype_tag(fus_lane_dtype(dtype));
 }
 
 static const char *value(const emitter *e, uint32_t index, int copy)
@@ -46,7 +40,7 @@ static const char *position(const emitter *e, const fus_statement *statement, in
     fus_arena *arena = e->writer->arena;
     uint32_t k = statement->access.buffer;
     const char *column = copy ? fus_format(arena, "(c + %d * FUS_LANES)", copy) : "c";
-    switch (slot_of(e, statement)->lanes) {
+    switch (fus_slot_of(e->step, statement)->lanes) {
     case FUS_CONTIGUOUS:
         return fus_format(arena, "p%" PRIu32 " + %s", k, column);
     case FUS_STRIDED:
@@ -69,7 +63,7 @@ static void emit_read(const emitter *e, const fus_statement *read, int copy)
     if (index)
         from = fus_format(w->arena, "%s + fus_gather_offset(&o%" PRIu32 ", %s)", from, k,
                           value(e, index, copy));
-    switch (slot_of(e, read)->lanes) {
+    switch (fus_slot_of(e->step, read)->lanes) {
     case FUS_CONTIGUOUS:
         fus_write(w, "fus_load_%s(%s, %s)", tag, from, lane_count(e));
         break;
@@ -88,12 +82,12 @@ static void emit_primitive(const emitter *e, const fus_statement *statement, int
     static const char *const bounds[] = {
         [FUS_NO_BOUND] = "", [FUS_PLAIN_BOUND] = "with_bound_", [FUS_ZERO_BOUND] = "with_zero_"};
     const fus_op_row *op = fus_op_info(statement->op);
-    fus_dtype operand = statement_at(e, statement->args[op->arity - 1])->dtype;
-    const char *(*tag)(fus_dtype) = statement->op == FUS_OP_CAST ? fus_dtype_tag : tag_of;
+    const fus_overload types = fus_overload_of(e->step, statement);
     fus_write(w, "fus_%s_%s", op->name, bounds[statement->bound]);
     if (statement->op == FUS_OP_CAST || statement->op == FUS_OP_BITCAST)
-        fus_write(w, "%s_", tag(statement->dtype));
-    fus_write(w, "%s(%s", tag(operand), op->traits & FUS_LIBM ? "tile->math, " : "");
+        fus_write(w, "%s_", fus_dtype_tag(types.result));
+    fus_write(w, "%s(%s", fus_dtype_tag(types.operand),
+              op->traits & FUS_LIBM ? "tile->math, " : "");
     for (int a = 0; a < op->arity; a++)
         fus_write(w, "%s%s", a ? ", " : "", value(e, statement->args[a], copy));
     fus_write(w, ")");
@@ -133,7 +127,7 @@ static void emit_guard(const emitter *e, uint32_t index)
     fus_write(w, "const int %s = ", value(e, index, 0));
     if (guard->args[FUS_GUARD_ARG])
         fus_write(w, "%s && ", value(e, guard->args[FUS_GUARD_ARG], 0));
-    if (slot_of(e, guard)->lanes == FUS_BROADCAST)
+    if (fus_slot_of(e->step, guard)->lanes == FUS_BROADCAST)
         fus_line(w, "fus_is_within(p%" PRIu32 ", o%" PRIu32 ".limit);", k, k);
     else
         fus_line(w, "fus_stays_within(%s, o%" PRIu32 ".column, o%" PRIu32 ".limit, c, &end);",
@@ -142,7 +136,7 @@ static void emit_guard(const emitter *e, uint32_t index)
 
 static void emit_store(const emitter *e, const fus_statement *store, int copy)
 {
-    const fus_slot *slot = slot_of(e, store);
+    const fus_slot *slot = fus_slot_of(e->step, store);
     const char *tag = tag_of(store->dtype), *to = position(e, store, copy);
     const char *stored = value(e, store->args[0], copy);
     if (slot->lanes == FUS_STRIDED)
@@ -255,8 +249,9 @@ static void emit_row(const emitter *e)
         fus_close(w);
 }
 
-void fus_emit_step(const fus_step *step, fus_writer *writer)
+const char *fus_map_source(const fus_step *step, fus_arena *arena)
 {
+    fus_writer *writer = &(fus_writer){.arena = arena};
     const emitter e = {step, writer, .copies = 1};
     fus_open(writer, "void FUS_STEP(const fus_tile *tile)");
     fus_line(writer, "const fus_index rows = tile->rows, columns = tile->columns;");
@@ -268,4 +263,5 @@ void fus_emit_step(const fus_step *step, fus_writer *writer)
     emit_row(&e);
     fus_close(writer);
     fus_close(writer);
+    return fus_text(writer);
 }

@@ -1,8 +1,8 @@
 /* C source for a map step. The emitter decides nothing, and prints no size: the text depends only
- * on the step's statements, and on how lanes lie in each operand. */
+ * on what fus_map_key does: the step's statements, and how lanes lie in each operand. */
 #pragma once
 
-#include "target/cpu/schedule/tiling.h"
+#include "target/cpu/map.h"
 
 /* Defines the function FUS_STEP, which needs fus_kernel_prelude() before it. */
-void fus_emit_step(const fus_step *step, fus_writer *writer);
+const char *fus_map_source(const fus_step *step, fus_arena *arena);

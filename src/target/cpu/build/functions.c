@@ -10,7 +10,7 @@
 #include "base/lock.h"
 #include "base/quota.h"
 #include "base/stats.h"
-#include "target/cpu/build/compiler.h"
+#include "base/warden.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -30,27 +30,39 @@ static struct {
 } loaded = {.claim_ended = PTHREAD_COND_INITIALIZER};
 
 typedef struct {
-    fus_function *function;
+    fus_code_request *function;
     fus_hash key;
     int batch;
 } request;
 
 struct search {
-    fus_function *functions;
+    fus_code_request *functions;
     uint32_t count;
     const fus_options *options;
+    fus_compiler compiler;
+    bool builds, is_aside;
 
     fus_arena arena;
-    fus_compiler compiler;
     const char *cache; /* NULL if there is none. */
     const char *scratch;
+    fus_warden warden;
     request *all;
     FUS_LIST(request) missing;
 
     fus_table claimed;
     LIST_ENTRY(search) link;
-    fus_lock in_progress; /* Keeps fork waiting, or the child would inherit a claim for good. */
 };
+
+/* A forked child has none of the threads that would end them. */
+static void forget_claims(void)
+{
+    LIST_INIT(&loaded.claims);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_claims);
+}
 
 static fus_hash extend_by_text(fus_hash prefix, const char *text)
 {
@@ -79,8 +91,11 @@ static const char *function_name(search *s, fus_hash key)
 static bool load(search *s, const request *wanted, const char *path)
 {
     const char *name = function_name(s, wanted->key);
+    fus_lock no_fork = {0}; /* A child would find the loader half done. */
+    fus_acquire(&no_fork);
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     void *code = library ? dlsym(library, name) : NULL;
+    fus_release(&no_fork);
     wanted->function->code = (fus_step_function *)code;
     return code;
 }
@@ -89,7 +104,8 @@ static fus_status prepare(void *job, fus_error *error)
 {
     (void)error;
     search *s = job;
-    s->compiler = fus_find_compiler(&s->arena, s->options);
+    if (!s->is_aside)
+        s->compiler = fus_find_compiler(&s->arena, s->options);
     fus_hash setting =
         extend_by_text(fus_hash_text(fus_kernel_prelude()), s->options->of.cpu.isa->name);
     setting = fus_hash_extend(setting, &s->compiler.flags, sizeof s->compiler.flags);
@@ -132,7 +148,7 @@ static fus_status begin_claim(void *job, fus_error *error)
         fus_hash key = process_key(s, s->all[i].key);
         uint32_t index = fus_table_get(&loaded.by_key, key);
         s->functions[i].code = index == FUS_ABSENT ? NULL : loaded.code.items[index];
-        if (index == FUS_ABSENT) {
+        if (index == FUS_ABSENT && fus_table_get(&s->claimed, key) == FUS_ABSENT) {
             FUS_PUSH(&s->arena, s->missing, s->all[i]);
             fus_table_set(&s->arena, &s->claimed, key, i);
         }
@@ -149,6 +165,9 @@ static fus_status end_claim(void *job, fus_error *error)
     pthread_cond_broadcast(&loaded.claim_ended);
     for (uint32_t i = 0; i < s->count; i++) {
         fus_hash key = process_key(s, s->all[i].key);
+        uint32_t first = fus_table_get(&s->claimed, key); /* Of those with this source. */
+        if (first != FUS_ABSENT)
+            s->functions[i] = s->functions[first];
         if (s->functions[i].code && fus_table_get(&loaded.by_key, key) == FUS_ABSENT) {
             FUS_PUSH(&loaded.arena, loaded.code, s->functions[i].code);
             fus_table_set(&loaded.arena, &loaded.by_key, key, loaded.code.count - 1);
@@ -219,14 +238,18 @@ static void cache_batch(search *s, int batch, const char *library)
 
 static fus_status compile_missing(search *s, fus_error *error)
 {
-    int count = (int)fus_min(fus_usable_cores(), s->missing.count);
+    int count = s->is_aside ? 1 : (int)fus_min(fus_usable_cores(), s->missing.count);
     fus_batch *batches = write_batches(s, count);
     if (s->cache)
         (void)fus_cache_trim(s->cache, FUS_CACHE_BYTES, NULL);
     fus_defer_interrupts();
-    FUS_TRY(fus_make_scratch(&s->arena, s->cache, &s->scratch, error));
+    FUS_TRY(
+        fus_make_scratch(&s->arena, s->cache, s->compiler.temporary_directory, &s->scratch, error));
+    if (s->is_aside)
+        FUS_TRY(fus_post_warden(&s->warden, s->scratch, error));
     fus_stat_add(FUS_STAT_KERNELS_COMPILED, s->missing.count);
-    FUS_TRY(fus_compile_batches(&s->arena, &s->compiler, s->scratch, batches, count, error));
+    FUS_TRY(fus_compile_batches(&s->arena, &s->compiler, s->scratch, s->warden.group, batches,
+                                count, error));
     for (int b = 0; b < count; b++) {
         FUS_TRY(load_batch(s, b, batches[b].library, error));
         cache_batch(s, b, batches[b].library);
@@ -242,7 +265,8 @@ static fus_status get_missing(void *job, fus_error *error)
     FUS_TRY(fus_cache_open(&s->arena, s->options->cache_dir, &s->cache, error));
     if (s->cache)
         find_on_disk(s);
-    return s->missing.count > 0 && s->compiler.path ? compile_missing(s, error) : FUS_OK;
+    return s->missing.count > 0 && s->builds && s->compiler.path ? compile_missing(s, error)
+                                                                 : FUS_OK;
 }
 
 static fus_status find(search *s, fus_error *error)
@@ -254,16 +278,26 @@ static fus_status find(search *s, fus_error *error)
     return status;
 }
 
-fus_status fus_find_functions(fus_function *functions, uint32_t count, const fus_options *options,
-                              fus_error *error)
+static fus_status find_and_clean_up(search *s, fus_error *error)
 {
-    search s = {.functions = functions, .count = count, .options = options};
-    fus_acquire(&s.in_progress);
-    fus_status status = find(&s, error);
-    fus_release(&s.in_progress);
-    if (s.scratch)
-        fus_remove_directory(s.scratch);
+    const fus_status status = find(s, error);
+    if (s->scratch)
+        fus_remove_directory(s->scratch);
+    fus_dismiss_warden(&s->warden);
     fus_allow_interrupts();
-    fus_arena_release(&s.arena);
+    fus_arena_release(&s->arena);
     return status;
+}
+
+fus_status fus_find_functions(fus_code_request *functions, uint32_t count,
+                              const fus_options *options, fus_error *error)
+{
+    return find_and_clean_up(&(search){functions, count, options, .builds = true}, error);
+}
+
+fus_status fus_find_functions_aside(fus_code_request *functions, uint32_t count,
+                                    const fus_compiler *compiler, bool builds, fus_error *error)
+{
+    return find_and_clean_up(
+        &(search){functions, count, compiler->options, *compiler, builds, .is_aside = true}, error);
 }

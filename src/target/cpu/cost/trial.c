@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/integer.h"
 #include "reference/arithmetic.h"
-#include "target/cpu/build/functions.h"
+#include "target/cpu/build/tiering.h"
 
 #include <math.h>
 #include <string.h>
@@ -51,41 +51,17 @@ fus_status fus_open_trial(const fus_graph *graph, const fus_cpu_options *options
     return FUS_OK;
 }
 
-typedef struct {
-    FUS_LIST(fus_function *) uses;
-    FUS_LIST(fus_function) distinct;
-    fus_table by_source; /* Into the distinct ones. */
-} function_set;
-
-static void add_functions(function_set *set, fus_cpu_executable *executable, fus_arena *arena)
-{
-    for (uint32_t f = 0; f < executable->generated_count; f++) {
-        fus_hash key = fus_hash_text(executable->generated[f].source);
-        FUS_PUSH(arena, set->uses, &executable->generated[f]);
-        if (fus_table_get(&set->by_source, key) == FUS_ABSENT) {
-            fus_table_set(arena, &set->by_source, key, set->distinct.count);
-            FUS_PUSH(arena, set->distinct, executable->generated[f]);
-        }
-    }
-}
-
 fus_status fus_build_trials(const fus_trial *trials, int count, const fus_options *options,
                             fus_error *error)
 {
-    function_set set = {0};
-    for (const fus_trial *trial = trials; trial < trials + count; trial++)
-        for (uint32_t e = 0; e < trial->entrants.count; e++)
-            add_functions(&set, trial->entrants.items[e].executable, trials->graph->arena);
-    FUS_TRY(fus_find_functions(set.distinct.items, set.distinct.count, options, error));
-    for (uint32_t u = 0; u < set.uses.count; u++) {
-        fus_function *use = set.uses.items[u];
-        *use = set.distinct.items[fus_table_get(&set.by_source, fus_hash_text(use->source))];
-        if (!use->code)
-            return fus_fail(error, FUS_SYSTEM,
-                            "there are no kernels to time: found no C compiler '%s'",
-                            options->of.cpu.cc);
+    fus_tiering *tiering = fus_new_tiering(options, trials->graph->arena);
+    for (const fus_trial *trial = trials; trial < trials + count; trial++) {
+        for (uint32_t e = 0; e < trial->entrants.count; e++) {
+            const fus_cpu_executable *entrant = trial->entrants.items[e].executable;
+            FUS_TRY(fus_add_maps(tiering, entrant->generated, entrant->recurring_count, error));
+        }
     }
-    return FUS_OK;
+    return fus_require_code(tiering, &(bool){false}, error);
 }
 
 /* Floats from 1/2 to 3/2, which take no slow path, and scattered integers. */

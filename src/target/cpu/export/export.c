@@ -237,9 +237,6 @@ fus_status fus_cpu_export(const fus_plan *plan, const fus_tensor *inputs, const 
                           fus_folder *export, fus_error *error)
 {
     FUS_TRY(check_prefix(prefix, error));
-    if (plan->is_interpreted)
-        return fus_fail(error, FUS_SYSTEM, "exporting needs a C compiler, and '%s' was not found",
-                        plan->options->of.cpu.cc);
     fus_arena *arena = export->arena;
     exporter e = {.export = export,
                   .source = plan,

@@ -1,6 +1,7 @@
 /* Launches as designated initialisers. What is zero is left out. fields.h says which of the as_
  * functions below prints each field. */
 #include "base/text.h"
+#include "target/cpu/build/emit.h"
 #include "target/cpu/export/fields.h"
 #include "target/cpu/export/parts.h"
 
@@ -137,20 +138,22 @@ static const char *as_kernel_pointer(printer *p, const fus_kernel *kernel)
 /* Its number in the table, which gains it on first use. */
 static uint32_t number_function(printer *p, const fus_function *function, const fus_step *step)
 {
-    const fus_hash key = fus_hash_bytes(&function->code, sizeof function->code);
+    fus_step_function *const code = function->code;
+    const fus_hash key = function->map ? function->key : fus_hash_bytes(&code, sizeof code);
     uint32_t number = fus_table_get(&p->by_code, key);
     if (number != FUS_ABSENT)
         return number;
     number = p->function_count++;
     fus_table_set(p->arena, &p->by_code, key, number);
-    if (!function->source) {
+    if (!function->map) {
         fus_line(&p->table, "    [%u] = {.code = NULL}, /* The routine: %s. */", number,
                  fus_step_name(step->kind));
         return number;
     }
     fus_line(&p->prototypes, "fus_step_function map_%u;", number);
     fus_line(&p->table, "    [%u] = {.code = map_%u},", number, number);
-    fus_line(p->maps, "\n#define FUS_STEP map_%u\n%s#undef FUS_STEP", number, function->source);
+    fus_line(p->maps, "\n#define FUS_STEP map_%u\n%s#undef FUS_STEP", number,
+             fus_map_source(function->map, p->arena));
     return number;
 }
 

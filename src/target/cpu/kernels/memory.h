@@ -17,12 +17,27 @@
 #include "x86.h"
 #endif
 
+/* Fewer bytes than a register holds, followed by zeros. No other byte is touched. */
+#ifndef FUS_KERNELS_X86_H /* It has masks for these. */
+FUS_INLINE fus_u32v fus_read_short(const void *p, int bytes)
+{
+    fus_u32v v = {0};
+    fus_copy_short(&v, p, bytes);
+    return v;
+}
+
+FUS_INLINE void fus_write_short(void *p, fus_u32v v, int bytes)
+{
+    fus_copy_short(p, &v, bytes);
+}
+#endif
+
 #ifndef FUS_READS_WHOLE
 #define FUS_READS_WHOLE(bytes, size) ((bytes) >= (size))
 #endif
 
 /* Fills `to`, of `size` bytes and at most a register, with `bytes` bytes and then zeros. */
-FUS_INLINE void fus_read(void *to, int size, const void *p, int bytes)
+FUS_INLINE void fus_read_register(void *to, int size, const void *p, int bytes)
 {
     if (FUS_READS_WHOLE(bytes, size)) {
         __builtin_memcpy(to, p, size);
@@ -32,7 +47,7 @@ FUS_INLINE void fus_read(void *to, int size, const void *p, int bytes)
     }
 }
 
-FUS_INLINE void fus_write(void *p, int bytes, const void *from, int size)
+FUS_INLINE void fus_write_register(void *p, int bytes, const void *from, int size)
 {
     if (bytes >= size) {
         __builtin_memcpy(p, from, size);
@@ -44,17 +59,17 @@ FUS_INLINE void fus_write(void *p, int bytes, const void *from, int size)
 }
 
 /* Types that fit one register. `Packed` is their form in memory. */
-#define FUS_CONTIGUOUS(T, Packed, unpacked, repacked)              \
-    FUS_INLINE fus_##T##v fus_load_##T(const fus_##T *p, int n)    \
-    {                                                              \
-        Packed packed;                                             \
-        fus_read(&packed, sizeof packed, p, n *(int)sizeof *p);    \
-        return unpacked;                                           \
-    }                                                              \
-    FUS_INLINE void fus_store_##T(fus_##T *p, fus_##T##v v, int n) \
-    {                                                              \
-        Packed packed = repacked;                                  \
-        fus_write(p, n *(int)sizeof *p, &packed, sizeof packed);   \
+#define FUS_CONTIGUOUS(T, Packed, unpacked, repacked)                     \
+    FUS_INLINE fus_##T##v fus_load_##T(const fus_##T *p, int n)           \
+    {                                                                     \
+        Packed packed;                                                    \
+        fus_read_register(&packed, sizeof packed, p, n *(int)sizeof *p);  \
+        return unpacked;                                                  \
+    }                                                                     \
+    FUS_INLINE void fus_store_##T(fus_##T *p, fus_##T##v v, int n)        \
+    {                                                                     \
+        Packed packed = repacked;                                         \
+        fus_write_register(p, n *(int)sizeof *p, &packed, sizeof packed); \
     }
 
 /* The low bits of each lane. */
@@ -76,21 +91,21 @@ FUS_CONTIGUOUS(u32,  fus_u32v, packed, v)
 FUS_CONTIGUOUS(f32,  fus_f32v, packed, v)
 /* clang-format on */
 
-#define FUS_CONTIGUOUS_PAIR(T)                                                            \
-    FUS_INLINE fus_##T##v fus_load_##T(const fus_##T *p, int n)                           \
-    {                                                                                     \
-        fus_##T##h low, high = {0};                                                       \
-        fus_read(&low, sizeof low, p, 8 * n);                                             \
-        if (n > FUS_LANES / 2)                                                            \
-            fus_read(&high, sizeof high, p + FUS_LANES / 2, 8 * n - FUS_REGISTER_BYTES);  \
-        return (fus_##T##v){low, high};                                                   \
-    }                                                                                     \
-    FUS_INLINE void fus_store_##T(fus_##T *p, fus_##T##v v, int n)                        \
-    {                                                                                     \
-        fus_##T##h low = v.low, high = v.high;                                            \
-        fus_write(p, 8 * n, &low, sizeof low);                                            \
-        if (n > FUS_LANES / 2)                                                            \
-            fus_write(p + FUS_LANES / 2, 8 * n - FUS_REGISTER_BYTES, &high, sizeof high); \
+#define FUS_CONTIGUOUS_PAIR(T)                                                                     \
+    FUS_INLINE fus_##T##v fus_load_##T(const fus_##T *p, int n)                                    \
+    {                                                                                              \
+        fus_##T##h low, high = {0};                                                                \
+        fus_read_register(&low, sizeof low, p, 8 * n);                                             \
+        if (n > FUS_LANES / 2)                                                                     \
+            fus_read_register(&high, sizeof high, p + FUS_LANES / 2, 8 * n - FUS_REGISTER_BYTES);  \
+        return (fus_##T##v){low, high};                                                            \
+    }                                                                                              \
+    FUS_INLINE void fus_store_##T(fus_##T *p, fus_##T##v v, int n)                                 \
+    {                                                                                              \
+        fus_##T##h low = v.low, high = v.high;                                                     \
+        fus_write_register(p, 8 * n, &low, sizeof low);                                            \
+        if (n > FUS_LANES / 2)                                                                     \
+            fus_write_register(p + FUS_LANES / 2, 8 * n - FUS_REGISTER_BYTES, &high, sizeof high); \
     }
 
 FUS_CONTIGUOUS_PAIR(i64)

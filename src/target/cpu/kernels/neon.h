@@ -17,18 +17,6 @@
 #define FUS_NEON_BINARY(name, form, a, b) \
     FUS_NEON(__typeof__(a), name " %0." form ", %1." form ", %2." form, a, b)
 
-FUS_INLINE fus_u32v fus_read_short(const void *p, int bytes)
-{
-    fus_u32v v = {0};
-    fus_copy_short(&v, p, bytes);
-    return v;
-}
-
-FUS_INLINE void fus_write_short(void *p, fus_u32v v, int bytes)
-{
-    fus_copy_short(p, &v, bytes);
-}
-
 FUS_INLINE int fus_any(fus_boolv mask)
 {
     return ((fus_u64h)FUS_NEON_BINARY("umaxp", "4s", mask, mask))[0] != 0;

@@ -8,19 +8,6 @@
 #include "types.h"
 #endif
 
-/* Fewer bytes than a register holds, followed by zeros. No other byte is touched. */
-FUS_INLINE fus_u32v fus_read_short(const void *p, int bytes)
-{
-    fus_u32v v = {0};
-    fus_copy_short(&v, p, bytes);
-    return v;
-}
-
-FUS_INLINE void fus_write_short(void *p, fus_u32v v, int bytes)
-{
-    fus_copy_short(p, &v, bytes);
-}
-
 FUS_INLINE int fus_any(fus_boolv mask)
 {
     return (((fus_u64h)mask)[0] | ((fus_u64h)mask)[1]) != 0;

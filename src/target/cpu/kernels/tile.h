@@ -22,6 +22,7 @@ typedef struct {
 } fus_operand;
 
 typedef struct fus_math fus_math;
+typedef struct fus_map_program fus_map_program;
 
 typedef struct {
     fus_index rows, columns; /* Both at least 1. */
@@ -30,6 +31,7 @@ typedef struct {
     const fus_operand *operands;
     const fus_math *math; /* The library's rare functions. */
     fus_index operand_count;
+    const fus_map_program *program; /* For the interpreter. */
 } fus_tile;
 
 typedef void fus_step_function(const fus_tile *tile);

@@ -5,12 +5,19 @@ function(add_isa name)
   string(MAKE_C_IDENTIFIER ${name} suffix)
   list(JOIN flags "\",\"" quoted_flags)
   file(GLOB sources CONFIGURE_DEPENDS *.c)
+  set(interpreter ${suffix})
+  if(name STREQUAL avx512-emulated) # Its own would be large, and give the same bits.
+    set(interpreter avx2)
+  else()
+    list(APPEND sources ../interpreter/loops.c ../interpreter/run.c)
+  endif()
   add_library(routines_${suffix} OBJECT ${sources})
   target_include_directories(routines_${suffix} PRIVATE
                              $<TARGET_PROPERTY:fusile_core,INCLUDE_DIRECTORIES>)
   target_compile_options(routines_${suffix} PRIVATE ${flags})
   target_compile_definitions(routines_${suffix} PRIVATE FUS_ISA_NAME="${name}"
-                             FUS_ISA_SUFFIX=${suffix} FUS_ISA_FLAGS="${quoted_flags}")
+                             FUS_ISA_SUFFIX=${suffix} FUS_ISA_FLAGS="${quoted_flags}"
+                             FUS_INTERPRETER=fus_interpreter_${interpreter})
   target_sources(fusile_core PRIVATE $<TARGET_OBJECTS:routines_${suffix}>)
 endfunction()
 

@@ -1,7 +1,7 @@
 /* Many small products at once, one in each lane: see `multiply_lanes` in target/cpu/isa.h. */
 #include "target/cpu/routines/block.h"
 
-enum { ROWS = 4, VECTORS = 2 };
+enum { ROWS = FUS_LANEWISE_ROWS, VECTORS = 2 };
 
 typedef fus_f32v block_sums[ROWS][VECTORS];
 

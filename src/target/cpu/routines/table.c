@@ -3,11 +3,18 @@
 /* Generated code gets the very flags that these routines were compiled with. */
 static const char *const flags[] = {FUS_ISA_FLAGS, NULL};
 
+#ifdef FUS_INTERPRETER
+extern const fus_interpreter FUS_INTERPRETER;
+#endif
+
 const fus_isa FUS_PER_ISA(fus_isa) = {
     .name = FUS_ISA_NAME,
     .lanes = FUS_LANES,
     .flags = flags,
     .math = &FUS_PER_ISA(fus_math),
+#ifdef FUS_INTERPRETER
+    .interpreter = &FUS_INTERPRETER,
+#endif
     .reduce_rows = FUS_PER_ISA(fus_reduce_rows),
     .transpose = FUS_PER_ISA(fus_transpose),
     .contraction = FUS_PER_ISA(fus_contraction),

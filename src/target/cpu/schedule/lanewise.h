@@ -2,9 +2,8 @@
  * That suits products too narrow for a register block, such as a depthwise convolution's. */
 #pragma once
 
+#include "target/cpu/isa.h"
 #include "target/cpu/schedule/phase.h"
-
-enum { FUS_LANEWISE_ROWS = 4 }; /* In the routine's register block. */
 
 /* The axis along which the kernel's lanes could run in that way, or FUS_NO_AXIS. */
 int fus_lanewise_axis(const fus_kernel *kernel);

@@ -161,7 +161,8 @@ static fus_status find(void *job, fus_error *error)
     run_builds(s);
     if (s->cache) {
         (void)fus_cache_trim(s->cache, FUS_CACHE_BYTES, NULL);
-        (void)fus_make_scratch(&s->arena, s->cache, &s->scratch, NULL);
+        (void)fus_make_scratch(&s->arena, s->cache, fus_temporary_directory(&s->arena), &s->scratch,
+                               NULL);
     }
     for (uint32_t b = 0; b < s->build_count; b++) {
         const fus_error *failure = &s->builds[b].error;

@@ -1,0 +1,49 @@
+#include "target/cpu/map.h"
+
+fus_overload fus_overload_of(const fus_step *step, const fus_statement *primitive)
+{
+    const uint32_t last = primitive->args[fus_op_info(primitive->op)->arity - 1];
+    const fus_dtype operand = step->body.items[last].dtype;
+    if (primitive->op == FUS_OP_CAST)
+        return (fus_overload){primitive->dtype, operand};
+    return (fus_overload){fus_lane_dtype(primitive->dtype), fus_lane_dtype(operand)};
+}
+
+bool fus_accumulates(const fus_step *step, uint32_t s)
+{
+    const fus_statement *update = &step->body.items[s];
+    if (update->action != FUS_COMPUTE || update->args[0] != s - 1 || s + 1 == step->body.count ||
+        update[-1].action != FUS_LOAD || update[1].action != FUS_STORE)
+        return false;
+    const fus_slot *from = fus_slot_of(step, update - 1), *to = fus_slot_of(step, update + 1);
+    return from->place == FUS_AT_SCRATCH && to->place == FUS_AT_SCRATCH &&
+           from->scratch_offset == to->scratch_offset;
+}
+
+fus_hash fus_map_key(const fus_step *step)
+{
+    const uint32_t loops[] = {step->body.count, step->has_segments, step->has_interior,
+                              (uint32_t)step->unroll};
+    fus_hash key = fus_hash_bytes(loops, sizeof loops);
+    for (uint32_t s = 1; s < step->body.count; s++) {
+        const fus_statement *it = &step->body.items[s];
+        const uint32_t fields[] = {it->action,
+                                   it->op,
+                                   it->dtype,
+                                   it->bound,
+                                   it->args[0],
+                                   it->args[1],
+                                   it->args[2],
+                                   it->args[FUS_GUARD_ARG],
+                                   step->scopes[s],
+                                   it->access.buffer,
+                                   fus_accumulates(step, s)};
+        key = fus_hash_extend(key, fields, sizeof fields);
+    }
+    for (uint32_t k = 0; k < step->slots.count; k++) {
+        const fus_slot *slot = &step->slots.items[k];
+        const uint32_t fields[] = {slot->dtype, slot->lanes, slot->streams};
+        key = fus_hash_extend(key, fields, sizeof fields);
+    }
+    return key;
+}

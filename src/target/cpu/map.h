@@ -1,0 +1,30 @@
+/* What a map step means to both of the things that run it: generated code, and the interpreter. */
+#pragma once
+
+#include "base/hash.h"
+#include "target/cpu/schedule/tiling.h"
+
+/* Equal for steps that can share their code. No size or stride goes into it. */
+fus_hash fus_map_key(const fus_step *step);
+
+/* To all but a cast, an 8-bit float is just its code. */
+static inline fus_dtype fus_lane_dtype(fus_dtype dtype)
+{
+    return fus_is_float8(dtype) ? FUS_U8 : dtype;
+}
+
+/* The dtypes that choose a primitive's function in kernels/. */
+typedef struct {
+    fus_dtype result, operand;
+} fus_overload;
+
+fus_overload fus_overload_of(const fus_step *step, const fus_statement *primitive);
+
+static inline const fus_slot *fus_slot_of(const fus_step *step, const fus_statement *statement)
+{
+    return &step->slots.items[statement->access.buffer];
+}
+
+/* Whether statement s updates a running total: the one before it loads that, and the one after it
+ * stores it back. In no other way does a row of a map depend on an earlier one. */
+bool fus_accumulates(const fus_step *step, uint32_t s);
