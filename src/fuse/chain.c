@@ -227,7 +227,10 @@ static bool join_after_cut(fus_chain *chain, uint32_t number, fus_arena *arena)
 bool fus_lengthen_chain(fus_chain *chain, fus_arena *arena)
 {
     const uint32_t first = chain->members[chain->count - 1];
-    for (uint32_t back = 1; back <= fus_min(first, MOST_PASSED_OVER + 1); back++)
+    const fus_kernel *kernels = chain->fusion->kernels.items;
+    for (uint32_t back = 1; back <= fus_min(first, MOST_PASSED_OVER + 1) &&
+                            kernels[first - back].loop == kernels[first].loop;
+         back++)
         if (chain->count < FUS_LONGEST_CHAIN &&
             (join(chain, first - back, arena) || join_after_cut(chain, first - back, arena)))
             return true;

@@ -1,12 +1,15 @@
 /* Nodes are placed one by one, from the outputs back, so each is placed knowing all its readers.
  * It is computed inside them if the rules allow. Otherwise it is stored, by the first of these that
  * works: its earliest reader, a sibling, or a new group. A new group runs before all older ones,
- * and a node is never stored later than it is read, so there can be no cycle. */
+ * and a node is never stored later than it is read, so there can be no cycle.
+ *
+ * A loop's body is placed all at once when the loop has its turn, so its groups run together. */
 #include "fuse/fuse.h"
 
 #include "base/integer.h"
 #include "fuse/rules.h"
 #include "ir/layout.h"
+#include "ir/loop.h"
 
 #include <string.h>
 
@@ -19,6 +22,10 @@ typedef struct {
     fus_arena *arena; /* Of the result. */
     fus_fusion fusion;
     uint32_t *buffer_of;
+    fus_loops loops;
+    fus_refs stacks; /* Those that are stored. */
+    uint32_t
+        oldest_at_hand; /* Older groups lie beyond the edge of a loop, and store nothing more. */
 } fuser;
 
 const char *fus_reason_text(fus_reason reason)
@@ -27,11 +34,6 @@ const char *fus_reason_text(fus_reason reason)
     static const char *const texts[] = {FUS_REASONS(AS_TEXT)};
 #undef AS_TEXT
     return texts[reason];
-}
-
-static bool is_in_memory(const fus_node *node)
-{
-    return node->op == FUS_OP_INPUT || fus_is_settled(node);
 }
 
 static uint32_t add_buffer(fuser *f, fus_buffer buffer)
@@ -44,6 +46,8 @@ static uint32_t buffer_for(fuser *f, fus_ref ref, fus_reason reason)
 {
     if (f->buffer_of[ref.index] == FUS_ABSENT) {
         const fus_node *node = fus_at(f->graph, ref);
+        if (node->op == FUS_OP_LAST)
+            return f->buffer_of[ref.index] = buffer_for(f, node->args[1], reason);
         fus_storage storage = node->op == FUS_OP_INPUT ? FUS_IN_INPUT
                               : fus_is_settled(node)   ? FUS_IN_CONSTANT
                                                        : FUS_IN_WORKSPACE;
@@ -167,6 +171,8 @@ static void store_in_new_group(fuser *f, fus_ref ref, uint32_t buffer)
         store_concat(f, ref, buffer);
     } else if (node->op == FUS_OP_SCATTER) {
         store_scatter(f, ref, buffer);
+    } else if (node->op == FUS_OP_STACK) {
+        FUS_PUSH(f->groups.arena, f->stacks, ref);
     } else {
         fus_view map;
         fus_group *group = new_group_over(f, ref, &node->shape, buffer, &map);
@@ -192,8 +198,8 @@ static bool store_from(fuser *f, fus_use *use, uint32_t buffer)
     bool claims_serial =
         !group->roles.serial && provenance->reduction.index && group->form == FUS_MAPS &&
         fus_points(&group->space, idle) == terms_in(f->graph, provenance->reduction);
-    if (use->in_prologue || !fus_covers(use) || group->form >= FUS_SCANS ||
-        (idle && idle != group->roles.serial && !claims_serial) ||
+    if (group->number < f->oldest_at_hand || use->in_prologue || !fus_covers(use) ||
+        group->form >= FUS_SCANS || (idle && idle != group->roles.serial && !claims_serial) ||
         fus_objection(f->graph, provenance, use) != FUS_FUSED ||
         fus_compute_use(&f->groups, use) != FUS_FUSED)
         return false;
@@ -319,14 +325,20 @@ static fus_reason compute_at_uses(fuser *f, fus_ref ref, fus_use *uses)
     return reason;
 }
 
+static void place_loop(fuser *f, const fus_node *node);
+
 static void place(fuser *f, fus_ref ref)
 {
+    if (fus_at(f->graph, ref)->op == FUS_OP_LOOP) {
+        place_loop(f, fus_at(f->graph, ref));
+        return;
+    }
     fus_use *uses = distinct_uses(f, ref);
     bool is_wanted = f->buffer_of[ref.index] != FUS_ABSENT;
     if (!uses && !is_wanted)
         return;
     fus_reason reason = FUS_FUSED;
-    if (!is_in_memory(fus_at(f->graph, ref))) {
+    if (!fus_is_in_memory(fus_at(f->graph, ref))) {
         if (!is_wanted && (reason = compute_at_uses(f, ref, uses)) == FUS_FUSED)
             return;
         uint32_t buffer = buffer_for(f, ref, reason);
@@ -343,19 +355,122 @@ static void place(fuser *f, fus_ref ref)
     }
 }
 
+/* Of one loop, or of none. */
+static void place_all(fuser *f, fus_refs nodes)
+{
+    for (uint32_t n = nodes.count; n-- > 0;)
+        place(f, nodes.items[n]);
+}
+
+static fus_ref without_reshapes(const fus_graph *graph, fus_ref ref)
+{
+    while (fus_is_reshape(fus_at(graph, ref)))
+        ref = fus_at(graph, ref)->args[0];
+    return ref;
+}
+
+static void copy_into(fuser *f, fus_ref ref, uint32_t buffer)
+{
+    store_part(f, ref, buffer, &fus_at(f->graph, ref)->shape, 0, 0, NULL);
+}
+
+/* Loops */
+
+static uint32_t copy_for_loop(fuser *f, fus_ref ref)
+{
+    const uint32_t buffer = add_buffer(f, (fus_buffer){ref, .reason = FUS_IS_LOOPED});
+    copy_into(f, ref, buffer);
+    return buffer;
+}
+
+/* It is from a buffer that the trip itself writes, so no other handover can disturb it. */
+static void hand_on(fuser *f, fus_loop *loop, fus_handover_kind kind, fus_ref value, uint32_t to)
+{
+    value = without_reshapes(f->graph, value);
+    const fus_node *node = fus_at(f->graph, value);
+    const uint32_t from = fus_is_in_memory(node) || node->loop != f->groups.loop
+                              ? copy_for_loop(f, value)
+                              : buffer_for(f, value, FUS_IS_LOOPED);
+    FUS_PUSH(f->arena, loop->handovers[kind], (fus_handover){from, to, fus_node_bytes(node)});
+}
+
+static void feed_leaf(fuser *f, fus_loop *loop, const fus_node *leaf, uint32_t buffer)
+{
+    const fus_ref source = without_reshapes(f->graph, leaf->args[0]);
+    if (leaf->op == FUS_OP_CARRIED) {
+        copy_into(f, source, buffer);
+        return;
+    }
+    /* A back end keeps a constant only in the forms that its kernels read. */
+    const uint32_t from = fus_is_settled(fus_at(f->graph, source))
+                              ? copy_for_loop(f, source)
+                              : buffer_for(f, source, FUS_IS_LOOPED);
+    FUS_PUSH(f->arena, loop->handovers[FUS_SLICES],
+             (fus_handover){from, buffer, fus_node_bytes(leaf)});
+}
+
+/* Returns the number of groups so far. */
+static uint32_t cross_edge(fuser *f, uint32_t into_loop)
+{
+    f->groups.loop = into_loop;
+    return f->oldest_at_hand = f->groups.groups.count;
+}
+
+static bool is_stack_of(const fuser *f, fus_ref stack, const fus_node *loop)
+{
+    return fus_at(f->graph, fus_at(f->graph, stack)->args[0]) == loop;
+}
+
+static bool is_loop_needed(const fuser *f, const fus_node *loop)
+{
+    bool is_needed = false;
+    for (uint32_t a = 0; a < loop->arg_count; a += 2)
+        is_needed |= f->buffer_of[loop->args[a].index] != FUS_ABSENT;
+    for (uint32_t s = 0; s < f->stacks.count; s++)
+        is_needed |= is_stack_of(f, f->stacks.items[s], loop);
+    return is_needed;
+}
+
+/* Its range is in groups, which count backward, until all are made. */
+static void place_loop(fuser *f, const fus_node *node)
+{
+    if (!is_loop_needed(f, node))
+        return;
+    fus_loop loop = {.end = cross_edge(f, node->input),
+                     .trips = fus_trips_of(node),
+                     .is_conditional = fus_trips_of(node) == FUS_WHILE};
+    for (const fus_ref *stack = f->stacks.items; stack < f->stacks.items + f->stacks.count; stack++)
+        if (is_stack_of(f, *stack, node))
+            hand_on(f, &loop, FUS_STACKS, fus_at(f->graph, *stack)->args[1],
+                    f->buffer_of[stack->index]);
+    for (uint32_t a = 0; a < node->arg_count; a += 2)
+        hand_on(f, &loop, FUS_CARRIES, node->args[a + 1],
+                buffer_for(f, node->args[a], FUS_IS_LOOPED));
+    const fus_refs body = fus_nodes_in_loop(f->graph, node->input, f->groups.arena);
+    place_all(f, body);
+    loop.first = cross_edge(f, node->loop);
+    for (const fus_ref *x = body.items; x < body.items + body.count; x++) {
+        const fus_node *leaf = fus_at(f->graph, *x);
+        if ((leaf->op == FUS_OP_CARRIED || leaf->op == FUS_OP_SLICE) &&
+            f->buffer_of[x->index] != FUS_ABSENT)
+            feed_leaf(f, &loop, leaf, f->buffer_of[x->index]);
+    }
+    FUS_PUSH(f->groups.arena, f->loops, loop);
+}
+
+/* The whole */
+
 /* An output is written where it is computed. Only one that is in memory already takes a copy. */
 static void want_output(fuser *f, uint32_t output)
 {
-    fus_ref ref = f->graph->outputs.items[output];
-    while (fus_is_reshape(fus_at(f->graph, ref)))
-        ref = fus_at(f->graph, ref)->args[0];
+    const fus_ref ref = without_reshapes(f->graph, f->graph->outputs.items[output]);
     const fus_node *node = fus_at(f->graph, ref);
     if (fus_elements(&node->shape) == 0)
         return;
     uint32_t buffer =
         add_buffer(f, (fus_buffer){ref, FUS_IN_OUTPUT, output, .reason = FUS_IS_RESULT});
-    if (is_in_memory(node) || f->buffer_of[ref.index] != FUS_ABSENT)
-        store_part(f, ref, buffer, &node->shape, 0, 0, NULL);
+    if (fus_is_in_memory(node) || f->buffer_of[ref.index] != FUS_ABSENT)
+        copy_into(f, ref, buffer);
     else
         f->buffer_of[ref.index] = buffer;
 }
@@ -378,8 +493,13 @@ static fus_status fuse(void *job, fus_error *error)
         if (requirement->culprit.index)
             buffer_for(f, requirement->culprit, FUS_IS_CHECKED);
     }
-    for (uint32_t n = graph->nodes.count; n-- > 1;)
-        place(f, (fus_ref){n});
+    place_all(f, fus_nodes_in_loop(graph, 0, f->groups.arena));
+    for (uint32_t l = f->loops.count; l-- > 0;) {
+        fus_loop loop = f->loops.items[l];
+        loop.first = f->groups.groups.count - loop.first;
+        loop.end = f->groups.groups.count - loop.end;
+        FUS_PUSH(f->arena, f->fusion.loops, loop);
+    }
     for (uint32_t g = f->groups.groups.count; g-- > 0;)
         FUS_PUSH(f->arena, f->fusion.kernels,
                  fus_finish_group(&f->groups, f->groups.groups.items[g], f->arena));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fuse/kernel.h"
+#include "fuse/loop.h"
 
 /* clang-format off */
 #define FUS_REASONS(X) /* Why a value goes through memory: id, text */ \
@@ -17,6 +18,8 @@
     X(HAS_PARTS,   "it joins many parts, which are each written in place") \
     X(IS_COPY,     "the model asks for a copy in storage of its own") \
     X(IS_CALLED,   "a library reads or writes it") \
+    X(IS_LOOPED,   "a loop takes it, or hands it on") \
+    X(IS_HOISTED,  "it is the same in every trip of the loop that reads it") \
     X(OTHER_LOOPS, "its reduction and its reader need different loops") \
     X(OTHER_SHAPE, "its reader's axes do not line up with its own") \
     X(READER_FULL, "its reader is as large as a kernel may be")
@@ -43,7 +46,8 @@ typedef struct {
     const fus_graph *graph;
     FUS_LIST(fus_buffer) buffers;
     FUS_LIST(fus_kernel) kernels; /* In the order that they run. */
-    const uint32_t *buffer_of;    /* By node; FUS_ABSENT if it never goes through memory. */
+    fus_loops loops;
+    const uint32_t *buffer_of; /* By node; FUS_ABSENT if it never goes through memory. */
 } fus_fusion;
 
 /* Ensures: running the kernels in order fills every output, and a buffer for each node of a

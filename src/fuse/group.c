@@ -7,7 +7,7 @@
 fus_group *fus_new_group(fus_groups *groups, fus_ref root, const fus_shape *space)
 {
     fus_group *group = FUS_NEW(groups->arena, fus_group, 1);
-    *group = (fus_group){.number = groups->groups.count, .root = root};
+    *group = (fus_group){.number = groups->groups.count, .loop = groups->loop, .root = root};
     for (int d = 0; d < space->rank; d++)
         if (space->dims[d] != 1)
             group->space.dims[group->space.rank++] = space->dims[d];
@@ -157,7 +157,8 @@ static fus_body write_body(const fus_groups *groups, const fus_group *group, fus
 
 fus_kernel fus_finish_group(const fus_groups *groups, const fus_group *group, fus_arena *arena)
 {
-    fus_kernel kernel = {.space = group->space, .roles = group->roles, .form = group->form};
+    fus_kernel kernel = {
+        .space = group->space, .roles = group->roles, .form = group->form, .loop = group->loop};
     kernel.body = write_body(groups, group, arena);
     fus_merge_axes(&kernel, groups->modes.flatten);
 

@@ -32,6 +32,7 @@ struct fus_use {
 
 struct fus_group {
     uint32_t number; /* Groups are made in the reverse of the order in which they run. */
+    uint32_t loop;
     fus_ref root;
     fus_shape space;
     fus_roles roles;
@@ -44,6 +45,7 @@ typedef struct {
     const fus_graph *graph;
     fus_arena *arena;
     fus_fusion_modes modes;
+    uint32_t loop;  /* That new groups are in. */
     fus_use **open; /* By node. */
     FUS_LIST(fus_group *) groups;
 } fus_groups;

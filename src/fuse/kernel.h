@@ -83,6 +83,7 @@ typedef struct {
     FUS_LIST(const fus_origin *) origins; /* The model's operators that it computes. */
     fus_sharing shared;
     uint32_t followers; /* In its chain. They come next in the fusion. */
+    uint32_t loop;      /* As a node has it. */
 } fus_kernel;
 
 static inline fus_axes fus_all_axes(const fus_shape *space)

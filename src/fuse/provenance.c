@@ -30,7 +30,7 @@ static bool is_trivial(effort spent)
 static effort effort_of(const fus_graph *graph, const fus_node *node, const effort *efforts)
 {
     const effort too_much = {.ops = TRIVIAL_OPS + 1};
-    if (node->op == FUS_OP_INPUT || fus_is_settled(node))
+    if (fus_is_in_memory(node))
         return (effort){.tensors = fus_elements(&node->shape) > 1};
     bool is_free = fus_is_free(graph, node);
     if (!is_free && !fus_is_cheap(node))

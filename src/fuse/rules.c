@@ -39,6 +39,8 @@ fus_reason fus_objection(const fus_graph *graph, const fus_provenance *provenanc
     /* So a call's kernel only names its buffers: it loads the operands, and stores the result. */
     if (node->op == FUS_OP_CALL || fus_at(graph, group->root)->op == FUS_OP_CALL)
         return FUS_IS_CALLED;
+    if (node->op == FUS_OP_STACK)
+        return FUS_IS_LOOPED;
     /* Storing a free node is the worst way to end a kernel, so those get a second allowance. */
     bool is_free = fus_is_free(graph, node);
     if (group->computed.count >= (is_free ? 2 : 1) * MOST_NODES)
@@ -48,6 +50,8 @@ fus_reason fus_objection(const fus_graph *graph, const fus_provenance *provenanc
         return FUS_IS_EPILOGUE;
     if (is_free)
         return FUS_FUSED;
+    if (node->loop != group->loop)
+        return FUS_IS_HOISTED;
     if (node->op == FUS_OP_CONCAT && node->arg_count == 1)
         return FUS_IS_COPY;
     if (node->op == FUS_OP_CONCAT && node->arg_count > MOST_PARTS)

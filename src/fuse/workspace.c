@@ -79,7 +79,24 @@ static int64_t bytes_of(const fus_fusion *fusion, uint32_t buffer)
         fus_node_bytes(fus_at(fusion->graph, fusion->buffers.items[buffer].node)), ALIGNMENT);
 }
 
-/* For each buffer, how many statements touch it, and one more if the run checks it. */
+typedef FUS_LIST(uint32_t) buffer_list;
+
+/* The workspace buffers at either end of a loop's handovers, with repeats. */
+static void list_handed_buffers(const fus_fusion *fusion, const fus_loop *loop, fus_arena *arena,
+                                buffer_list *buffers)
+{
+    for (int kind = 0; kind < FUS_HANDOVER_KINDS; kind++) {
+        FUS_EACH_HANDOVER (handover, loop, kind) {
+            if (fusion->buffers.items[handover->from].storage == FUS_IN_WORKSPACE)
+                FUS_PUSH(arena, *buffers, handover->from);
+            if (fusion->buffers.items[handover->to].storage == FUS_IN_WORKSPACE)
+                FUS_PUSH(arena, *buffers, handover->to);
+        }
+    }
+}
+
+/* For each buffer, how many statements and handovers touch it, and one more if the run checks it.
+ */
 static uint32_t *count_touches(const fus_fusion *fusion, fus_arena *arena)
 {
     uint32_t *touches = FUS_NEW(arena, uint32_t, fusion->buffers.count);
@@ -91,6 +108,11 @@ static uint32_t *count_touches(const fus_fusion *fusion, fus_arena *arena)
             if (touched(fusion, &body->items[s]) != FUS_ABSENT)
                 touches[body->items[s].access.buffer]++;
     }
+    buffer_list handed = {0};
+    for (uint32_t l = 0; l < fusion->loops.count; l++)
+        list_handed_buffers(fusion, &fusion->loops.items[l], arena, &handed);
+    for (uint32_t i = 0; i < handed.count; i++)
+        touches[handed.items[i]]++;
     return touches;
 }
 
@@ -152,13 +174,32 @@ static void place_new(placer *p, const fus_kernel *kernel, int64_t *band_end)
     }
 }
 
-static void free_spent(placer *p, const fus_kernel *kernel)
+static void spend(placer *p, uint32_t b)
 {
-    for (uint32_t s = 0; s < kernel->body.count; s++) {
-        uint32_t b = touched(p->fusion, &kernel->body.items[s]);
-        if (b != FUS_ABSENT && --p->touches_left[b] == 0 && !p->is_banded[b])
-            give_back(&p->shared, b);
+    if (b != FUS_ABSENT && --p->touches_left[b] == 0 && !p->is_banded[b])
+        give_back(&p->shared, b);
+}
+
+/* Places the buffers of some kernels, which all live until the last of them has run. */
+static void place_together(placer *p, uint32_t first, uint32_t end, buffer_list handed)
+{
+    const fus_kernel *kernels = p->fusion->kernels.items;
+    for (const uint32_t *b = handed.items; b != handed.items + handed.count; b++) {
+        if (!p->is_placed[*b])
+            take(&p->shared, *b, fus_estimate(bytes_of(p->fusion, *b)));
+        p->is_placed[*b] = true;
     }
+    for (uint32_t chain = first; chain < end; chain += 1 + kernels[chain].followers) {
+        int64_t band_end = 0;
+        for (uint32_t k = chain; k <= chain + kernels[chain].followers; k++)
+            place_new(p, &kernels[k], &band_end);
+        p->band_bytes = fus_room_for_either(p->band_bytes, band_end);
+    }
+    for (const fus_kernel *kernel = kernels + first; kernel < kernels + end; kernel++)
+        for (uint32_t s = 0; s < kernel->body.count; s++)
+            spend(p, touched(p->fusion, &kernel->body.items[s]));
+    for (uint32_t i = 0; i < handed.count; i++)
+        spend(p, handed.items[i]);
 }
 
 /* Lets each buffer down onto those that lie below it, and returns the height of the whole. */
@@ -187,15 +228,15 @@ fus_placement fus_place_buffers(const fus_fusion *fusion, fus_arena *arena)
                 FUS_NEW(arena, bool, fusion->buffers.count),
                 FUS_NEW(arena, bool, fusion->buffers.count),
                 0};
-    const fus_kernel *kernels = fusion->kernels.items;
-    for (uint32_t first = 0, end; first < fusion->kernels.count; first = end) {
-        end = first + kernels[first].followers + 1;
-        int64_t band_end = 0;
-        for (uint32_t k = first; k < end; k++)
-            place_new(&p, &kernels[k], &band_end);
-        p.band_bytes = fus_room_for_either(p.band_bytes, band_end);
-        for (uint32_t k = first; k < end; k++)
-            free_spent(&p, &kernels[k]);
+    const fus_loop *loops = fusion->loops.items;
+    for (uint32_t first = 0, end, l = 0; first < fusion->kernels.count; first = end) {
+        end = first + fusion->kernels.items[first].followers + 1;
+        buffer_list handed = {0};
+        for (; l < fusion->loops.count && loops[l].first < end; l++) {
+            end = (uint32_t)fus_max(end, loops[l].end);
+            list_handed_buffers(fusion, &loops[l], arena, &handed);
+        }
+        place_together(&p, first, end, handed);
     }
     return (fus_placement){p.offsets, stack_buffers(&p), p.is_banded, p.band_bytes};
 }

@@ -14,6 +14,6 @@ typedef struct {
     int64_t band_bytes;
 } fus_placement;
 
-/* Buffers share memory only if no kernel, or chain, lies within both their lives. One that the run
- * checks lives to the end. */
+/* Buffers share memory only if no kernel, chain or loop lies within both their lives. One that the
+ * run checks lives to the end. */
 fus_placement fus_place_buffers(const fus_fusion *fusion, fus_arena *arena);

@@ -23,6 +23,9 @@ fus_ref fus_reject(fus_graph *graph, fus_status status, const char *format, ...)
 int64_t fus_fixed(fus_graph *graph, int64_t size);
 void fus_fix_shape(fus_graph *graph, fus_ref x);
 
+/* The primitive of x, which is no part of a loop's frame, on other operands of the same types. */
+fus_ref fus_rebuild(fus_graph *graph, fus_ref x, const fus_ref *args);
+
 /* Leaves */
 
 /* The model's input number `index`, with the dtype, shape and strides of `layout`. A strided tensor

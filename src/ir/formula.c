@@ -108,3 +108,11 @@ fus_ref fus_settle(fus_graph *graph, fus_ref x)
 {
     return fus_at(graph, x)->is_constant ? fus_stored_copy(graph, x) : x;
 }
+
+fus_ref fus_stack(fus_graph *graph, const fus_ref *parts, uint32_t count, int axis)
+{
+    fus_ref *slabs = FUS_NEW(graph->arena, fus_ref, count);
+    for (uint32_t i = 0; i < count && !fus_failed(graph); i++)
+        slabs[i] = fus_join_axes(graph, parts[i], axis, axis);
+    return fus_concat(graph, slabs, count, axis);
+}

@@ -13,6 +13,7 @@ void fus_graph_init(fus_graph *graph, fus_arena *arena, fus_leases *leases, fus_
 void fus_copy_graph(const fus_graph *graph, fus_graph *copy)
 {
     copy->is_strict = graph->is_strict;
+    copy->loop_count = graph->loop_count;
     for (uint32_t i = 1; i < graph->nodes.count; i++)
         FUS_PUSH(copy->arena, copy->nodes, graph->nodes.items[i]);
     for (uint32_t i = 0; i < graph->outputs.count; i++)

@@ -15,6 +15,8 @@ typedef struct {
 
 #define FUS_NO_REF ((fus_ref){0})
 
+typedef FUS_LIST(fus_ref) fus_refs;
+
 /* The operator of the model for which a node was first built. */
 typedef struct {
     const char *op, *name;
@@ -28,15 +30,16 @@ typedef struct {
     const fus_ref *args;
     uint32_t arg_count;
 
-    uint32_t input;       /* input: which of the model's. */
-    int64_t offset;       /* input: of its lowest element from the caller's pointer; at most 0. */
-    const void *data;     /* const: the elements, aligned to the dtype. */
+    uint32_t input;   /* input: which of the model's; carried: of its loop's; loop: its number. */
+    int64_t offset;   /* input: of its lowest element from the caller's pointer; at most 0. */
+    const void *data; /* const: the elements, aligned to the dtype. */
     const fus_view *view; /* view. */
     fus_op combiner;      /* reduce, scan, scatter; a contract of words has its term here. */
     fus_axes axes;        /* reduce. */
     int axis;             /* concat, gather, scatter, scan. */
     bool is_seldom;       /* select: see fus_select_seldom. */
 
+    uint32_t loop;      /* The number of the innermost loop that it is in, or 0: see ir/loop.h. */
     fus_axes innermost; /* The layout that it is best stored in: see ir/layout.h. */
     bool is_weight;     /* A const that the model states, so the same for every input shape. */
     bool reads_input;   /* Depends on an input's values, */
@@ -70,10 +73,13 @@ typedef struct {
     bool is_strict;            /* Set before the first node is built; see ir/rewrite.h. */
     fus_multiplier multiplier; /* Likewise. */
     bool keeps_convolutions;   /* Likewise: the target has algorithms of its own for them. */
-    fus_table rewrites;        /* Those applied, by origin. */
+    bool runs_loops; /* Likewise. If not, they are unrolled once the program is lowered. */
+    uint32_t loop_count;
+    fus_table rewrites; /* Those applied, by origin. */
 
     /* While it is built: */
     fus_table by_hash;
+    uint32_t open_loop;
     const fus_origin *origin; /* Given to new nodes. */
     fus_error *error;         /* The first failure; its status is FUS_OK until then. */
 } fus_graph;
@@ -104,6 +110,13 @@ static inline bool fus_is_reshape(const fus_node *node)
 static inline bool fus_is_settled(const fus_node *node)
 {
     return node->op == FUS_OP_CONST || node->is_deferred;
+}
+
+/* Whether a kernel finds the node's elements ready, without another having to compute them. */
+static inline bool fus_is_in_memory(const fus_node *node)
+{
+    return node->op == FUS_OP_INPUT || node->op == FUS_OP_CARRIED || node->op == FUS_OP_SLICE ||
+           node->op == FUS_OP_LAST || fus_is_settled(node);
 }
 
 static inline int64_t fus_node_bytes(const fus_node *node)

@@ -1,6 +1,7 @@
 #include "ir/intern.h"
 
 #include "ir/layout.h"
+#include "ir/loop.h"
 
 #include <inttypes.h>
 
@@ -75,8 +76,9 @@ bool fus_check_dtype(fus_graph *graph, const char *op, fus_ref x, fus_dtype expe
 
 static fus_hash hash_node(const fus_graph *graph, const fus_node *node)
 {
-    const int64_t fields[] = {node->op,       node->dtype, node->input, node->offset,
-                              node->combiner, node->axes,  node->axis,  node->is_seldom};
+    const int64_t fields[] = {node->op,     node->dtype,     node->input,
+                              node->offset, node->combiner,  node->axes,
+                              node->axis,   node->is_seldom, node->loop};
     fus_hash hash = node->view ? fus_view_hash(node->view) : node->hash;
     hash = fus_hash_extend(hash, fields, sizeof fields);
     hash = fus_hash_extend(hash, node->shape.dims, (size_t)node->shape.rank * sizeof(int64_t));
@@ -95,7 +97,8 @@ fus_ref fus_add_node(fus_graph *graph, fus_node node)
         node = (fus_node){
             .op = FUS_OP_CONST, .dtype = node.dtype, .shape = node.shape, .data = &nothing};
 
-    node.reads_input = node.op == FUS_OP_INPUT;
+    const bool leaves_loop = node.op == FUS_OP_LOOP || fus_is_loop_result(&node);
+    node.reads_input = node.op == FUS_OP_INPUT || node.loop; /* So no part of a loop is folded. */
     node.varies = fus_shape_varies(&node.shape) || (node.view && fus_view_varies(node.view));
     for (uint32_t a = 0; a < node.arg_count; a++) {
         if (!node.args[a].index)
@@ -103,6 +106,8 @@ fus_ref fus_add_node(fus_graph *graph, fus_node node)
                               fus_op_info(node.op)->name, a);
         node.reads_input |= fus_at(graph, node.args[a])->reads_input;
         node.varies |= fus_at(graph, node.args[a])->varies;
+        if (!leaves_loop && fus_at(graph, node.args[a])->loop > node.loop)
+            node.loop = fus_at(graph, node.args[a])->loop;
     }
     node.is_constant = !node.reads_input && !node.varies;
     node.hash = hash_node(graph, &node);
@@ -122,4 +127,17 @@ fus_ref fus_add_node(fus_graph *graph, fus_node node)
     FUS_PUSH(graph->arena, graph->nodes, node);
     fus_table_set(graph->arena, &graph->by_hash, node.hash, ref.index);
     return ref;
+}
+
+fus_ref fus_rebuild(fus_graph *graph, fus_ref x, const fus_ref *args)
+{
+    fus_node node = *fus_at(graph, x);
+    if (node.op == FUS_OP_VIEW)
+        return fus_view_of(graph, args[0], &node.shape, node.view,
+                           node.arg_count > 1 ? args[1] : FUS_NO_REF);
+    node.args = args;
+    node.loop = 0;
+    node.hash = (fus_hash){0};
+    node.evaluated = NULL;
+    return fus_add_node(graph, node);
 }

@@ -90,7 +90,7 @@ typedef enum {
     X(FMA,     fma,     3, FUS_FLOAT,                 0) \
     X(SELECT,  select,  3, FUS_ANY_KIND,              0)
 
-/* The others are described with their builders, in ir/build.h. A call has none: a target puts it in
+/* The others are described with their builders, in ir/build.h and ir/loop.h. A call has none: a target puts it in
  * its own copy of a graph, for what a library computes from up to three stored operands. */
 #define FUS_TENSOR_OPS(X) /* id, name */ \
     X(INPUT,    input)   \
@@ -104,6 +104,11 @@ typedef enum {
     X(SCAN,     scan)    \
     X(ARGSORT,  argsort) \
     X(CONTRACT, contract) \
+    X(CARRIED,  carried) \
+    X(SLICE,    slice)   \
+    X(LOOP,     loop)    \
+    X(LAST,     last)    \
+    X(STACK,    stack)   \
     X(CALL,     call)
 
 /* A term of a contraction may be the dot product of the narrow parts of two 32-bit words. PAIR

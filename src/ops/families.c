@@ -22,7 +22,7 @@ enum { FIXED, OPEN };
     X(resize,           OPEN,  "Resizing") \
     X(sample,           FIXED, "Sampling on a grid") \
     X(attention,        OPEN,  "Attention") \
-    X(linear_attention, FIXED, "Linear attention") \
+    X(linear_attention, OPEN,  "Linear attention") \
     X(recurrent,        OPEN,  "Recurrent layers") \
     X(dynamic,          OPEN,  "Sizes and branches that depend on data") \
     X(quantize,         OPEN,  "Quantisation") \

@@ -1,5 +1,6 @@
 /* Lowering a program: each node in turn, through its row of the operator table. */
 #include "program/lowering.h"
+#include "program/unroll.h"
 
 static fus_status lower_inputs(fus_lowering *state, const fus_tensor *inputs)
 {
@@ -80,6 +81,8 @@ fus_status fus_lower_stage(const fus_program *program, const fus_tensor *inputs,
         fus_output(graph, fus_encoded(graph, held, value->dtype));
     }
     fus_end_stage(&state, stage);
+    if (!graph->runs_loops)
+        fus_unroll_loops(graph, state.data);
     return graph->error->status;
 }
 

@@ -1,3 +1,4 @@
+#include "ir/loop.h"
 #include "program/lowering.h"
 #include "program/sizes.h"
 #include "reference/reference.h"
@@ -9,7 +10,8 @@ static bool is_size_arithmetic(const fus_node *node)
     if (fus_elements(&node->shape) > LONGEST_SIZE_LIST)
         return false;
     if (!fus_is_scalar_op(node->op))
-        return node->op != FUS_OP_REDUCE && node->op != FUS_OP_CONTRACT;
+        return node->op != FUS_OP_REDUCE && node->op != FUS_OP_CONTRACT &&
+               !fus_is_loop_result(node);
     return fus_is(node->dtype, node->op == FUS_OP_CAST ? FUS_NUMBER : FUS_INTEGER);
 }
 
@@ -94,6 +96,7 @@ static void inherit(fus_graph *graph, const fus_staging *staging, uint32_t input
                                .dtype = node->dtype,
                                .shape = node->shape,
                                .input = input,
+                               .reads_input = true,
                                .hash = node->hash};
         }
     }
@@ -126,7 +129,8 @@ static void carry_over(const fus_lowering *state)
         const fus_node *node = &graph->nodes.items[i];
         if (!is_wanted[i] || node->is_constant || i == state->staging.question.index)
             continue;
-        if (is_computed[i] && node->op != FUS_OP_INPUT && node->op != FUS_OP_VIEW)
+        const uint32_t work = fus_is_loop_result(node) ? node->args[0].index : i;
+        if (is_computed[work] && !node->loop && node->op != FUS_OP_INPUT && node->op != FUS_OP_VIEW)
             fus_output(graph, (fus_ref){i});
         else
             for (uint32_t a = 0; a < node->arg_count; a++)

@@ -2,6 +2,7 @@
 #include "reference/evaluation.h"
 
 #include "base/watch.h"
+#include "reference/loops.h"
 #include "reference/primitives.h"
 
 #include <inttypes.h>
@@ -13,17 +14,28 @@ static fus_cell *find_cell(const fus_evaluation *evaluation, fus_ref x)
     return at == FUS_ABSENT ? NULL : evaluation->cells.items[at];
 }
 
+static fus_cell *add_cell(fus_evaluation *evaluation, fus_ref x)
+{
+    fus_cell *cell = FUS_NEW(&evaluation->arena, fus_cell, 1);
+    cell->ref = x;
+    fus_table_set(&evaluation->arena, &evaluation->cell_by_hash, fus_at(evaluation->graph, x)->hash,
+                  evaluation->cells.count);
+    FUS_PUSH(&evaluation->arena, evaluation->cells, cell);
+    return cell;
+}
+
+void fus_give(fus_evaluation *evaluation, fus_ref x, const fus_array *array)
+{
+    add_cell(evaluation, x)->array = *array;
+}
+
 /* Counts a use of x, and leaves its cell pending if it is new. */
 static void use(fus_evaluation *evaluation, fus_ref x)
 {
     fus_cell *cell = find_cell(evaluation, x);
     if (!cell) {
         const fus_node *node = fus_at(evaluation->graph, x);
-        cell = FUS_NEW(&evaluation->arena, fus_cell, 1);
-        cell->ref = x;
-        fus_table_set(&evaluation->arena, &evaluation->cell_by_hash, node->hash,
-                      evaluation->cells.count);
-        FUS_PUSH(&evaluation->arena, evaluation->cells, cell);
+        cell = add_cell(evaluation, x);
         if (node->evaluated)
             cell->array = (fus_array){.node = node, .data = node->evaluated};
         else
@@ -36,17 +48,20 @@ void fus_want(fus_evaluation *evaluation, fus_ref x)
 {
     use(evaluation, x);
     while (evaluation->pending.count > 0) {
-        const fus_cell *cell = evaluation->pending.items[--evaluation->pending.count];
+        fus_cell *cell = evaluation->pending.items[--evaluation->pending.count];
         const fus_node *node = fus_at(evaluation->graph, cell->ref);
-        for (uint32_t a = 0; a < node->arg_count; a++)
-            use(evaluation, node->args[a]);
+        cell->operands = fus_is_loop_result(node)
+                             ? fus_loop_operands(evaluation->graph, node, &evaluation->arena)
+                             : (fus_refs){(fus_ref *)node->args, .count = node->arg_count};
+        for (uint32_t a = 0; a < cell->operands.count; a++)
+            use(evaluation, cell->operands.items[a]);
     }
 }
 
-static void drop_operands(fus_evaluation *evaluation, const fus_node *node)
+static void drop_operands(fus_evaluation *evaluation, const fus_cell *cell)
 {
-    for (uint32_t a = 0; a < node->arg_count; a++)
-        fus_drop(evaluation, node->args[a]);
+    for (uint32_t a = 0; a < cell->operands.count; a++)
+        fus_drop(evaluation, cell->operands.items[a]);
 }
 
 void fus_drop(fus_evaluation *evaluation, fus_ref x)
@@ -55,7 +70,7 @@ void fus_drop(fus_evaluation *evaluation, fus_ref x)
     if (!cell || --cell->uses > 0)
         return;
     if (cell->array.source)
-        drop_operands(evaluation, cell->array.node);
+        drop_operands(evaluation, cell);
     free(cell->memory);
     cell->memory = NULL;
 }
@@ -75,13 +90,15 @@ static fus_status compute(fus_evaluation *evaluation, fus_cell *cell, const fus_
     if (fus_is_lazy(node)) {
         fus_array view = fus_lazy_array(node, operands, evaluation->inputs);
         fus_write_dense(&view, result);
+    } else if (fus_is_loop_result(node)) {
+        FUS_TRY(fus_compute_loop(evaluation, cell, operands, result, error));
     } else {
         fus_compute(node, operands, result, &evaluation->scratch);
-        fus_arena_release(&evaluation->scratch);
         evaluation->computed_count++;
     }
+    fus_arena_release(&evaluation->scratch);
     cell->array = (fus_array){.node = node, .data = result};
-    drop_operands(evaluation, node);
+    drop_operands(evaluation, cell);
     return FUS_OK;
 }
 
@@ -94,9 +111,10 @@ static fus_status make_ready(fus_evaluation *evaluation, fus_cell *cell, fus_err
                         "the values of input %" PRIu32
                         " are needed, but it has no data in host memory",
                         node->input);
-    const fus_array **operands = FUS_NEW(&evaluation->arena, const fus_array *, node->arg_count);
-    for (uint32_t a = 0; a < node->arg_count; a++)
-        operands[a] = &find_cell(evaluation, node->args[a])->array;
+    const fus_array **operands =
+        FUS_NEW(&evaluation->arena, const fus_array *, cell->operands.count);
+    for (uint32_t a = 0; a < cell->operands.count; a++)
+        operands[a] = &find_cell(evaluation, cell->operands.items[a])->array;
 
     bool is_too_deep = node->op == FUS_OP_VIEW && operands[0]->depth == FUS_MOST_NESTED_VIEWS;
     if (!fus_is_lazy(node) || is_too_deep)
@@ -112,9 +130,8 @@ fus_status fus_get(fus_evaluation *evaluation, fus_ref x, const fus_array **arra
     while (evaluation->pending.count > 0) {
         uint32_t height = evaluation->pending.count;
         fus_cell *cell = evaluation->pending.items[height - 1];
-        const fus_node *node = fus_at(evaluation->graph, cell->ref);
-        for (uint32_t a = node->arg_count; !cell->array.node && a-- > 0;) {
-            fus_cell *operand = find_cell(evaluation, node->args[a]);
+        for (uint32_t a = cell->operands.count; !cell->array.node && a-- > 0;) {
+            fus_cell *operand = find_cell(evaluation, cell->operands.items[a]);
             if (!operand->array.node)
                 FUS_PUSH(&evaluation->arena, evaluation->pending, operand);
         }

@@ -9,9 +9,10 @@
 
 typedef struct {
     fus_ref ref;
-    fus_array array; /* Its node is NULL until it is ready. */
-    void *memory;    /* What the array owns, if it is large. */
-    int64_t uses;    /* By the caller, by nodes yet to be computed, and by views that are in use. */
+    fus_refs operands; /* What it is computed from. */
+    fus_array array;   /* Its node is NULL until it is ready. */
+    void *memory;      /* What the array owns, if it is large. */
+    int64_t uses; /* By the caller, by nodes yet to be computed, and by views that are in use. */
 } fus_cell;
 
 /* Starts as {.graph = graph, .inputs = inputs}. No node may be added to the graph meanwhile. */
@@ -29,6 +30,8 @@ typedef struct {
 
 enum { FUS_SMALL_RESULT_BYTES = 1024 };
 
+/* Says what x is, before anything is wanted. The array is borrowed. */
+void fus_give(fus_evaluation *evaluation, fus_ref x, const fus_array *array);
 void fus_want(fus_evaluation *evaluation, fus_ref x);
 fus_status fus_get(fus_evaluation *evaluation, fus_ref x, const fus_array **array,
                    fus_error *error);

@@ -41,6 +41,18 @@ static void write_buffers(const fus_report *report, const fus_kernel *kernel, fu
                  fus_reason_text(fusion->buffers.items[written.items[i]].reason));
 }
 
+static void write_loops(const fus_fusion *fusion, uint32_t k, fus_writer *w)
+{
+    for (uint32_t l = 0; l < fusion->loops.count; l++) {
+        const fus_loop *loop = &fusion->loops.items[l];
+        if (k >= loop->first && k < loop->end)
+            fus_line(w, "loop       kernels %" PRIu32 " to %" PRIu32 " run %s", loop->first,
+                     loop->end - 1,
+                     loop->is_conditional ? "while a condition holds"
+                                          : fus_format(w->arena, "%" PRId64 " times", loop->trips));
+    }
+}
+
 static void write_chain(const fus_fusion *fusion, uint32_t k, fus_writer *w)
 {
     const fus_kernel *kernel = &fusion->kernels.items[k];
@@ -95,6 +107,7 @@ void fus_report_as_text(const fus_report *report, fus_writer *w)
         FUS_EACH_BIT (rewrite, fus_kernel_rewrites(fusion, kernel))
             fus_line(w, "rewrite    %s; strict turns it off", fus_rewrite_name(rewrite));
         write_buffers(report, kernel, w);
+        write_loops(fusion, k, w);
         write_chain(fusion, k, w);
         report->target->schedule_as_text(report, k, w);
         w->depth--;

@@ -1,6 +1,7 @@
 #include "tools/check.h"
 
 #include "base/quota.h"
+#include "program/unroll.h"
 #include "reference/slack.h"
 #include "runtime/context.h"
 
@@ -11,6 +12,7 @@ typedef struct {
     const void *const *inputs;
     fus_check_report *report;
 
+    fus_graph graph; /* The plan's, with its loops unrolled, so that every trip is judged. */
     fus_options probe_options;
     fus_plan *probe;
     fus_workspace workspace;
@@ -52,13 +54,13 @@ fus_status fus_check_work(const fus_graph *graph, fus_arena *arena, fus_error *e
 static bool is_forgiven(const checking *check, fus_ref output)
 {
     return check->slack && check->slack[output.index] > 0 &&
-           fus_is(fus_at(&check->plan->graph, output)->dtype, FUS_FLOAT);
+           fus_is(fus_at(&check->graph, output)->dtype, FUS_FLOAT);
 }
 
 /* It has no requirements, so it runs to its end on any data. */
 static void build_probe(const checking *check)
 {
-    const fus_graph *graph = &check->plan->graph;
+    const fus_graph *graph = &check->graph;
     fus_graph *probe = &check->probe->graph;
     fus_copy_graph(graph, probe);
     probe->outputs.count = probe->requirements.count = 0;
@@ -100,8 +102,7 @@ static fus_status run_probe(checking *check, const void **values, fus_error *err
 {
     fus_plan *probe = check->probe;
     build_probe(check);
-    FUS_TRY(fus_check_fit("the tensors to check", bytes_held(&check->plan->graph, &probe->graph),
-                          error));
+    FUS_TRY(fus_check_fit("the tensors to check", bytes_held(&check->graph, &probe->graph), error));
     FUS_TRY(fus_plan_compile(probe, error));
     FUS_TRY(fus_plan_finish(probe, error));
 
@@ -115,7 +116,13 @@ static fus_status run_probe(checking *check, const void **values, fus_error *err
 static fus_status run_and_judge(void *job, fus_error *error)
 {
     checking *check = job;
-    const fus_graph *graph = &check->plan->graph;
+    fus_graph *graph = &check->graph;
+    fus_graph_init(graph, &check->probe->arena, &check->probe->leases, &check->probe->graph_error);
+    fus_copy_graph(&check->plan->graph, graph);
+    fus_unroll_loops(graph, check->inputs);
+    if (graph->error->status != FUS_OK)
+        return fus_fail(error, graph->error->status, "%s", graph->error->message);
+    FUS_TRY(fus_check_work(graph, graph->arena, error));
     const void **values = FUS_NEW(&check->probe->arena, const void *, graph->nodes.count);
     if (check->plan->options->target->sums_follow_tiles)
         check->slack = fus_slack_of_nodes(graph, &check->probe->arena);

@@ -59,7 +59,7 @@ def export(cli, tmp_path_factory):
 
 
 def every_kind_of_step():
-    """With products that chain, weights that kernels prepare, and names that are not C."""
+    """With products that chain, a loop, weights that kernels prepare, and names that are not C."""
     inputs = {
         "x": noise(4, 96, 64),
         "image": noise(1, 32, 20, 20),
@@ -69,6 +69,7 @@ def every_kind_of_step():
     }
     constants = {
         "w": noise(64, 64),
+        "cell": noise(1, 64, 64),
         "filter": noise(32, 32, 3, 3),
         "narrow": noise(32, 2, 3, 3),
         "int8s": (noise(70, 33) * 30).astype(np.int8),
@@ -89,11 +90,12 @@ def every_kind_of_step():
         node("MatMulInteger", ["bytes", "int8s", "lowest"], "low"),
         helper.make_node("TopK", ["q", "k"], ["best", "where"]),
         node("ScatterElements", ["table", AWKWARD_NAME + "??/", "updates"], "../<script>", axis=1),
+        node("RNN", ["x", "cell", "cell"], "states", hidden_size=64),
         node("Neg", ["nothing"], "less"),
         node("Size", ["x"], "size"),
     ]
     outputs = ["attended", "keys", "features", "sums", "where", "../<script>", "less", "size"]
-    return model_of(nodes, inputs, constants, [*outputs, "low", "grouped"]), inputs
+    return model_of(nodes, inputs, constants, [*outputs, "low", "grouped", "states"]), inputs
 
 
 def test_every_kind_of_step_gives_the_same_bits(export):

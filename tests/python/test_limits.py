@@ -63,9 +63,6 @@ CASES = {
     ),
     "past the limit of 1000000 nodes": doubling_onnx_functions,
     "nest deeper than the limit of 64": lambda: onnx_with(branches_within_branches(200)),
-    "16385 steps, expected at most 16384": lambda: one_node(
-        "float[16385, 1, 1] x, float[1, 1, 1] w", "RNN<hidden_size = 1>(x, w, w)"
-    ),
     "the limit is 1024": lambda: one_node("float[2, 1025] x", "Unique<axis = 0>(x)"),
     "the file has more than 200000 operators": lambda: function(
         "f", "arith.negf %x : f32\n" * 2 * 10**6

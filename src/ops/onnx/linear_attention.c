@@ -1,4 +1,5 @@
-/* Linear attention: a recurrence on one matrix for each head of the keys, unrolled, in f32. */
+/* Linear attention: a recurrence on one matrix for each head of the keys, in f32. */
+#include "ir/loop.h"
 #include "ops/shared/composite.h"
 #include "program/lowering.h"
 
@@ -6,7 +7,6 @@
 #include <math.h>
 
 enum { QUERY, KEY, VALUE, PAST, DECAY, BETA };
-enum { MOST_STEPS = 1 << 14 };
 
 /* Each is [steps, batch, heads, rows, columns]. A query has a row for each head in its group, a
  * decay one for each feature or for all, and the others one. */
@@ -24,7 +24,7 @@ static fus_ref by_step(fus_lowering *node, uint32_t slot, int64_t heads, int64_t
         return FUS_NO_REF;
     fus_ref x = fus_cast(graph, fus_operand(node, slot), FUS_F32);
     if (columns == FUS_UNKNOWN)
-        columns = fus_extent_of(graph, x, 2) / (heads * rows);
+        columns = fus_fixed(graph, fus_extent_of(graph, x, 2)) / (heads * rows);
     fus_shape shape = fus_shape_of(graph, fus_operand(node, QUERY));
     shape.dims[2] = heads * rows * columns;
     fus_expect_shape(node, slot, &shape);
@@ -34,7 +34,7 @@ static fus_ref by_step(fus_lowering *node, uint32_t slot, int64_t heads, int64_t
 
 static int64_t last_extent(fus_lowering *node, uint32_t slot)
 {
-    return fus_extent_of(node->graph, fus_operand(node, slot), 2);
+    return fus_fixed(node->graph, fus_extent_of(node->graph, fus_operand(node, slot), 2));
 }
 
 static sequence read_sequence(fus_graph *graph, fus_lowering *node)
@@ -65,18 +65,14 @@ static sequence read_sequence(fus_graph *graph, fus_lowering *node)
     return all;
 }
 
-static fus_ref at_step(fus_graph *graph, fus_ref x, int64_t step)
+static fus_ref next_state(fus_graph *graph, const sequence *all, fus_loop_builder *loop,
+                          fus_ref state)
 {
-    return fus_squeeze(graph, fus_slice(graph, x, 0, step, 1, 1), fus_bit(0));
-}
-
-static fus_ref next_state(fus_graph *graph, const sequence *all, int64_t step, fus_ref state)
-{
-    fus_ref key = at_step(graph, all->keys, step), value = at_step(graph, all->values, step);
+    fus_ref key = fus_trip_slice(loop, all->keys), value = fus_trip_slice(loop, all->values);
     if (all->decays.index)
-        state = fus_mul(graph, state, at_step(graph, all->decays, step));
+        state = fus_mul(graph, state, fus_trip_slice(loop, all->decays));
     if (all->rates.index)
-        value = fus_mul(graph, at_step(graph, all->rates, step),
+        value = fus_mul(graph, fus_trip_slice(loop, all->rates),
                         fus_sub(graph, value, fus_matmul(graph, key, state)));
     return fus_add(graph, state, fus_mul(graph, fus_swap_axes(graph, key, 2, 3), value));
 }
@@ -86,9 +82,6 @@ static fus_ref lower_linear_attention(fus_graph *graph, fus_lowering *node)
     const sequence all = read_sequence(graph, node);
     const fus_shape keys = fus_shape_of(graph, all.keys);
     const int64_t steps = keys.dims[0], batch = keys.dims[1], features = keys.dims[4];
-    if (steps < 1 || steps > MOST_STEPS)
-        fus_reject(graph, FUS_UNSUPPORTED, "found %" PRId64 " steps, expected 1 to %d", steps,
-                   MOST_STEPS);
     const fus_shape states = {4,
                               {batch, keys.dims[2], features, fus_extent_of(graph, all.values, 4)}};
     fus_ref state = fus_has_operand(node, PAST) && fus_expect_shape(node, PAST, &states)
@@ -97,15 +90,14 @@ static fus_ref lower_linear_attention(fus_graph *graph, fus_lowering *node)
     if (fus_failed(graph))
         return FUS_NO_REF;
 
-    fus_ref *outputs = FUS_NEW(graph->arena, fus_ref, steps);
-    for (int64_t step = 0; step < steps && !fus_failed(graph); step++) {
-        state = next_state(graph, &all, step, state);
-        fus_ref read = fus_matmul(graph, at_step(graph, all.queries, step), state);
-        outputs[step] = fus_join_axes(graph, fus_join_axes(graph, read, 1, 4), 1, 1);
-    }
+    fus_loop_builder loop = fus_begin_loop(graph, steps);
+    state = next_state(graph, &all, &loop, fus_carry(&loop, state));
+    fus_ref read = fus_matmul(graph, fus_trip_slice(&loop, all.queries), state);
+    fus_end_loop(&loop, &state);
+    fus_ref reads = fus_join_axes(graph, fus_stack_trips(&loop, read), 2, 5);
     fus_set_result(node, 1, state);
     double scale = fus_float_attribute(node, "scale", 0);
-    return fus_with(graph, fus_concat(graph, outputs, (uint32_t)steps, 1), FUS_OP_MUL,
+    return fus_with(graph, fus_swap_axes(graph, reads, 0, 1), FUS_OP_MUL,
                     scale != 0 ? scale : 1 / sqrt((double)features));
 }
 

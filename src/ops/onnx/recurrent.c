@@ -1,14 +1,14 @@
-/* Recurrent layers, unrolled. The inputs of all steps go through their weights in one product. */
+/* Recurrent layers. The inputs of all steps go through their weights in one product, and a loop
+ * does the rest. */
+#include "ir/loop.h"
 #include "ops/shared/composite.h"
 #include "program/lowering.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
 enum { INPUT, WEIGHTS, RECURRENCE, BIAS, LENGTHS, FIRST_STATE, FIRST_MEMORY, PEEPHOLES };
 enum { FORWARD, REVERSE, BOTH };
-enum { MOST_STEPS = 1 << 14 };
 
 /* Each is [batch, hidden]. Only an LSTM has a memory. */
 typedef struct {
@@ -23,6 +23,7 @@ typedef struct {
     int function_count;
     /* `drive` is what the step's input gives to all gates: [batch, gates * hidden]. */
     state (*step)(fus_graph *graph, const one_way *layer, fus_ref drive, state before);
+    bool has_memory;
 } cell_kind;
 
 /* One direction of a node. */
@@ -144,9 +145,6 @@ static bool expect_shapes(const one_way *layer, int gates, int directions)
     for (uint32_t slot = WEIGHTS; slot <= PEEPHOLES; slot++)
         if (fus_has_operand(node, slot))
             fus_expect_shape(node, slot, &shapes[slot]);
-    if (layer->steps > MOST_STEPS)
-        fus_reject(node->graph, FUS_UNSUPPORTED, "found %" PRId64 " steps, expected at most %d",
-                   layer->steps, MOST_STEPS);
     return !fus_failed(node->graph);
 }
 
@@ -244,7 +242,7 @@ static fus_ref part_of(const one_way *layer, uint32_t slot, int direction, const
     return entry_of(graph, fus_wide_operand(node, slot), axis, direction);
 }
 
-/* Sets the layer's weights, and returns the drive of all steps. */
+/* Sets the layer's weights, and returns the drive of all steps, which lie along its first axis. */
 static fus_ref drive_layer(fus_graph *graph, one_way *layer, int gates, int direction)
 {
     fus_ref biases = part_of(layer, BIAS, direction, &(fus_shape){1, {layer->width * gates * 2}});
@@ -252,31 +250,53 @@ static fus_ref drive_layer(fus_graph *graph, one_way *layer, int gates, int dire
     layer->recurrence = fus_swap_axes(graph, part_of(layer, RECURRENCE, direction, NULL), 0, 1);
     layer->peepholes = part_of(layer, PEEPHOLES, direction, NULL);
     fus_ref weights = fus_swap_axes(graph, part_of(layer, WEIGHTS, direction, NULL), 0, 1);
-    fus_ref products = fus_matmul(graph, fus_wide_operand(layer->node, INPUT), weights);
+    fus_ref inputs =
+        fus_swap_axes(graph, fus_wide_operand(layer->node, INPUT), 0, layer->is_batch_first);
+    fus_ref products = fus_matmul(graph, inputs, weights);
     return fus_add(graph, products, gates_of(graph, layer, biases, 0, gates));
 }
 
-/* Unrolling */
+/* The loop */
 
 /* `inside` for the sequences that are long enough to have this step, and `beyond` for the rest. */
-static fus_ref at_step(const one_way *layer, int64_t step, fus_ref inside, fus_ref beyond)
+static fus_ref at_step(const one_way *layer, fus_ref step, fus_ref inside, fus_ref beyond)
 {
     fus_graph *graph = layer->node->graph;
-    if (!fus_has_operand(layer->node, LENGTHS) || !inside.index)
+    if (!fus_has_operand(layer->node, LENGTHS))
         return inside;
     fus_ref lengths = fus_align(graph, fus_operand(layer->node, LENGTHS), 0, 2);
-    return fus_select(graph, fus_with_int(graph, lengths, FUS_OP_LE, step), beyond, inside);
+    return fus_select(graph, fus_less(graph, step, fus_cast(graph, lengths, FUS_I64)), inside,
+                      beyond);
 }
 
-/* Parts of one shape, along a new axis. */
-static fus_ref stack(fus_graph *graph, fus_ref *parts, int64_t count, int axis)
+static fus_ref in_order(fus_graph *graph, fus_ref steps, bool is_backward)
 {
-    for (int64_t i = 0; i < count && !fus_failed(graph); i++)
-        parts[i] = fus_join_axes(graph, parts[i], axis, axis);
-    return fus_concat(graph, parts, (uint32_t)count, axis);
+    return is_backward ? fus_flip(graph, steps, 0) : steps;
 }
 
-static fus_ref unroll(fus_graph *graph, fus_lowering *node, const cell_kind *cell)
+/* Takes the state through all steps, and returns the hidden state after each. */
+static fus_ref run_steps(const one_way *layer, const cell_kind *cell, fus_ref drives,
+                         bool is_backward, state *now)
+{
+    fus_graph *graph = layer->node->graph;
+    fus_loop_builder loop = fus_begin_loop(graph, layer->steps);
+    fus_ref step =
+        fus_trip_slice(&loop, in_order(graph, fus_iota(graph, layer->steps), is_backward));
+    fus_ref drive = fus_trip_slice(&loop, in_order(graph, drives, is_backward));
+    state before = {.hidden = fus_carry(&loop, now->hidden)};
+    if (cell->has_memory)
+        before.memory = fus_carry(&loop, now->memory);
+    const state after = cell->step(graph, layer, drive, before);
+    fus_ref output = at_step(layer, step, after.hidden, fus_like(graph, drives, 0));
+    fus_ref carried[2] = {at_step(layer, step, after.hidden, before.hidden)};
+    if (cell->has_memory)
+        carried[1] = at_step(layer, step, after.memory, before.memory);
+    fus_end_loop(&loop, carried);
+    *now = (state){carried[0], carried[1]};
+    return in_order(graph, fus_stack_trips(&loop, output), is_backward);
+}
+
+static fus_ref lower_layer(fus_graph *graph, fus_lowering *node, const cell_kind *cell)
 {
     if (!fus_expect_rank(node, INPUT, 3, 3) || !fus_expect_rank(node, RECURRENCE, 3, 3))
         return FUS_NO_REF;
@@ -285,51 +305,42 @@ static fus_ref unroll(fus_graph *graph, fus_lowering *node, const cell_kind *cel
     const fus_shape input = fus_shape_of(graph, fus_operand(node, INPUT));
     int64_t width = fus_fixed(graph, fus_extent_of(graph, fus_operand(node, RECURRENCE), 2));
     width = fus_bounded_int(node, "hidden_size", width, 1, INT32_MAX);
-    one_way layer = {node, fus_fixed(graph, input.dims[time]), input.dims[!time], width,
-                     .is_batch_first = time};
+    one_way layer = {node, input.dims[time], input.dims[!time], width, .is_batch_first = time};
     layer.functions = read_functions(node, cell, directions);
     if (!expect_shapes(&layer, cell->gates, directions))
         return FUS_NO_REF;
 
     const fus_shape states = {2, {layer.batch, width}};
-    fus_ref *outputs = FUS_NEW(graph->arena, fus_ref, layer.steps);
     fus_ref sequences[2], hiddens[2], memories[2];
     for (int d = 0; d < directions; d++, layer.functions += cell->function_count) {
         fus_ref drives = drive_layer(graph, &layer, cell->gates, d);
         state now = {part_of(&layer, FIRST_STATE, d, &states),
                      part_of(&layer, FIRST_MEMORY, d, &states)};
-        for (int64_t i = 0; i < layer.steps && !fus_failed(graph); i++) {
-            int64_t step = way == REVERSE || d == 1 ? layer.steps - 1 - i : i;
-            state next = cell->step(graph, &layer, entry_of(graph, drives, time, step), now);
-            outputs[step] = at_step(&layer, step, next.hidden, fus_like(graph, drives, 0));
-            now.hidden = at_step(&layer, step, next.hidden, now.hidden);
-            now.memory = at_step(&layer, step, next.memory, now.memory);
-        }
-        /* Without steps, the drives are as empty as the result, and need only its width. */
-        sequences[d] =
-            layer.steps ? stack(graph, outputs, layer.steps, time) : gate(graph, &layer, drives, 0);
+        fus_ref outputs = run_steps(&layer, cell, drives, way == REVERSE || d == 1, &now);
+        sequences[d] = fus_swap_axes(graph, outputs, 0, time);
         hiddens[d] = now.hidden;
         memories[d] = now.memory;
     }
-    fus_set_result(node, 1, stack(graph, hiddens, directions, time));
+    fus_set_result(node, 1, fus_stack(graph, hiddens, (uint32_t)directions, time));
     if (node->call->outputs.count > 2)
-        fus_set_result(node, 2, stack(graph, memories, directions, time));
-    return stack(graph, sequences, directions, time + 1);
+        fus_set_result(node, 2, fus_stack(graph, memories, (uint32_t)directions, time));
+    return fus_stack(graph, sequences, (uint32_t)directions, time + 1);
 }
 
 static fus_ref lower_rnn(fus_graph *graph, fus_lowering *node)
 {
-    return unroll(graph, node, &(cell_kind){1, "Tanh", 1, step_plain});
+    return lower_layer(graph, node, &(cell_kind){1, "Tanh", 1, .step = step_plain});
 }
 
 static fus_ref lower_gru(fus_graph *graph, fus_lowering *node)
 {
-    return unroll(graph, node, &(cell_kind){3, "Sigmoid Tanh", 2, step_gated});
+    return lower_layer(graph, node, &(cell_kind){3, "Sigmoid Tanh", 2, .step = step_gated});
 }
 
 static fus_ref lower_lstm(fus_graph *graph, fus_lowering *node)
 {
-    return unroll(graph, node, &(cell_kind){4, "Sigmoid Tanh Tanh", 3, step_with_memory});
+    return lower_layer(
+        graph, node, &(cell_kind){4, "Sigmoid Tanh Tanh", 3, step_with_memory, .has_memory = true});
 }
 
 /* clang-format off */

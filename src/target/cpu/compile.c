@@ -110,6 +110,7 @@ static void list_memory(fus_cpu_executable *executable, fus_arena *arena)
 {
     const fus_fusion *fusion = &executable->fusion;
     fus_launch_list *list = &executable->list;
+    list->loops = fusion->loops;
     list->private_at =
         fus_round_up((int64_t)(fusion->buffers.count * sizeof(void *)), FUS_WORKSPACE_ALIGNMENT);
     const int64_t buffers_at =

@@ -119,14 +119,25 @@ static void schedule_as_text(const fus_report *report, uint32_t k, fus_writer *w
                  candidates.count - FUS_REJECTED_SHOWN - 1);
 }
 
+/* A loop that has no count is taken to run once. */
+static double runs_of(const fus_loops *loops, uint32_t kernel)
+{
+    double runs = 1;
+    for (const fus_loop *loop = loops->items; loop != loops->items + loops->count; loop++)
+        if (kernel >= loop->first && kernel < loop->end && !loop->is_conditional)
+            runs *= (double)loop->trips;
+    return runs;
+}
+
 static void summary_as_text(const fus_report *report, fus_writer *w)
 {
     const fus_cpu_executable *executable = executable_of(report);
     const uint32_t count = executable->fusion.kernels.count;
     double predicted = 0, measured = 0;
     for (uint32_t k = 0; k < count; k++) {
-        predicted += executable->list.launches.items[k].cost.time;
-        measured += report->measured ? report->measured[k] : 0;
+        const double runs = runs_of(&executable->list.loops, k);
+        predicted += runs * executable->list.launches.items[k].cost.time;
+        measured += report->measured ? runs * report->measured[k] : 0;
     }
     fus_write(w,
               "%" PRIu32 " kernel%s for %s; %" PRIu32

@@ -33,17 +33,57 @@ static fus_status check(const fus_run_check *wanted, void *const *buffers, fus_e
     return fus_fail(error, FUS_INVALID, "%s%" PRId64 "%s", wanted->before, culprit, wanted->after);
 }
 
+static void hand_over(const fus_loop *loop, fus_handover_kind kind, int64_t trip,
+                      const fus_memory *memory)
+{
+    FUS_EACH_HANDOVER (handover, loop, kind) {
+        const int64_t bytes = fus_size_in(memory->sizes, handover->bytes);
+        memcpy((char *)memory->buffers[handover->to] + (kind == FUS_STACKS ? trip * bytes : 0),
+               (char *)memory->buffers[handover->from] + (kind == FUS_SLICES ? trip * bytes : 0),
+               (size_t)bytes);
+    }
+}
+
+static bool goes_on(const fus_loop *loop, int64_t trip, const fus_memory *memory)
+{
+    return loop->is_conditional
+               ? *(const uint8_t *)memory->buffers[loop->handovers[FUS_CARRIES].items[0].to]
+               : trip < fus_size_in(memory->sizes, loop->trips);
+}
+
+/* Runs launches from `first` up to `end`. No loop before number `l` starts among them. */
+static fus_status run_range(const fus_launch_list *list, uint32_t first, uint32_t end, uint32_t l,
+                            const fus_memory *memory, fus_error *error)
+{
+    const fus_launch *launches = list->launches.items;
+    for (uint32_t k = first; k < end;) {
+        while (l < list->loops.count && list->loops.items[l].first < k)
+            l++;
+        if (l == list->loops.count || list->loops.items[l].first > k) {
+            if (list->launches.count > 1) /* The smallest runs would notice a look at the clock. */
+                FUS_TRY(fus_consult_watch(error));
+            fus_run_launch(&launches[k], memory);
+            k += 1 + launches[k].tiling.kernel->followers;
+            continue;
+        }
+        const fus_loop *loop = &list->loops.items[l];
+        for (int64_t trip = 0; goes_on(loop, trip, memory); trip++) {
+            hand_over(loop, FUS_SLICES, trip, memory);
+            FUS_TRY(run_range(list, k, loop->end, l + 1, memory, error));
+            hand_over(loop, FUS_STACKS, trip, memory);
+            hand_over(loop, FUS_CARRIES, trip, memory);
+        }
+        k = loop->end;
+    }
+    return FUS_OK;
+}
+
 fus_status fus_run_launches(const fus_launch_list *list, const int64_t *sizes,
                             const void *const *inputs, void *const *outputs, void *workspace,
                             fus_error *error)
 {
     const fus_memory memory = fus_lay_out_run(list, sizes, inputs, outputs, workspace);
-    const fus_launch *launches = list->launches.items;
-    for (uint32_t k = 0; k < list->launches.count; k += 1 + launches[k].tiling.kernel->followers) {
-        if (list->launches.count > 1) /* The smallest runs would notice even a look at the clock. */
-            FUS_TRY(fus_consult_watch(error));
-        fus_run_launch(&launches[k], &memory);
-    }
+    FUS_TRY(run_range(list, 0, list->launches.count, 0, &memory, error));
     for (uint32_t c = 0; c < list->checks.count; c++)
         FUS_TRY(check(&list->checks.items[c], memory.buffers, error));
     return FUS_OK;

@@ -21,6 +21,7 @@ typedef struct {
 /* The workspace holds the buffers' addresses, each thread's own memory, then the buffers. */
 typedef struct {
     FUS_LIST(fus_launch) launches;
+    fus_loops loops;
     FUS_LIST(fus_location) buffers;
     FUS_LIST(fus_run_check) checks;
     uintptr_t weights; /* In the library 0, as each constant has an address of its own. */

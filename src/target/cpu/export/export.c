@@ -89,6 +89,10 @@ static const bool *find_read_buffers(const exporter *e)
     for (const fus_run_check *c = list->checks.items; c < list->checks.items + list->checks.count;
          c++)
         is_read[c->failed] = is_read[c->has_culprit ? c->culprit : c->failed] = true;
+    for (uint32_t l = 0; l < list->loops.count; l++)
+        for (int kind = 0; kind < FUS_HANDOVER_KINDS; kind++)
+            FUS_EACH_HANDOVER (handover, &list->loops.items[l], kind)
+                is_read[handover->from] = is_read[handover->to] = true;
     return is_read;
 }
 
@@ -131,6 +135,27 @@ static void add_panels(exporter *e)
     add_table(e, "const plan_panels", "panels", &rows);
 }
 
+static void add_loops(exporter *e)
+{
+    const fus_loops *loops = &e->executable->list.loops;
+    fus_writer rows = new_writer(e);
+    for (const fus_loop *loop = loops->items; loop != loops->items + loops->count; loop++) {
+        fus_write(&rows, "{%u, %u, %" PRId64 ", .is_conditional = %s", loop->first, loop->end,
+                  loop->trips, loop->is_conditional ? "true" : "false");
+        for (int kind = 0; kind < FUS_HANDOVER_KINDS; kind++) {
+            fus_writer items = {.arena = rows.arena};
+            FUS_EACH_HANDOVER (handover, loop, kind)
+                fus_write(&items, "{%u, %u, %" PRId64 "}, ", handover->from, handover->to,
+                          handover->bytes);
+            if (items.length)
+                fus_write(&rows, ",\n     .handovers[%d] = {(fus_handover[]){%s}, .count = %u}",
+                          kind, items.text, loop->handovers[kind].count);
+        }
+        fus_line(&rows, "},");
+    }
+    add_table(e, "fus_loop", "list.loops", &rows);
+}
+
 /* What a run checks */
 
 static void add_checks(exporter *e)
@@ -169,6 +194,7 @@ static void add_plan(exporter *e)
     fus_line(&maps, "#include \"prelude.h\"");
     add_buffers(e);
     add_panels(e);
+    add_loops(e);
     add_checks(e);
     add_pins(e);
     fus_print_launches(e->executable, &e->plan, &maps);

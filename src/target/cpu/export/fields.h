@@ -8,7 +8,7 @@
 #define FUS_FIELDS_OF_sharing(X) X(rank, number) X(axes, small_numbers) X(band, number)
 #define FUS_FIELDS_OF_kernel(X) \
     X(space, shape) X(roles, roles) X(form, omitted) X(body, omitted) X(origins, omitted) \
-    X(shared, sharing) X(followers, number)
+    X(shared, sharing) X(followers, number) X(loop, omitted)
 #define FUS_FIELDS_OF_schedule(X) \
     X(tile, numbers) X(granule, omitted) X(vector_axis, omitted) X(transposes, omitted) X(streams, truth) \
     X(prefetches, omitted) X(threads, number)

@@ -1,0 +1,35 @@
+/* A loop, once it is fused: kernels that are run again and again, and copies around each trip. The
+ * kernels themselves know nothing of it. */
+#pragma once
+
+#include "base/arena.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Of `bytes`, between two buffers. */
+typedef struct {
+    uint32_t from, to;
+    int64_t bytes;
+} fus_handover;
+
+typedef enum {
+    FUS_SLICES,  /* Before a trip, from that trip's part of a buffer. */
+    FUS_STACKS,  /* After it, to that trip's part. */
+    FUS_CARRIES, /* After it, whole. */
+    FUS_HANDOVER_KINDS,
+} fus_handover_kind;
+
+typedef struct {
+    uint32_t first, end; /* Its kernels. There is at least one. */
+    int64_t trips;
+    bool is_conditional; /* It goes on while the bool that it carries first is true. */
+    FUS_LIST(fus_handover) handovers[FUS_HANDOVER_KINDS];
+} fus_loop;
+
+#define FUS_EACH_HANDOVER(handover, loop, kind)                        \
+    for (const fus_handover *handover = (loop)->handovers[kind].items; \
+         handover != (loop)->handovers[kind].items + (loop)->handovers[kind].count; handover++)
+
+/* In the order of their first kernels, each before those within it. */
+typedef FUS_LIST(fus_loop) fus_loops;
