@@ -32,6 +32,13 @@ enum { FIXED, OPEN };
     X(einsum,           OPEN,  "Einstein summation") \
     X(signal,           FIXED, "Window functions") \
     X(loss,             OPEN,  "Losses") \
+    X(fused,            OPEN,  "Domain `com.microsoft`: fused products and activations") \
+    X(summed_norm,      OPEN,  "Domain `com.microsoft`: layer norms") \
+    X(multi_head,       OPEN,  "Domain `com.microsoft`: attention") \
+    X(group_query,      OPEN,  "Domain `com.microsoft`: decoders") \
+    X(block_quantized,  OPEN,  "Domain `com.microsoft`: weights that are quantised in blocks") \
+    X(integer_product,  OPEN,  "Domain `com.microsoft`: products of bytes") \
+    X(qlinear,          OPEN,  "Domain `com.microsoft`: other operators on bytes") \
     X(aten,             OPEN,  "Domain `aten`: windows, and Python's division") \
     X(cann,             FIXED, "Domain `cann`: sums, copies and scale words") \
     X(conv2d,           FIXED, "Domain `cann`: convolutions") \

@@ -43,6 +43,8 @@ fus_dtype fus_operand_dtype(const fus_lowering *node, uint32_t slot)
 {
     if (!fus_has_operand(node, slot))
         return FUS_NO_DTYPE;
+    if (node->substitutes)
+        return fus_type_of(node->graph, node->substitutes[slot]);
     return node->program->values.items[node->call->inputs.items[slot].index].dtype;
 }
 

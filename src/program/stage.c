@@ -71,12 +71,21 @@ const void *fus_ask(fus_lowering *node, fus_ref x)
 
 int64_t fus_ask_size(fus_lowering *node, fus_ref x)
 {
-    if (!takes_a_stage(node, x)) {
-        const int64_t *size = fus_evaluate(node->graph, x, node->data);
+    fus_staging *staging = &node->staging;
+    const int64_t *size = fus_sizes_in(node->graph, x);
+    if (size)
+        return *size;
+    if (x.index && x.index == staging->last_sized.index)
+        return staging->last_size;
+    /* Working out a size that the caller gives would tie the plan to it. */
+    const bool is_given = staging->history && fus_at(node->graph, x)->reads_input;
+    if (fus_failed(node->graph) || (!takes_a_stage(node, x) && !is_given)) {
+        size = fus_evaluate(node->graph, x, node->data);
         return size ? *size : 0;
     }
     const fus_past_stage *past = find_answer(node, x, true);
-    return past ? past->size : 0;
+    staging->last_sized = x;
+    return staging->last_size = past ? past->size : 0;
 }
 
 /* Nodes keep their hashes, by which later stages know them too. One that an earlier stage built in

@@ -43,6 +43,8 @@ typedef struct {
     uint32_t requirements_passed; /* By the stages that gave those. */
     fus_ref question;
     bool asks_size;
+    fus_ref last_sized; /* Every layer of a decoder asks for the same size, */
+    int64_t last_size;  /* and one stage answers them all. */
 } fus_staging;
 
 typedef struct fus_lowering fus_lowering;

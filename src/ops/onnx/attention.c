@@ -1,38 +1,21 @@
 /* Attention, and the operators that prepare its operands and keep its caches. */
 #include "ops/shared/composite.h"
-#include "program/lowering.h"
+#include "ops/shared/heads.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-/* The axes of a tensor that is split into heads. */
-enum { BATCH, HEAD, TOKEN, FEATURE, HEADED_RANK };
-
-/* An operand in that form. One of rank 3 has its heads side by side, and an attribute counts them.
- */
 static fus_ref split_heads(fus_lowering *node, uint32_t slot, const char *attribute)
 {
-    fus_graph *graph = node->graph;
-    fus_ref x = fus_operand(node, slot);
-    fus_shape shape = fus_shape_of(graph, x);
-    if (!fus_expect_rank(node, slot, 3, HEADED_RANK) || shape.rank == HEADED_RANK)
-        return x;
-    int64_t heads = fus_int_attribute(node, attribute, 0);
-    if (heads < 1 || fus_fixed(graph, shape.dims[2]) % heads != 0)
-        return fus_reject(graph, FUS_INVALID,
-                          "attribute \"%s\": found %" PRId64 ", expected a divisor of %" PRId64,
-                          attribute, heads, shape.dims[2]);
-    fus_shape split = {HEADED_RANK, {shape.dims[0], shape.dims[1], heads, shape.dims[2] / heads}};
-    return fus_swap_axes(graph, fus_reshape(graph, x, &split), HEAD, TOKEN);
+    fus_expect_rank(node, slot, 3, FUS_HEADED_RANK);
+    return fus_split_heads(node, fus_operand(node, slot), attribute);
 }
 
 /* x in the form that the first operand came in. */
 static fus_ref restore_heads(fus_lowering *node, fus_ref x)
 {
-    fus_graph *graph = node->graph;
-    if (fus_failed(graph) || fus_rank_of(graph, fus_operand(node, 0)) == HEADED_RANK)
-        return x;
-    return fus_join_axes(graph, fus_swap_axes(graph, x, HEAD, TOKEN), TOKEN, HEADED_RANK);
+    const bool is_split = fus_rank_of(node->graph, fus_operand(node, 0)) == FUS_HEADED_RANK;
+    return is_split ? x : fus_join_heads(node->graph, x);
 }
 
 static fus_ref join(fus_graph *graph, fus_ref first, fus_ref second, int axis)
@@ -49,7 +32,7 @@ enum { AS_MULTIPLIED, AS_CAPPED, AS_MASKED, AS_WEIGHTS, STAGE_COUNT };
 static fus_ref after_past(fus_lowering *node, uint32_t past_slot, fus_ref x)
 {
     return fus_has_operand(node, past_slot)
-               ? join(node->graph, fus_operand(node, past_slot), x, TOKEN)
+               ? join(node->graph, fus_operand(node, past_slot), x, FUS_TOKEN)
                : x;
 }
 
@@ -57,12 +40,13 @@ static bool expect_heads_to_match(fus_graph *graph, fus_ref query, fus_ref key, 
 {
     fus_shape q = fus_shape_of(graph, query), k = fus_shape_of(graph, key);
     fus_shape v = fus_shape_of(graph, value);
-    fus_fixed(graph, q.dims[HEAD]);
-    fus_fixed(graph, k.dims[HEAD]);
-    fus_fixed(graph, q.dims[FEATURE]);
-    if (q.dims[BATCH] != k.dims[BATCH] || q.dims[FEATURE] != k.dims[FEATURE] || k.dims[HEAD] == 0 ||
-        q.dims[HEAD] % k.dims[HEAD] != 0 || k.dims[BATCH] != v.dims[BATCH] ||
-        k.dims[HEAD] != v.dims[HEAD] || k.dims[TOKEN] != v.dims[TOKEN])
+    fus_fixed(graph, q.dims[FUS_HEAD]);
+    fus_fixed(graph, k.dims[FUS_HEAD]);
+    fus_fixed(graph, q.dims[FUS_FEATURE]);
+    if (q.dims[FUS_BATCH] != k.dims[FUS_BATCH] || q.dims[FUS_FEATURE] != k.dims[FUS_FEATURE] ||
+        k.dims[FUS_HEAD] == 0 || q.dims[FUS_HEAD] % k.dims[FUS_HEAD] != 0 ||
+        k.dims[FUS_BATCH] != v.dims[FUS_BATCH] || k.dims[FUS_HEAD] != v.dims[FUS_HEAD] ||
+        k.dims[FUS_TOKEN] != v.dims[FUS_TOKEN])
         fus_reject(graph, FUS_INVALID,
                    "found queries %s, keys %s and values %s, expected [b, g * h, m, d], "
                    "[b, h, n, d] and [b, h, n, e]",
@@ -77,9 +61,10 @@ static fus_ref multiply_by_groups(fus_graph *graph, fus_ref a, fus_ref b)
     if (fus_failed(graph))
         return FUS_NO_REF;
     fus_shape shape = fus_shape_of(graph, a), grouped = shape;
-    grouped.dims[HEAD] = fus_extent_of(graph, b, HEAD);
-    grouped.dims[TOKEN] = fus_times(shape.dims[TOKEN], shape.dims[HEAD] / grouped.dims[HEAD]);
-    shape.dims[FEATURE] = fus_extent_of(graph, b, FEATURE);
+    grouped.dims[FUS_HEAD] = fus_extent_of(graph, b, FUS_HEAD);
+    grouped.dims[FUS_TOKEN] =
+        fus_times(shape.dims[FUS_TOKEN], shape.dims[FUS_HEAD] / grouped.dims[FUS_HEAD]);
+    shape.dims[FUS_FEATURE] = fus_extent_of(graph, b, FUS_FEATURE);
     b = fus_cast(graph, b, fus_type_of(graph, a));
     fus_ref product = fus_matmul(graph, fus_reshape(graph, a, &grouped), b);
     return fus_reshape(graph, product, &shape);
@@ -94,7 +79,7 @@ static fus_ref keep_where(fus_graph *graph, fus_ref is_visible, fus_ref scores)
 static fus_ref apply_mask(fus_lowering *node, fus_ref scores)
 {
     fus_graph *graph = node->graph;
-    if (!fus_expect_rank(node, MASK, 1, HEADED_RANK))
+    if (!fus_expect_rank(node, MASK, 1, FUS_HEADED_RANK))
         return FUS_NO_REF;
     fus_ref mask = fus_operand(node, MASK);
     bool is_boolean = fus_type_of(graph, mask) == FUS_BOOL;
@@ -104,7 +89,7 @@ static fus_ref apply_mask(fus_lowering *node, fus_ref scores)
     int last = fus_rank_of(graph, fus_operand(node, MASK)) - 1;
     int64_t none[FUS_MAX_RANK] = {0}, after[FUS_MAX_RANK] = {0};
     int64_t length = fus_extent_of(graph, mask, last);
-    after[last] = length == 1 ? 0 : fus_greater(fus_minus(shape.dims[FEATURE], length), 0);
+    after[last] = length == 1 ? 0 : fus_greater(fus_minus(shape.dims[FUS_FEATURE], length), 0);
     mask = fus_pad(graph, mask, none, after, fus_like(graph, mask, is_boolean ? 0 : -INFINITY));
     mask = fus_broadcast(graph, mask, &shape);
     return is_boolean ? keep_where(graph, mask, scores) : fus_add(graph, scores, mask);
@@ -114,21 +99,22 @@ static fus_ref hide_keys(fus_lowering *node, fus_ref scores)
 {
     fus_graph *graph = node->graph;
     fus_shape shape = fus_shape_of(graph, scores);
-    fus_ref keys = fus_positions(graph, shape.dims[FEATURE], FEATURE, HEADED_RANK);
+    fus_ref keys = fus_positions(graph, shape.dims[FUS_FEATURE], FUS_FEATURE, FUS_HEADED_RANK);
     if (fus_has_operand(node, MASK))
         scores = apply_mask(node, scores);
 
     /* The queries are the newest tokens: they end a padded cache, or they follow the past. */
-    fus_ref queries = fus_positions(graph, shape.dims[TOKEN], TOKEN, HEADED_RANK);
+    fus_ref queries = fus_positions(graph, shape.dims[FUS_TOKEN], FUS_TOKEN, FUS_HEADED_RANK);
     fus_ref earlier = fus_int(graph, FUS_I64, 0);
     if (fus_has_operand(node, LENGTHS)) {
-        fus_expect_shape(node, LENGTHS, &(fus_shape){1, {shape.dims[BATCH]}});
-        fus_ref lengths = fus_align(graph, fus_operand(node, LENGTHS), BATCH, HEADED_RANK);
+        fus_expect_shape(node, LENGTHS, &(fus_shape){1, {shape.dims[FUS_BATCH]}});
+        fus_ref lengths = fus_align(graph, fus_operand(node, LENGTHS), FUS_BATCH, FUS_HEADED_RANK);
         scores = keep_where(graph, fus_less(graph, keys, lengths), scores);
-        earlier = fus_with_int(graph, lengths, FUS_OP_SUB, shape.dims[TOKEN]);
+        earlier = fus_with_int(graph, lengths, FUS_OP_SUB, shape.dims[FUS_TOKEN]);
     }
     if (fus_has_operand(node, PAST_KEY))
-        earlier = fus_int(graph, FUS_I64, fus_extent_of(graph, fus_operand(node, PAST_KEY), TOKEN));
+        earlier =
+            fus_int(graph, FUS_I64, fus_extent_of(graph, fus_operand(node, PAST_KEY), FUS_TOKEN));
     if (!fus_flag(node, "is_causal", false))
         return scores;
     queries = fus_add(graph, queries, earlier);
@@ -139,11 +125,11 @@ static fus_ref hide_keys(fus_lowering *node, fus_ref scores)
 static fus_ref weigh_keys(fus_graph *graph, fus_ref scores)
 {
     fus_ref zero = fus_like(graph, scores, 0);
-    fus_ref peak = fus_reduce(graph, FUS_OP_MAX, scores, fus_bit(FEATURE));
+    fus_ref peak = fus_reduce(graph, FUS_OP_MAX, scores, fus_bit(FUS_FEATURE));
     fus_ref is_blind = fus_with(graph, peak, FUS_OP_EQ, -INFINITY);
     fus_ref shifted = fus_sub(graph, scores, fus_select(graph, is_blind, zero, peak));
     fus_ref powers = fus_unary(graph, FUS_OP_EXP, shifted);
-    fus_ref share = fus_reciprocal(graph, fus_sum(graph, powers, fus_bit(FEATURE)));
+    fus_ref share = fus_reciprocal(graph, fus_sum(graph, powers, fus_bit(FUS_FEATURE)));
     return fus_mul(graph, powers, fus_select(graph, is_blind, zero, share));
 }
 
@@ -165,11 +151,11 @@ static fus_ref lower_attention(fus_graph *graph, fus_lowering *node)
     fus_set_result(node, PRESENT_KEY, key);
     fus_set_result(node, PRESENT_VALUE, value);
 
-    double usual_scale = 1 / sqrt((double)fus_extent_of(graph, query, FEATURE));
+    double usual_scale = 1 / sqrt((double)fus_extent_of(graph, query, FUS_FEATURE));
     query = fus_with(graph, query, FUS_OP_MUL, fus_float_attribute(node, "scale", usual_scale));
     fus_ref scores[STAGE_COUNT];
     scores[AS_MULTIPLIED] =
-        multiply_by_groups(graph, query, fus_swap_axes(graph, key, TOKEN, FEATURE));
+        multiply_by_groups(graph, query, fus_swap_axes(graph, key, FUS_TOKEN, FUS_FEATURE));
     scores[AS_CAPPED] =
         cap_softly(graph, scores[AS_MULTIPLIED], fus_float_attribute(node, "softcap", 0));
     scores[AS_MASKED] = hide_keys(node, scores[AS_CAPPED]);
@@ -192,7 +178,7 @@ static fus_ref angles_of(fus_lowering *node, uint32_t slot, const fus_shape *x, 
 {
     fus_graph *graph = node->graph;
     fus_ref table = fus_operand(node, slot);
-    fus_shape shape = {3, {x->dims[BATCH], x->dims[TOKEN], pairs}};
+    fus_shape shape = {3, {x->dims[FUS_BATCH], x->dims[FUS_TOKEN], pairs}};
     if (fus_has_operand(node, POSITIONS)) {
         int64_t rows = fus_extent_of(graph, table, 0);
         fus_expect_shape(node, slot, &(fus_shape){2, {rows, pairs}});
@@ -201,7 +187,7 @@ static fus_ref angles_of(fus_lowering *node, uint32_t slot, const fus_shape *x, 
         table = fus_take(graph, table, positions, 0);
     }
     table = fus_broadcast(graph, fus_widen(graph, table), &shape);
-    return fus_failed(graph) ? FUS_NO_REF : fus_join_axes(graph, table, HEAD, HEAD);
+    return fus_failed(graph) ? FUS_NO_REF : fus_join_axes(graph, table, FUS_HEAD, FUS_HEAD);
 }
 
 /* The two members of each pair get an axis of their own, so a flip brings each to its partner. */
@@ -209,9 +195,9 @@ static fus_ref rotate_pairs(fus_lowering *node, fus_ref x)
 {
     fus_graph *graph = node->graph;
     fus_shape shape = fus_shape_of(graph, x), paired = shape;
-    int64_t pairs = shape.dims[FEATURE] / 2;
-    int member = FEATURE + fus_flag(node, "interleaved", false);
-    paired.dims[FEATURE] = paired.dims[paired.rank++] = pairs;
+    int64_t pairs = shape.dims[FUS_FEATURE] / 2;
+    int member = FUS_FEATURE + fus_flag(node, "interleaved", false);
+    paired.dims[FUS_FEATURE] = paired.dims[paired.rank++] = pairs;
     paired.dims[member] = 2;
     fus_ref cosine = angles_of(node, COSINES, &shape, pairs);
     fus_ref sine = angles_of(node, SINES, &shape, pairs);
@@ -229,7 +215,7 @@ static fus_ref rotate_pairs(fus_lowering *node, fus_ref x)
 static fus_ref lower_rotary_embedding(fus_graph *graph, fus_lowering *node)
 {
     fus_ref x = fus_widen(graph, split_heads(node, 0, "num_heads"));
-    int64_t features = fus_fixed(graph, fus_extent_of(graph, x, FEATURE));
+    int64_t features = fus_fixed(graph, fus_extent_of(graph, x, FUS_FEATURE));
     int64_t rotated = fus_bounded_int(node, "rotary_embedding_dim", 0, 0, features);
     rotated = rotated ? rotated : features;
     if (rotated % 2 != 0)
@@ -237,9 +223,10 @@ static fus_ref lower_rotary_embedding(fus_graph *graph, fus_lowering *node)
                    "found %" PRId64 " features to rotate, expected an even number", rotated);
     if (fus_failed(graph))
         return FUS_NO_REF;
-    fus_ref y = rotate_pairs(node, fus_slice(graph, x, FEATURE, 0, 1, rotated));
+    fus_ref y = rotate_pairs(node, fus_slice(graph, x, FUS_FEATURE, 0, 1, rotated));
     if (rotated < features)
-        y = join(graph, y, fus_slice(graph, x, FEATURE, rotated, 1, features - rotated), FEATURE);
+        y = join(graph, y, fus_slice(graph, x, FUS_FEATURE, rotated, 1, features - rotated),
+                 FUS_FEATURE);
     return restore_heads(node, y);
 }
 
@@ -250,15 +237,16 @@ static fus_ref lower_tensor_scatter(fus_graph *graph, fus_lowering *node)
     fus_ref cache = fus_operand(node, 0), update = fus_operand(node, 1);
     fus_shape shape = fus_shape_of(graph, cache);
     int axis = fus_axis_attribute(node, cache, -2);
-    if (axis == BATCH)
+    if (axis == FUS_BATCH)
         return fus_reject(graph, FUS_INVALID, "found axis 0, which is the batch's");
     int64_t capacity = shape.dims[axis];
     int64_t length = shape.dims[axis] = fus_lesser(fus_extent_of(graph, update, axis), capacity);
     fus_expect_shape(node, 1, &shape);
 
     fus_ref start = fus_int(graph, FUS_I64, 0);
-    if (fus_has_operand(node, 2) && fus_expect_shape(node, 2, &(fus_shape){1, {shape.dims[BATCH]}}))
-        start = fus_align(graph, fus_operand(node, 2), BATCH, shape.rank);
+    if (fus_has_operand(node, 2) &&
+        fus_expect_shape(node, 2, &(fus_shape){1, {shape.dims[FUS_BATCH]}}))
+        start = fus_align(graph, fus_operand(node, 2), FUS_BATCH, shape.rank);
     fus_ref index = fus_add(graph, start, fus_positions(graph, length, axis, shape.rank));
     if (fus_choice(node, "mode", "linear circular"))
         index = fus_floor_mod(graph, index, fus_int(graph, FUS_I64, capacity));

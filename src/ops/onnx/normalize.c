@@ -111,8 +111,9 @@ static fus_ref lower_rms_norm(fus_graph *graph, fus_lowering *node)
     fus_ref x = stashed_operand(graph, node);
     if (fus_type_of(graph, fus_operand(node, 1)) == FUS_F64)
         x = fus_cast(graph, x, FUS_F64);
-    fus_ref normal = fus_mul(graph, x, inverse_rms(node, x, trailing_axes(node, x)));
-    return scale_and_shift(node, normal, TRAILING);
+    const fus_ref inverse = inverse_rms(node, x, trailing_axes(node, x));
+    fus_set_result(node, 1, inverse);
+    return scale_and_shift(node, fus_mul(graph, x, inverse), TRAILING);
 }
 
 static fus_ref lower_instance_norm(fus_graph *graph, fus_lowering *node)
@@ -297,6 +298,11 @@ const fus_operator fus_normalize_operators[] = {
      .lower = lower_layer_norm},
     {"RMSNormalization", 23, FUS_FLOATS, FUS_SLOTS({"X", FUS_FLOATS}, {"scale", FUS_T}),
      .attributes = "axis epsilon stash_type", .lower = lower_rms_norm},
+    /* ONNX Runtime's name for it, which it keeps in ONNX's domain. */
+    {"SimplifiedLayerNormalization", 1, FUS_FLOATS, FUS_SLOTS({"X", FUS_FLOATS}, {"scale", FUS_T}),
+     FUS_SLOTS({"Y", FUS_T}, {"inv_std_var", FUS_ONLY(F32) | FUS_OPTIONAL}),
+     .attributes = "axis epsilon stash_type", .infer_dtype = dtype_of_statistics,
+     .lower = lower_rms_norm},
     {"BatchNormalization", 6, FUS_FLOATS,
      FUS_SLOTS({"X", FUS_T}, {"scale", FUS_T}, {"B", FUS_T}, {"mean", FUS_T}, {"var", FUS_T}),
      FUS_SLOTS({"Y", FUS_T}, {"mean", FUS_T | FUS_OPTIONAL}, {"var", FUS_T | FUS_OPTIONAL},

@@ -73,33 +73,13 @@ static fus_ref lower_dequantize(fus_graph *graph, fus_lowering *node)
     return fus_mul(graph, steps, scale);
 }
 
-/* Row by row first, which threads can share, and which fuses with what makes the rows. The result
- * is stored, or its readers would join the last step, on one thread. */
-static fus_ref extreme_of(fus_graph *graph, fus_op extreme, fus_ref x)
-{
-    const int rank = fus_rank_of(graph, x);
-    if (rank > 1)
-        x = fus_reduce(graph, extreme, x, fus_bit(rank - 1));
-    x = fus_reduce(graph, extreme, fus_join_axes(graph, x, 0, rank), fus_bit(0));
-    return fus_squeeze(graph, fus_stored_copy(graph, x), fus_bit(0));
-}
-
-/* The grid covers the data and 0. If that is all zeros, its step is 1. */
 static fus_ref lower_dynamic_quantize(fus_graph *graph, fus_lowering *node)
 {
-    fus_ref x = fus_operand(node, 0);
-    fus_ref lowest = extreme_of(graph, FUS_OP_MIN, x), highest = extreme_of(graph, FUS_OP_MAX, x);
-    lowest = fus_with(graph, lowest, FUS_OP_MIN, 0);
-    fus_ref range = fus_sub(graph, fus_with(graph, highest, FUS_OP_MAX, 0), lowest);
-    fus_ref is_point = fus_with(graph, range, FUS_OP_EQ, 0);
-    range = fus_select(graph, is_point, fus_like(graph, x, UINT8_MAX), range);
-
-    fus_ref scale = fus_with(graph, range, FUS_OP_DIV, UINT8_MAX);
-    fus_ref below = fus_unary(graph, FUS_OP_NEG, fus_div(graph, lowest, scale));
-    fus_ref zero = fus_round_to_grid(graph, below, fus_int(graph, FUS_U8, 0));
+    fus_ref scale, zero;
+    const fus_ref y = fus_quantize_to_fit(graph, fus_operand(node, 0), &scale, &zero);
     fus_set_result(node, 1, scale);
     fus_set_result(node, 2, zero);
-    return fus_round_to_grid(graph, fus_div(graph, x, scale), zero);
+    return y;
 }
 
 typedef enum { COLUMNS = 1, ROWS = 2 } matrix_axis; /* Counted from the end. */

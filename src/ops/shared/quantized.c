@@ -12,6 +12,18 @@ fus_ref fus_parameter_along(fus_lowering *node, uint32_t slot, fus_ref x, int ax
     return fus_align(graph, parameter, axis, fus_rank_of(graph, x));
 }
 
+fus_ref fus_spread_blocks(fus_graph *graph, fus_ref parameter, int axis, int64_t block,
+                          int64_t extent)
+{
+    parameter = fus_join_axes(graph, parameter, axis + 1, axis + 1);
+    fus_shape repeated = fus_shape_of(graph, parameter);
+    if (fus_failed(graph))
+        return FUS_NO_REF;
+    repeated.dims[axis + 1] = fus_min(block, extent);
+    parameter = fus_join_axes(graph, fus_broadcast(graph, parameter, &repeated), axis, axis + 2);
+    return fus_slice(graph, parameter, axis, 0, 1, extent);
+}
+
 /* A parameter with one entry for each block along an axis of x, repeated to the shape of x. */
 static fus_ref spread_blocks(fus_lowering *node, uint32_t slot, fus_ref x, int axis, int64_t block)
 {
@@ -19,16 +31,8 @@ static fus_ref spread_blocks(fus_lowering *node, uint32_t slot, fus_ref x, int a
     fus_shape blocks = fus_shape_of(graph, x);
     int64_t extent = fus_fixed(graph, blocks.dims[axis]);
     blocks.dims[axis] = fus_ceil_div(extent, block);
-    if (!fus_expect_shape(node, slot, &blocks))
-        return FUS_NO_REF;
-    fus_shape repeated = {0};
-    fus_append_dims(graph, &repeated, &blocks, 0, axis + 1);
-    fus_append_dims(graph, &repeated, &blocks, axis, blocks.rank);
-    repeated.dims[axis + 1] = 1;
-    fus_ref parameter = fus_reshape(graph, fus_operand(node, slot), &repeated);
-    repeated.dims[axis + 1] = fus_min(block, extent);
-    parameter = fus_join_axes(graph, fus_broadcast(graph, parameter, &repeated), axis, axis + 2);
-    return fus_slice(graph, parameter, axis, 0, 1, extent);
+    fus_expect_shape(node, slot, &blocks);
+    return fus_spread_blocks(graph, fus_operand(node, slot), axis, block, extent);
 }
 
 fus_ref fus_grid_parameter(fus_lowering *node, uint32_t slot)
@@ -88,6 +92,31 @@ fus_ref fus_round_to_grid_of(fus_graph *graph, fus_ref steps, fus_ref zero, fus_
 fus_ref fus_round_to_grid(fus_graph *graph, fus_ref steps, fus_ref zero)
 {
     return fus_round_to_grid_of(graph, steps, zero, fus_type_of(graph, zero));
+}
+
+/* Row by row first, which threads can share, and which fuses with what makes the rows. The result
+ * is stored, or its readers would join the last step, on one thread. */
+static fus_ref extreme_of(fus_graph *graph, fus_op extreme, fus_ref x)
+{
+    const int rank = fus_rank_of(graph, x);
+    if (rank > 1)
+        x = fus_reduce(graph, extreme, x, fus_bit(rank - 1));
+    x = fus_reduce(graph, extreme, fus_join_axes(graph, x, 0, rank), fus_bit(0));
+    return fus_squeeze(graph, fus_stored_copy(graph, x), fus_bit(0));
+}
+
+fus_ref fus_quantize_to_fit(fus_graph *graph, fus_ref x, fus_ref *scale, fus_ref *zero)
+{
+    fus_ref lowest = extreme_of(graph, FUS_OP_MIN, x), highest = extreme_of(graph, FUS_OP_MAX, x);
+    lowest = fus_with(graph, lowest, FUS_OP_MIN, 0);
+    fus_ref range = fus_sub(graph, fus_with(graph, highest, FUS_OP_MAX, 0), lowest);
+    fus_ref is_point = fus_with(graph, range, FUS_OP_EQ, 0);
+    range = fus_select(graph, is_point, fus_like(graph, x, UINT8_MAX), range);
+
+    *scale = fus_with(graph, range, FUS_OP_DIV, UINT8_MAX);
+    fus_ref below = fus_unary(graph, FUS_OP_NEG, fus_div(graph, lowest, *scale));
+    *zero = fus_round_to_grid(graph, below, fus_int(graph, FUS_U8, 0));
+    return fus_round_to_grid(graph, fus_div(graph, x, *scale), *zero);
 }
 
 fus_ref fus_requantize(fus_lowering *node, fus_ref sums, fus_ref left_scale, fus_ref right_scale)
