@@ -1,5 +1,6 @@
 """One plan serves a family of shapes, with the bits that a plan for each shape alone would give."""
 
+import copy
 import random
 
 import numpy as np
@@ -47,14 +48,14 @@ def count_plans_of_equal_runs(content, feeds):
 
 def grown(array, size, more):
     """The array, with each axis of that size made longer."""
+    if size not in array.shape or not array.size:
+        return array
     return np.pad(array, [(0, more * (n == size)) for n in array.shape], "wrap")
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if RUNS_ALL or "expanded" not in name])
 def test_each_of_onnxs_cases_at_other_sizes(name):
-    model = type(model_of_case(CASES[name]))()
-    model.CopyFrom(model_of_case(CASES[name]))
-    content = opened(model)
+    content = opened(copy.deepcopy(model_of_case(CASES[name])))
     try:
         names = [port.name for port in fusile.load(content).inputs if not port.optional]
     except fusile.UnsupportedError:
@@ -64,7 +65,7 @@ def test_each_of_onnxs_cases_at_other_sizes(name):
         count_plans_of_equal_runs(
             content,
             [
-                {name: grown(x, size, more) if x.size else x for name, x in inputs.items()}
+                {name: grown(x, size, more) for name, x in inputs.items()}
                 for more in (1, 4, 5, 2, 7, 0)
             ],
         )
