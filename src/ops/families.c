@@ -26,11 +26,12 @@ enum { FIXED, OPEN };
     X(recurrent,        OPEN,  "Recurrent layers") \
     X(dynamic,          OPEN,  "Sizes and branches that depend on data") \
     X(quantize,         OPEN,  "Quantisation") \
+    X(packing,          FIXED, "Packed codes") \
     X(tensor,           FIXED, "MLIR's tensors") \
     X(linalg,           FIXED, "MLIR's loop nests") \
     X(hfusion_reduce,   FIXED, "Domain `hfusion`: reductions") \
     X(einsum,           OPEN,  "Einstein summation") \
-    X(signal,           FIXED, "Window functions") \
+    X(signal,           OPEN,  "Signals") \
     X(loss,             OPEN,  "Losses") \
     X(fused,            OPEN,  "Domain `com.microsoft`: fused products and activations") \
     X(summed_norm,      OPEN,  "Domain `com.microsoft`: layer norms") \

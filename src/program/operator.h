@@ -6,7 +6,7 @@
 
 #include "program/program.h"
 
-#define FUS_NEWEST_OPSET 27
+#define FUS_NEWEST_OPSET 29
 
 /* Rows that only the MLIR reader uses. They trust it to have checked ranks and attributes. */
 #define FUS_MLIR_DOMAIN "mlir"

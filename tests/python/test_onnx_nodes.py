@@ -23,6 +23,9 @@ NEWEST_OPSET = int(re.search(r"up to opset (\d+)", MANUAL)[1])
 # Some cases expect what rounding at every step gives, where a composite here rounds once. ONNX's
 # own runner has the wider tolerance for bfloat16; that for float16 is two units in the last place.
 TOLERANCES = {"bfloat16": 2**-6, "float16": 2**-9}
+# These hold results near 0 to more digits than sums of larger terms have. In the first, the
+# expected value is NumPy's rounding error; the second is 1 + erf(x) in its tail.
+CANCELLING = ("test_dft_inverse", "test_geglu")
 
 
 def read_tensors(folder, role):
@@ -63,8 +66,9 @@ def assert_agrees(case, results, expected_results):
             np.testing.assert_array_equal(found, expected)
         else:
             relative = max(case.rtol, TOLERANCES.get(expected.dtype.name, 0))
+            absolute = 1e-6 if case.name.startswith(CANCELLING) else case.atol
             np.testing.assert_allclose(
-                found.astype(np.float64), expected.astype(np.float64), relative, case.atol
+                found.astype(np.float64), expected.astype(np.float64), relative, absolute
             )
 
 

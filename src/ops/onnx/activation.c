@@ -108,6 +108,23 @@ static fus_ref lower_swish(fus_graph *graph, fus_lowering *node)
     return fus_mul(graph, x, fus_unary(graph, FUS_OP_SIGMOID, scaled));
 }
 
+static fus_ref gated_by(fus_lowering *node, fus_ref gate)
+{
+    const fus_shape shape = fus_shape_of(node->graph, gate);
+    fus_expect_shape(node, 1, &shape);
+    return fus_mul(node->graph, gate, fus_wide_operand(node, 1));
+}
+
+static fus_ref lower_geglu(fus_graph *graph, fus_lowering *node)
+{
+    return gated_by(node, lower_gelu(graph, node));
+}
+
+static fus_ref lower_swiglu(fus_graph *graph, fus_lowering *node)
+{
+    return gated_by(node, lower_swish(graph, node));
+}
+
 static fus_ref lower_hard_sigmoid(fus_graph *graph, fus_lowering *node)
 {
     double alpha = fus_float_attribute(node, "alpha", 0.2F);
@@ -168,6 +185,9 @@ const fus_operator fus_activation_operators[] = {
     {"Softsign",        1,  ON_FLOATS(lower_softsign)},
     {"Swish",           24, ON_FLOATS(lower_swish),            .attributes = "alpha"},
     {"ThresholdedRelu", 1,  ON_FLOATS(lower_thresholded_relu), .attributes = "alpha"},
+
+    {"GeGLU",  29, FUS_FLOATS, fus_slots_ab, .lower = lower_geglu,  .attributes = "approximate"},
+    {"SwiGLU", 28, FUS_FLOATS, fus_slots_ab, .lower = lower_swiglu, .attributes = "alpha"},
 
     {"PRelu",  6, FUS_NUMBERS, FUS_SLOTS({"X", FUS_T}, {"slope", FUS_T}), .lower = lower_prelu},
     {"Relu",   6, FUS_NUMBERS, fus_slots_x, .lower = lower_relu},

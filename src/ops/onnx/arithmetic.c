@@ -1,5 +1,6 @@
 /* Elementwise arithmetic. */
 #include "ops/shared/composite.h"
+#include "ops/shared/convert.h"
 #include "program/lowering.h"
 
 #include <float.h>
@@ -36,9 +37,11 @@ static fus_ref lower_mod(fus_graph *graph, fus_lowering *node)
     fus_ref b = fus_operand(node, 1);
     if (fus_flag(node, "fmod", false))
         return fus_checked_division(graph, fus_binary(graph, FUS_OP_REM, a, b), b);
-    if (fus_is(fus_type_of(graph, a), FUS_FLOAT))
+    if (!fus_is(fus_type_of(graph, a), FUS_FLOAT))
+        return fus_checked_division(graph, fus_floor_mod(graph, a, b), b);
+    if (node->call->opset < 28)
         return fus_reject(graph, FUS_INVALID, "attribute \"fmod\": found 0, expected 1 for floats");
-    return fus_checked_division(graph, fus_floor_mod(graph, a, b), b);
+    return fus_copy_sign(graph, fus_floor_mod(graph, a, b), b); /* A zero too has the divisor's. */
 }
 
 /* By squaring. */
@@ -153,8 +156,10 @@ const fus_operator fus_arithmetic_operators[] = {
     {"Cosh",       9,  FUS_FLOATS,  UNARY(COSH)},
     {"Erf",        9,  FUS_FLOATS,  UNARY(ERF)},
     {"Exp",        6,  FUS_FLOATS,  UNARY(EXP)},
+    {"Expm1",      29, FUS_FLOATS,  UNARY(EXPM1)},
     {"Floor",      6,  FUS_FLOATS,  UNARY(FLOOR)},
     {"Log",        6,  FUS_FLOATS,  UNARY(LOG)},
+    {"Log1p",      29, FUS_FLOATS,  UNARY(LOG1P)},
     {"Neg",        6,  FUS_FLOATS | FUS_SIGNED_INTS, UNARY(NEG)},
     {"Reciprocal", 6,  FUS_FLOATS,  fus_slots_x, .lower = lower_reciprocal},
     {"Round",      11, FUS_FLOATS,  UNARY(RINT)},

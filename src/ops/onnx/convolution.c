@@ -87,14 +87,15 @@ static fus_ref lower_causal_conv(fus_graph *graph, fus_lowering *node)
         return FUS_NO_REF;
     fus_shape state = fus_shape_of(graph, x);
     int64_t length = state.dims[TIME];
-    state.dims[TIME] = convolution.window.axes[0].size - 1;
+    convolution.window.axes[0].dilation = fus_bounded_int(node, "dilation", 1, 1, INT32_MAX);
+    state.dims[TIME] = fus_span(&convolution.window.axes[0]) - 1;
     fus_ref past = fus_filled(graph, fus_type_of(graph, x), &state, 0);
     if (fus_has_operand(node, PAST) && fus_expect_shape(node, PAST, &state))
         past = fus_operand(node, PAST);
     convolution.image = fus_concat(graph, (const fus_ref[]){past, x}, 2, TIME);
     convolution.groups = fus_max(state.dims[1], 1);
     fus_set_result(node, 1, fus_slice(graph, convolution.image, TIME, length, 1, state.dims[TIME]));
-    fus_ref y = fus_failed(graph) ? FUS_NO_REF : fus_convolve(graph, &convolution);
+    fus_ref y = fus_failed(graph) || length == 0 ? x : fus_convolve(graph, &convolution);
     bool is_gated = fus_choice(node, "activation", "none silu swish") > 0;
     return is_gated ? fus_mul(graph, y, fus_unary(graph, FUS_OP_SIGMOID, y)) : y;
 }
@@ -124,8 +125,8 @@ const fus_operator fus_convolution_operators[] = {
     {"CausalConvWithState", 27, FUS_FLOATS,
      FUS_SLOTS({"input", FUS_T}, {"weight", FUS_T}, {"bias", FUS_T | FUS_OPTIONAL},
                {"past_state", FUS_T | FUS_OPTIONAL}),
-     FUS_SLOTS({"output", FUS_T}, {"present_state", FUS_T}), .attributes = "activation",
-     .lower = lower_causal_conv},
+     FUS_SLOTS({"output", FUS_T}, {"present_state", FUS_T}),
+     .attributes = "activation dilation", .lower = lower_causal_conv},
     {0},
 };
 /* clang-format on */

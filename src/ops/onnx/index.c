@@ -37,10 +37,37 @@ static bool expect_within(fus_graph *graph, const fus_shape *picks, const fus_sh
     return !fus_failed(graph);
 }
 
-static fus_op scatter_combiner(fus_lowering *node)
+/* Of each element and its updates. Integers are divided first, so that no sum overflows. */
+static fus_ref scatter_mean(fus_graph *graph, fus_ref x, fus_ref index, fus_ref updates, int axis)
+{
+    const fus_shape shape = fus_shape_of(graph, x), picks = fus_shape_of(graph, index);
+    const fus_dtype dtype = fus_type_of(graph, x);
+    const fus_dtype wide = fus_is(dtype, FUS_FLOAT) ? FUS_F64
+                           : dtype == FUS_U64       ? FUS_U64
+                                                    : FUS_I64;
+    if (dtype == FUS_BOOL)
+        return fus_reject(graph, FUS_INVALID, "found bool, expected numbers to take the mean of");
+    fus_ref counts = fus_scatter(graph, fus_filled(graph, wide, &shape, 1), index,
+                                 fus_filled(graph, wide, &picks, 1), axis, FUS_OP_ADD);
+    x = fus_cast(graph, x, wide);
+    updates = fus_cast(graph, updates, wide);
+    if (wide == FUS_F64)
+        return fus_div(graph, fus_scatter(graph, x, index, updates, axis, FUS_OP_ADD), counts);
+    fus_ref shares = fus_take_along(graph, counts, index, axis);
+    fus_ref wholes = fus_scatter(graph, fus_floor_quotient(graph, x, counts), index,
+                                 fus_floor_quotient(graph, updates, shares), axis, FUS_OP_ADD);
+    fus_ref rests = fus_scatter(graph, fus_floor_mod(graph, x, counts), index,
+                                fus_floor_mod(graph, updates, shares), axis, FUS_OP_ADD);
+    return fus_add(graph, wholes, fus_div(graph, rests, counts));
+}
+
+static fus_ref scatter(fus_lowering *node, fus_ref x, fus_ref index, fus_ref updates, int axis)
 {
     static const fus_op combiners[] = {FUS_OP_NONE, FUS_OP_ADD, FUS_OP_MUL, FUS_OP_MAX, FUS_OP_MIN};
-    return combiners[fus_choice(node, "reduction", "none add mul max min")];
+    const int choice = fus_choice(node, "reduction", "none add mul max min mean");
+    return choice < FUS_COUNT(combiners)
+               ? fus_scatter(node->graph, x, index, updates, axis, combiners[choice])
+               : scatter_mean(node->graph, x, index, updates, axis);
 }
 
 static fus_ref lower_gather_elements(fus_graph *graph, fus_lowering *node)
@@ -76,7 +103,7 @@ static fus_ref lower_scatter_elements(fus_graph *graph, fus_lowering *node)
         after[a] = a == axis ? 0 : fus_minus(shape.dims[a], picks.dims[a]);
     index = fus_pad(graph, index, before, after, fus_int(graph, FUS_I64, -1));
     updates = fus_pad(graph, updates, before, after, fus_like(graph, x, 0));
-    return fus_scatter(graph, x, index, updates, axis, scatter_combiner(node));
+    return scatter(node, x, index, updates, axis);
 }
 
 /* Tuples of indices, restated over data of shape [batch, positions, slice]. */
@@ -149,9 +176,7 @@ static fus_ref lower_scatter_nd(fus_graph *graph, fus_lowering *node)
     fus_shape flat = fus_shape_of(graph, access.index);
     fus_shape shape = fus_shape_of(graph, x);
     updates = fus_reshape(graph, updates, &flat);
-    fus_op combiner = scatter_combiner(node);
-    return fus_reshape(graph, fus_scatter(graph, access.data, access.index, updates, 1, combiner),
-                       &shape);
+    return fus_reshape(graph, scatter(node, access.data, access.index, updates, 1), &shape);
 }
 
 static fus_ref lower_one_hot(fus_graph *graph, fus_lowering *node)

@@ -70,7 +70,7 @@ const fus_operator fus_logic_operators[] = {
     {"BitwiseOr",  18, FUS_INTS, fus_slots_ab, BINARY(OR)},
     {"BitwiseXor", 18, FUS_INTS, fus_slots_ab, BINARY(XOR)},
     {"BitwiseNot", 18, FUS_INTS, fus_slots_x, .lower = fus_lower_unary, .primitive = FUS_OP_NOT},
-    {"BitShift",   11, FUS_UNSIGNED_INTS, fus_slots_ab, .required = "direction",
+    {"BitShift",   11, FUS_INTS, fus_slots_ab, .required = "direction",
      .lower = lower_bit_shift},
 
     {"Where", 9, FUS_MOVABLE,

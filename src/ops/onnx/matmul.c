@@ -6,10 +6,11 @@
 
 static fus_ref turned_if(fus_graph *graph, fus_ref x, bool is_turned)
 {
-    return is_turned ? fus_swap_axes(graph, x, 0, 1) : x;
+    const int rank = fus_rank_of(graph, x);
+    return is_turned && rank > 1 ? fus_swap_axes(graph, x, rank - 2, rank - 1) : x;
 }
 
-/* Of the first two operands. Only a matrix is turned. */
+/* Of the first two operands. */
 static fus_ref multiply(fus_graph *graph, fus_lowering *node, bool turns_a, bool turns_b)
 {
     fus_integer_factors factors;
@@ -38,7 +39,9 @@ static fus_ref lower_gemm(fus_graph *graph, fus_lowering *node)
 {
     double alpha = fus_float_attribute(node, "alpha", 1);
     double beta = fus_float_attribute(node, "beta", 1);
-    if (!fus_expect_rank(node, 0, 2, 2) || !fus_expect_rank(node, 1, 2, 2))
+    const bool is_stacked = node->call->opset >= 29;
+    if (!fus_expect_rank(node, 0, is_stacked ? 1 : 2, is_stacked ? FUS_MAX_RANK : 2) ||
+        !fus_expect_rank(node, 1, 2, 2))
         return FUS_NO_REF;
     const bool turns_a = fus_flag(node, "transA", false), turns_b = fus_flag(node, "transB", false);
     fus_ref product = multiply(graph, node, turns_a, turns_b);
@@ -52,6 +55,70 @@ static fus_ref lower_gemm(fus_graph *graph, fus_lowering *node)
         return product;
     fus_ref addend = scaled(graph, fus_operand(node, 2), dtype, beta);
     return fus_add(graph, product, fus_broadcast(graph, addend, &shape));
+}
+
+/* The products of a mixture of experts */
+
+typedef struct {
+    fus_ref seats;  /* For each choice, its row among those of all tiles. */
+    fus_ref groups; /* For each tile. */
+} seating;
+
+/* Choices of one group sit together in tiles of `height` rows. */
+static seating seat_by_group(fus_graph *graph, fus_ref choices, int64_t groups, int64_t height)
+{
+    const int64_t count = fus_extent_of(graph, choices, 0);
+    fus_ref is_chosen = fus_equal(graph, fus_align(graph, choices, 0, 2), fus_iota(graph, groups));
+    fus_ref ones = fus_cast(graph, is_chosen, FUS_I64);
+    fus_ref room = fus_with_int(graph, fus_sum(graph, ones, fus_bit(0)), FUS_OP_ADD, height - 1);
+    room = fus_with_int(graph, fus_with_int(graph, room, FUS_OP_DIV, height), FUS_OP_MUL, height);
+    fus_ref ends = fus_scan(graph, FUS_OP_ADD, room, 1);
+    fus_ref earlier = fus_sub(graph, fus_scan(graph, FUS_OP_ADD, ones, 0), ones);
+    fus_ref seats = fus_mul(graph, ones, fus_add(graph, fus_sub(graph, ends, room), earlier));
+
+    const int64_t tiles =
+        fus_over(fus_advance(count, fus_lesser(groups, count), height - 1), height);
+    fus_ref starts = fus_with_int(graph, fus_positions(graph, tiles, 0, 2), FUS_OP_MUL, height);
+    fus_ref ended = fus_cast(graph, fus_binary(graph, FUS_OP_LE, ends, starts), FUS_I64);
+    return (seating){fus_squeeze(graph, fus_sum(graph, seats, fus_bit(1)), fus_bit(1)),
+                     fus_squeeze(graph, fus_sum(graph, ended, fus_bit(1)), fus_bit(1))};
+}
+
+/* A tile is as high as a group's fair share, so however the choices fall, half of all rows count.
+ */
+static fus_ref lower_grouped_matmul(fus_graph *graph, fus_lowering *node)
+{
+    enum { INPUT, WEIGHTS, CHOICES, BIAS };
+    if (!fus_expect_rank(node, WEIGHTS, 3, 3) || !fus_expect_rank(node, CHOICES, 2, 2))
+        return FUS_NO_REF;
+    const bool is_turned = fus_int_attribute(node, "transB", 0);
+    fus_ref weights = fus_operand(node, WEIGHTS);
+    fus_ref choices = fus_cast(graph, fus_operand(node, CHOICES), FUS_I64);
+    const fus_shape stack = fus_shape_of(graph, turned_if(graph, weights, is_turned));
+    const fus_shape picks = fus_shape_of(graph, choices);
+    const fus_shape shape = {3, {picks.dims[0], picks.dims[1], stack.dims[2]}};
+    const int64_t groups = fus_fixed(graph, stack.dims[0]), count = fus_elements(&picks);
+    fus_expect_shape(node, INPUT, &(fus_shape){2, {picks.dims[0], stack.dims[1]}});
+    fus_require_within(graph, "group", choices, 0, groups - 1);
+    if (fus_failed(graph) || count == 0 || groups == 0)
+        return fus_filled(graph, FUS_F32, &shape, 0);
+
+    const int64_t height = fus_ceil_div(fus_estimate(count), groups);
+    const seating plan = seat_by_group(graph, fus_join_axes(graph, choices, 0, 2), groups, height);
+    const fus_shape tiles = {2, {fus_extent_of(graph, plan.groups, 0), height}};
+    fus_ref tokens = fus_with_int(graph, fus_iota(graph, count), FUS_OP_DIV, picks.dims[1]);
+    tokens =
+        fus_scatter(graph, fus_filled(graph, FUS_I64, &(fus_shape){1, {fus_elements(&tiles)}}, 0),
+                    plan.seats, tokens, 0, FUS_OP_NONE);
+    fus_ref rows = fus_take(graph, fus_operand(node, INPUT), fus_reshape(graph, tokens, &tiles), 0);
+    fus_ref y = fus_matmul(graph, rows,
+                           turned_if(graph, fus_take(graph, weights, plan.groups, 0), is_turned));
+    y = fus_reshape(graph, fus_take(graph, fus_join_axes(graph, y, 0, 2), plan.seats, 0), &shape);
+    if (!fus_has_operand(node, BIAS) ||
+        !fus_expect_shape(node, BIAS, &(fus_shape){2, {groups, stack.dims[2]}}))
+        return y;
+    return fus_add(graph, y,
+                   fus_widen(graph, fus_take(graph, fus_operand(node, BIAS), choices, 0)));
 }
 
 static int terms_axis(const fus_call *node, int rank)
@@ -70,6 +137,10 @@ const fus_operator fus_matmul_operators[] = {
      .terms_axis = terms_axis},
     {"Gemm",   7, FUS_NUMBERS, gemm, .attributes = "alpha beta transA transB", .lower = lower_gemm,
      .terms_axis = terms_axis},
+    {"GroupedMatMul", 29, FUS_FLOATS,
+     FUS_SLOTS({"input", FUS_T}, {"weights", FUS_T}, {"group_indices", FUS_INDICES},
+               {"bias", FUS_T | FUS_OPTIONAL}),
+     .attributes = "transB", .lower = lower_grouped_matmul},
     {0},
 };
 /* clang-format on */

@@ -3,6 +3,15 @@
 #include "program/lowering.h"
 
 #include <inttypes.h>
+#include <math.h>
+
+static fus_ref delayed(fus_graph *graph, fus_ref x, int axis, int64_t steps, double fill)
+{
+    int64_t before[FUS_MAX_RANK] = {0}, after[FUS_MAX_RANK] = {0};
+    before[axis] = steps;
+    after[axis] = -steps;
+    return fus_pad(graph, x, before, after, fus_like(graph, x, fill));
+}
 
 static fus_ref lower_cumulative(fus_graph *graph, fus_lowering *node)
 {
@@ -12,15 +21,30 @@ static fus_ref lower_cumulative(fus_graph *graph, fus_lowering *node)
     bool is_reversed = fus_flag(node, "reverse", false);
     if (is_reversed)
         x = fus_flip(graph, x, axis);
-    if (fus_flag(node, "exclusive", false) && fus_extent_of(graph, x, axis) > 0) {
-        int64_t before[FUS_MAX_RANK] = {0};
-        int64_t after[FUS_MAX_RANK] = {0};
-        before[axis] = 1;
-        after[axis] = -1;
-        x = fus_pad(graph, x, before, after, fus_like(graph, x, combiner == FUS_OP_MUL));
-    }
+    if (fus_flag(node, "exclusive", false) && fus_extent_of(graph, x, axis) > 0)
+        x = delayed(graph, x, axis, 1, combiner == FUS_OP_MUL);
     x = fus_scan(graph, combiner, x, axis);
     return is_reversed ? fus_flip(graph, x, axis) : x;
+}
+
+static fus_ref log_add_exp(fus_graph *graph, fus_ref a, fus_ref b)
+{
+    fus_ref larger = fus_maximum(graph, a, b);
+    fus_ref gap = fus_select(graph, fus_equal(graph, a, b), fus_like(graph, a, 0),
+                             fus_sub(graph, fus_minimum(graph, a, b), larger));
+    return fus_add(graph, larger, fus_log_one_plus(graph, fus_unary(graph, FUS_OP_EXP, gap)));
+}
+
+/* No one shift suits all prefixes, so this is Hillis and Steele's scan: each step doubles the run
+ * that an element stands for. */
+static fus_ref lower_log_cum_sum_exp(fus_graph *graph, fus_lowering *node)
+{
+    fus_ref x = fus_wide_operand(node, 0);
+    const int axis = fus_axis_attribute(node, x, 0);
+    for (int64_t run = 1; !fus_failed(graph) && fus_below(run, fus_extent_of(graph, x, axis));
+         run *= 2)
+        x = log_add_exp(graph, x, delayed(graph, x, axis, run, -INFINITY));
+    return x;
 }
 
 /* Integers in the order that fus_argsort gives x. Unlike floats, they have an exact reverse. */
@@ -119,6 +143,8 @@ const fus_operator fus_order_operators[] = {
      .lower = lower_cumulative, .primitive = FUS_OP_ADD},
     {"CumProd", 26, FUS_NUMBERS, along_axis, .attributes = "exclusive reverse",
      .lower = lower_cumulative, .primitive = FUS_OP_MUL},
+    {"LogCumSumExp", 29, FUS_FLOATS, fus_slots_x, .attributes = "axis",
+     .lower = lower_log_cum_sum_exp},
 
     {"TopK", 1,  FUS_NUMBERS, fus_slots_x, ranked, .required = "k", .attributes = "axis",
      .lower = lower_top_k},

@@ -183,7 +183,9 @@ static fus_ref lower_space_to_depth(fus_graph *graph, fus_lowering *node)
                           fus_shape_text(graph->arena, &shape), block);
     fus_shape blocks = {
         6, {dims[0], dims[1], fus_over(dims[2], block), block, fus_over(dims[3], block), block}};
-    x = fus_transpose(graph, fus_reshape(graph, x, &blocks), (const int[]){0, 3, 5, 1, 2, 4});
+    static const int orders[][6] = {{0, 3, 5, 1, 2, 4}, {0, 1, 3, 5, 2, 4}};
+    x = fus_transpose(graph, fus_reshape(graph, x, &blocks),
+                      orders[fus_choice(node, "mode", "DCR CRD")]);
     return fus_join_axes(graph, x, 1, 4);
 }
 
@@ -199,7 +201,7 @@ const fus_operator fus_shape_operators[] = {
     {"Flatten",      1, ON_ANY(lower_flatten),        .attributes = "axis"},
     {"Transpose",    1, ON_ANY(lower_transpose),      .attributes = "perm"},
     {"DepthToSpace", 1, ON_ANY(lower_depth_to_space), .required = "blocksize", .attributes = "mode"},
-    {"SpaceToDepth", 1, ON_ANY(lower_space_to_depth), .required = "blocksize"},
+    {"SpaceToDepth", 1, ON_ANY(lower_space_to_depth), .required = "blocksize", .attributes = "mode"},
 
     {"Reshape", 5, FUS_MOVABLE, shaped, .attributes = "allowzero", .lower = lower_reshape},
     {"Expand",  8, FUS_MOVABLE, shaped, .lower = lower_expand},
