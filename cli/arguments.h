@@ -7,7 +7,7 @@
 /* clang-format off */
 #define FLAGS(X) /* id, name, short name, value, help */ \
     X(INPUT,       "input",       0,   "NAME=FILE", "read an input from a .npy file; others are random") \
-    X(DIM,         "dim",         0,   "NAME=N",    "size a dimension that the model leaves open")       \
+    X(DIM,         "dim",         0,   "NAME=N",    "size an open dimension; export also takes MIN:MAX") \
     X(DEFAULT_DIM, "default-dim", 0,   "N",         "size all other open dimensions")                    \
     X(OUTPUT,      "output",      'o', "DIR",       "write the results to files in DIR")                 \
     X(PREFIX,      "prefix",      0,   "NAME",      "start exported C names with NAME_, not model_")     \

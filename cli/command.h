@@ -3,6 +3,7 @@
 
 #include "arguments.h"
 #include "runtime/context.h"
+#include "tools/sample.h"
 
 /* All that a command works on. main sets it up beforehand, and releases it afterwards. */
 typedef struct {
@@ -14,6 +15,7 @@ typedef struct {
     fus_model *model;
     fus_context *context;
     fus_tensor *inputs, *outputs;
+    fus_sizes sizes;
     bool *is_given;  /* For each input: it was read from a file. */
     fus_stamps read; /* The files of the model and the inputs, which no output may replace. */
     double load_seconds;

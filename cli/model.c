@@ -64,16 +64,30 @@ static fus_status read_input(invocation *call, const char *word, fus_error *erro
     return status;
 }
 
-static fus_status parse_sizes(invocation *call, fus_sizes *sizes, fus_error *error)
+static fus_status parse_range(invocation *call, const char *word, bool may_vary,
+                              fus_dimension *range, fus_error *error)
 {
+    char *name = fus_format(&call->arena, "%s", word), *lowest = strrchr(name, '=');
+    if (!lowest)
+        return fus_fail(error, FUS_INVALID, "--dim: expected NAME=N, but found '%s'", word);
+    *lowest++ = '\0';
+    char *highest = strchr(lowest, ':');
+    if (highest && !may_vary)
+        return fus_fail(error, FUS_INVALID, "--dim: only export takes a range, as in '%s'", word);
+    if (highest)
+        *highest++ = '\0';
+    range->name = name;
+    FUS_TRY(parse_count(FLAG_DIM, lowest, 0, &range->lowest, error));
+    return parse_count(FLAG_DIM, highest ? highest : lowest, 0, &range->highest, error);
+}
+
+static fus_status parse_sizes(invocation *call, bool may_vary, fus_error *error)
+{
+    fus_sizes *sizes = &call->sizes;
     const word_list *words = &call->arguments.values[FLAG_DIM];
     for (uint32_t i = 0; i < words->count; i++) {
-        const char *word = words->items[i];
-        const char *sign = strrchr(word, '=');
-        if (!sign)
-            return fus_fail(error, FUS_INVALID, "--dim: expected NAME=N, but found '%s'", word);
-        fus_named_size size = {.name = fus_format(&call->arena, "%.*s", (int)(sign - word), word)};
-        FUS_TRY(parse_count(FLAG_DIM, sign + 1, 0, &size.extent, error));
+        fus_named_size size = {.is_default = false};
+        FUS_TRY(parse_range(call, words->items[i], may_vary, &size.range, error));
         FUS_PUSH(&call->arena, sizes->named, size);
     }
     const char *otherwise = flag_value(&call->arguments, FLAG_DEFAULT_DIM);
@@ -128,8 +142,9 @@ static fus_status admit(invocation *call, const command *chosen, const fus_sizes
 
 fus_status open_model(invocation *call, const command *chosen, const char *path, fus_error *error)
 {
-    fus_sizes sizes = {0};
-    FUS_TRY(parse_sizes(call, &sizes, error));
+    const bool exports = chosen == &export_command;
+    fus_sizes *sizes = &call->sizes;
+    FUS_TRY(parse_sizes(call, exports, error));
 
     show_progress("Loading the model...");
     double start = fus_seconds();
@@ -150,11 +165,15 @@ fus_status open_model(invocation *call, const command *chosen, const char *path,
     if (chosen->admit) {
         fus_tensor *read =
             fus_copy(&call->arena, call->inputs, fus_model_input_count(call->model), sizeof *read);
-        FUS_TRY(admit(call, chosen, &sizes, error));
+        FUS_TRY(admit(call, chosen, sizes, error));
         call->inputs = read;
     }
-    bool writes_samples = call->options->target->exports_samples && chosen == &export_command;
+    const fus_target *target = call->options->target;
+    if (exports && target->exports_ranges)
+        fus_add_default_ranges(&call->arena, call->model, sizes, call->inputs);
+    const bool writes_samples = exports && target->exports_samples;
+    sizes->needs_only_shapes = !writes_samples && fus_has_ranges(sizes);
     if (!chosen->runs_model && !writes_samples && !flag_value(&call->arguments, FLAG_MEASURE))
-        FUS_TRY(blank_large_inputs(call, &sizes, error));
-    return fus_sample_inputs(&call->arena, call->context, &sizes, call->inputs, error);
+        FUS_TRY(blank_large_inputs(call, sizes, error));
+    return fus_sample_inputs(&call->arena, call->context, sizes, call->inputs, error);
 }

@@ -211,8 +211,18 @@ FUS_API fus_status fus_explain(fus_context *context, const fus_tensor *inputs, u
  * *passed. */
 FUS_API fus_status fus_check(fus_context *context, const fus_tensor *inputs, unsigned flags,
                              int *passed, char **text, fus_error *error);
-/* Writes source code that builds without Fusile. The inputs are dense. `prefix` may be NULL. */
-FUS_API fus_status fus_export(fus_context *context, const fus_tensor *inputs, const char *folder,
+
+/* The sizes that an export takes for a dimension, both ends included. Its name is the model's own,
+ * or INPUT.AXIS. */
+typedef struct {
+    const char *name;
+    int64_t lowest, highest;
+} fus_dimension;
+
+/* Writes source code that builds without Fusile. The inputs are dense, and give the size of each
+ * dimension that has no range. `prefix` may be NULL. */
+FUS_API fus_status fus_export(fus_context *context, const fus_tensor *inputs,
+                              const fus_dimension *ranges, size_t range_count, const char *folder,
                               const char *prefix, fus_error *error);
 
 /* Totals for the whole process. */

@@ -76,10 +76,20 @@ class Model(_native.Model):
         return report
 
     def export(
-        self, inputs: Mapping[str, object], folder: _Path, /, *, prefix: str | None = None
+        self,
+        inputs: Mapping[str, object],
+        folder: _Path,
+        /,
+        *,
+        dims: Mapping[str, tuple[int, int]] | None = None,
+        prefix: str | None = None,
     ) -> None:
-        """Writes source code that runs the model on such inputs, and builds without Fusile."""
-        self._use_tool("export", inputs, _encode("the folder", os.fspath(folder)), prefix)
+        """Writes source code that runs the model on such inputs, and builds without Fusile.
+
+        `dims` leaves dimensions open, each from its least size to its greatest.
+        """
+        ranges = tuple(_encode_range(name, bounds) for name, bounds in (dims or {}).items())
+        self._use_tool("export", inputs, _encode("the folder", os.fspath(folder)), prefix, ranges)
 
     def enqueue(
         self, inputs: Mapping[str, object], outputs: Mapping[str, object], stream: int = 0
@@ -105,6 +115,12 @@ def _encode(what: str, value: int | _Path) -> bytes:
     if b"\0" in text:
         raise Error(f"{what} contains a null character")
     return text
+
+
+def _encode_range(name: str, bounds: tuple[int, int]) -> tuple[bytes, int, int]:
+    if not isinstance(bounds, tuple | list) or len(bounds) != 2:
+        raise Error(f"dimension {name!r}: found {bounds!r}; expected (least, greatest)")
+    return _encode("a dimension's name", name), *bounds
 
 
 def encode_options(options: Mapping[str, int | _Path | None]) -> dict[bytes, bytes]:

@@ -39,6 +39,7 @@ class Model:
         inputs: Mapping[str, object],
         folder: bytes = ...,
         prefix: str | None = ...,
+        ranges: tuple[tuple[bytes, int, int], ...] = ...,
         /,
     ) -> tuple[str, bool]: ...
     def _run_into(self, arrays: tuple[object, ...], stream: int = ..., /) -> None: ...

@@ -150,18 +150,41 @@ static PyObject *synchronize(PyObject *object, PyObject *handle)
     return status == FUS_OK ? Py_NewRef(Py_None) : raise_error(&error);
 }
 
-/* Takes the tool's name, the inputs, and for an export the folder and prefix as bytes. Gives the
+/* From a tuple of (name, lowest, highest), or NULL for none. They borrow from it. */
+static fus_dimension *read_ranges(PyObject *tuple, Py_ssize_t count)
+{
+    fus_dimension *ranges = PyMem_Calloc((size_t)count + 1, sizeof *ranges);
+    if (!ranges)
+        PyErr_NoMemory();
+    for (Py_ssize_t i = 0; ranges && i < count; i++) {
+        long long lowest, highest;
+        const char *name;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, i), "yLL", &name, &lowest, &highest)) {
+            PyMem_Free(ranges);
+            return NULL;
+        }
+        ranges[i] = (fus_dimension){name, lowest, highest};
+    }
+    return ranges;
+}
+
+/* Takes the tool's name, the inputs, and for an export the folder, prefix and ranges. Gives the
  * report, and whether a check has passed. */
 static PyObject *use_tool(PyObject *object, PyObject *arguments)
 {
     model_object *self = (model_object *)object;
     const char *tool, *folder = NULL, *prefix = NULL;
-    PyObject *feed, *result = NULL;
-    runner *call = PyArg_ParseTuple(arguments, "sO|yz", &tool, &feed, &folder, &prefix)
-                       ? take_runner(self)
-                       : NULL;
-    if (!call)
+    PyObject *feed, *bounds = NULL, *result = NULL;
+    if (!PyArg_ParseTuple(arguments, "sO|yzO!", &tool, &feed, &folder, &prefix, &PyTuple_Type,
+                          &bounds))
         return NULL;
+    const Py_ssize_t count = bounds ? PyTuple_Size(bounds) : 0;
+    fus_dimension *ranges = read_ranges(bounds, count);
+    runner *call = ranges ? take_runner(self) : NULL;
+    if (!call) {
+        PyMem_Free(ranges);
+        return NULL;
+    }
     if (borrow_inputs(self, feed, call)) {
         fus_error error;
         char *text = NULL;
@@ -169,7 +192,8 @@ static PyObject *use_tool(PyObject *object, PyObject *arguments)
         unlocked_work work;
         begin_work(&work);
         const fus_status status =
-            folder ? fus_export(call->context, call->inputs, folder, prefix, &error)
+            folder ? fus_export(call->context, call->inputs, ranges, (size_t)count, folder, prefix,
+                                &error)
             : strcmp(tool, "check") == 0
                 ? fus_check(call->context, call->inputs, 0, &passed, &text, &error)
                 : fus_explain(call->context, call->inputs, 0, &text, &error);
@@ -178,6 +202,7 @@ static PyObject *use_tool(PyObject *object, PyObject *arguments)
                 Py_BuildValue("(NN)", text_to_python(text ? text : ""), PyBool_FromLong(passed));
         free(text);
     }
+    PyMem_Free(ranges);
     return_runner(self, call);
     return result;
 }

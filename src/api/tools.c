@@ -13,6 +13,8 @@ typedef struct {
     const fus_tensor *inputs;
     unsigned flags;
     const char *folder, *prefix;
+    const fus_dimension *ranges;
+    size_t range_count;
     int *passed;
     char **text;
     fus_arena arena;
@@ -68,14 +70,21 @@ fus_status fus_check(fus_context *context, const fus_tensor *inputs, unsigned fl
 static fus_status export(void *job, fus_error *error)
 {
     request *r = job;
-    return fus_export_model(r->context, r->inputs, r->prefix, r->folder,
-                            &(fus_folder){.arena = &r->arena}, error);
+    fus_sizes sizes = {.otherwise = FUS_UNKNOWN};
+    for (size_t i = 0; i < r->range_count; i++) {
+        if (!r->ranges || !r->ranges[i].name)
+            return fus_fail(error, FUS_INVALID, "range %zu, or its name, is NULL", i);
+        FUS_PUSH(&r->arena, sizes.named, (fus_named_size){.range = r->ranges[i]});
+    }
+    const fus_export_request wanted = {r->inputs, .sizes = &sizes, r->prefix, r->folder};
+    return fus_export_model(r->context, &wanted, &(fus_folder){.arena = &r->arena}, error);
 }
 
-fus_status fus_export(fus_context *context, const fus_tensor *inputs, const char *folder,
-                      const char *prefix, fus_error *error)
+fus_status fus_export(fus_context *context, const fus_tensor *inputs, const fus_dimension *ranges,
+                      size_t range_count, const char *folder, const char *prefix, fus_error *error)
 {
     if (!folder)
         return fus_fail(error, FUS_INVALID, "the folder is NULL");
-    return serve(export, &(request){context, inputs, .folder = folder, .prefix = prefix}, error);
+    return serve(export, &(request){context, inputs, .folder = folder, prefix, ranges, range_count},
+                 error);
 }

@@ -5,9 +5,10 @@ static bool check_shapes_match_off_axis(fus_graph *graph, const char *op, fus_re
                                         int axis)
 {
     const fus_shape *first = &fus_at(graph, a)->shape, *second = &fus_at(graph, b)->shape;
-    fus_shape aligned = *second;
-    aligned.dims[axis] = first->dims[axis];
-    if (!fus_shape_equal(first, &aligned))
+    bool match = first->rank == second->rank;
+    for (int d = 0; match && !fus_failed(graph) && d < first->rank; d++)
+        match = d == axis || !fus_clash(first->dims[d], second->dims[d]);
+    if (!match)
         fus_reject(graph, FUS_INVALID, "%s: shapes %s and %s may differ only along axis %d", op,
                    fus_shape_text(graph->arena, first), fus_shape_text(graph->arena, second), axis);
     return !fus_failed(graph);

@@ -146,7 +146,7 @@ bool fus_broadcast_shape(fus_graph *graph, fus_shape *shape, const fus_shape *ot
         int64_t *dim = &both.dims[a + both.rank - shorter->rank];
         if (*dim == 1)
             *dim = shorter->dims[a];
-        else if (shorter->dims[a] != 1 && shorter->dims[a] != *dim)
+        else if (shorter->dims[a] != 1 && !fus_failed(graph) && fus_clash(shorter->dims[a], *dim))
             fus_reject(graph, FUS_INVALID, "shapes %s and %s do not broadcast",
                        fus_shape_text(graph->arena, shape), fus_shape_text(graph->arena, other));
     }
@@ -174,8 +174,8 @@ fus_ref fus_broadcast(fus_graph *graph, fus_ref x, const fus_shape *shape)
         return FUS_NO_REF;
     bool fits = source->rank <= shape->rank;
     for (int d = 0; fits && d < source->rank; d++)
-        fits =
-            source->dims[d] == 1 || source->dims[d] == shape->dims[d + shape->rank - source->rank];
+        fits = source->dims[d] == 1 ||
+               !fus_clash(source->dims[d], shape->dims[d + shape->rank - source->rank]);
     if (!fits)
         return fus_reject(graph, FUS_INVALID, "cannot broadcast %s to %s",
                           fus_shape_text(graph->arena, source),

@@ -209,6 +209,13 @@ bool fus_surely_divides(int64_t divisor, int64_t size)
     return fus_modulo(size, divisor) == 0;
 }
 
+bool fus_clash(int64_t a, int64_t b)
+{
+    if (a != b && trace && !fus_matches(a, b))
+        trace->is_refuted = true;
+    return a != b;
+}
+
 /* Traces */
 
 static void mark_fixed(int64_t size)

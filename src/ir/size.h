@@ -32,6 +32,7 @@ typedef struct {
     FUS_LIST(fus_term_notes) notes;
     fus_table by_operation, by_values;
     bool is_too_large; /* If so, the plan is good for nothing. */
+    bool is_refuted;   /* No shape that passes the guards is valid. */
 } fus_size_trace;
 
 /* Has this thread record into `trace`, under a guard, and gives the size for each given. One is
@@ -127,3 +128,8 @@ int64_t fus_greater(int64_t a, int64_t b);
 /* If these hold, they hold throughout the family. A "no" only means "not always". */
 bool fus_surely_below(int64_t a, int64_t b);
 bool fus_surely_divides(int64_t divisor, int64_t size);
+
+/* Whether two sizes that must be the same are not, as by !=. The caller then rejects its graph,
+ * which has not failed before. If they truly differ, the guards now tell which other shapes fail
+ * so. */
+bool fus_clash(int64_t a, int64_t b);

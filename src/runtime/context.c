@@ -2,8 +2,7 @@
 
 #include "base/rounding.h"
 
-static fus_status check_arguments(const fus_context *context, const fus_tensor *inputs,
-                                  fus_error *error)
+fus_status fus_check_context(const fus_context *context, const fus_tensor *inputs, fus_error *error)
 {
     if (!context)
         return fus_fail(error, FUS_INVALID, "the context is NULL");
@@ -15,7 +14,7 @@ static fus_status check_arguments(const fus_context *context, const fus_tensor *
 fus_status fus_context_plan(fus_context *context, const fus_tensor *inputs, fus_plan **plan,
                             fus_error *error)
 {
-    FUS_TRY(check_arguments(context, inputs, error));
+    FUS_TRY(fus_check_context(context, inputs, error));
     femode_t callers_mode = fus_enter_default_rounding();
     fus_status status = fus_find_whole_plan(&context->stages, context->model, inputs, plan, error);
     fesetmode(&callers_mode);
@@ -25,7 +24,7 @@ fus_status fus_context_plan(fus_context *context, const fus_tensor *inputs, fus_
 fus_status fus_context_stages(fus_context *context, const fus_tensor *inputs, bool is_exact,
                               const fus_stages **stages, fus_error *error)
 {
-    FUS_TRY(check_arguments(context, inputs, error));
+    FUS_TRY(fus_check_context(context, inputs, error));
     *stages = &context->stages;
     femode_t callers_mode = fus_enter_default_rounding();
     fus_status status = fus_reach_last_stage(&context->stages, context->model, inputs, is_exact,

@@ -14,6 +14,10 @@ struct fus_context {
 /* Refuses a target that only simulates. The options are resolved. */
 fus_status fus_require_runnable(const fus_options *options, fus_error *error);
 
+/* Refuses NULL for either, unless the model has no inputs. */
+fus_status fus_check_context(const fus_context *context, const fus_tensor *inputs,
+                             fus_error *error);
+
 /* These check the inputs. What they give is good until the context is freed or used again. */
 
 /* The plan of the whole model, as fus_find_whole_plan gives it. No C compiler is called. */

@@ -214,6 +214,7 @@ static fus_status plan_family(void *job, fus_error *error)
     planning *p = job;
     fus_arena *arena = &p->plan->arena;
     fus_cached_plan *family = p->cached;
+    fus_planning_notes *notes = p->key->notes;
     const uint32_t count = fus_count_givens(p->program, p->key);
     int64_t *probes = FUS_NEW(arena, int64_t, count);
     for (uint32_t g = 0; g < count; g++)
@@ -227,8 +228,14 @@ static fus_status plan_family(void *job, fus_error *error)
         if (fus_was_fixed(trace, sizes[g])) {
             p->drift[g] = 0;
             p->has_fixed_more = true;
+            if (notes)
+                notes->why_fixed[g] = fus_format(notes->arena, "%s", error->message);
         }
     }
+    if (notes && trace->is_refuted && !trace->is_too_large)
+        notes->refused = (fus_size_program){
+            fus_copy(notes->arena, trace->terms.items, trace->terms.count, sizeof(fus_term)),
+            trace->terms.count};
     family->sizes = (fus_size_program){trace->terms.items, trace->terms.count};
     family->trial = FUS_NEW(arena, int64_t, trace->terms.count);
     p->plan->sizes = trace->estimates.items;

@@ -21,12 +21,20 @@ typedef struct fus_cached_plan {
     int64_t *trial; /* Room to run `sizes` in. */
 } fus_cached_plan;
 
+/* What planning finds out on the way. */
+typedef struct {
+    fus_arena *arena;
+    const char **why_fixed;   /* By given: set for one that drifts, but that the model must know. */
+    fus_size_program refused; /* After a failure, it may have terms: all that pass them fail too. */
+} fus_planning_notes;
+
 typedef struct {
     const fus_tensor *inputs;
     const fus_history *history; /* As fus_lower_stage takes it. */
     fus_hash answers;           /* Stands for the history. */
     fus_hash path;              /* The same, without the answers that are sizes. */
     bool is_exact;              /* No family will do. */
+    fus_planning_notes *notes;  /* For fus_make_plan to fill in, or NULL. */
 } fus_plan_key;
 
 /* Givens are the dimensions of each input, the strides of one that is not dense, and a size for

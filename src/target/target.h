@@ -49,7 +49,8 @@ typedef struct {
     void (*free_queue)(void *queue);
 } fus_workspace;
 
-typedef struct fus_report fus_report; /* See target/report.h. */
+typedef struct fus_report fus_report;     /* See target/report.h. */
+typedef struct fus_coverage fus_coverage; /* See target/coverage.h. */
 
 struct fus_target {
     const char *name;
@@ -61,6 +62,7 @@ struct fus_target {
     bool takes_open_sizes;  /* As ir/size.h describes them. */
     bool exports_samples;   /* An export has no way to be tried but on inputs and results. */
     bool exports_built;     /* An export has the weights as `build` leaves them. */
+    bool exports_ranges;    /* An export can leave dimensions open. */
     bool exports_prefix;    /* An export's public names can be chosen. */
 
     /* Fills in its own options. It is called whichever target is chosen, and needs no guard. */
@@ -89,9 +91,9 @@ struct fus_target {
     fus_status (*measure)(const fus_plan *plan, const void *const *inputs, void *const *outputs,
                           fus_workspace *workspace, fus_arena *arena, const double **times,
                           fus_error *error);
-    /* Adds the files that run the plan without Fusile, for these dense inputs. */
-    fus_status (*export)(const fus_plan *plan, const fus_tensor *inputs, const char *prefix,
-                         fus_folder *folder, fus_error *error);
+    /* Adds the files that run the plans without Fusile. */
+    fus_status (*export)(const fus_coverage *coverage, const char *prefix, fus_folder *folder,
+                         fus_error *error);
 
     /* The kind of processor that the options choose. */
     const char *(*architecture)(const fus_options *options);

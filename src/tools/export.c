@@ -2,8 +2,11 @@
 
 #include "reference/reference.h"
 #include "runtime/context.h"
+#include "runtime/validate.h"
 #include "tools/check.h"
+#include "tools/cover.h"
 #include "tools/npy.h"
+#include "tools/sample_shapes.h"
 
 #include <string.h>
 
@@ -43,27 +46,85 @@ static fus_status add_samples(const fus_plan *plan, const fus_tensor *inputs, fu
     return FUS_OK;
 }
 
-fus_status fus_export_model(fus_context *context, const fus_tensor *inputs, const char *prefix,
-                            const char *path, fus_folder *folder, fus_error *error)
+typedef struct {
+    fus_context *context;
+    const fus_export_request *request;
+    fus_folder *folder;
+    fus_cover cover;
+} exporting;
+
+static fus_status check_request(const exporting *e, fus_error *error)
 {
-    fus_plan *plan;
-    FUS_TRY(fus_context_plan(context, inputs, &plan, error));
-    const fus_program *program = plan->program;
-    const fus_target *target = plan->options->target;
-    if (prefix && !target->exports_prefix)
+    const fus_model *model = e->context->model;
+    const fus_target *target = model->options.target;
+    const fus_export_request *request = e->request;
+    FUS_TRY(fus_check_context(e->context, request->inputs, error));
+    FUS_TRY(fus_validate_inputs(model, request->inputs, error));
+    if (request->prefix && !target->exports_prefix)
         return fus_fail(error, FUS_INVALID, "the target '%s' takes no prefix", target->name);
-    for (uint32_t i = 0; i < program->inputs.count; i++)
-        if (inputs[i].dtype != FUS_NO_DTYPE && !plan->inputs[i].is_dense)
+    if (fus_has_ranges(request->sizes) && !target->exports_ranges)
+        return fus_fail(error, FUS_INVALID, "the target '%s' takes no ranges", target->name);
+    for (uint32_t i = 0; i < model->program->inputs.count; i++)
+        if (request->inputs[i].dtype != FUS_NO_DTYPE &&
+            !fus_describe_input(target, &request->inputs[i]).is_dense)
             return fus_fail(error, FUS_INVALID,
                             "input '%s': found strides; an export takes dense tensors",
-                            program->inputs.items[i].name);
-    for (uint32_t i = 0; i < program->files.count; i++)
-        FUS_PUSH(folder->arena, folder->read, program->files.items[i]);
+                            model->program->inputs.items[i].name);
+    /* No input is left to make up, so this only checks the names and the ranges. */
+    return fus_sample_shapes(e->folder->arena, model, request->sizes, request->inputs, NULL, error);
+}
 
-    if (target->exports_built)
-        FUS_TRY(fus_plan_build(plan, error));
-    FUS_TRY(target->export(plan, inputs, prefix ? prefix : "model", folder, error));
-    if (target->exports_samples)
-        FUS_TRY(add_samples(plan, inputs, folder, error));
-    return fus_write_folder(folder, path, error);
+/* An export is good only for the values that decided its shapes. */
+static fus_status require_deciding_inputs(const fus_export_request *request, const fus_plan *plan,
+                                          fus_error *error)
+{
+    for (uint32_t i = 0; request->is_made_up && i < plan->graph.pinned_inputs.count; i++) {
+        const uint32_t input = plan->graph.pinned_inputs.items[i];
+        if (request->is_made_up[input])
+            return fus_fail(error, FUS_UNSUPPORTED,
+                            "the values of input '%s' decide a shape or a branch, and an export "
+                            "has only one; fix them with --input",
+                            plan->program->inputs.items[input].name);
+    }
+    return FUS_OK;
+}
+
+static fus_status export(void *job, fus_error *error)
+{
+    exporting *e = job;
+    const fus_model *model = e->context->model;
+    const fus_target *target = model->options.target;
+    const fus_export_request *request = e->request;
+    FUS_TRY(check_request(e, error));
+    const fus_status status =
+        fus_cover_sizes(model, request->inputs, request->sizes, &e->cover, error);
+    if (status != FUS_OK) {
+        fus_note_disagreement(model, request->inputs, error);
+        return status;
+    }
+    for (uint32_t f = 0; f < e->cover.plans.count; f++) {
+        fus_plan *plan = e->cover.plans.items[f]->plan;
+        FUS_TRY(require_deciding_inputs(request, plan, error));
+        if (target->exports_built)
+            FUS_TRY(fus_plan_build(plan, error));
+    }
+    FUS_TRY(target->export(&e->cover.coverage, request->prefix ? request->prefix : "model",
+                           e->folder, error));
+    if (target->exports_samples) {
+        fus_plan *plan;
+        FUS_TRY(fus_context_plan(e->context, request->inputs, &plan, error));
+        FUS_TRY(add_samples(plan, request->inputs, e->folder, error));
+    }
+    for (uint32_t i = 0; i < model->program->files.count; i++)
+        FUS_PUSH(e->folder->arena, e->folder->read, model->program->files.items[i]);
+    return fus_write_folder(e->folder, request->path, error);
+}
+
+fus_status fus_export_model(fus_context *context, const fus_export_request *request,
+                            fus_folder *folder, fus_error *error)
+{
+    exporting e = {context, request, folder, .cover.arena = folder->arena};
+    const fus_status status = fus_guarded(export, &e, error);
+    fus_release_cover(&e.cover);
+    return status;
 }

@@ -261,7 +261,7 @@ fus_status fus_sample_inputs(fus_arena *arena, fus_context *context, const fus_s
             has_integers = true;
         }
     }
-    if (!has_integers)
+    if (!has_integers || sizes->needs_only_shapes)
         return FUS_OK;
     fus_plan *plan = NULL;
     fus_status status = fus_context_plan(context, inputs, &plan, error);

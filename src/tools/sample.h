@@ -3,15 +3,19 @@
 
 #include "base/arena.h"
 
+#include <stdbool.h>
+
 typedef struct {
-    const char *name; /* A dimension without one is called INPUT.AXIS. */
-    int64_t extent;
+    fus_dimension range; /* Only an export takes more than one size. */
+    bool is_default;     /* The user has not asked for this range. */
+    const char *why_fixed;
 } fus_named_size;
 
 /* Extents for the dimensions that a model leaves open, beyond those that given inputs settle. */
 typedef struct {
     FUS_LIST(fus_named_size) named;
-    int64_t otherwise; /* Or FUS_UNKNOWN. */
+    int64_t otherwise;      /* Or FUS_UNKNOWN. */
+    bool needs_only_shapes; /* So integers need not suit the model. */
 } fus_sizes;
 
 /* Fills in each input that has FUS_NO_DTYPE and is not optional, with dense data in the arena that

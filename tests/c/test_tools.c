@@ -87,7 +87,7 @@ static void the_cpu_is_checked_and_exported(void **state)
     (void)state;
     subject s = open_subject(NAMES("target", "cpu"));
     expect_passed_checks(&s);
-    expect_ok(fus_export(s.context, &dense, "new/folder", "odds", &s.error), &s.error);
+    expect_ok(fus_export(s.context, &dense, NULL, 0, "new/folder", "odds", &s.error), &s.error);
     assert_int_equal(count_files("new/folder/model.*"), 3);
     discard(&s);
 }
@@ -107,11 +107,11 @@ static void a_refusal_gives_and_writes_nothing(void **state)
     assert_int_equal(fus_check(s.context, &integers, 0, &passed, &text, NULL), FUS_INVALID);
     assert_true(!text && passed == -1);
 
-    expect_failure(fus_export(s.context, &dense, NULL, NULL, e), e, FUS_INVALID,
+    expect_failure(fus_export(s.context, &dense, NULL, 0, NULL, NULL, e), e, FUS_INVALID,
                    "the folder is NULL");
-    expect_failure(fus_export(s.context, &dense, "out", "2d", e), e, FUS_INVALID,
+    expect_failure(fus_export(s.context, &dense, NULL, 0, "out", "2d", e), e, FUS_INVALID,
                    "the prefix '2d' must be");
-    expect_failure(fus_export(s.context, &strided, "out", NULL, e), e, FUS_INVALID,
+    expect_failure(fus_export(s.context, &strided, NULL, 0, "out", NULL, e), e, FUS_INVALID,
                    "input 'x': found strides");
     assert_int_equal(count_files("out"), 0);
     discard(&s);
@@ -127,14 +127,14 @@ static void ascend_has_the_tools_and_no_run(void **state)
     assert_true(explanation_has(&s, 0, "blocks: 3"));
     assert_true(explanation_has(&s, FUS_REPORT_SOURCE, "TEXP"));
     expect_passed_checks(&s);
-    expect_ok(fus_export(s.context, &dense, "out", NULL, e), e);
+    expect_ok(fus_export(s.context, &dense, NULL, 0, "out", NULL, e), e);
     assert_int_equal(count_files("out/samples/*.npy"), 2);
 
     char *text;
     fus_tensor y = {0};
     expect_failure(fus_explain(s.context, &dense, FUS_REPORT_MEASURED, &text, e), e,
                    FUS_UNSUPPORTED, "measuring each kernel is not supported");
-    expect_failure(fus_export(s.context, &dense, "out", "odds", e), e, FUS_INVALID,
+    expect_failure(fus_export(s.context, &dense, NULL, 0, "out", "odds", e), e, FUS_INVALID,
                    "takes no prefix");
     expect_failure(fus_prepare(s.context, &dense, &y, e), e, FUS_UNSUPPORTED, "runs no model");
     expect_failure(fus_run(s.context, &dense, &y, e), e, FUS_UNSUPPORTED, "runs no model");

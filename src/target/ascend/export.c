@@ -1,6 +1,7 @@
 #include "target/ascend/host.h"
 #include "target/ascend/print.h"
 #include "target/ascend/report.h"
+#include "target/coverage.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -112,10 +113,12 @@ static void add_constants(const ascend_module *module, fus_folder *export)
     fus_folder_bytes(export, "constants.bin", bytes, (size_t)module->constant_bytes);
 }
 
-fus_status ascend_export(const fus_plan *plan, const fus_tensor *inputs, const char *prefix,
-                         fus_folder *export, fus_error *error)
+fus_status ascend_export(const fus_coverage *coverage, const char *prefix, fus_folder *export,
+                         fus_error *error)
 {
     (void)prefix, (void)error;
+    const fus_plan *plan = coverage->families.items[0].plan;
+    const fus_tensor *inputs = coverage->inputs;
     static const struct {
         const char *name;
         void (*print)(const ascend_host *host, fus_writer *writer);

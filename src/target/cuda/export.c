@@ -1,3 +1,4 @@
+#include "target/coverage.h"
 #include "target/cuda/target.h"
 
 #include "base/integer.h"
@@ -164,10 +165,11 @@ static const char *source(const exporter *x)
     return fus_text(&w);
 }
 
-fus_status fus_cuda_export(const fus_plan *plan, const fus_tensor *inputs, const char *prefix,
-                           fus_folder *export, fus_error *error)
+fus_status fus_cuda_export(const fus_coverage *coverage, const char *prefix, fus_folder *export,
+                           fus_error *error)
 {
-    (void)inputs, (void)prefix;
+    (void)prefix;
+    const fus_plan *plan = coverage->families.items[0].plan;
     const fus_options *given = plan->options;
     const fus_cuda_options options = {given->fast, given->strict, .modes = given->modes};
     exporter x = {export->arena, plan->program, .graph = &plan->graph};

@@ -6,5 +6,5 @@
 
 fus_report fus_cuda_report(const fus_plan *plan);
 /* Adds model.cu, model.h and weights.bin, which nvcc builds with no library of NVIDIA's. */
-fus_status fus_cuda_export(const fus_plan *plan, const fus_tensor *inputs, const char *prefix,
-                           fus_folder *export, fus_error *error);
+fus_status fus_cuda_export(const fus_coverage *coverage, const char *prefix, fus_folder *export,
+                           fus_error *error);

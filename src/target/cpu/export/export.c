@@ -259,10 +259,12 @@ static void add_skeleton(exporter *e)
     fus_add_sources(e->export, blanks);
 }
 
-fus_status fus_cpu_export(const fus_plan *plan, const fus_tensor *inputs, const char *prefix,
-                          fus_folder *export, fus_error *error)
+fus_status fus_cpu_export(const fus_coverage *coverage, const char *prefix, fus_folder *export,
+                          fus_error *error)
 {
     FUS_TRY(check_prefix(prefix, error));
+    const fus_plan *plan = coverage->families.items[0].plan;
+    const fus_tensor *inputs = coverage->inputs;
     fus_arena *arena = export->arena;
     exporter e = {.export = export,
                   .source = plan,

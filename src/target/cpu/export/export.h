@@ -3,7 +3,7 @@
  * steps that the library would. skeleton/ has the parts that are the same for every model. */
 #pragma once
 
-#include "target/target.h"
+#include "target/coverage.h"
 
-fus_status fus_cpu_export(const fus_plan *plan, const fus_tensor *inputs, const char *prefix,
-                          fus_folder *export, fus_error *error);
+fus_status fus_cpu_export(const fus_coverage *coverage, const char *prefix, fus_folder *export,
+                          fus_error *error);

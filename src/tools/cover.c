@@ -1,0 +1,319 @@
+#include "tools/cover.h"
+
+#include "base/integer.h"
+#include "base/watch.h"
+#include "tools/sample_shapes.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define HOW_TO_NARROW "narrow them with --dim NAME=MIN:MAX, or fix some with --dim NAME=N"
+
+typedef struct {
+    const fus_model *model;
+    fus_cover *cover;
+    fus_arena *arena;
+    FUS_LIST(fus_named_size *) ranges; /* By dimension. */
+    fus_plan_key key;                  /* Of the coverage's inputs. */
+    uint32_t given_count;
+    int64_t *givens; /* Numbers, and handles of dimensions. */
+
+    int64_t *point, *example;
+    FUS_LIST(fus_size_program) settled; /* Of families and refusals, the last to hold first. */
+    int64_t *values;                    /* Room to run the longest of them. */
+    uint32_t value_count;
+    int refusal_count;
+    bool must_restart;
+} search;
+
+/* The box */
+
+/* Its handle, or its only size. */
+static int64_t size_of(search *s, fus_named_size *size)
+{
+    if (size->range.lowest == size->range.highest)
+        return size->range.lowest;
+    for (uint32_t d = 0; d < s->ranges.count; d++)
+        if (s->ranges.items[d] == size)
+            return FUS_HANDLE(d);
+    FUS_PUSH(s->arena, s->ranges, size);
+    FUS_PUSH(s->arena, s->cover->coverage.dimensions, size->range);
+    return FUS_HANDLE(s->ranges.count - 1);
+}
+
+static void open_inputs(search *s, const fus_tensor *given, const fus_sizes *sizes)
+{
+    const fus_program *program = s->model->program;
+    fus_tensor *inputs = fus_copy(s->arena, given, program->inputs.count, sizeof *inputs);
+    for (uint32_t i = 0; i < program->inputs.count; i++) {
+        const fus_port *port = &program->inputs.items[i];
+        inputs[i].strides = NULL;
+        for (int a = 0; inputs[i].dtype != FUS_NO_DTYPE && a < port->rank; a++) {
+            fus_named_size *size = fus_size_of_axis(s->arena, sizes, port, a);
+            if (size && (inputs[i].shape[a] = size_of(s, size)) != given[i].shape[a])
+                inputs[i].data = NULL;
+        }
+    }
+    s->key.inputs = s->cover->coverage.inputs = inputs;
+    s->given_count = fus_count_givens(program, &s->key);
+    s->givens = FUS_NEW(s->arena, int64_t, s->given_count);
+    fus_list_givens(program, &s->key, s->givens);
+}
+
+static const char *describe_point(const search *s)
+{
+    fus_writer text = {.arena = s->arena};
+    for (uint32_t d = 0; d < s->ranges.count; d++)
+        fus_write(&text, "%s'%s' = %" PRId64, d ? ", " : "", s->ranges.items[d]->range.name,
+                  s->point[d]);
+    return fus_text(&text);
+}
+
+/* Returns false after the last point. */
+static bool next_point(const search *s)
+{
+    for (uint32_t d = s->ranges.count; d-- > 0;) {
+        if (s->point[d]-- > s->ranges.items[d]->range.lowest)
+            return true;
+        s->point[d] = s->ranges.items[d]->range.highest;
+    }
+    return false;
+}
+
+/* Guards */
+
+static bool holds_at_point(search *s, fus_size_program program)
+{
+    if (program.count >= s->value_count)
+        s->values = FUS_NEW(s->arena, int64_t, s->value_count = 2 * program.count + 1);
+    for (uint32_t g = 0; g < s->given_count; g++)
+        s->values[g] = fus_size_in(s->point, s->givens[g]);
+    return fus_run_size_program(program, s->values);
+}
+
+static bool is_settled(search *s)
+{
+    fus_size_program *programs = s->settled.items;
+    for (uint32_t i = 0; i < s->settled.count; i++) {
+        const fus_size_program program = programs[i];
+        if (holds_at_point(s, program)) {
+            memmove(programs + 1, programs, i * sizeof *programs);
+            programs[0] = program;
+            return true;
+        }
+    }
+    return false;
+}
+
+static fus_size_program guards_of(const search *s, const fus_cached_plan *cached)
+{
+    if (cached->sizes.count > 0)
+        return cached->sizes;
+    fus_term *terms = FUS_NEW(s->arena, fus_term, s->given_count);
+    for (uint32_t g = 0; g < s->given_count; g++)
+        terms[g] = (fus_term){.lowest = cached->givens[g], .highest = cached->givens[g]};
+    return (fus_size_program){terms, s->given_count};
+}
+
+/* Plans */
+
+/* Where the axes are free of each other, each dimension drifts at a pace of its own. */
+static int64_t *free_drift(const search *s)
+{
+    int64_t *drift = FUS_NEW(s->arena, int64_t, s->given_count);
+    for (uint32_t g = 0; g < s->given_count; g++) {
+        const int64_t pace = fus_is_plain(s->givens[g]) ? 0 : s->givens[g] - FUS_HANDLE(0) + 1;
+        drift[g] = pace * pace * pace;
+    }
+    return drift;
+}
+
+/* Where they are tied, as a mask's length is to others, the points that the model has taken show
+ * how they may move. */
+static int64_t *tied_drift(const search *s, const fus_cached_plan *at_point)
+{
+    int64_t *drift = FUS_NEW(s->arena, int64_t, s->given_count);
+    for (uint32_t f = 0; f < s->cover->plans.count; f++) {
+        const fus_cached_plan *relative = s->cover->plans.items[f];
+        for (uint32_t g = 0; fus_hash_equal(relative->kind, at_point->kind) && g < s->given_count;
+             g++)
+            drift[g] += (f + 1) * (relative->givens[g] - at_point->givens[g]);
+    }
+    return drift;
+}
+
+static fus_status plan_at(const search *s, const int64_t *point, int64_t *drift,
+                          fus_planning_notes *notes, fus_cached_plan **cached, fus_error *error)
+{
+    const fus_program *program = s->model->program;
+    fus_tensor *inputs = fus_copy(s->arena, s->key.inputs, program->inputs.count, sizeof *inputs);
+    for (uint32_t i = 0; i < program->inputs.count; i++) {
+        if (inputs[i].dtype == FUS_NO_DTYPE)
+            continue;
+        for (int a = 0; a < inputs[i].rank; a++)
+            inputs[i].shape[a] = fus_size_in(point, inputs[i].shape[a]);
+        const fus_shape shape = fus_tensor_shape(&inputs[i]);
+        if (!fus_shape_is_valid(&shape))
+            return fus_fail(error, FUS_INVALID, "input '%s' is too large",
+                            program->inputs.items[i].name);
+    }
+    return fus_make_plan(s->model, &(fus_plan_key){inputs, .notes = notes}, drift, cached, error);
+}
+
+/* The cover owns a plan from the moment that it is made. */
+static fus_cached_plan **new_slot(const search *s)
+{
+    FUS_PUSH(s->arena, s->cover->plans, NULL);
+    return &s->cover->plans.items[s->cover->plans.count - 1];
+}
+
+/* If the example gives a family that serves the point, that takes the place of the newest plan. */
+static void try_instead(search *s, const int64_t *example, int64_t *drift)
+{
+    fus_cached_plan **other = new_slot(s), **newest = other - 1;
+    if (plan_at(s, example, drift, NULL, other, &(fus_error){0}) == FUS_OK) {
+        const bool is_better = (*other)->sizes.count > 0 && holds_at_point(s, (*other)->sizes);
+        fus_plan_free((is_better ? *newest : *other)->plan);
+        *newest = is_better ? *other : *newest;
+    }
+    s->cover->plans.count--;
+}
+
+/* A family reaches from a third of its example to four times it, and the point is at the top of
+ * what is left. An odd example is seldom special. */
+static bool choose_wider_example(const search *s)
+{
+    bool has_moved = false;
+    for (uint32_t d = 0; d < s->ranges.count; d++) {
+        const fus_named_size *size = s->ranges.items[d];
+        const int64_t lower = fus_max(fus_max(s->point[d] / 3, 2), size->range.lowest) | 1;
+        s->example[d] = size->why_fixed ? s->point[d] : fus_min(lower, s->point[d]);
+        has_moved |= s->example[d] != s->point[d];
+    }
+    return has_moved;
+}
+
+static void note_fixed(search *s, const fus_planning_notes *notes)
+{
+    for (uint32_t g = 0; g < s->given_count; g++) {
+        if (!notes->why_fixed[g])
+            continue;
+        fus_named_size *size = s->ranges.items[fus_term_of(s->givens[g])];
+        size->why_fixed = notes->why_fixed[g];
+        if (size->is_default) {
+            size->range.lowest = size->range.highest = 1;
+            s->must_restart = true;
+        }
+    }
+}
+
+static fus_status refuse_box(const search *s, const char *excess, fus_error *error)
+{
+    fus_writer box = {.arena = s->arena};
+    const char *cause = "";
+    for (uint32_t d = 0; d < s->ranges.count; d++) {
+        const fus_named_size *size = s->ranges.items[d];
+        fus_write(&box, "%s'%s' %" PRId64 ":%" PRId64, d ? ", " : "", size->range.name,
+                  size->range.lowest, size->range.highest);
+        if (size->why_fixed)
+            cause = fus_format(s->arena, "; each size of '%s' needs its own plan: %s",
+                               size->range.name, size->why_fixed);
+    }
+    if (s->refusal_count > FUS_MOST_REFUSALS)
+        cause = fus_format(s->arena, "; %s", s->cover->coverage.refusal);
+    return fus_fail(error, FUS_UNSUPPORTED, "the ranges (%s) %s; " HOW_TO_NARROW "%s",
+                    fus_text(&box), excess, cause);
+}
+
+static fus_status note_refusal(search *s, const fus_planning_notes *notes, const fus_error *cause,
+                               fus_error *error)
+{
+    if (s->ranges.count == 0 || (cause->status != FUS_INVALID && cause->status != FUS_UNSUPPORTED))
+        return fus_fail(error, cause->status, "%s", cause->message);
+    if (!s->cover->coverage.refusal)
+        s->cover->coverage.refusal =
+            fus_format(s->arena, "at %s: %s", describe_point(s), cause->message);
+    if (notes->refused.count > 0)
+        FUS_PUSH(s->arena, s->settled, notes->refused);
+    if (++s->refusal_count <= FUS_MOST_REFUSALS)
+        return FUS_OK;
+    return refuse_box(
+        s,
+        fus_format(s->arena, "hold more than %d shapes that the model refuses", FUS_MOST_REFUSALS),
+        error);
+}
+
+static fus_status settle_point(search *s, fus_error *error)
+{
+    fus_cover *cover = s->cover;
+    FUS_TRY(fus_consult_watch(error));
+    if (cover->plans.count == FUS_MOST_FAMILIES)
+        return refuse_box(s, fus_format(s->arena, "need more than %d plans", FUS_MOST_FAMILIES),
+                          error);
+    fus_planning_notes notes = {s->arena,
+                                .why_fixed = FUS_NEW(s->arena, const char *, s->given_count)};
+    fus_error cause = {0};
+    fus_cached_plan **plan = new_slot(s);
+    const fus_status status = plan_at(s, s->point, free_drift(s), &notes, plan, &cause);
+    note_fixed(s, &notes);
+    if (status != FUS_OK) {
+        cover->plans.count--;
+        return s->must_restart ? FUS_OK : note_refusal(s, &notes, &cause, error);
+    }
+    if (s->must_restart)
+        return FUS_OK;
+    if ((*plan)->sizes.count == 0)
+        try_instead(s, s->point, tied_drift(s, *plan));
+    else if (choose_wider_example(s))
+        try_instead(s, s->example, free_drift(s));
+
+    const fus_cached_plan *chosen = cover->plans.items[cover->plans.count - 1];
+    const fus_family family = {chosen->plan, guards_of(s, chosen)};
+    FUS_PUSH(s->arena, cover->coverage.families, family);
+    FUS_PUSH(s->arena, s->settled, family.sizes);
+    return FUS_OK;
+}
+
+static fus_status search_box(search *s, fus_error *error)
+{
+    s->point = FUS_NEW(s->arena, int64_t, s->ranges.count);
+    s->example = FUS_NEW(s->arena, int64_t, s->ranges.count);
+    double points = 1;
+    for (uint32_t d = 0; d < s->ranges.count; d++) {
+        const fus_dimension *range = &s->ranges.items[d]->range;
+        points *= (double)(range->highest - range->lowest) + 1;
+        s->point[d] = range->highest;
+    }
+    if (points > FUS_MOST_POINTS)
+        return refuse_box(s, fus_format(s->arena, "hold more than %d shapes", FUS_MOST_POINTS),
+                          error);
+    do {
+        if (!is_settled(s))
+            FUS_TRY(settle_point(s, error));
+    } while (!s->must_restart && next_point(s));
+    if (!s->must_restart && s->cover->plans.count == 0)
+        return fus_fail(error, FUS_INVALID, "the model takes no shape in the ranges; %s",
+                        s->cover->coverage.refusal);
+    return FUS_OK;
+}
+
+fus_status fus_cover_sizes(const fus_model *model, const fus_tensor *inputs, fus_sizes *sizes,
+                           fus_cover *cover, fus_error *error)
+{
+    search s;
+    do {
+        fus_release_cover(cover);
+        s = (search){model, cover, cover->arena, .must_restart = false};
+        open_inputs(&s, inputs, sizes);
+        FUS_TRY(search_box(&s, error));
+    } while (s.must_restart);
+    return FUS_OK;
+}
+
+void fus_release_cover(fus_cover *cover)
+{
+    for (uint32_t i = 0; i < cover->plans.count; i++)
+        if (cover->plans.items[i])
+            fus_plan_free(cover->plans.items[i]->plan);
+    *cover = (fus_cover){.arena = cover->arena};
+}
