@@ -34,9 +34,10 @@ void fus_context_free(fus_context *context)
 static fus_status get_ready(fus_context *context, const fus_tensor *inputs,
                             const fus_tensor *outputs, fus_error *error)
 {
+    if (!context)
+        return fus_fail(error, FUS_INVALID, "the context is NULL");
+    FUS_TRY(fus_require_runnable(&context->model->options, error));
     const fus_stages *stages;
-    if (context)
-        FUS_TRY(fus_require_runnable(&context->model->options, error));
     FUS_TRY(fus_context_stages(context, inputs, false, &stages, error));
     if (!outputs)
         return fus_fail(error, FUS_INVALID, "the array of outputs is NULL");
