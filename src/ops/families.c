@@ -43,9 +43,9 @@ enum { FIXED, OPEN };
     X(aten,             OPEN,  "Domain `aten`: windows, and Python's division") \
     X(cann,             FIXED, "Domain `cann`: sums, copies and scale words") \
     X(conv2d,           FIXED, "Domain `cann`: convolutions") \
-    X(hfusion_integer,  FIXED, "Domain `hfusion`: arithmetic, bits and comparison") \
-    X(hfusion_float,    FIXED, "Domain `hfusion`: functions of floats") \
-    X(hfusion_enum,     FIXED, "Domain `hfusion`: conversions, and functions chosen by an enum")
+    X(hfusion_integer,  OPEN,  "Domain `hfusion`: arithmetic, bits and comparison") \
+    X(hfusion_float,    OPEN,  "Domain `hfusion`: functions of floats") \
+    X(hfusion_enum,     OPEN,  "Domain `hfusion`: conversions, and functions chosen by an enum")
 /* clang-format on */
 
 #define AS_DECLARATION(file, sizes, title) extern const fus_operator fus_##file##_operators[];

@@ -9,6 +9,8 @@ from numpy.typing import DTypeLike, NDArray
 from fusile._graph.value import DType, Number, Shape, Value, dtype_number
 from fusile._node import Attributes, Node
 
+CARRIER = np.dtype(np.uint8)
+
 
 class Call(NamedTuple):
     """It holds no data, so that calls can be the key under which a model is cached."""
@@ -40,21 +42,36 @@ class Builder:
         self.constants[name] = array
         return Value(self, name, array.dtype, array.shape)
 
-    def sizes(self, content: int | Shape) -> Value:
+    def sizes(self, content: Shape) -> Value:
         """Integers that may depend on the shapes of the inputs, as an axis never does."""
         return self.constant(content)
 
-    def scalar(self, number: Number, dtype: DTypeLike) -> Value:
-        if isinstance(number, float):
-            return self.constant(number, np.float64).to(dtype)
-        return (self.constant(number) if number in (0, 1) else self.sizes(number)).to(dtype)
+    def new_shape(self, old: Shape, new: Shape) -> Value:
+        """The operand of a Reshape."""
+        return self.sizes(new)
 
-    def arange(self, *bounds: int) -> Value:
-        """Takes what `range` takes."""
-        numbers = range(*bounds)
-        bounds = numbers.start, numbers.stop, numbers.step
-        start, *rest = (self.scalar(n, np.int64) for n in bounds)
-        return start.apply("Range", *rest, shape=[len(numbers)])
+    def scalar(self, number: Number, dtype: DTypeLike) -> Value:
+        return self.constant(number, np.float64 if isinstance(number, float) else np.int64).to(
+            dtype
+        )
+
+    def arange(self, count: int) -> Value:
+        return self.constant(0).apply("Range", self.sizes((count,)), 1, shape=[count])
+
+
+def carrier(size: int) -> NDArray[Any]:
+    """An empty array that brings a size into a model. A plan stays open in the dimensions of its
+    inputs, where it would be made again for each value of an integer."""
+    return np.empty((size, 0), CARRIER)
+
+
+def join_sizes(parts: Iterable[str], result: str) -> Call:
+    return Call("Concat", tuple(parts), (result,), (("axis", (0,)),))
+
+
+def read_carrier(name: str, result: str) -> Call:
+    """Gives a list of that one size."""
+    return Call("Shape", (name,), (result,), (("end", (1,)),))
 
 
 def _attribute(value: Any) -> str | float | tuple[int, ...]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fusile._graph.value import Shape, Value, concatenate, inverse
+from fusile._graph.value import Shape, Value, broadcast, concatenate, inverse
 
 Indices = Mapping[int, Value]
 """Arrays of integers, by the rising axes that they index."""
@@ -25,7 +25,7 @@ class _Tuples(NamedTuple):
 
 def _tuples(x: Value, given: Indices, are_apart: bool = False) -> _Tuples:
     axes, rest = list(given), [axis for axis in range(x.rank) if axis not in given]
-    shape = np.broadcast_shapes(*(index.shape for index in given.values()))
+    shape = broadcast(*(index.shape for index in given.values()))
     columns = [index.to(np.int64).expand(*shape).reshape(*shape, 1) for index in given.values()]
     picked = (*shape, *(x.shape[axis] for axis in rest))
 

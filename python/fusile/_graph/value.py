@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
+"""A front end may pass objects that only act as integers. To compare one may then cost a guard."""
 Ints = Sequence[int]
 Number = bool | int | float
 
@@ -68,8 +69,7 @@ class Value:
         """A row of the operator table. By default the operands broadcast, and the dtype stays."""
         operands = [self, *(x if isinstance(x, Value) else self.like(x) for x in others)]
         if shape is None:
-            shapes = {x.shape for x in operands if x.shape}
-            shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else next(iter(shapes), ())
+            shape = broadcast(*[x.shape for x in operands])
         name, dtype = self.builder.new_name(), self.dtype if dtype is None else np.dtype(dtype)
         self.builder.add(op, operands, [name], **attributes)
         return Value(self.builder, name, dtype, tuple(shape))
@@ -106,9 +106,10 @@ class Value:
     # Movement
 
     def reshape(self, *shape: int) -> Value:
-        if shape == self.shape:
+        if _are_same(shape, self.shape):
             return self
-        return self.apply("Reshape", self.builder.sizes(shape), shape=shape, allowzero=1)
+        sizes = self.builder.new_shape(self.shape, shape)
+        return self.apply("Reshape", sizes, shape=shape, allowzero=1)
 
     def at_least_1d(self) -> Value:
         return self if self.rank else self.reshape(1)
@@ -118,7 +119,7 @@ class Value:
         return self.reshape(self.count, *[1] * (rank - axis - 1))
 
     def expand(self, *shape: int) -> Value:
-        if shape == self.shape:
+        if _are_same(shape, self.shape):
             return self
         return self.apply("Expand", self.builder.sizes(shape), shape=shape)
 
@@ -132,30 +133,32 @@ class Value:
         order[first], order[second] = order[second], order[first]
         return self.permute(*order)
 
-    def slice(self, axis: int, positions: range) -> Value:
-        if positions == range(self.shape[axis]):
+    def slice(self, axis: int, start: int, count: int, step: int = 1) -> Value:
+        if _are_same((start, count, step), (0, self.shape[axis], 1)):
             return self
-        positions = positions or range(0)
-        stop = positions.stop if positions.stop >= 0 else -(2**63)  # -1 would mean the last.
-        bounds = [self.builder.sizes((n,)) for n in (positions.start, stop)]
-        rest = [self.builder.constant([n]) for n in (axis, positions.step)]
-        return self.apply("Slice", *bounds, *rest, shape=resized(self.shape, axis, len(positions)))
+        if not count:
+            start, step = 0, 1
+        stop = start + (count - 1) * step + (1 if step > 0 else -1)
+        stop = stop if stop >= 0 else -(2**63)  # -1 would mean the last.
+        bounds = [self.builder.sizes((n,)) for n in (start, stop)]
+        rest = [self.builder.constant([n]) for n in (axis, step)]
+        return self.apply("Slice", *bounds, *rest, shape=resized(self.shape, axis, count))
 
-    def with_slice(self, axis: int, positions: range, part: Value) -> Value:
-        """With `part` in place of that slice."""
-        if not positions:
+    def with_slice(self, axis: int, start: int, part: Value, step: int = 1) -> Value:
+        """With `part` in place of the slice that has its shape."""
+        if not (count := part.shape[axis]):
             return self
-        if positions.step == 1:
-            sides = range(positions.start), range(positions.stop, self.shape[axis])
-            before, after = ([self.slice(axis, side)] if side else [] for side in sides)
+        if step == 1:
+            sides = (0, start), (start + count, self.shape[axis] - start - count)
+            before, after = ([self.slice(axis, at, n)] if n else [] for at, n in sides)
             return concatenate([*before, part, *after], axis)
-        index = self.builder.arange(positions.start, positions.stop, positions.step)
+        index = self.builder.arange(count) * step + self.builder.sizes((start,))
         return self.scatter(axis, index.along(axis, self.rank).expand(*part.shape), part)
 
     def flip(self, axes: Iterable[int]) -> Value:
         flipped = self
         for axis in axes:
-            flipped = flipped.slice(axis, range(self.shape[axis])[::-1])
+            flipped = flipped.slice(axis, self.shape[axis] - 1, self.shape[axis], -1)
         return flipped
 
     def pad(
@@ -213,7 +216,7 @@ class Value:
         return values, indices
 
     def __matmul__(self, other: Value) -> Value:
-        batch = np.broadcast_shapes(self.shape[:-2], other.shape[:-2])
+        batch = broadcast(self.shape[:-2], other.shape[:-2])
         columns = other.shape[-1:] if other.rank > 1 else ()
         return self.apply("MatMul", other, shape=batch + self.shape[-2:-1] + columns)
 
@@ -221,6 +224,22 @@ class Value:
 @cache
 def dtype_number(dtype: DType) -> int:
     return _native.dtype_number(dtype.name, np.empty(0, dtype))
+
+
+def _are_same(a: Shape, b: Shape) -> bool:
+    """Whether they are written alike. Open sizes that are equal only by chance are not."""
+    return repr(a) == repr(b)
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    common = [1] * max(map(len, shapes))
+    for shape in shapes:
+        for axis, size in enumerate(shape, -len(shape)):
+            if common[axis] == 1:
+                common[axis] = size
+            elif size != 1 and size != common[axis]:
+                raise ValueError(f"the shapes {shapes} cannot be broadcast together")
+    return tuple(common)
 
 
 def resized(shape: Shape, axis: int, size: int) -> Shape:

@@ -30,6 +30,15 @@ _Verdict = tuple[list[Read], Trace | str]
 """What a rehearsal read, and its trace or else what stood in the way."""
 
 
+def _lists_by_description() -> Callable[..., list[Any]]:
+    """This cache needs no lock, which a fork might find taken."""
+    return functools.lru_cache(MOST_KEPT)(lambda *description: [])
+
+
+def _keep(verdicts: list[_Verdict], newest: _Verdict) -> None:
+    verdicts[:] = [newest, *verdicts[: _MOST_VERDICTS - 1]]
+
+
 class _Method(functools.partial[Any]):
     """A bound method of Python's would not give its object to `explain`."""
 
@@ -47,10 +56,7 @@ class Jitted(Transparent, Generic[_P, _R]):
         self._function, self._options = function, options
         self._models = Models(encode_options(options))
         self._has_warned = False
-        # This cache needs no lock, which a fork might find taken.
-        self._verdicts: Callable[..., list[_Verdict]] = functools.lru_cache(MOST_KEPT)(
-            lambda *description: []
-        )
+        self._verdicts, self._shared = _lists_by_description(), _lists_by_description()
 
     def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         trace, objects = self._find(args, kwargs)
@@ -95,17 +101,26 @@ class Jitted(Transparent, Generic[_P, _R]):
     def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Trace | str, list[Any]]:
         """A trace that is right for this call, or why none is, and the objects that it runs on."""
         inventory = Inventory(self._function)
-        key = [inventory.describe(kwargs) if kwargs else None]
-        for x in args:
-            key.append(inventory.describe(x))
-        verdicts = self._verdicts(*key)
+        verdicts = self._verdicts(*inventory.describe_arguments(args, kwargs))
         for reads, trace in verdicts:  # noqa: B007
             if inventory.repeats(reads):
                 break
         else:
-            reads, trace = self._rehearse(args, kwargs, inventory)
-            verdicts[:] = [(reads, trace), *verdicts[: _MOST_VERDICTS - 1]]
+            reads, trace = self._borrow_or_rehearse(args, kwargs, inventory)
+            _keep(verdicts, (reads, trace))
         return trace, inventory.objects
+
+    def _borrow_or_rehearse(self, args: Any, kwargs: Any, inventory: Inventory) -> _Verdict:
+        """A trace that looked at no size serves arguments of other shapes too."""
+        kind = Inventory(self._function, has_shapes=False).describe_arguments(args, kwargs)
+        shared = self._shared(*kind)
+        for reads, trace in shared:
+            if inventory.repeats(reads, trace.pattern):
+                return reads, trace
+        reads, trace = self._rehearse(args, kwargs, inventory)
+        if isinstance(trace, Trace) and trace.pattern is not None:
+            _keep(shared, (reads, trace))
+        return reads, trace
 
     def _rehearse(self, args: Any, kwargs: dict[str, Any], inventory: Inventory) -> _Verdict:
         rehearsal = Rehearsal(inventory)

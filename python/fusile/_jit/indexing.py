@@ -28,12 +28,13 @@ def _slice_view(x: Tracer, axis: int, item: slice) -> Tracer:
     positions = range(x.shape[axis])[item]
     if positions == range(x.shape[axis]):
         return x
+    start, count, step = positions.start, len(positions), positions.step
     view = x.viewed(
-        lambda base: Tracer(base.symbolic.slice(axis, positions)),
-        lambda base, new: Tracer(base.symbolic.with_slice(axis, positions, new.symbolic)),
+        lambda base: Tracer(base.symbolic.slice(axis, start, count, step)),
+        lambda base, new: Tracer(base.symbolic.with_slice(axis, start, new.symbolic, step)),
         operator.itemgetter((*[slice(None)] * axis, item)),
     )
-    view.is_in_c_order = x.is_in_c_order and axis == 0 and positions.step == 1
+    view.is_in_c_order = x.is_in_c_order and axis == 0 and step == 1
     return view
 
 

@@ -21,9 +21,10 @@ itself if it is a constant, since to find it again saves describing it."""
 class Inventory:
     """Numbers objects as it meets them. A trace knows them by position, so it keeps none alive."""
 
-    __slots__ = ("objects", "positions")
+    __slots__ = ("_has_shapes", "objects", "positions")
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], *, has_shapes: bool = True) -> None:
+        self._has_shapes = has_shapes
         self.objects: list[Any] = [function]
         """Later constants are left out."""
         self.positions = {id(function): 0}
@@ -43,13 +44,23 @@ class Inventory:
         positions[identity] = len(positions)
         self.objects.append(x)
         if kind in ARRAY_TYPES:
-            return x.shape, x.dtype, x.flags.c_contiguous
+            return x.shape if self._has_shapes else x.ndim, x.dtype, x.flags.c_contiguous
         if kind is ModuleType or kind is FunctionType or not is_nest(x):
             return kind
         return kind, *map(self.describe, contents(x))
 
-    def repeats(self, reads: Iterable[Read]) -> bool:
-        """Makes the reads again. If all find what they did, the objects that they met stay."""
+    def describe_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[object]:
+        return [self.describe(kwargs) if kwargs else None, *map(self.describe, args)]
+
+    def pattern(self) -> list[int]:
+        """Which dimensions of the arrays are 0, 1 or equal. Broadcasting asks no more."""
+        seen = {0: 0, 1: 1}
+        arrays = [x for x in self.objects if type(x) in ARRAY_TYPES]
+        return [seen.setdefault(size, len(seen)) for x in arrays for size in x.shape]
+
+    def repeats(self, reads: Iterable[Read], pattern: list[int] | None = None) -> bool:
+        """Makes the reads again. If all find what they did, and any pattern is kept, the objects
+        that they met stay."""
         objects, count = self.objects, len(self.objects)
         for position, get, name, description, constant in reads:
             try:
@@ -59,7 +70,8 @@ class Inventory:
             if value is not constant and self.describe(value) != description:
                 break
         else:
-            return True
+            if pattern is None or pattern == self.pattern():
+                return True
         while len(objects) > count:
             del self.positions[id(objects.pop())]
         return False

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from fusile._graph.builder import Builder, declare
+from fusile._graph.builder import Builder, carrier, declare, join_sizes, read_carrier
+from fusile._graph.value import Shape
 from fusile._model import Model
 
 Feed = dict[str, NDArray[Any]]
@@ -15,27 +17,44 @@ MOST_KEPT = 256
 
 
 class Models:
-    """A number is built into a model until it is seen to change. From then on it is an input."""
+    """A number or a size is built into a model until it is seen to change. From then on it is an
+    input. The shapes of arrays are no part of a model."""
 
     def __init__(self, settings: dict[bytes, bytes]) -> None:
         self._settings = settings
         # Each entry holds one pair, which threads must see change as a whole: the latest model, and
-        # the bytes of the numbers that are built into it.
+        # the sizes and the bytes of the numbers that are built into it.
         self._entries: Callable[..., list[Any]] = lru_cache(MOST_KEPT)(lambda *key: [(None, {})])
 
     def find(
-        self, builder: Builder, outputs: tuple[str, ...], arrays: Feed, numbers: Feed
+        self,
+        builder: Builder,
+        outputs: tuple[str, ...],
+        arrays: Feed,
+        numbers: Feed,
+        lists: dict[str, Shape],
     ) -> tuple[Model, Feed]:
-        """The model, and what it takes: the arrays, and some of the numbers."""
-        signature = tuple((name, x.dtype, x.shape) for name, x in (arrays | numbers).items())
+        """The model, and what it takes: the arrays, and some of the numbers and listed sizes."""
+        parts = {name: [f"{name}[{i}]" for i in range(len(x))] for name, x in lists.items()}
+        sizes = {part: n for x in lists for part, n in zip(parts[x], lists[x], strict=True)}
+        signature = (
+            *[(name, x.dtype, x.ndim) for name, x in arrays.items()],
+            *[(name, x.dtype, x.shape) for name, x in numbers.items()],
+            *[(name, min(n, 0)) for name, n in sizes.items()],  # No carrier has a negative one.
+        )
         entry = self._entries(tuple(builder.calls), outputs, signature)
         model, fixed = entry[0]
-        given = {name: x.tobytes() for name, x in numbers.items()}
+        given = {name: x.tobytes() for name, x in numbers.items()} | sizes
         steady = dict(fixed.items() & given.items()) if model else given
         feed = arrays | {name: x for name, x in numbers.items() if name not in steady}
+        carried = [name for name in sizes if name not in steady]
+        feed |= {f"carrier of {name}": carrier(sizes[name]) for name in carried}
         if model is None or len(steady) < len(fixed):
+            calls = [read_carrier(f"carrier of {name}", name) for name in carried]
+            calls += [join_sizes(parts[name], name) for name in lists] + builder.calls
             inputs = {name: x.dtype for name, x in feed.items()}
-            constants = builder.constants | {name: numbers[name] for name in steady}
-            model = Model(declare(builder.calls, inputs, constants), outputs, self._settings)
+            known = numbers | {name: np.array([n], np.int64) for name, n in sizes.items()}
+            constants = builder.constants | {name: known[name] for name in steady}
+            model = Model(declare(calls, inputs, constants), outputs, self._settings)
             entry[0] = model, steady
         return model, feed

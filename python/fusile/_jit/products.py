@@ -12,7 +12,7 @@ from fusile._jit.tracer import Tracer, apply, reshaped, rule, traced
 
 
 def multiply_matrices(a: Tracer, b: Tracer) -> Tracer:
-    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
+    if not a.ndim or not b.ndim or a.symbolic.shape[-1] != b.symbolic.shape[-min(b.ndim, 2)]:
         raise ValueError(f"matmul: the shapes {a.shape} and {b.shape} do not fit")
     return Tracer(numeric(a).symbolic @ numeric(b).symbolic, a, b)
 

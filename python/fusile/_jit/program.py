@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fusile._graph.builder import Builder, free_names
-from fusile._graph.value import DType, Value
+from fusile._graph.value import DType, Shape, Value, resized
 from fusile._jit.models import Feed, Models
 from fusile._model import Model
 
@@ -44,7 +44,10 @@ class Program(Builder):
         self.refusals: dict[str, str] = {}
         """Bools that are true where NumPy would raise, and the causes."""
         self.obstacle: str | None = None
+        self.depends_on_sizes = False
+        """On more of them than `Inventory.pattern` tells."""
         self._models = models
+        self._size_lists: dict[str, Shape] = {}
         self._numbers: Feed = {}
         self._latest_captures: dict[int, str] = {}
         """By the array's id."""
@@ -65,10 +68,25 @@ class Program(Builder):
         """Unlike a constant, it may be another in the next trace at no cost."""
         value = Value(self, f"%number{len(self._numbers)}", supported(array.dtype), array.shape)
         self._numbers[value.name] = array
+        self.depends_on_sizes |= array.size != 1
         return value
+
+    def sizes(self, content: Shape) -> Value:
+        if not content:
+            return self.constant(content)
+        name = f"%sizes{len(self._size_lists)}"
+        self._size_lists[name] = content
+        self.depends_on_sizes = True
+        return Value(self, name, np.dtype(np.int64), (len(content),))
+
+    def new_shape(self, old: Shape, new: Shape) -> Value:
+        """The size most likely to be a product is left to the model, whose plans can follow it."""
+        made = [size for size in new if size > 1 and size not in old]
+        return self.sizes(resized(new, new.index(max(made)), -1) if made and all(new) else new)
 
     def capture(self, array: NDArray[Any]) -> Value:
         """A plain array is an input too. It is copied, since the function may yet write to it."""
+        self.depends_on_sizes |= array.size != 1
         name = self._latest_captures.get(id(array))
         if name is None or not _have_same_bits(array, self.inputs[name]):
             name = self.add_input(f"captured%{len(self.inputs)}", array.copy("K")).name
@@ -80,7 +98,7 @@ class Program(Builder):
         read = free_names(self.calls)
         feed = {name: x for name, x in self.inputs.items() if name in read}
         numbers = {name: x for name, x in self._numbers.items() if name in read}
-        return self._models.find(self, tuple(outputs), feed, numbers)
+        return self._models.find(self, tuple(outputs), feed, numbers, self._size_lists)
 
 
 def _have_same_bits(a: NDArray[Any], b: NDArray[Any]) -> bool:

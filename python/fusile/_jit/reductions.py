@@ -27,7 +27,7 @@ _ROWS = {
 
 
 def _tiny(x: Tracer) -> Any:
-    return np.ones([min(size, 1) for size in x.shape], x.dtype)
+    return np.ones([min(size, 1) for size in x.symbolic.shape], x.dtype)
 
 
 def _reduced(op: str, x: Tracer, axis: Any, keepdims: bool) -> Tracer:

@@ -33,6 +33,8 @@ class Trace:
             }
         self._names = {position: name for name, position in stand_ins.inputs.items()}
         self._refusals = program.refusals
+        self.pattern = None if program.depends_on_sizes else stand_ins.inventory.pattern()
+        """If it has one, it serves arrays of any shapes that have it too."""
         outputs = [*results.outputs.values(), *self._refusals]
         self._model: Model | None
         self._model, feed = program.build(outputs) if outputs else (None, {})

@@ -7,9 +7,10 @@ its base and how to put it back, so reads and writes act in program order.
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -17,7 +18,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from fusile._graph.value import DType, Shape, Value
 from fusile._jit.arguments import ARRAY_TYPES, leaves
-from fusile._jit.program import current_program, unsupported
+from fusile._jit.program import Program, current_program, unsupported
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 
@@ -67,7 +68,7 @@ class Tracer(NDArrayOperatorsMixin):
     def __init__(self, value: Value, *sources: Tracer) -> None:
         """NumPy lays a result out in memory like the `sources` that it is computed from."""
         self._value = value
-        self.is_scalar = not self.shape
+        self.is_scalar = not value.rank
         """NumPy would have a scalar here, which cannot change, and not an array of rank 0."""
         self.is_in_c_order: bool = value.rank < 2 or all(x.is_in_c_order for x in sources)
         """NumPy's array would surely be C-contiguous."""
@@ -86,6 +87,8 @@ class Tracer(NDArrayOperatorsMixin):
 
     @property
     def shape(self) -> Shape:
+        """Whoever asks may do anything with it, so the trace then serves no other."""
+        cast(Program, self._value.builder).depends_on_sizes = True
         return self._value.shape
 
     @property
@@ -127,8 +130,8 @@ class Tracer(NDArrayOperatorsMixin):
         """An array that takes no memory, on which NumPy can check arguments and find shapes."""
         return np.broadcast_to(np.ones((), self.dtype), self.shape)
 
-    ndim = property(lambda self: len(self.shape))
-    size = property(lambda self: self._value.count)
+    ndim = property(lambda self: self._value.rank)
+    size = property(lambda self: math.prod(self.shape))
     itemsize = property(lambda self: self.dtype.itemsize)
     real = property(lambda self: self)
     T = property(lambda self: self.transpose())

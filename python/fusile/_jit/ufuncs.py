@@ -188,7 +188,7 @@ def _call(ufunc: np.ufunc, *inputs: Any, dtype: DTypeLike | None = None) -> Any:
     found = _FORMULAS[name](*values)
     results = tuple(cast(x, loop[-1]) for x in (found if ufunc.nout > 1 else [found]))
     for x in results:
-        x.is_scalar = not x.shape
+        x.is_scalar = not x.ndim
     return results if ufunc.nout > 1 else results[0]
 
 

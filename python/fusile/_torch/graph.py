@@ -1,4 +1,4 @@
-"""A graph from AOTAutograd as a callable, specialised to each set of sizes that it meets."""
+"""A graph from AOTAutograd as a callable, translated once for each family of sizes it meets."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from torch.fx import GraphModule, Node
 from fusile._model import Model, encode_options
 from fusile._torch.devices import device_of, options_on
 from fusile._torch.schedule import Schedule, Scheduler
-from fusile._torch.sizes import Sizes, find_symbols
+from fusile._torch.sizes import Family, Symbols, find_symbols
 from fusile._torch.translate import Translation
 from fusile._torch.weights import (
     Identity,
@@ -33,7 +33,8 @@ class _Instance:
 
     watch: list[object]
     versions: list[int]
-    schedules: dict[tuple[int, ...], Schedule] = field(default_factory=dict)
+    schedules: list[tuple[int, Schedule]] = field(default_factory=list)
+    """Each with its number of threads, the newest first."""
     models: WeakValueDictionary[Any, Model] = field(default_factory=WeakValueDictionary)
 
 
@@ -58,15 +59,16 @@ class CompiledGraph:
         self._lock = Lock()
 
     def __call__(self, arguments: list[Any]) -> list[Any]:
+        symbols = tuple([read(arguments) for read in self._symbols.values()])
         with self._lock:
-            schedule = self._schedule_for(arguments)
+            schedule = self._schedule_for(arguments, symbols)
         values = dict(zip(self._placeholders, arguments, strict=True))
         values.update(self._attributes)
         arguments.clear()
-        schedule.run(values)
+        schedule.run(values, symbols)
         return [values[x] if type(x) is Node else x for x in self._results]
 
-    def _schedule_for(self, arguments: list[Any]) -> Schedule:
+    def _schedule_for(self, arguments: list[Any], symbols: Symbols) -> Schedule:
         constants = {self._placeholders[i]: arguments[i] for i in self._held}
         identity, versions = identity_of(constants.values()), versions_of(constants.values())
         if identity not in self._instances or self._instances[identity].versions != versions:
@@ -75,20 +77,21 @@ class CompiledGraph:
                 when_any_is_freed(constants.values(), forget), versions
             )
         instance = self._instances[identity]
-        key = (torch.get_num_threads(), *[read(arguments) for read in self._symbols.values()])
-        if key not in instance.schedules:
-            if len(instance.schedules) == _MOST_SCHEDULES:
-                del instance.schedules[next(iter(instance.schedules))]
-            instance.schedules[key] = self._specialize(key, constants, instance.models)
-        return instance.schedules[key]
+        threads = torch.get_num_threads()
+        for its_threads, schedule in instance.schedules:
+            if its_threads == threads and schedule.serves(*symbols):
+                return schedule
+        schedule = self._specialize(threads, symbols, constants, instance.models)
+        instance.schedules = [(threads, schedule), *instance.schedules[: _MOST_SCHEDULES - 1]]
+        return schedule
 
     def _specialize(
         self,
-        key: tuple[int, ...],
+        threads: int,
+        symbols: Symbols,
         constants: Mapping[Node, torch.Tensor],
         models: WeakValueDictionary[Any, Model],
     ) -> Schedule:
-        threads, *sizes = key
         settings = encode_options({"threads": threads, **self._options})
 
         def find_model(calls: Any, build: Callable[[dict[bytes, bytes]], Model]) -> Model:
@@ -96,6 +99,7 @@ class CompiledGraph:
             models[threads, calls] = model
             return model
 
-        known = Sizes(dict(zip(self._symbols, sizes, strict=True)))
-        self._translation = Translation(self._graph, known, self._translation)
+        if not (self._translation and self._translation.family.membership()(*symbols)):
+            family = Family(dict(zip(self._symbols, symbols, strict=True)))
+            self._translation = Translation(self._graph, family)
         return Scheduler(self._graph, self._translation, constants, find_model).schedule()

@@ -8,7 +8,7 @@ from torch._C import DispatchKeySet, _dispatch_key_parse, _dispatch_keys
 from torch.fx import Node
 
 from fusile._graph.value import Shape
-from fusile._torch.sizes import Sizes
+from fusile._torch.sizes import Family
 
 # By these dispatch keys PyTorch steps in between a tensor's memory and its value.
 _INDIRECT = sum(
@@ -36,10 +36,10 @@ class Layout(NamedTuple):
     """Whether the elements fill their storage from its start, without gaps."""
 
 
-def layout_of(example: torch.Tensor, sizes: Sizes) -> Layout:
-    shape, strides = sizes.numbers(example.shape), sizes.numbers(example.stride())
-    offset = sizes.number(example.storage_offset())
-    order = sorted(range(len(shape)), key=lambda axis: -strides[axis])
+def layout_of(example: torch.Tensor, family: Family) -> Layout:
+    shape, strides = (tuple(map(family.number, x)) for x in (example.shape, example.stride()))
+    offset = family.number(example.storage_offset())
+    order = sorted(range(len(shape)), key=strides.__getitem__, reverse=True)
     is_dense, count = offset == 0, 1
     for axis in reversed(order):
         is_dense &= shape[axis] == 1 or strides[axis] == count

@@ -21,6 +21,7 @@ from fusile._model import Model
 from fusile._node import Node as NativeNode
 from fusile._torch.layout import is_view
 from fusile._torch.program import Program, numpy_dtype
+from fusile._torch.sizes import Symbols
 from fusile._torch.steps import ModelStep, Step, Values, eager_step, substitutes
 from fusile._torch.translate import Translation
 
@@ -64,13 +65,16 @@ def _views_behind(nodes: Iterable[Node], translation: Translation) -> list[Node]
 class Schedule(NamedTuple):
     """Steps that compute the graph's results, each with the values that it is the last to read."""
 
-    numbers: Values
+    serves: Callable[..., bool]
+    """Takes the symbols of a call, as `compute_numbers` does."""
+    numbers: list[Node]
+    compute_numbers: Callable[..., list[Any]]
     steps: list[tuple[Step, list[Node]]]
 
-    def run(self, values: Values) -> None:
-        values.update(self.numbers)
+    def run(self, values: Values, symbols: Symbols) -> None:
+        values.update(zip(self.numbers, self.compute_numbers(*symbols), strict=True))
         for step, last_read in self.steps:
-            step(values)
+            step(values, symbols)
             for node in last_read:
                 del values[node]
 
@@ -102,7 +106,10 @@ class Scheduler:
                     self._add_views(node)
                     self._steps.append((eager_step(node, translation.declined[node]), [node]))
         self._add_views(output)
-        return Schedule(translation.numbers, self._with_releases(set(output.all_input_nodes)))
+        steps = self._with_releases(set(output.all_input_nodes))
+        family, numbers = translation.family, translation.numbers
+        compute_numbers = family.function_for([*numbers.values()])
+        return Schedule(family.membership(), [*numbers], compute_numbers, steps)
 
     def _with_releases(self, kept: set[Node]) -> list[tuple[Step, list[Node]]]:
         steps = []
@@ -133,7 +140,7 @@ class Scheduler:
             return
         members = sorted({*nodes, *_views_behind(nodes, translation)})
         programs = [translation.programs[node] for node in members]
-        calls = [call for program in programs for call in program.calls]
+        calls = [*dict.fromkeys(call for program in programs for call in program.calls)]
         layouts = [(node, translation.layout(node)) for node in outputs]
         for node, layout in layouts:
             op, order = (
@@ -155,7 +162,9 @@ class Scheduler:
             return
         sources = operands | {name: x for part in programs for name, x in part.inputs.items()}
         inputs = [sources[port.name] for port in model.inputs]
-        self._steps.append((ModelStep(model, members, inputs, layouts), members))
+        self._steps.append(
+            (ModelStep(model, members, inputs, layouts, translation.family), members)
+        )
 
     def _declare(
         self, calls: list[Call], programs: list[Program], operands: dict[str, Node]

@@ -1,6 +1,7 @@
 """The two things that a call of a graph consists of: eager operators, and runs of a model."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,13 +16,17 @@ from torch.fx import Node, map_arg
 
 from fusile import _stats
 from fusile._errors import Error, UnsupportedError
-from fusile._graph.value import Shape
+from fusile._graph.value import Shape, inverse
 from fusile._model import Model
 from fusile._torch.devices import allocate, enqueue
 from fusile._torch.layout import Layout, is_in_memory, is_view, span
+from fusile._torch.program import NumberInput
+from fusile._torch.sizes import Family, Symbols
 
 Values = dict[Node, Any]
-Step = Callable[[Values], None]
+Step = Callable[[Values, Symbols], None]
+
+_MOST_REFUSALS = 256
 
 _log = logging.getLogger("fusile")
 _reported: set[tuple[str, str]] = set()
@@ -44,7 +49,7 @@ def eager_step(node: Node, reason: str | None) -> Step:
     if counts and reason:
         _report(node, reason)
 
-    def run(values: Values) -> None:
+    def run(values: Values, _: Symbols) -> None:
         args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
         values[node] = node.target(*args, **kwargs)
         if counts:
@@ -59,15 +64,25 @@ class ModelStep:
 
     model: Model
     members: Sequence[Node]
-    inputs: Sequence[Any]
-    """In the model's order: nodes, and arrays of sizes."""
+    inputs: Sequence[Node | NumberInput]
+    """In the model's order."""
     outputs: Sequence[tuple[Node, Layout]]
-    substitutes: Sequence[Step] = ()
+    family: Family
 
     def __post_init__(self) -> None:
-        self._tensors = [x for x in self.inputs if type(x) is Node]
-        self._allocations = [(node, *_dense_form(layout)) for node, layout in self.outputs]
-        self._with_gaps = [(node, layout) for node, layout in self.outputs if not layout.is_dense]
+        self._tensors = [x for x in self.inputs if isinstance(x, Node)]
+        self._sources = [x if isinstance(x, Node) else None for x in self.inputs]
+        self._numbers = [(i, x) for i, x in enumerate(self.inputs) if isinstance(x, NumberInput)]
+        self._allocations = [(node, x.dtype, _permutation(x)) for node, x in self.outputs]
+        self._with_gaps = [node for node, layout in self.outputs if not layout.is_dense]
+        self._measure = self.family.function_for(
+            (
+                [x.number for _, x in self._numbers],
+                [(x.shape, _dense_strides(x)) for _, x in self.outputs],
+                [(x.shape, x.strides, x.offset) for _, x in self.outputs if not x.is_dense],
+            )
+        )
+        self._refusals: dict[Symbols, str] = {}
         device = self.outputs[0][0].meta["val"].device
         self._allocate = _empty_strided_cpu
         self._run_into: Callable[[tuple[object, ...]], None] = self.model._run_into
@@ -76,24 +91,23 @@ class ModelStep:
             self._allocate = partial(allocate, device)
             self._run_into = partial(enqueue, self.model, device=device)
 
-    def __call__(self, values: Values) -> None:
-        if obstacle := self._obstacle(values):
-            for step in substitutes(self.members, obstacle):
-                step(values)
-            return None
-        if not self.substitutes:
+    def __call__(self, values: Values, symbols: Symbols) -> None:
+        obstacle = self._obstacle(values) or self._refusals.get(symbols)
+        if not obstacle:
             try:
-                return self._run(values)
+                return self._run(values, symbols)
             except UnsupportedError as refusal:
-                self.substitutes = substitutes(self.members, str(refusal))
+                if len(self._refusals) >= _MOST_REFUSALS:
+                    self._refusals.clear()
+                obstacle = self._refusals[symbols] = str(refusal)
             except Error:
                 # If the data is at fault, eager raises the exception that callers expect. A run
                 # that does not wait reports earlier data, and eager's assertion would ruin CUDA.
                 for node in self.members if self._waits else ():
-                    eager_step(node, None)(values)
+                    eager_step(node, None)(values, symbols)
                 raise
-        for step in self.substitutes:
-            step(values)
+        for step in substitutes(self.members, obstacle):
+            step(values, symbols)
 
     def _obstacle(self, values: Values) -> str | None:
         """What keeps this one call in eager. Dynamo's guards see neither gradients nor what eager
@@ -104,15 +118,17 @@ class ModelStep:
             return "a tensor whose memory is not its value"
         return None
 
-    def _run(self, values: Values) -> None:
-        targets = []
-        for node, shape, strides, dtype, order in self._allocations:
+    def _run(self, values: Values, symbols: Symbols) -> None:
+        numbers, dense, spaced = self._measure(*symbols)
+        arrays = [x and _export(values[x]) for x in self._sources]
+        for (position, source), number in zip(self._numbers, numbers, strict=True):
+            arrays[position] = source.to_array(number)
+        for (node, dtype, order), (shape, strides) in zip(self._allocations, dense, strict=True):
             values[node] = result = self._allocate(shape, strides, dtype)
-            targets.append(_to_dlpack(result.permute(order) if order else result))
-        sources = [_export(values[x]) if type(x) is Node else x for x in self.inputs]
-        self._run_into((*sources, *targets))
-        for node, layout in self._with_gaps:
-            values[node] = _spaced_copy(values[node], layout)
+            arrays.append(_to_dlpack(result.permute(order) if order else result))
+        self._run_into(tuple(arrays))
+        for node, layout in zip(self._with_gaps, spaced, strict=True):
+            values[node] = _spaced_copy(values[node], *layout)
 
 
 def _export(tensor: torch.Tensor) -> Any:
@@ -121,17 +137,22 @@ def _export(tensor: torch.Tensor) -> Any:
     return _to_dlpack(tensor.clone() if needs_copy else tensor)
 
 
-def _dense_form(layout: Layout) -> tuple[Shape, Shape, torch.dtype, Shape | None]:
-    """The tensor that a model writes, and the permutation, if any, that makes it row-major."""
-    shape, strides, _, dtype, order, is_dense = layout
-    if not is_dense:
-        strides = torch.empty_permuted(shape, order, device="meta").stride()
-    return shape, strides, dtype, order if list(order) != sorted(order) else None
+def _permutation(layout: Layout) -> Shape | None:
+    """The one, if any, that makes a result row-major."""
+    return layout.order if list(layout.order) != sorted(layout.order) else None
 
 
-def _spaced_copy(dense: torch.Tensor, layout: Layout) -> torch.Tensor:
-    storage = dense.new_empty(layout.offset + span(layout.shape, layout.strides))
-    return storage.as_strided(layout.shape, layout.strides, layout.offset).detach().copy_(dense)
+def _dense_strides(layout: Layout) -> Shape:
+    """Of the tensor that a model writes."""
+    if layout.is_dense:
+        return layout.strides
+    sizes = [layout.shape[axis] for axis in layout.order]
+    return tuple(math.prod(sizes[place + 1 :]) for place in inverse(layout.order))
+
+
+def _spaced_copy(dense: torch.Tensor, shape: Shape, strides: Shape, offset: int) -> torch.Tensor:
+    storage = dense.new_empty(offset + span(shape, strides))
+    return storage.as_strided(shape, strides, offset).detach().copy_(dense)
 
 
 def substitutes(members: Sequence[Node], reason: str) -> list[Step]:

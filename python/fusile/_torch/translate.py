@@ -1,7 +1,6 @@
 """Turns each node of a graph into calls of the operator table, or finds why it stays in eager."""
 
 import operator
-from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -13,9 +12,10 @@ from fusile._torch.devices import device_of
 from fusile._torch.layout import Layout, is_view, layout_of, storage_owner
 from fusile._torch.program import Declined, Program, numpy_dtype
 from fusile._torch.rules import ON_STORAGE, RULES
-from fusile._torch.sizes import SYMBOLIC, Sizes
+from fusile._torch.sizes import SYMBOLIC, Family
 
 _MAX_RANK = 12
+_DEPENDS_ON_DATA = "a size or scalar that depends on data"
 
 
 def _is_read_as_storage(node: Node) -> bool:
@@ -26,30 +26,25 @@ def _is_read_as_storage(node: Node) -> bool:
 
 
 class Translation:
-    """Every call_function node ends up in one of `numbers`, `programs` and `declined`.
+    """Every call_function node ends up in one of `numbers`, `programs` and `declined`."""
 
-    A node that no symbolic size touches takes its program from the `earlier` translation.
-    """
-
-    def __init__(self, graph: Graph, sizes: Sizes, earlier: "Translation | None") -> None:
+    def __init__(self, graph: Graph, family: Family) -> None:
         self.numbers: dict[Node, Any] = {}
         self.programs: dict[Node, Program] = {}
         self.declined: dict[Node, str | None] = {}
         """With the reason, unless nothing is lost by it."""
-        self._sizes = sizes
+        self.family = family
         self._device = device_of(graph)
         for node in graph.nodes:
-            if earlier and node in earlier.programs and not earlier.programs[node].sizes_vary:
-                self.programs[node] = earlier.programs[node]
-                continue
-            if isinstance(node.meta.get("val"), SYMBOLIC):
-                with suppress(Declined):
-                    self.numbers[node] = sizes.number(node.meta["val"])
+            if isinstance(example := node.meta.get("val"), SYMBOLIC) and family.knows(example):
+                self.numbers[node] = family.number(example)
             if node.op == "call_function" and node not in self.numbers:
                 self._visit(node)
 
     def layout(self, node: Node) -> Layout:
-        return layout_of(node.meta["val"], self._sizes)
+        example = node.meta["val"]
+        self._expect_known(*example.shape, *example.stride(), example.storage_offset())
+        return layout_of(example, self.family)
 
     def base(self, node: Node) -> Node:
         """Looks through the views that have programs."""
@@ -57,10 +52,14 @@ class Translation:
             node = node.args[0]
         return node
 
+    def _expect_known(self, *numbers: Any) -> None:
+        if not all(map(self.family.knows, numbers)):
+            raise Declined(_DEPENDS_ON_DATA)
+
     def _visit(self, node: Node) -> None:
         if node.target is operator.getitem and node.args[0] in self.programs:
             # The tuple's program has computed it.
-            self.programs[node] = Program(node.name, self.programs[node.args[0]].sizes_vary)
+            self.programs[node] = Program(node.name)
         elif node.target in ON_STORAGE and storage_owner(node).op != "call_function":
             # Only an input's tensor knows what else its storage holds. The view is one more input.
             self.declined[node] = None
@@ -75,17 +74,18 @@ class Translation:
 
     def _describe(self, program: Program, name: str, example: Any) -> Value:
         if not isinstance(example, torch.Tensor):
-            raise Declined("a size or scalar that depends on data")
+            raise Declined(_DEPENDS_ON_DATA)
         if example.device != self._device or example.layout != torch.strided or example.is_neg():
             raise Declined(f"a tensor that is not a plain array on {self._device}")
         dtype = numpy_dtype(example.dtype)
         if example.ndim > _MAX_RANK:
             raise Declined(f"rank {example.ndim}")
-        return Value(program, name, dtype, self._sizes.numbers(example.shape))
+        self._expect_known(*example.shape)
+        return Value(program, name, dtype, tuple(map(self.family.number, example.shape)))
 
     def _operand(self, program: Program, node: Node) -> Any:
         if node in self.numbers:
-            return self._sizes.number(node.meta["val"])
+            return self.numbers[node]
         return self._describe(program, node.name, node.meta.get("val"))
 
     def _result(self, program: Program, node: Node) -> Value:
@@ -105,7 +105,7 @@ class Translation:
         return flat
 
     def _apply_rule(self, node: Node) -> Program:
-        program, evaluations = Program(node.name), self._sizes.evaluations
+        program = Program(node.name)
         args, kwargs = map_arg((node.args, node.kwargs), lambda x: self._operand(program, x))
         example = node.meta["val"]
         is_tuple = not isinstance(example, torch.Tensor)
@@ -113,8 +113,6 @@ class Translation:
         wanted = [(i, self._result(program, pick)) for i, pick in picks]
         first = next(part for part in example if part is not None) if is_tuple else example
         out = self._describe(program, node.name, first)
-        program.sizes_vary = node.target in ON_STORAGE and bool(self._sizes.symbols)
-        program.sizes_vary |= self._sizes.evaluations > evaluations
 
         computed: list[Value] = []
         if needed := max((i + 1 for i, result in wanted if result.count), default=0):

@@ -55,7 +55,7 @@ def _convolve(
         group=groups,
     )
     for axis, size in enumerate(wanted, 2):
-        result = result.slice(axis, range(size))
+        result = result.slice(axis, 0, size)
     return result
 
 

@@ -50,7 +50,7 @@ def scatter(
     if isinstance(source, Value):
         updates = source.at_least_1d()
         for axis, size in enumerate(index.shape):
-            updates = updates.slice(axis, range(size))
+            updates = updates.slice(axis, 0, size)
     else:
         updates = x.like(source).expand(*index.shape)
     return x.widened().scatter(x.axis(dim), index, updates.widened(), reduction)

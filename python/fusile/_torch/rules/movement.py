@@ -52,23 +52,29 @@ def broadcast_in_dim(out: Value, x: Value, _: Sequence[int], axes: Sequence[int]
     return x.reshape(*(sizes.get(axis, 1) for axis in range(out.rank)))
 
 
+def _position(x: Value, dim: int, index: int | None) -> int:
+    """Where a slice starts, unless it is empty."""
+    if index is None:
+        return 0
+    return max(index + x.shape[dim], 0) if index < 0 else index
+
+
 @rule("slice.Tensor")
 def slice_(
     out: Value, x: Value, dim: int = 0, start: Any = None, end: Any = None, step: int = 1
 ) -> Value:
-    return x.slice(x.axis(dim), range(x.shape[dim])[start:end:step])
+    return x.slice(x.axis(dim), _position(x, dim, start), out.shape[dim], step)
 
 
 @rule("select.int")
 def select(out: Value, x: Value, dim: int, index: int) -> Value:
-    index %= x.shape[dim]
-    return x.slice(x.axis(dim), range(index, index + 1))
+    return x.slice(x.axis(dim), _position(x, dim, index), 1)
 
 
 @rule("split_with_sizes")
 def split(out: Value, x: Value, sizes: Sequence[int], dim: int = 0) -> list[Value]:
     ends = zip(sizes, accumulate(sizes), strict=True)
-    return [x.slice(x.axis(dim), range(end - size, end)) for size, end in ends]
+    return [x.slice(x.axis(dim), end - size, size) for size, end in ends]
 
 
 @rule("diagonal")
@@ -78,7 +84,7 @@ def diagonal(out: Value, x: Value, offset: int = 0, dim1: int = 0, dim2: int = 1
     x = x.permute(*(axis for axis in range(x.rank) if axis not in pair), *pair)
     flat = x.reshape(*x.shape[:-2], rows * columns)
     first = offset if offset >= 0 else -offset * columns
-    return flat.slice(flat.rank - 1, range(first, rows * columns, columns + 1)[: out.shape[-1]])
+    return flat.slice(flat.rank - 1, first, out.shape[-1], columns + 1)
 
 
 @rule("unfold")
@@ -122,13 +128,12 @@ def slice_scatter(
     end: Any = None,
     step: int = 1,
 ) -> Value:
-    return x.with_slice(x.axis(dim), range(x.shape[dim])[start:end:step], x.like(part))
+    return x.with_slice(x.axis(dim), _position(x, dim, start), x.like(part), step)
 
 
 @rule("select_scatter")
 def select_scatter(out: Value, x: Value, part: Value, dim: int, index: int) -> Value:
-    axis, index = x.axis(dim), index % x.shape[dim]
-    return slice_scatter(out, x, part.reshape(*resized(x.shape, axis, 1)), axis, index, index + 1)
+    return slice_scatter(out, x, part.reshape(*resized(x.shape, x.axis(dim), 1)), dim, index)
 
 
 @rule("diagonal_scatter")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ import torch
 from fusile._graph.value import DType, Number, Value
 from fusile._torch.program import Declined, numpy_dtype
 from fusile._torch.rules.table import rule
+from fusile._torch.sizes import example_of
 
 Operand = Value | Number
 
@@ -141,15 +142,21 @@ def power(out: Value, base: Operand, exponent: Operand) -> Value:
     return x.apply("Pow", promoted(out, float(exponent)))
 
 
+def _is_integer(x: Operand) -> TypeGuard[int]:
+    return isinstance(example_of(x), int)
+
+
 @rule("clamp", "clamp.Tensor")
 def clamp(out: Value, x: Value, low: Operand | None = None, high: Operand | None = None) -> Value:
     x = promoted(out, x)
     lowest, highest = extremes(x.dtype)
     for op, bound in (("Max", low), ("Min", high)):
-        if isinstance(bound, int) and not lowest <= bound <= highest:
+        if bound is None:
+            continue
+        if _is_integer(bound) and not lowest <= bound <= highest:
             if (bound < lowest) != (op == "Max"):  # Eager raises an error.
                 raise Declined(f"a bound that no {out.dtype} meets")
-        elif bound is not None:
+        else:
             x = x.apply(op, promoted(out, bound))
     return x
 
@@ -170,7 +177,7 @@ def gelu(out: Value, x: Value, approximate: str = "none") -> Value:
 def _stand_in(x: Operand) -> Any:
     if isinstance(x, Value):
         return torch.empty([1] * min(x.rank, 1), dtype=getattr(torch, x.dtype.name), device="meta")
-    return x
+    return example_of(x)
 
 
 def _comparison(op: str, name: str, *, negated: bool = False) -> None:

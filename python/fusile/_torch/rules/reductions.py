@@ -60,8 +60,9 @@ def var_mean(
 ) -> tuple[Value, Value]:
     x, axes = x.widened(), _axes(x, dims)
     center = x.reduce("ReduceMean", axes)
-    freedom = math.prod(x.shape[axis] for axis in axes) - (1 if correction is None else correction)
-    return (x - center).reduce("ReduceSumSquare", axes) / max(freedom, 0), center
+    count = x.builder.scalar(math.prod(x.shape[axis] for axis in axes), np.float64)
+    freedom = (count - (1 if correction is None else correction)).apply("Max", 0)
+    return (x - center).reduce("ReduceSumSquare", axes) / x.like(freedom), center
 
 
 rule("var.correction")(lambda *args, **kwargs: var_mean(*args, **kwargs)[0])

@@ -15,7 +15,7 @@ def _segment_numbers(starts: Value, count: int) -> Value:
     """For each of `count` positions, the last of the rising `starts` that is not beyond it."""
     marks = starts.builder.scalar(0, np.int64).expand(count + 1)
     marks = scatter(marks, marks, 0, starts, 1, "add")
-    return marks.scan("CumSum", 0).slice(0, range(count)) - 1
+    return marks.scan("CumSum", 0).slice(0, 0, count) - 1
 
 
 @rule("_embedding_bag", "_embedding_bag_forward_only")
@@ -43,7 +43,7 @@ def embedding_bag(
     totals = rows.like(start).expand(bags + 1, width)
     totals = scatter(out, totals, 0, bag.expand(*rows.shape), rows, combine)
     totals = totals / totals.like(sizes) if how == "mean" else totals
-    yield totals.where(sizes > 0, 0).slice(0, range(bags))
+    yield totals.where(sizes > 0, 0).slice(0, 0, bags)
     raise Declined("the records that its gradient needs")
 
 

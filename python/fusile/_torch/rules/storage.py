@@ -15,10 +15,10 @@ ON_STORAGE = (aten.as_strided.default, aten.as_strided_scatter.default)
 
 
 def _strided(storage: Value, shape: Sequence[int], strides: Sequence[int], offset: int) -> Value:
-    end = offset + span(tuple(shape), tuple(strides))
-    if end > storage.count:
+    count = span(tuple(shape), tuple(strides))
+    if offset + count > storage.count:
         raise Declined("a view that reaches beyond its tensor")
-    view = storage.slice(0, range(offset, end))
+    view = storage.slice(0, offset, count)
     for size, stride in zip(shape, strides, strict=True):
         view = view.unfold(0, size, 1, stride)
     return view.reshape(*shape)

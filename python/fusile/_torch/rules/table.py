@@ -4,6 +4,9 @@ A rule takes `out`, which has the dtype and shape of the (first) result, and the
 arguments, with a Value for each tensor. It returns the result, or raises Declined. What it returns
 is cast to the right dtype, and reshaped or broadcast to the right shape.
 
+A size or a scalar may be open (see `sizes`). It acts as a number, but `range`, `float` or an
+attribute fixes it, and each new value then costs a model.
+
 Several results come as an iterable, which is read only as far as the graph uses them. If all that
 is used is empty, the rule is not called.
 """
