@@ -117,6 +117,27 @@ fus_ref fus_pair_up(fus_graph *graph, fus_ref x, int axis);
 /* As fus_contract, but of pairs or other words; see FUS_DOT_OPS. With FUS_OP_NONE, just that. */
 fus_ref fus_contract_by(fus_graph *graph, fus_op term, fus_ref a, fus_ref b);
 
+/* Values that are no tensors. They only pass between lowerings: nothing is computed from them. */
+
+/* The items are its operands. */
+fus_ref fus_list(fus_graph *graph, fus_dtype dtype, fus_refs items);
+/* An optional value that is not there. */
+fus_ref fus_absent(fus_graph *graph, fus_dtype dtype);
+
+static inline bool fus_is_tensor(const fus_graph *graph, fus_ref x)
+{
+    return fus_at(graph, x)->op != FUS_OP_LIST && fus_at(graph, x)->op != FUS_OP_ABSENT;
+}
+
+static inline bool fus_are_like_tensors(const fus_graph *graph, fus_ref a, fus_ref b)
+{
+    return fus_is_tensor(graph, a) && fus_is_tensor(graph, b) &&
+           fus_shape_equal(&fus_at(graph, a)->shape, &fus_at(graph, b)->shape);
+}
+
+/* Records a failure if x, which `what` names, is not one. False if the graph has failed. */
+bool fus_expect_tensor(fus_graph *graph, fus_ref x, const char *what);
+
 /* Roots */
 
 void fus_output(fus_graph *graph, fus_ref x);

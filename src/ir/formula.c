@@ -116,3 +116,8 @@ fus_ref fus_stack(fus_graph *graph, const fus_ref *parts, uint32_t count, int ax
         slabs[i] = fus_join_axes(graph, parts[i], axis, axis);
     return fus_concat(graph, slabs, count, axis);
 }
+
+fus_ref fus_entry(fus_graph *graph, fus_ref x, int axis, int64_t position)
+{
+    return fus_squeeze(graph, fus_slice(graph, x, axis, position, 1, 1), fus_bit(axis));
+}

@@ -97,6 +97,8 @@ fus_ref fus_join_axes(fus_graph *graph, fus_ref x, int first, int end);
 fus_ref fus_move_axis(fus_graph *graph, fus_ref x, int from, int to);
 /* x, with `axis` cut into groups and their members. */
 fus_ref fus_split_axis(fus_graph *graph, fus_ref x, int axis, int64_t groups);
+/* One position of an axis, which is left out. */
+fus_ref fus_entry(fus_graph *graph, fus_ref x, int axis, int64_t position);
 /* Parts of one shape, along a new axis. */
 fus_ref fus_stack(fus_graph *graph, const fus_ref *parts, uint32_t count, int axis);
 /* A constant is stored in its present order, once. Anything else is not worth a kernel. */

@@ -109,6 +109,8 @@ typedef enum {
     X(LOOP,     loop)    \
     X(LAST,     last)    \
     X(STACK,    stack)   \
+    X(LIST,     list)    \
+    X(ABSENT,   absent)  \
     X(CALL,     call)
 
 /* A term of a contraction may be the dot product of the narrow parts of two 32-bit words. PAIR

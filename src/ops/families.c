@@ -25,6 +25,8 @@ enum { FIXED, OPEN };
     X(linear_attention, OPEN,  "Linear attention") \
     X(recurrent,        OPEN,  "Recurrent layers") \
     X(dynamic,          OPEN,  "Sizes and branches that depend on data") \
+    X(loops,            OPEN,  "Loops") \
+    X(sequence,         OPEN,  "Sequences and optional values") \
     X(quantize,         OPEN,  "Quantisation") \
     X(packing,          FIXED, "Packed codes") \
     X(tensor,           FIXED, "MLIR's tensors") \

@@ -50,12 +50,6 @@ static fus_status find_producers(finisher *job)
     return FUS_OK;
 }
 
-/* A node's guard, and then its inputs. */
-static fus_value_id prerequisite(const fus_call *node, uint32_t number)
-{
-    return number == 0 ? node->guard : node->inputs.items[number - 1];
-}
-
 /* Depth first, on a stack of our own, because a chain of nodes may be very long. */
 static fus_status sort_nodes(finisher *job, fus_arena *scratch)
 {
@@ -73,13 +67,13 @@ static fus_status sort_nodes(finisher *job, fus_arena *scratch)
         while (depth > 0) {
             uint32_t n = stack[depth - 1];
             states[n] = WAITING;
-            if (next_input[n] > nodes[n].inputs.count) {
+            if (next_input[n] == fus_count_prerequisites(&nodes[n])) {
                 job->program->nodes.items[placed++] = nodes[n];
                 states[n] = PLACED;
                 depth--;
                 continue;
             }
-            fus_value_id id = prerequisite(&nodes[n], next_input[n]++);
+            fus_value_id id = fus_prerequisite(&nodes[n], next_input[n]++);
             uint32_t producer = job->producers[id.index];
             bool is_undefined = id.index && !is_defined(job, id);
             if (is_undefined || (producer && states[producer - 1] == WAITING)) {

@@ -22,47 +22,105 @@ static fus_status lower_inputs(fus_lowering *state, const fus_tensor *inputs)
     return state->graph->error->status;
 }
 
-/* A guard is a constant, unless it was itself in a branch that was not taken. */
+/* A guard is a constant, or changes with the trips of a loop, or was in a branch not taken. */
 static bool is_reached(const fus_lowering *state)
 {
     uint32_t guard = state->call->guard.index;
     if (!guard)
         return true;
-    fus_ref truth = state->refs[guard];
-    return truth.index && *(const bool *)fus_at(state->graph, truth)->data;
+    const fus_node *truth = fus_at(state->graph, state->refs[guard]);
+    return truth->loop || (truth->data && *(const bool *)truth->data);
 }
 
+/* Whether the trip at hand takes the node's branch, if that changes; else FUS_NO_REF. */
+static fus_ref find_predicate(const fus_lowering *state)
+{
+    fus_ref predicate = FUS_NO_REF;
+    for (fus_value_id guard = state->call->guard; guard.index;
+         guard = state->producers[guard.index]->guard) {
+        const fus_ref truth = state->refs[guard.index];
+        if (fus_at(state->graph, truth)->loop)
+            predicate = predicate.index ? fus_and(state->graph, predicate, truth) : truth;
+    }
+    return predicate;
+}
+
+static void check_operands(fus_lowering *state)
+{
+    fus_graph *graph = state->graph;
+    const fus_call *call = state->call;
+    const bool fixes_sizes = fus_is_tracing() && !fus_takes_open_sizes(call->row);
+    for (uint32_t slot = 0; slot < call->inputs.count; slot++) {
+        const fus_slot_rule *rule = fus_slot_at(call->row->inputs, slot);
+        const fus_ref x = state->refs[call->inputs.items[slot].index];
+        if (rule->form & FUS_SEQUENCE && fus_at(graph, x)->op != FUS_OP_LIST)
+            fus_reject(graph, FUS_INVALID, "input %s: expected a sequence", rule->name);
+        if (!(rule->form & (FUS_SEQUENCE | FUS_ANY_VALUE)) && !fus_is_tensor(graph, x))
+            fus_expect_tensor(graph, x, fus_format(graph->arena, "input %s", rule->name));
+        if (fixes_sizes)
+            fus_fix_shape(graph, x);
+    }
+}
+
+/* Under a predicate, the node is computed in every trip, so it must do no harm in any. */
 static void lower_call(fus_lowering *state)
 {
     fus_graph *graph = state->graph;
     const fus_call *call = state->call;
-    if (fus_is_tracing() && !fus_takes_open_sizes(call->row))
-        for (uint32_t slot = 0; slot < call->inputs.count; slot++)
-            fus_fix_shape(graph, state->refs[call->inputs.items[slot].index]);
+    const fus_ref predicate = find_predicate(state);
+    const uint32_t first_requirement = graph->requirements.count;
+    check_operands(state);
+    if (predicate.index && call->body.number)
+        fus_demand_unrolling(state, predicate);
     if (!fus_failed(graph))
         fus_set_result(state, 0, call->row->lower(graph, state));
+    if (!predicate.index)
+        return;
+    for (uint32_t r = first_requirement; r < graph->requirements.count; r++) {
+        fus_requirement *wanted = &graph->requirements.items[r];
+        wanted->failed = fus_and(graph, wanted->failed, predicate);
+    }
+    if (fus_failed(graph) && !state->staging.question.index && !state->staging.loop_to_unroll)
+        fus_demand_unrolling(state, predicate);
 }
 
-/* Stops at a question. */
-static fus_status lower_calls(fus_lowering *state)
+void fus_lower_calls(fus_lowering *state, uint32_t block, const fus_call *first,
+                     const fus_call *end)
 {
     fus_graph *graph = state->graph;
-    for (uint32_t n = 0; n < state->program->nodes.count; n++) {
-        state->call = &state->program->nodes.items[n];
-        if (!is_reached(state))
+    for (const fus_call *call = first; call != end && !fus_failed(graph); call++) {
+        if (!state->block_starts[call->block])
+            state->block_starts[call->block] = call;
+        if (call->block != block)
             continue;
-        graph->origin = &state->call->origin;
-        lower_call(state);
-        state->producers[state->call->outputs.items[0].index] = state->call;
-        if (state->staging.question.index)
-            return graph->error->status = FUS_OK;
-        if (fus_failed(graph)) {
-            fus_locate_call(graph->error, state->call);
-            return graph->error->status;
+        state->call = call;
+        if (!is_reached(state)) {
+            state->refs[call->outputs.items[0].index] = FUS_NO_REF; /* It may be an old guard. */
+            continue;
         }
+        graph->origin = &call->origin;
+        lower_call(state);
+        state->producers[call->outputs.items[0].index] = call;
+        /* A whole chain of places could crowd the cause out of the message. */
+        if (fus_failed(graph) && (!block || !call->body.number))
+            fus_locate_call(graph->error, call);
     }
+}
+
+static void give_outputs(fus_lowering *state)
+{
+    const fus_program *program = state->program;
+    fus_graph *graph = state->graph;
     graph->origin = NULL;
-    return FUS_OK;
+    for (uint32_t i = 0; i < program->outputs.count; i++) {
+        const fus_value_id id = program->output_values.items[i];
+        const fus_ref x = fus_value_ref(state, id);
+        if (!fus_is_tensor(graph, x))
+            fus_reject(graph, FUS_UNSUPPORTED,
+                       "output \"%s\": sequences and optional values cannot be outputs",
+                       program->outputs.items[i].name);
+        fus_output(graph, fus_encoded(graph, x, program->values.items[id.index].dtype));
+    }
 }
 
 fus_status fus_lower_stage(const fus_program *program, const fus_tensor *inputs,
@@ -72,14 +130,14 @@ fus_status fus_lower_stage(const fus_program *program, const fus_tensor *inputs,
     fus_lowering state = {
         .graph = graph, .program = program, .refs = refs, .staging.history = history};
     state.producers = FUS_NEW(graph->arena, const fus_call *, program->values.count);
+    state.block_starts = FUS_NEW(graph->arena, const fus_call *, program->values.count + 1);
     FUS_TRY(lower_inputs(&state, inputs));
-    FUS_TRY(lower_calls(&state));
-    for (uint32_t i = 0; !state.staging.question.index && i < program->outputs.count; i++) {
-        uint32_t index = program->output_values.items[i].index;
-        const fus_value *value = &program->values.items[index];
-        fus_ref held = refs[index].index ? refs[index] : fus_literal_ref(graph, value->literal);
-        fus_output(graph, fus_encoded(graph, held, value->dtype));
-    }
+    fus_lower_calls(&state, 0, program->nodes.items, program->nodes.items + program->nodes.count);
+    if (state.staging.question.index)
+        graph->error->status = FUS_OK;
+    else
+        give_outputs(&state);
+    FUS_TRY(graph->error->status);
     fus_end_stage(&state, stage);
     if (!graph->runs_loops)
         fus_unroll_loops(graph, state.data);

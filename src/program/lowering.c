@@ -58,6 +58,15 @@ const fus_shape *fus_operand_shapes(fus_lowering *node)
     return shapes;
 }
 
+fus_ref fus_value_ref(fus_lowering *state, fus_value_id id)
+{
+    /* Only a constant can still be unbuilt. */
+    if (!state->refs[id.index].index && !fus_failed(state->graph))
+        state->refs[id.index] =
+            fus_literal_ref(state->graph, state->program->values.items[id.index].literal);
+    return state->refs[id.index];
+}
+
 bool fus_has_operand(const fus_lowering *node, uint32_t slot)
 {
     if (slot >= node->call->inputs.count)
@@ -69,14 +78,8 @@ fus_ref fus_operand(fus_lowering *node, uint32_t slot)
 {
     if (!fus_has_operand(node, slot))
         return FUS_NO_REF;
-    if (node->substitutes)
-        return node->substitutes[slot];
-    uint32_t index = node->call->inputs.items[slot].index;
-    /* Only a constant can still be unbuilt. */
-    if (!node->refs[index].index && !fus_failed(node->graph))
-        node->refs[index] =
-            fus_literal_ref(node->graph, node->program->values.items[index].literal);
-    return node->refs[index];
+    return node->substitutes ? node->substitutes[slot]
+                             : fus_value_ref(node, node->call->inputs.items[slot]);
 }
 
 fus_ref fus_wide_operand(fus_lowering *node, uint32_t slot)

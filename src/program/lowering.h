@@ -23,7 +23,15 @@ struct fus_lowering {
     const fus_call **producers; /* For each value, the lowered node whose first result it is. */
     const void *const *data;    /* For each of its inputs. */
     fus_staging staging;
+    const fus_call **block_starts; /* For each body that has been passed, its first node. */
+    int64_t bodies_lowered;
 };
+
+/* Lowers the nodes of one block that lie in a range. It stops at a failure or a question. */
+void fus_lower_calls(fus_lowering *state, uint32_t block, const fus_call *first,
+                     const fus_call *end);
+/* What a value has been lowered to. */
+fus_ref fus_value_ref(fus_lowering *state, fus_value_id id);
 
 /* A node as a row's check and infer_shape see it: its graph only records a failure. */
 typedef struct {

@@ -33,11 +33,14 @@ typedef uint64_t fus_dtypes;
 /* For operators that make no new values. */
 #define FUS_MOVABLE (FUS_ALL_DTYPES | FUS_CODED_DTYPES)
 
-/* A slot's form is FUS_T, FUS_U or a set of dtypes, and may have one of the other two marks. */
-#define FUS_T (UINT64_C(1) << 60)        /* All such slots share one of the row's dtypes. */
-#define FUS_U (UINT64_C(1) << 61)        /* So do these. It is T unless an input differs. */
-#define FUS_OPTIONAL (UINT64_C(1) << 62) /* May be empty. */
-#define FUS_VARIADIC (UINT64_C(1) << 63) /* The last slot; stands for one or more. */
+/* A slot's form is FUS_T, FUS_U or a set of dtypes, and may have the other marks. */
+#define FUS_SEQUENCE (UINT64_C(1) << 58)  /* Of tensors, in place of one. */
+#define FUS_ANY_VALUE (UINT64_C(1) << 59) /* A tensor, a sequence, or an empty optional value. */
+#define FUS_T (UINT64_C(1) << 60)         /* All such slots share one of the row's dtypes. */
+#define FUS_U (UINT64_C(1) << 61)         /* So do these. It is T unless an input differs. */
+#define FUS_OPTIONAL (UINT64_C(1) << 62)  /* May be empty. */
+#define FUS_VARIADIC (UINT64_C(1) << 63)  /* The last slot; stands for one or more. */
+#define FUS_MARKS (FUS_SEQUENCE | FUS_ANY_VALUE | FUS_OPTIONAL | FUS_VARIADIC)
 
 typedef struct {
     const char *name;

@@ -235,3 +235,18 @@ void fus_locate_call(fus_error *error, const fus_call *node)
         fus_describe(error, located.status, "%s\n%s", located.message, node->excerpt);
     }
 }
+
+uint32_t fus_count_prerequisites(const fus_call *node)
+{
+    return 1 + node->inputs.count + node->body.arguments.count + node->body.results.count;
+}
+
+fus_value_id fus_prerequisite(const fus_call *node, uint32_t number)
+{
+    if (number <= node->inputs.count)
+        return number ? node->inputs.items[number - 1] : node->guard;
+    number -= 1 + node->inputs.count;
+    return number < node->body.arguments.count
+               ? node->body.arguments.items[number]
+               : node->body.results.items[number - node->body.arguments.count];
+}

@@ -60,6 +60,14 @@ typedef struct {
     };
 } fus_attribute;
 
+/* The body of a loop. Its nodes are among the program's, and come before the node that runs them.
+ */
+typedef struct {
+    uint32_t number; /* Below the number of values, and 0 if there is no body. */
+    /* Each argument is a copy of some value of its dtype, until the node gives it another. */
+    FUS_LIST(fus_value_id) arguments, results;
+} fus_block;
+
 /* One use of an operator. */
 typedef struct {
     const char *op;
@@ -72,6 +80,8 @@ typedef struct {
     FUS_LIST(fus_value_id) inputs, outputs; /* By slot. */
     FUS_LIST(fus_attribute) attributes;
     fus_value_id guard; /* If there is one, the node is lowered only if it lowers to true. */
+    uint32_t block;     /* The number of the body that it is in, or 0. */
+    fus_block body;     /* Its outputs have the dtypes of the last results. */
 
     /* Filled in by the program: */
     uint32_t position; /* Among the nodes as they were added. */
@@ -149,6 +159,9 @@ fus_attribute fus_ints_named(fus_arena *arena, const char *name, const int64_t *
                              size_t count);
 fus_attribute fus_floats_named(fus_arena *arena, const char *name, const float *values,
                                size_t count);
+/* The values that a node comes after: its guard, its inputs, and its body's. Some may be none. */
+uint32_t fus_count_prerequisites(const fus_call *node);
+fus_value_id fus_prerequisite(const fus_call *node, uint32_t number);
 /* NULL if the node has no such attribute. */
 const fus_attribute *fus_find_attribute(const fus_call *node, const char *name);
 /* Puts the node's place in front of a failure that is already described. */

@@ -95,7 +95,7 @@ static fus_status check_dtypes(fus_program *program, const fus_call *node,
         if (value->dtype == FUS_NO_DTYPE)
             continue;
         fus_value *first = variable_of(variables, slot);
-        fus_dtypes allowed = first ? node->row->dtypes : slot->form;
+        fus_dtypes allowed = first ? node->row->dtypes : slot->form & ~FUS_MARKS;
         if (!*node->domain) /* ONNX may well allow it. */
             note_if_unheld(program, node, value->dtype, allowed);
         if (!(allowed >> value->dtype & 1))
@@ -125,6 +125,11 @@ static fus_status infer_dtypes(fus_program *program, const fus_call *node,
         const fus_slot_rule *slot = fus_slot_at(fus_output_slots(node->row), i);
         const fus_value *variable = variable_of(variables, slot);
         int64_t number = variable ? (int64_t)variable->dtype : __builtin_ctzll(slot->form);
+        const fus_block *body = &node->body;
+        if (body->results.count >= node->outputs.count) {
+            const uint32_t result = body->results.count - node->outputs.count + i;
+            number = program->values.items[body->results.items[result].index].dtype;
+        }
         if (node->row->infer_dtype)
             number = node->row->infer_dtype(node, i, number);
         if (number <= 0)

@@ -173,6 +173,10 @@ static void transfer_call(walk *w, fus_call *call)
     PLAIN_LIST(w, call->outputs);
     EACH_ITEM(w, call->attributes, transfer_attribute);
     FIELD(w, call->guard);
+    FIELD(w, call->block);
+    FIELD(w, call->body.number);
+    PLAIN_LIST(w, call->body.arguments);
+    PLAIN_LIST(w, call->body.results);
     FIELD(w, call->position);
     if (w->from)
         call->row = fus_find_operator(call->domain, call->op, call->opset);

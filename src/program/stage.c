@@ -16,41 +16,75 @@ static bool is_size_arithmetic(const fus_node *node)
 }
 
 /* A few sizes that the caller gives are quicker to work out here than in kernels, and the plan can
- * as well be tied to them as to the result. */
-static bool depends_on_data(const fus_graph *graph, fus_ref x)
+ * as well be tied to them as to the result. Gives something else that x depends on, if there is
+ * any. */
+static fus_ref data_behind(const fus_graph *graph, fus_ref x)
 {
     FUS_LIST(fus_ref) pending = {0};
     fus_table seen = {0};
     FUS_PUSH(graph->arena, pending, x);
     while (pending.count > 0) {
-        const fus_node *node = fus_at(graph, pending.items[--pending.count]);
+        const fus_ref next = pending.items[--pending.count];
+        const fus_node *node = fus_at(graph, next);
         if (node->is_constant || node->evaluated || fus_table_get(&seen, node->hash) != FUS_ABSENT)
             continue;
         if (!is_size_arithmetic(node))
-            return true;
+            return next;
         fus_table_set(graph->arena, &seen, node->hash, 0);
         for (uint32_t a = 0; a < node->arg_count; a++)
             FUS_PUSH(graph->arena, pending, node->args[a]);
     }
-    return false;
+    return FUS_NO_REF;
+}
+
+void fus_demand_unrolling(fus_lowering *node, fus_ref x)
+{
+    node->staging.loop_to_unroll = fus_at(node->graph, x)->loop;
+    fus_reject(node->graph, FUS_INTERNAL, "the loop has to be unrolled");
+}
+
+/* Each trip of an unrolled loop may ask for another element of one list. If that is asked for
+ * whole, one stage serves them all. */
+static void ask_for_lists_behind(fus_lowering *node, fus_ref x)
+{
+    enum { LONGEST = 4096 };
+    const fus_graph *graph = node->graph;
+    for (fus_ref list; !fus_failed(graph) && (list = data_behind(graph, x)).index;) {
+        if (list.index == x.index || list.index >= node->staging.first_unrolled ||
+            fus_estimate_elements(fus_at(graph, list)) > LONGEST)
+            return;
+        fus_ask(node, list);
+    }
 }
 
 static bool takes_a_stage(fus_lowering *node, fus_ref x)
 {
     fus_graph *graph = node->graph;
+    if (fus_at(graph, x)->loop && !fus_failed(graph))
+        fus_demand_unrolling(node, x);
+    if (fus_failed(graph))
+        return false;
     if (fus_at(graph, x)->varies)
         fus_fix_all_behind(graph, x);
-    return node->staging.history && !fus_failed(graph) && x.index && depends_on_data(graph, x);
+    if (!node->staging.history || !x.index)
+        return false;
+    if (node->staging.first_unrolled)
+        ask_for_lists_behind(node, x);
+    return !fus_failed(graph) && data_behind(graph, x).index;
 }
 
 /* The stage that has asked for x. If that is this one, it ends. */
 static const fus_past_stage *find_answer(fus_lowering *node, fus_ref x, bool is_size)
 {
     fus_staging *staging = &node->staging;
+    const uint32_t requirements =
+        staging->open_loops ? staging->requirements_outside : node->graph->requirements.count;
     if (staging->answers_used < staging->history->count) {
-        staging->requirements_passed = node->graph->requirements.count;
+        staging->requirements_passed = requirements;
         return &staging->history->stages[staging->answers_used++];
     }
+    node->graph->requirements.count = requirements;
+    staging->resumption = node->call;
     staging->question = x;
     staging->asks_size = is_size;
     fus_reject(node->graph, FUS_INTERNAL, "the stage has ended");
@@ -79,7 +113,7 @@ int64_t fus_ask_size(fus_lowering *node, fus_ref x)
         return staging->last_size;
     /* Working out a size that the caller gives would tie the plan to it. */
     const bool is_given = staging->history && fus_at(node->graph, x)->reads_input;
-    if (fus_failed(node->graph) || (!takes_a_stage(node, x) && !is_given)) {
+    if ((!takes_a_stage(node, x) && !is_given) || fus_failed(node->graph)) {
         size = fus_evaluate(node->graph, x, node->data);
         return size ? *size : 0;
     }
@@ -120,7 +154,7 @@ static bool *find_wanted(const fus_lowering *state)
     const fus_program *program = state->program;
     bool *is_wanted = FUS_NEW(state->graph->arena, bool, state->graph->nodes.count);
     const fus_call *end = program->nodes.items + program->nodes.count;
-    for (const fus_call *call = state->call; call < end; call++)
+    for (const fus_call *call = state->staging.resumption; call < end; call++)
         for (uint32_t slot = 0; slot < call->inputs.count; slot++)
             is_wanted[state->refs[call->inputs.items[slot].index].index] = true;
     for (uint32_t i = 0; i < program->outputs.count; i++)

@@ -43,8 +43,15 @@ typedef struct {
     uint32_t requirements_passed; /* By the stages that gave those. */
     fus_ref question;
     bool asks_size;
-    fus_ref last_sized; /* Every layer of a decoder asks for the same size, */
-    int64_t last_size;  /* and one stage answers them all. */
+    fus_ref last_sized;         /* Every layer of a decoder asks for the same size, */
+    int64_t last_size;          /* and one stage answers them all. */
+    const fus_call *resumption; /* The first node that is yet to be lowered, or is lowered again. */
+
+    /* For program/body.h: */
+    int open_loops;
+    uint32_t requirements_outside; /* Of those loops. */
+    uint32_t loop_to_unroll;       /* Its number, once one of them has to be given up. */
+    uint32_t first_unrolled;       /* The first node of a loop that is being unrolled, or 0. */
 } fus_staging;
 
 typedef struct fus_lowering fus_lowering;
@@ -53,5 +60,7 @@ typedef struct fus_lowering fus_lowering;
 const void *fus_ask(fus_lowering *node, fus_ref x);
 /* The same for one i64, which may then be open. 0 if the lowering must stop. */
 int64_t fus_ask_size(fus_lowering *node, fus_ref x);
+/* Fails the attempt at the innermost loop whose trips change x. */
+void fus_demand_unrolling(fus_lowering *node, fus_ref x);
 /* Completes the graph, once it has its outputs or its question. */
 void fus_end_stage(const fus_lowering *state, fus_stage *stage);

@@ -21,7 +21,7 @@ bool fus_may_unroll(fus_graph *graph, int64_t trips)
 {
     if (trips > FUS_MOST_UNROLLED_TRIPS)
         fus_reject(graph, FUS_UNSUPPORTED,
-                   "the loop has to be unrolled here, and takes more than the limit of %d steps",
+                   "the loop has to be unrolled here, and takes more than the limit of %d trips",
                    FUS_MOST_UNROLLED_TRIPS);
     return !fus_failed(graph);
 }
@@ -75,7 +75,7 @@ static fus_ref copy_node(unroller *u, fus_ref x, int64_t trip)
     case FUS_OP_CARRIED:
         return u->copies[x.index];
     case FUS_OP_SLICE:
-        return fus_reshape(graph, fus_slice(graph, args[0], 0, trip, 1, 1), &node.shape);
+        return fus_entry(graph, args[0], 0, trip);
     case FUS_OP_LAST:
         return args[1];
     case FUS_OP_STACK:

@@ -135,12 +135,12 @@ static void nested_graphs_are_not_entered(void **state)
     (void)state;
     /* The branch is not protobuf at all, which a reader that looked inside would report. */
     wire branch = JOIN(text(1, "then_branch"), text(6, "\xff\xff"), number(20, 5));
-    wire model = model_with(JOIN(nested(1, JOIN(text(2, "y"), text(4, "Loop"), nested(5, branch))),
+    wire model = model_with(JOIN(nested(1, JOIN(text(2, "y"), text(4, "Each"), nested(5, branch))),
                                  nested(12, text(1, "y"))));
     fus_program *program;
     fus_error error;
     expect_failure(fus_read_bytes(model.bytes, model.size, NULL, &program, &error), &error,
-                   FUS_UNSUPPORTED, "operator Loop");
+                   FUS_UNSUPPORTED, "operator Each");
 }
 
 static int release_arena(void **state)

@@ -33,8 +33,7 @@ static void write_inputs(fus_writer *page, const fus_slot_rule *slots)
         if (slot->form & FUS_U)
             fus_write(page, " (U)");
         else if (!(slot->form & FUS_T))
-            fus_write(page, " (%s)",
-                      dtypes_text(page->arena, slot->form & ~(FUS_OPTIONAL | FUS_VARIADIC)));
+            fus_write(page, " (%s)", dtypes_text(page->arena, slot->form & ~FUS_MARKS));
     }
 }
 

@@ -72,13 +72,13 @@ def test_an_unused_initializer_needs_no_external_file():
     assert_array_equal(load(model).run(inputs)["y"], -X)
 
 
-def test_what_only_a_loop_reads_is_still_listed_as_lacking():
+def test_what_only_an_unknown_graph_reads_is_still_listed_as_lacking():
     model = parse("""g (float[2, 2] x, int64 n) => (float[] y) {
         d = Det(x)
-        y = Loop(n, ) <body = g (int64 i, bool c) => (bool k, float r) {
+        y = Each(n, ) <body = g (int64 i, bool c) => (bool k, float r) {
             k = Identity(c)  r = Identity(d) }>
     }""")
-    with pytest.raises(fusile.UnsupportedError, match="operator Det, operator Loop"):
+    with pytest.raises(fusile.UnsupportedError, match="operator Det, operator Each"):
         load(model)
 
 

@@ -120,4 +120,4 @@ def test_each_operator_is_there_from_opset_6_and_each_function_of_the_standard_t
     ]
     assert not {s.name for s in schemas if first.get(s.name, 0) > max(s.since_version, 6)}
     functions = {s.name for s in schemas if s.has_function or s.has_context_dependent_function}
-    assert functions - OPERATORS == {"Bernoulli", "SequenceMap"}  # Random, and on sequences.
+    assert functions - OPERATORS == {"Bernoulli"}  # Random.

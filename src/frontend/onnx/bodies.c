@@ -1,7 +1,7 @@
 #include "frontend/onnx/bodies.h"
 
 #include "frontend/onnx/census.h"
-#include "program/program.h"
+#include "program/operator.h"
 
 #include <string.h>
 
@@ -13,6 +13,12 @@ const char *fus_plain_domain(const char *domain)
 bool fus_is_if(const Fus__Onnx__Node *node)
 {
     return !*fus_plain_domain(node->domain) && strcmp(node->op, "If") == 0;
+}
+
+bool fus_has_body(const Fus__Onnx__Node *node)
+{
+    return !*fus_plain_domain(node->domain) &&
+           fus_word_position("Loop Scan SequenceMap", node->op) >= 0;
 }
 
 static fus_hash function_key(const char *domain, const char *name, const char *overload)
@@ -112,7 +118,7 @@ double fus_count_inlined(fus_onnx_bodies *bodies, Fus__Onnx__Node **nodes, size_
         if (index != FUS_ABSENT) {
             const Fus__Onnx__Function *function = bodies->model->functions[index];
             total += count_body(bodies, index, function->nodes, function->n_nodes, depth);
-        } else if (fus_is_if(nodes[i])) {
+        } else if (fus_is_if(nodes[i]) || fus_has_body(nodes[i])) {
             total += count_branches(bodies, nodes[i], depth);
         }
     }

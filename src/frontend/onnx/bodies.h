@@ -1,4 +1,5 @@
-/* The graphs that nodes stand for: a model's functions, and the branches of If. */
+/* The graphs that nodes stand for: a model's functions, the branches of If, and the bodies of
+ * loops. */
 #pragma once
 
 #include "base/hash.h"
@@ -27,6 +28,7 @@ fus_onnx_bodies fus_index_onnx_bodies(const Fus__Onnx__Model *model, fus_arena *
 /* "" for the default domain, under either of its names. */
 const char *fus_plain_domain(const char *domain);
 bool fus_is_if(const Fus__Onnx__Node *node);
+bool fus_has_body(const Fus__Onnx__Node *node);
 /* NULL if the node calls none of the model's functions. */
 const Fus__Onnx__Function *fus_function_called(const fus_onnx_bodies *bodies,
                                                const Fus__Onnx__Node *node);

@@ -3,6 +3,7 @@
 #include "frontend/onnx/bodies.h"
 #include "program/operator.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 typedef Fus__Onnx__Graph onnx_graph;
@@ -12,7 +13,13 @@ typedef Fus__Onnx__Attribute onnx_attribute;
 
 /* The numbers of AttributeProto.AttributeType. */
 enum { FLOAT_KIND = 1, INT_KIND, STRING_KIND, TENSOR_KIND, GRAPH_KIND };
-enum { FLOATS_KIND = GRAPH_KIND + 1, INTS_KIND, STRINGS_KIND, SPARSE_TENSOR_KIND = 11 };
+enum {
+    FLOATS_KIND = GRAPH_KIND + 1,
+    INTS_KIND,
+    STRINGS_KIND,
+    SPARSE_TENSOR_KIND = 11,
+    TYPE_KIND = 13
+};
 
 typedef struct {
     fus_program *program;
@@ -21,7 +28,7 @@ typedef struct {
     fus_error *error;
 } reader;
 
-/* The model's graph, a branch, or one call of a function. */
+/* The model's graph, a branch, a body, or one call of a function. */
 typedef struct scope {
     struct scope *parent;          /* NULL for the model's graph. */
     const onnx_function *function; /* With `call`, only for a function. */
@@ -30,6 +37,7 @@ typedef struct scope {
     Fus__Onnx__Opset **opsets;
     fus_table domains; /* Positions among the opsets. */
     fus_value_id guard;
+    uint32_t block;
     int depth;
 } scope;
 
@@ -114,8 +122,18 @@ static const char *join_words(fus_arena *arena, char **words, size_t count)
     return fus_text(&text);
 }
 
+/* Of a tensor, or of the tensors of a sequence; else 0. */
+static int64_t dtype_in(const Fus__Onnx__Type *type)
+{
+    const Fus__Onnx__TensorType *tensor =
+        type->sequence && type->sequence->item ? type->sequence->item->tensor : type->tensor;
+    return tensor ? tensor->dtype : 0;
+}
+
 static fus_attribute read_attribute(fus_arena *arena, const char *name, const onnx_attribute *from)
 {
+    if (from->kind == TYPE_KIND && from->type)
+        return fus_ints_named(arena, name, &(int64_t){dtype_in(from->type)}, 1);
     if (from->kind == INT_KIND)
         return fus_ints_named(arena, name, &from->integer, 1);
     if (from->kind == INTS_KIND)
@@ -180,7 +198,6 @@ static void read_operator(const reader *in, scope *where, const onnx_node *from,
         if (!says_nothing(node, &attribute))
             FUS_PUSH(arena, node->attributes, attribute);
     }
-    fus_add_call(in->program, node);
 }
 
 /* Adds a node like `head` that has these operands and one result. */
@@ -197,7 +214,8 @@ static void add_node(const reader *in, const fus_call *head, fus_value_id result
 static void bind_result(const reader *in, scope *body, const char *name, fus_value_id result)
 {
     const uint32_t bound = fus_table_get(&body->values, fus_hash_text(name));
-    const fus_call copy = {"Identity", "", 1, body->call->name, .guard = body->guard};
+    const fus_call copy = {"Identity",          "", 1, body->call->name, .guard = body->guard,
+                           .block = body->block};
     if (bound == FUS_ABSENT)
         bind_name(in, body, name, result);
     else
@@ -211,7 +229,12 @@ static fus_status read_call(reader *in, scope *where, const onnx_node *call,
         return fus_fail(in->error, FUS_INVALID,
                         "found %zu inputs and %zu outputs, but the function has %zu and %zu",
                         call->n_inputs, call->n_outputs, function->n_inputs, function->n_outputs);
-    scope body = {where, function, call, .guard = where->guard, .depth = where->depth + 1};
+    scope body = {where,
+                  function,
+                  call,
+                  .guard = where->guard,
+                  .block = where->block,
+                  .depth = where->depth + 1};
     import_opsets(in, &body, function->opsets, function->n_opsets);
     for (size_t i = 0; i < function->n_inputs; i++)
         bind_name(in, &body, function->inputs[i],
@@ -265,32 +288,52 @@ static fus_value_id truth_value(const reader *in, bool truth)
     return id;
 }
 
+/* The graph of an attribute, or NULL. It sees the names of the scope that it was written in. */
+static fus_status find_graph(reader *in, scope *inside, const onnx_node *from, const char *name,
+                             const onnx_graph **graph)
+{
+    const onnx_attribute *attribute =
+        resolve(&inside->parent, find_attribute(from->attributes, from->n_attributes, name));
+    return fus_parse_branch(&in->bodies, attribute, graph, in->error);
+}
+
+/* Its first inputs are the block's arguments. Finds the values of its results. */
+static fus_status read_graph(reader *in, scope *inside, const onnx_graph *graph, const char *name,
+                             const fus_block *block)
+{
+    /* Until IR version 4, every initializer had to be listed as an input. */
+    read_initializers(in, inside, graph);
+    for (size_t i = 0; i < graph->n_inputs; i++) {
+        const char *input = graph->inputs[i]->name;
+        if (i < block->arguments.count)
+            bind_name(in, inside, input, block->arguments.items[i]);
+        else if (fus_table_get(&inside->values, fus_hash_text(input)) == FUS_ABSENT)
+            return fus_fail(in->error, FUS_INVALID,
+                            "attribute \"%s\": input \"%s\" has no initializer", name, input);
+    }
+    for (size_t n = 0; n < graph->n_nodes; n++)
+        for (size_t i = 0; i < graph->nodes[n]->n_outputs; i++)
+            define_name(in, inside, graph->nodes[n]->outputs[i]);
+    for (size_t i = 0; i < graph->n_outputs; i++) {
+        block->results.items[i] = value_named(in, inside, graph->outputs[i]->name);
+        if (!block->results.items[i].index)
+            return fus_fail(in->error, FUS_INVALID, "attribute \"%s\": output %zu has no name",
+                            name, i);
+    }
+    return read_nodes(in, inside, graph->nodes, graph->n_nodes);
+}
+
 /* Reads one branch of an If, and finds the values of its results. */
 static fus_status read_branch(reader *in, scope *branch, const onnx_node *from, const char *name,
                               fus_value_id *results)
 {
-    const onnx_attribute *attribute =
-        resolve(&branch->parent, find_attribute(from->attributes, from->n_attributes, name));
     const onnx_graph *graph;
-    FUS_TRY(fus_parse_branch(&in->bodies, attribute, &graph, in->error));
+    FUS_TRY(find_graph(in, branch, from, name, &graph));
     if (!graph || graph->n_outputs != from->n_outputs)
         return fus_fail(in->error, FUS_INVALID,
                         "attribute \"%s\": expected a graph with %zu output%s", name,
                         from->n_outputs, from->n_outputs == 1 ? "" : "s");
-
-    /* Until IR version 4, every initializer had to be listed as an input. */
-    read_initializers(in, branch, graph);
-    for (size_t i = 0; i < graph->n_inputs; i++)
-        if (fus_table_get(&branch->values, fus_hash_text(graph->inputs[i]->name)) == FUS_ABSENT)
-            return fus_fail(in->error, FUS_INVALID,
-                            "attribute \"%s\": input \"%s\" has no initializer", name,
-                            graph->inputs[i]->name);
-    for (size_t n = 0; n < graph->n_nodes; n++)
-        for (size_t i = 0; i < graph->nodes[n]->n_outputs; i++)
-            define_name(in, branch, graph->nodes[n]->outputs[i]);
-    for (size_t i = 0; i < graph->n_outputs; i++)
-        results[i] = value_named(in, branch, graph->outputs[i]->name);
-    return read_nodes(in, branch, graph->nodes, graph->n_nodes);
+    return read_graph(in, branch, graph, name, &(fus_block){.results.items = results});
 }
 
 /* Each result, and each guard, is a node like `head` that picks one of two values. */
@@ -302,7 +345,7 @@ static fus_status read_if(reader *in, scope *where, const onnx_node *from, const
     const fus_value_id condition = value_named(in, where, from->inputs[0]);
     fus_value_id *results[2];
     for (int side = 0; side < 2; side++) {
-        scope branch = {where, .depth = where->depth + 1};
+        scope branch = {where, .block = where->block, .depth = where->depth + 1};
         branch.guard = fus_new_value(in->program, names[side]);
         fus_value_id if_true = truth_value(in, side == 0), if_false = truth_value(in, side != 0);
         add_node(in, head, branch.guard, (fus_value_id[]){condition, if_true, if_false}, 3);
@@ -316,6 +359,56 @@ static fus_status read_if(reader *in, scope *where, const onnx_node *from, const
     return FUS_OK;
 }
 
+/* Bodies */
+
+/* Stands for a Loop's number or condition, which its body may declare as a list of one. */
+static fus_value_id placeholder(const reader *in, const Fus__Onnx__Port *port, fus_dtype dtype)
+{
+    static const int64_t zero = 0, one = 1;
+    const Fus__Onnx__TensorType *type = port->type ? port->type->tensor : NULL;
+    const Fus__Onnx__Tensor tensor = {.dtype = (int32_t)dtype,
+                                      .n_dims = type && type->shape && type->shape->n_dims == 1,
+                                      .dims = (int64_t *)&one,
+                                      .raw = {fus_dtype_size(dtype), (uint8_t *)&zero}};
+    const fus_value_id id = fus_new_value(in->program, port->name);
+    set_initializer(in, id, fus_copy(&in->program->arena, &tensor, 1, sizeof tensor), NULL);
+    return id;
+}
+
+/* The body takes an argument for each operand, but for the lengths of the first Scan. */
+static fus_status read_body(reader *in, scope *where, const onnx_node *from, fus_call *node)
+{
+    fus_arena *arena = &in->program->arena;
+    const bool is_loop = strcmp(node->op, "Loop") == 0;
+    const uint32_t skipped =
+        strcmp(node->op, "Scan") == 0 && node->opset == 8 && node->inputs.count;
+    while (is_loop && node->inputs.count < 2)
+        FUS_PUSH(arena, node->inputs, (fus_value_id){0});
+    const uint32_t count = node->inputs.count - skipped;
+    node->body.number = fus_new_value(in->program, "body").index;
+    scope inside = {where, .block = node->body.number, .depth = where->depth + 1};
+    const onnx_graph *graph;
+    FUS_TRY(find_graph(in, &inside, from, "body", &graph));
+    if (!graph || graph->n_inputs < count)
+        return fus_fail(in->error, FUS_INVALID,
+                        "attribute \"body\": expected a graph with %" PRIu32 " inputs", count);
+
+    const fus_call copy = {"Identity",          "", 1, node->name, .guard = node->guard,
+                           .block = node->block};
+    for (uint32_t a = 0; a < count; a++) {
+        const fus_value_id source = is_loop && a < 2
+                                        ? placeholder(in, graph->inputs[a], a ? FUS_BOOL : FUS_I64)
+                                        : node->inputs.items[skipped + a];
+        if (!source.index)
+            return fus_fail(in->error, FUS_INVALID, "input %" PRIu32 " is missing", skipped + a);
+        FUS_PUSH(arena, node->body.arguments, fus_new_value(in->program, graph->inputs[a]->name));
+        add_node(in, &copy, node->body.arguments.items[a], &source, 1);
+    }
+    node->body.results.items = FUS_NEW(arena, fus_value_id, graph->n_outputs);
+    node->body.results.count = (uint32_t)graph->n_outputs;
+    return read_graph(in, &inside, graph, "body", &node->body);
+}
+
 static fus_status read_node(reader *in, scope *where, const onnx_node *from, fus_call *node)
 {
     if (!*node->op)
@@ -327,6 +420,9 @@ static fus_status read_node(reader *in, scope *where, const onnx_node *from, fus
     if (fus_is_if(from))
         return read_if(in, where, from, node);
     read_operator(in, where, from, node);
+    if (fus_has_body(from))
+        FUS_TRY(read_body(in, where, from, node));
+    fus_add_call(in->program, node);
     return FUS_OK;
 }
 
@@ -348,6 +444,7 @@ static fus_status read_nodes(reader *in, scope *where, onnx_node **nodes, size_t
         fus_call node = {
             .op = from->op, .domain = fus_plain_domain(from->domain), .name = from->name};
         node.guard = where->guard;
+        node.block = where->block;
         node.position = in->program->nodes.count;
         fus_status status = read_node(in, where, from, &node);
         if (status == FUS_OK)

@@ -68,12 +68,12 @@ static fus_status read_shape(const Fus__Onnx__Shape *shape, fus_port *port, fus_
 
 static const char *container_of(const Fus__Onnx__Type *type)
 {
-    if (type->has_sequence)
-        return "sequences";
+    if (type->sequence)
+        return "sequences as inputs or outputs";
     if (type->has_map)
         return "maps";
     if (type->has_option)
-        return "optional values";
+        return "optional values as inputs or outputs";
     return type->has_sparse_tensor ? "sparse tensors" : NULL;
 }
 

@@ -16,10 +16,10 @@ static void use(search *s, fus_value_id id)
     s->stack[s->depth++] = id.index;
 }
 
-/* A nested graph, such as a loop's body, may read any value without listing it. */
+/* A nested graph that the reader has not entered may read any value without listing it. */
 static bool hides_inputs(const fus_call *node)
 {
-    for (uint32_t i = 0; i < node->attributes.count; i++)
+    for (uint32_t i = 0; !node->body.number && i < node->attributes.count; i++)
         if (node->attributes.items[i].kind == FUS_HOLDS_OTHER)
             return true;
     return false;
@@ -49,9 +49,8 @@ static const bool *find_used_values(fus_program *program)
             memset(s.is_used + 1, true, count - 1);
             break;
         }
-        use(&s, node->guard);
-        for (uint32_t i = 0; i < node->inputs.count; i++)
-            use(&s, node->inputs.items[i]);
+        for (uint32_t i = 0; i < fus_count_prerequisites(node); i++)
+            use(&s, fus_prerequisite(node, i));
     }
     return s.is_used;
 }

@@ -118,10 +118,16 @@ static fus_ref lower_unique(fus_graph *graph, fus_lowering *node)
     return fus_take(graph, x, firsts, axis);
 }
 
-/* The ONNX reader makes one such node for each result of the branches. */
+/* The ONNX reader makes one such node for each result of the branches, and for their guards. If the
+ * condition changes with the trips of a loop, both branches are computed, so it stays a loop. */
 static fus_ref lower_if(fus_graph *graph, fus_lowering *node)
 {
-    (void)graph;
+    const fus_ref condition = fus_scalar_operand(node, 0);
+    if (fus_at(graph, condition)->loop) {
+        const fus_ref yes = fus_operand(node, 1), no = fus_operand(node, 2);
+        if (fus_are_like_tensors(graph, yes, no))
+            return fus_select(graph, condition, yes, no);
+    }
     return fus_operand(node, fus_known_float(node, 0) != 0 ? 1 : 2);
 }
 
@@ -138,7 +144,8 @@ const fus_operator fus_dynamic_operators[] = {
                {"counts", POSITIONS}),
      .attributes = "axis sorted", .lower = lower_unique},
     {"If", 1, FUS_MOVABLE,
-     FUS_SLOTS({"cond", FUS_ONLY(BOOL)}, {"then_branch", FUS_T}, {"else_branch", FUS_T}),
+     FUS_SLOTS({"cond", FUS_ONLY(BOOL)}, {"then_branch", FUS_T | FUS_ANY_VALUE},
+               {"else_branch", FUS_T | FUS_ANY_VALUE}),
      .lower = lower_if},
     {0},
 };

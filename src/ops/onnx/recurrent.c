@@ -225,11 +225,6 @@ static const fus_call *read_functions(fus_lowering *node, const cell_kind *cell,
     return functions;
 }
 
-static fus_ref entry_of(fus_graph *graph, fus_ref x, int axis, int64_t position)
-{
-    return fus_squeeze(graph, fus_slice(graph, x, axis, position, 1, 1), fus_bit(axis));
-}
-
 /* One direction's part of an operand. If that is absent, zeros of `shape`, or else FUS_NO_REF. */
 static fus_ref part_of(const one_way *layer, uint32_t slot, int direction, const fus_shape *shape)
 {
@@ -239,7 +234,7 @@ static fus_ref part_of(const one_way *layer, uint32_t slot, int direction, const
         return shape ? fus_filled(graph, fus_type_of(graph, fus_wide_operand(node, 0)), shape, 0)
                      : FUS_NO_REF;
     int axis = layer->is_batch_first && (slot == FIRST_STATE || slot == FIRST_MEMORY);
-    return entry_of(graph, fus_wide_operand(node, slot), axis, direction);
+    return fus_entry(graph, fus_wide_operand(node, slot), axis, direction);
 }
 
 /* Sets the layer's weights, and returns the drive of all steps, which lie along its first axis. */

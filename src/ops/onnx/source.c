@@ -186,7 +186,8 @@ static const fus_slot_rule floats[] = {{"output", FUS_ONLY(F32)}, {0}};
 
 /* clang-format off */
 const fus_operator fus_source_operators[] = {
-    {"Identity", 1, FUS_MOVABLE | FUS_COMPLEXES, fus_slots_x, .lower = lower_identity},
+    {"Identity", 1, FUS_MOVABLE | FUS_COMPLEXES, FUS_SLOTS({"X", FUS_T | FUS_ANY_VALUE}),
+     .lower = lower_identity},
     {"Cast", 6, FUS_MOVABLE, fus_slots_x, .required = "to", .attributes = "saturate round_mode",
      .infer_dtype = fus_dtype_from_to, .lower = lower_cast},
     {"CastLike", 15, FUS_MOVABLE, FUS_SLOTS({"input", FUS_MOVABLE}, {"target_type", FUS_T}),
