@@ -109,6 +109,10 @@ FUS_API fus_status fus_model_load(const char *path, const fus_options *options, 
 /* The bytes are copied. */
 FUS_API fus_status fus_model_load_bytes(const void *bytes, size_t size, const fus_options *options,
                                         fus_model **model, fus_error *error);
+/* A model that gives only these outputs, in this order, and computes nothing else. It shares the
+ * weights, and either model may be freed first. */
+FUS_API fus_status fus_model_select(fus_model *model, const size_t *outputs, size_t count,
+                                    fus_model **selection, fus_error *error);
 /* Free the model's contexts first. */
 FUS_API void fus_model_free(fus_model *model);
 
@@ -127,6 +131,22 @@ FUS_API size_t fus_model_output_count(const fus_model *model);
 /* The result lives as long as the model. It is NULL if the index is out of range. */
 FUS_API const fus_port *fus_model_input(const fus_model *model, size_t index);
 FUS_API const fus_port *fus_model_output(const fus_model *model, size_t index);
+
+typedef struct {
+    const char *key, *value;
+} fus_property;
+
+/* What a file says about its model. A text that it lacks is "". */
+typedef struct {
+    const char *producer_name, *producer_version, *domain, *description;
+    const char *graph_name, *graph_description;
+    int64_t version;
+    const fus_property *properties;
+    size_t property_count;
+} fus_metadata;
+
+/* The result lives as long as the model. */
+FUS_API const fus_metadata *fus_model_metadata(const fus_model *model);
 
 /* What has made the model slow, or NULL: it had to run on the interpreter, or its kernels could not
  * be cached. */

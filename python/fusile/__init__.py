@@ -11,13 +11,17 @@ from fusile import _native, hfusion, ops
 from fusile._arrays import hifloat8
 from fusile._errors import Error, UnsupportedError
 from fusile._jit import jit
-from fusile._model import Model, Port, load
+from fusile._model import Metadata, Model, Port, load
+from fusile._session import InferenceSession, SessionOptions
 from fusile._stats import stats
 
 __all__ = [
     "Error",
+    "InferenceSession",
+    "Metadata",
     "Model",
     "Port",
+    "SessionOptions",
     "UnsupportedError",
     "hfusion",
     "hifloat8",

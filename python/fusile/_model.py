@@ -1,7 +1,7 @@
 """Loading a model, and what it declares."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,15 +25,32 @@ class Port(NamedTuple):
     """Whether the input has a default value."""
 
 
+class Metadata(NamedTuple):
+    """What a file says about its model. The names are ONNX Runtime's."""
+
+    producer_name: str
+    producer_version: str
+    domain: str
+    description: str
+    graph_name: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
 def _port(name: str, dtype: str | None, shape: _Shape | None, optional: bool) -> Port:
     return Port(name, dtype_named(dtype) if dtype else None, shape, optional)
 
 
-def _in_order(role: str, arrays: Mapping[str, object], ports: tuple[Port, ...]) -> list[object]:
-    names = [port.name for port in ports]
-    for name in arrays:
+def _refuse_unknown(role: str, given: Iterable[str], names: list[str]) -> None:
+    for name in given:
         if name not in names:
             raise Error(f"there is no {role} {name!r}; expected one of {names}")
+
+
+def _in_order(role: str, arrays: Mapping[str, object], ports: tuple[Port, ...]) -> list[object]:
+    names = [port.name for port in ports]
+    _refuse_unknown(role, arrays, names)
     for port in ports:
         if arrays.get(port.name) is None and not port.optional:
             raise Error(f"{role} {port.name!r} is missing")
@@ -63,6 +80,18 @@ class Model(_native.Model):
     def outputs(self) -> tuple[Port, ...]:
         """The outputs, in the model's order."""
         return self._outputs
+
+    @property
+    def metadata(self) -> Metadata:
+        fields = self._metadata()
+        return Metadata(*fields[:7], dict(fields[7]))
+
+    def select(self, outputs: Iterable[str], /) -> "Model":
+        """A model that computes only these outputs, and shares this one's weights."""
+        names = [port.name for port in self.outputs]
+        wanted = list(dict.fromkeys(outputs))
+        _refuse_unknown("output", wanted, names)
+        return type(self)(self, np.array([*map(names.index, wanted)], np.uintp), self._settings)
 
     def explain(self, inputs: Mapping[str, object], /) -> str:
         """Describes the kernels for such inputs, and the reason for each boundary."""

@@ -272,6 +272,23 @@ static PyObject *output_ports(PyObject *object, PyObject *Py_UNUSED(arguments))
     return map_ports(self->model, self->output_count, fus_model_output, port_fields);
 }
 
+static PyObject *metadata(PyObject *object, PyObject *Py_UNUSED(arguments))
+{
+    const fus_metadata *about = fus_model_metadata(((model_object *)object)->model);
+    PyObject *properties = PyList_New((Py_ssize_t)about->property_count);
+    for (size_t i = 0; properties && i < about->property_count; i++) {
+        PyObject *pair = Py_BuildValue("(NN)", name_to_python(about->properties[i].key),
+                                       name_to_python(about->properties[i].value));
+        if (!pair || PyList_SetItem(properties, (Py_ssize_t)i, pair) != 0)
+            Py_CLEAR(properties);
+    }
+    return Py_BuildValue("(NNNNNNLN)", name_to_python(about->producer_name),
+                         name_to_python(about->producer_version), name_to_python(about->domain),
+                         name_to_python(about->description), name_to_python(about->graph_name),
+                         name_to_python(about->graph_description), (long long)about->version,
+                         properties);
+}
+
 /* Life cycle */
 
 /* `settings` is a dict from bytes to bytes. The options are to be freed even after a failure. */
@@ -341,6 +358,29 @@ static bool build(model_object *self, PyObject *arguments)
     return self->model;
 }
 
+/* Takes a model, and the numbers of some of its outputs as an array of size_t. */
+static bool select_outputs(model_object *self, PyObject *arguments)
+{
+    PyObject *whole = NULL, *settings = NULL;
+    Py_buffer outputs;
+    if (!PyArg_ParseTuple(arguments, "Oy*O", &whole, &outputs, &settings))
+        return false;
+    fus_error error;
+    if (fus_model_select(((model_object *)whole)->model, outputs.buf,
+                         (size_t)outputs.len / sizeof(size_t), &self->model, &error) != FUS_OK)
+        raise_error(&error);
+    PyBuffer_Release(&outputs);
+    return self->model;
+}
+
+static bool make(model_object *self, PyObject *arguments)
+{
+    PyObject *source = PyTuple_Size(arguments) > 0 ? PyTuple_GetItem(arguments, 0) : Py_None;
+    if (PyObject_TypeCheck(source, Py_TYPE((PyObject *)self)))
+        return select_outputs(self, arguments);
+    return (PyTuple_Check(source) ? build : load)(self, arguments);
+}
+
 static bool list_names(model_object *self)
 {
     self->input_count = fus_model_input_count(self->model);
@@ -356,8 +396,7 @@ static PyObject *new_model(PyTypeObject *type, PyObject *arguments, PyObject *Py
 {
     PyObject *object = PyType_GenericAlloc(type, 0);
     model_object *self = (model_object *)object;
-    bool has_nodes = PyTuple_Size(arguments) > 0 && PyTuple_Check(PyTuple_GetItem(arguments, 0));
-    if (object && !((has_nodes ? build : load)(self, arguments) && list_names(self)))
+    if (object && !(make(self, arguments) && list_names(self)))
         Py_CLEAR(object);
     return object;
 }
@@ -385,6 +424,7 @@ bool add_model_type(PyObject *module)
         {"_use_tool", use_tool, METH_VARARGS, NULL},
         {"_run_into", (PyCFunction)(void (*)(void))run_into, METH_FASTCALL, NULL},
         {"_synchronize", synchronize, METH_O, NULL},
+        {"_metadata", metadata, METH_NOARGS, NULL},
         {"_snapshot", snapshot, METH_NOARGS, NULL},
         {"_input_ports", input_ports, METH_NOARGS, NULL},
         {"_output_ports", output_ports, METH_NOARGS, NULL},

@@ -42,14 +42,23 @@ fus_status fus_model_load_bytes(const void *bytes, size_t size, const fus_option
     return fus_model_adopt(program, options, model, error);
 }
 
+fus_status fus_model_select(fus_model *model, const size_t *outputs, size_t count,
+                            fus_model **selection, fus_error *error)
+{
+    if (!model || !outputs || count == 0)
+        return fus_fail(error, FUS_INVALID, "expected a model, and at least one output");
+    for (size_t i = 0; i < count; i++)
+        if (outputs[i] >= fus_model_output_count(model))
+            return fus_fail(error, FUS_INVALID, "there is no output %zu; the model has %zu",
+                            outputs[i], fus_model_output_count(model));
+    return fus_select_outputs(model, outputs, count, selection, error);
+}
+
 void fus_model_free(fus_model *model)
 {
     if (!model)
         return;
-    fus_drop_all_plans(&model->plans);
-    fus_store_free(model->store);
-    fus_program_free(model->program);
-    free(model);
+    fus_release_model(model);
     fus_release_spare_buffers();
     malloc_trim(0); /* Plans are many small blocks, which free leaves in the heap. */
 }
@@ -72,6 +81,11 @@ const fus_port *fus_model_input(const fus_model *model, size_t index)
 const fus_port *fus_model_output(const fus_model *model, size_t index)
 {
     return index < fus_model_output_count(model) ? &model->program->outputs.items[index] : NULL;
+}
+
+const fus_metadata *fus_model_metadata(const fus_model *model)
+{
+    return &model->program->metadata;
 }
 
 const char *fus_model_warning(const fus_model *model)

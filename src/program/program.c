@@ -12,7 +12,10 @@
 fus_status fus_program_new(fus_program **program, fus_error *error)
 {
     *program = calloc(1, sizeof **program);
-    return *program ? FUS_OK : fus_fail(error, FUS_NO_MEMORY, "out of memory");
+    if (!*program)
+        return fus_fail(error, FUS_NO_MEMORY, "out of memory");
+    (*program)->metadata = (fus_metadata){"", "", "", "", "", "", .version = 0};
+    return FUS_OK;
 }
 
 void fus_program_free(fus_program *program)

@@ -101,6 +101,7 @@ struct fus_program {
     FUS_LIST(fus_value) values;
     FUS_LIST(fus_call) nodes; /* Once finished, each follows the nodes that it reads from. */
 
+    fus_metadata metadata;
     fus_stamps files; /* Those that it was read from: the model's, then its external data. */
 
     /* As in ONNX files, the names of dimensions bind nothing, and a declared scalar may be an

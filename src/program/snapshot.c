@@ -187,6 +187,18 @@ static void transfer_hint(walk *w, fus_hint *hint)
     TEXTS(w, &hint->name, &hint->value, &hint->target, &hint->place);
 }
 
+static void transfer_metadata(walk *w, fus_metadata *about)
+{
+    TEXTS(w, &about->producer_name, &about->producer_version, &about->domain, &about->description,
+          &about->graph_name, &about->graph_description);
+    FIELD(w, about->version);
+    FIELD(w, about->property_count);
+    fus_property *properties =
+        follow(w, &about->properties, about->property_count, sizeof *properties);
+    for (size_t i = 0; i < about->property_count; i++)
+        TEXTS(w, &properties[i].key, &properties[i].value);
+}
+
 static fus_status transfer_program(void *job, fus_error *error)
 {
     (void)error;
@@ -199,6 +211,7 @@ static fus_status transfer_program(void *job, fus_error *error)
     PLAIN_LIST(w, program->output_values);
     EACH_ITEM(w, program->values, transfer_value);
     EACH_ITEM(w, program->nodes, transfer_call);
+    transfer_metadata(w, &program->metadata);
     FIELD(w, program->has_loose_ports);
     TEXTS(w, &program->entry, &program->function_kind, &program->declared_kind);
     EACH_ITEM(w, program->hints, transfer_hint);

@@ -236,11 +236,37 @@ static void enums_convert_both_ways(void **state)
     assert_int_equal(fus_enum_value(FUS_ENUM_ROUND_MODE, NULL), -1);
 }
 
+static void a_selection_gives_some_outputs_and_outlives_its_model(void **state)
+{
+    (void)state;
+    fus_builder *builder = start();
+    fus_builder_node(builder, "Neg", NAMES("x"), NAMES("negated"));
+    fus_builder_node(builder, "Add", NAMES("x", "x"), NAMES("y"));
+    fus_builder_output(builder, "negated");
+    fus_model *whole = finish(builder), *part = NULL;
+    fus_error error;
+    assert_string_equal(fus_model_metadata(whole)->graph_name, "");
+    expect_failure(fus_model_select(whole, (size_t[]){2}, 1, &part, &error), &error, FUS_INVALID,
+                   "there is no output 2; the model has 2");
+    expect_ok(fus_model_select(whole, (size_t[]){1}, 1, &part, &error), &error);
+    fus_model_free(whole);
+
+    fus_context *context;
+    fus_tensor x = {(float[]){1, 2, 3}, FUS_F32, 2, {1, 3}, NULL}, y = {0};
+    expect_ok(fus_context_new(part, &context, &error), &error);
+    expect_ok(fus_run(context, &x, &y, &error), &error);
+    assert_memory_equal(y.data, ((float[]){2, 4, 6}), sizeof(float[3]));
+    fus_tensor_free(&y);
+    fus_context_free(context);
+    fus_model_free(part);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(enums_choose_functions_of_another_domain),
         cmocka_unit_test(enums_convert_both_ways),
+        cmocka_unit_test(a_selection_gives_some_outputs_and_outlives_its_model),
         cmocka_unit_test(names_and_strided_constants_are_copied),
         cmocka_unit_test(an_empty_slot_shifts_no_other),
         cmocka_unit_test(ports_report_declared_names_and_inferred_dtypes),

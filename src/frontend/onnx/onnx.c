@@ -2,7 +2,7 @@
 
 #include "frontend/onnx/nodes.h"
 #include "frontend/onnx/outline.h"
-#include "frontend/onnx/unused.h"
+#include "program/unused.h"
 
 #include <string.h>
 
@@ -110,6 +110,17 @@ static bool is_left_out(const reader *in, const onnx_port *input, const bool *is
     return is_lacking && !is_used[index];
 }
 
+static fus_metadata read_metadata(fus_arena *arena, const onnx_model *model)
+{
+    fus_property *properties = FUS_NEW(arena, fus_property, model->n_properties);
+    for (size_t i = 0; i < model->n_properties; i++)
+        properties[i] = (fus_property){model->properties[i]->key, model->properties[i]->value};
+    return (fus_metadata){
+        model->producer_name, model->producer_version,   model->domain,  model->description,
+        model->graph->name,   model->graph->description, model->version, properties,
+        model->n_properties};
+}
+
 fus_status fus_read_onnx(const fus_source *source, fus_program *program, fus_error *error)
 {
     reader in = {.source = source, .program = program, .error = error};
@@ -121,6 +132,7 @@ fus_status fus_read_onnx(const fus_source *source, fus_program *program, fus_err
 
     const onnx_graph *graph = in.model->graph;
     program->has_loose_ports = true;
+    program->metadata = read_metadata(&program->arena, in.model);
     for (size_t i = 0; i < graph->n_inputs; i++)
         fus_value_named(program, graph->inputs[i]->name); /* So that is_used covers it. */
     FUS_TRY(fus_read_onnx_nodes(program, in.model, &allocator, error));

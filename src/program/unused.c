@@ -1,4 +1,4 @@
-#include "frontend/onnx/unused.h"
+#include "program/unused.h"
 
 #include <string.h>
 
@@ -42,9 +42,9 @@ static const bool *find_used_values(fus_program *program)
         use(&s, program->output_values.items[i]);
     while (s.depth > 0) {
         const fus_call *node = producers[s.stack[--s.depth]];
-        if (!node || is_visited[node->position])
+        if (!node || is_visited[node - program->nodes.items])
             continue;
-        is_visited[node->position] = true;
+        is_visited[node - program->nodes.items] = true;
         if (hides_inputs(node)) {
             memset(s.is_used + 1, true, count - 1);
             break;
