@@ -91,12 +91,12 @@ def test_results_follow_the_data_on_any_thread(text):
         list(pool.map(lambda inputs: check(text, model, inputs), feeds))
 
 
-def test_a_plan_is_made_for_each_size_and_not_for_each_input():
+def test_sizes_from_data_share_their_plans():
     model = load(DETECT)
     before = fusile.stats()["plans_built"]
     counts = {model.run(feed(seed))["at"].size for seed in range(60)}
     assert 3 < len(counts) <= 7
-    assert fusile.stats()["plans_built"] - before == 1 + len(counts)
+    assert fusile.stats()["plans_built"] - before < 1 + len(counts)
 
 
 def test_stages_outlive_the_cache_of_plans():
