@@ -56,8 +56,11 @@ fus_reason fus_objection(const fus_graph *graph, const fus_provenance *provenanc
         return FUS_IS_COPY;
     if (node->op == FUS_OP_CONCAT && node->arg_count > MOST_PARTS)
         return FUS_HAS_PARTS;
+    /* A constant that was too large to fold, as unpacked weights are, is not stored whole either.
+     */
+    const bool is_light = provenance->is_trivial || (node->is_constant && fus_is_cheap(node));
     if (use->in_prologue)
-        return provenance->is_trivial && evaluations(provenance, use) <= fus_estimate_elements(node)
+        return is_light && evaluations(provenance, use) <= fus_estimate_elements(node)
                    ? FUS_FUSED
                    : FUS_IS_OPERAND;
     if (provenance->is_epilogue && group->form != FUS_MAPS && group->form != FUS_CONTRACTS)

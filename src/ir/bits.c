@@ -79,3 +79,25 @@ fus_ref fus_pack_bits(fus_graph *graph, fus_ref fields, int width, fus_dtype wor
     fus_ref bits = fus_join_axes(graph, split(graph, fields, 1, width), rank - 1, rank + 1);
     return fus_pack_bits(graph, bits, 1, word);
 }
+
+/* No step is larger than the bytes, so all that leads to the words is folded if those are constant.
+ */
+fus_ref fus_unpack_rows(fus_graph *graph, fus_ref bytes, int width, int64_t rows, int64_t columns)
+{
+    const int per_byte = width_of(FUS_U8) / width, per_word = width_of(FUS_U32) / width;
+    if (width_of(FUS_U8) % width || rows % per_word || columns % per_byte)
+        return fus_unpack_bits(graph, bytes, width, rows * columns);
+    const fus_shape shape = {4, {rows / per_word, per_word, columns / per_byte, 1}};
+    bytes = fus_cast(graph, fus_reshape(graph, bytes, &shape), FUS_U32);
+    const fus_ref shifts = fus_align(graph, shifts_for(graph, bytes, width, per_word), 1, 4);
+    const int64_t mask = (1 << width) - 1;
+    fus_ref *parts = FUS_NEW(graph->arena, fus_ref, per_byte);
+    for (int64_t i = 0; i < per_byte; i++) {
+        fus_ref field = fus_with_int(graph, bytes, FUS_OP_SHR, i * width);
+        field = fus_binary(graph, FUS_OP_SHL, fus_with_int(graph, field, FUS_OP_AND, mask), shifts);
+        parts[i] = fus_reduce(graph, FUS_OP_OR, field, fus_bit(1));
+    }
+    const fus_ref words = fus_settle(graph, fus_concat(graph, parts, (uint32_t)per_byte, 3));
+    const fus_ref fields = fus_binary(graph, FUS_OP_SHR, words, shifts);
+    return fus_cast(graph, fus_with_int(graph, fields, FUS_OP_AND, mask), FUS_U8);
+}

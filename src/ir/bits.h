@@ -6,6 +6,10 @@
 
 /* The first `count` fields of each row of unsigned words, in the narrowest unsigned dtype. */
 fus_ref fus_unpack_bits(fus_graph *graph, fus_ref words, int width, int64_t count);
+/* The elements of a matrix that is packed into a vector of bytes, in order but in any shape. Where
+ * it can, it repacks them so that a word holds part of a column, and a row unpacks with one shift.
+ */
+fus_ref fus_unpack_rows(fus_graph *graph, fus_ref bytes, int width, int64_t rows, int64_t columns);
 /* The words of an unsigned dtype that hold the fields. Bits past the last field are 0. */
 fus_ref fus_pack_bits(fus_graph *graph, fus_ref fields, int width, fus_dtype word);
 /* The last axis cut into groups of `size`, of which the last is filled up with zeros. */

@@ -112,10 +112,13 @@ static fus_ref codes_of(fus_graph *graph, const fus_literal *literal)
 {
     const fus_shape bytes = {1, {(int64_t)fus_literal_bytes(literal)}};
     fus_ref codes = fus_weight(graph, FUS_U8, &bytes, literal->data);
+    const fus_shape *shape = &literal->shape;
+    const int last = (int)fus_max(shape->rank - 1, 0);
     if (literal->is_bit_packed)
-        codes = fus_unpack_bits(graph, codes, fus_dtype_bits(literal->dtype),
-                                fus_elements(&literal->shape));
-    return fus_reshape(graph, codes, &literal->shape);
+        codes = fus_unpack_rows(graph, codes, fus_dtype_bits(literal->dtype),
+                                fus_volume(shape, fus_axis_range(0, last)),
+                                fus_volume(shape, fus_axis_range(last, shape->rank)));
+    return fus_reshape(graph, codes, shape);
 }
 
 fus_ref fus_literal_ref(fus_graph *graph, const fus_literal *literal)

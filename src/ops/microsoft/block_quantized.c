@@ -1,12 +1,13 @@
 /* Weights of a few bits each, which are packed into bytes and have a scale for each block. They
  * stay packed: a product expands them a tile at a time, and a lookup only the rows that it takes.
  */
+#include "ir/bits.h"
 #include "ops/microsoft/domain.h"
 #include "ops/shared/quantized.h"
 
 #include <inttypes.h>
 
-enum { BYTE_BITS = 8, SMALLEST_BLOCK = 16 };
+enum { BYTE_BITS = 8, WORD_BITS = 32, SMALLEST_BLOCK = 16 };
 
 static int bits_of(fus_lowering *node)
 {
@@ -25,28 +26,6 @@ static int64_t block_of(fus_lowering *node)
         fus_reject(node->graph, FUS_INVALID,
                    "attribute \"block_size\": found %" PRId64 ", expected a power of 2", block);
     return block;
-}
-
-/* The i32 fields of bytes, from the low bits up, along a new axis. */
-static fus_ref fields_of(fus_graph *graph, fus_ref bytes, int bits, int axis)
-{
-    bytes = fus_cast(graph, fus_join_axes(graph, bytes, axis, axis), FUS_I32);
-    if (bits == BYTE_BITS)
-        return bytes;
-    fus_ref shifts = fus_positions(graph, BYTE_BITS / bits, axis, fus_rank_of(graph, bytes));
-    shifts = fus_with_int(graph, fus_cast(graph, shifts, FUS_I32), FUS_OP_MUL, bits);
-    return fus_with_int(graph, fus_binary(graph, FUS_OP_SHR, bytes, shifts), FUS_OP_AND,
-                        (1 << bits) - 1);
-}
-
-/* The first `count` fields along the last axis. */
-static fus_ref unpack(fus_graph *graph, fus_ref bytes, int bits, int64_t count)
-{
-    const int rank = fus_rank_of(graph, bytes);
-    if (fus_failed(graph))
-        return FUS_NO_REF;
-    fus_ref fields = fus_join_axes(graph, fields_of(graph, bytes, bits, rank), rank - 1, rank + 1);
-    return fus_slice(graph, fields, rank - 1, 0, 1, count);
 }
 
 /* Products */
@@ -108,20 +87,56 @@ static void check_n_bits(fus_lowering *node)
     read_blocked_columns(node, true);
 }
 
-/* A product takes its terms as [block, field, byte], so that its columns and bytes are read with
- * plain strides. This puts those of the last axis of x in that order, and pads them with zeros. */
-static fus_ref in_field_order(fus_graph *graph, fus_ref x, const packed_matrix *m)
+/* A product expands its weights from i32 words, which lie as [panel, word, block, column]. It takes
+ * its terms as [field, word, block], so its inner loops have one shift and plain strides. */
+enum { PANEL, FIELD, WORD, BLOCK, COLUMN, EXPANDED_RANK };
+
+static fus_shape expanded_shape(const packed_matrix *m)
 {
+    enum { WIDEST_PANEL = 192, PANEL_STEP = 32 };
+    int64_t width = WIDEST_PANEL;
+    while (width > 0 && m->columns % width != 0)
+        width -= PANEL_STEP;
+    width = width ? width : m->columns;
+    const int64_t fields = WORD_BITS / m->bits;
+    return (fus_shape){
+        EXPANDED_RANK,
+        {m->columns / width, fields, m->block / fields, fus_ceil_div(m->depth, m->block), width}};
+}
+
+/* Puts the last axis of x in the order of the terms, and pads it with zeros. That is a kernel of
+ * its own, or it would cut the loops of the products on either side into short pieces. */
+static fus_ref in_term_order(fus_graph *graph, fus_ref x, const packed_matrix *m)
+{
+    const fus_shape e = expanded_shape(m);
     const int last = fus_rank_of(graph, x) - 1;
-    const int64_t blocks = fus_ceil_div(m->depth, m->block);
     int64_t none[FUS_MAX_RANK] = {0}, after[FUS_MAX_RANK] = {0};
-    after[last] = blocks * m->block - m->depth;
-    x = fus_pad(graph, x, none, after, fus_like(graph, x, 0));
-    fus_shape shape = fus_shape_of(graph, x);
-    const fus_shape cut = {4,
-                           {fus_volume(&shape, fus_axis_range(0, last)), blocks,
-                            m->block * m->bits / BYTE_BITS, BYTE_BITS / m->bits}};
-    return fus_reshape(graph, fus_swap_axes(graph, fus_reshape(graph, x, &cut), 2, 3), &shape);
+    after[last] = e.dims[BLOCK] * m->block - m->depth;
+    x = fus_stored_copy(graph, fus_pad(graph, x, none, after, fus_like(graph, x, 0)));
+    const fus_shape shape = fus_shape_of(graph, x);
+    const int64_t rows = fus_volume(&shape, fus_axis_range(0, last));
+    x = fus_reshape(graph, x, &(fus_shape){4, {rows, e.dims[BLOCK], e.dims[WORD], e.dims[FIELD]}});
+    return fus_stored_copy(graph, fus_reshape(graph, fus_swap_axes(graph, x, 1, 3), &shape));
+}
+
+/* From [column, block, ...] to [panel, ..., block, column]. */
+static fus_ref in_panels(fus_graph *graph, fus_ref x, const packed_matrix *m)
+{
+    x = fus_split_axis(graph, x, 0, expanded_shape(m).dims[PANEL]);
+    return fus_settle(graph, fus_swap_axes(graph, x, 1, fus_rank_of(graph, x) - 1));
+}
+
+/* The integers of the weights, expanded. */
+static fus_ref levels_of(fus_graph *graph, fus_ref bytes, const packed_matrix *m)
+{
+    const fus_shape e = expanded_shape(m);
+    const fus_shape blocks = {3, {m->columns, e.dims[BLOCK], m->block * m->bits / BYTE_BITS}};
+    fus_ref words = fus_pack_bits(graph, fus_reshape(graph, bytes, &blocks), BYTE_BITS, FUS_U32);
+    words = in_panels(graph, fus_bitcast(graph, words, FUS_I32), m);
+    fus_ref shifts = fus_positions(graph, e.dims[FIELD], FIELD, EXPANDED_RANK);
+    shifts = fus_with_int(graph, fus_cast(graph, shifts, FUS_I32), FUS_OP_MUL, m->bits);
+    words = fus_binary(graph, FUS_OP_SHR, fus_join_axes(graph, words, FIELD, FIELD), shifts);
+    return fus_with_int(graph, words, FUS_OP_AND, (1 << m->bits) - 1);
 }
 
 /* An operand with its columns as the second of two axes. */
@@ -133,25 +148,24 @@ static fus_ref by_columns(fus_lowering *node, uint32_t slot, const packed_matrix
     return fus_split_axis(graph, x, 0, m->columns);
 }
 
-/* A scale or zero point, from [column, block] to broadcast against [block, field, byte, column]. */
+/* A scale or zero point, from [column, block] to broadcast against the expanded weights. */
 static fus_ref for_each_term(fus_lowering *node, fus_ref parameter, const packed_matrix *m)
 {
     fus_graph *graph = node->graph;
-    const int64_t blocks = fus_ceil_div(m->depth, m->block);
-    parameter = fus_settle(graph, fus_swap_axes(graph, fus_cast(graph, parameter, FUS_F32), 0, 1));
-    if (!fus_has_operand(node, GROUPS))
-        return fus_reshape(graph, parameter, &(fus_shape){4, {blocks, 1, 1, m->columns}});
-    if (!fus_expect_rank(node, GROUPS, 1, 1))
-        return FUS_NO_REF;
+    fus_shape shape = expanded_shape(m);
+    parameter = in_panels(graph, fus_cast(graph, parameter, FUS_F32), m);
+    if (!fus_has_operand(node, GROUPS)) {
+        shape.dims[FIELD] = shape.dims[WORD] = 1;
+        return fus_reshape(graph, parameter, &shape);
+    }
+    fus_expect_rank(node, GROUPS, 1, 1);
     fus_ref groups = fus_cast(graph, fus_operand(node, GROUPS), FUS_I64);
     groups = fus_slice(graph, groups, 0, 0, 1, m->depth);
-    fus_require_within(graph, "group", groups, 0, blocks - 1);
+    fus_require_within(graph, "group", groups, 0, shape.dims[BLOCK] - 1);
     if (fus_failed(graph))
         return FUS_NO_REF;
-    const fus_shape terms = {
-        4, {blocks, BYTE_BITS / m->bits, m->block * m->bits / BYTE_BITS, m->columns}};
-    parameter = fus_take(graph, parameter, in_field_order(graph, groups, m), 0);
-    return fus_reshape(graph, parameter, &terms);
+    return fus_reshape(graph, fus_take(graph, parameter, in_term_order(graph, groups, m), 1),
+                       &shape);
 }
 
 static bool expect_depth(fus_lowering *node, int64_t depth)
@@ -170,20 +184,20 @@ static fus_ref lower_n_bits(fus_graph *graph, fus_lowering *node)
     if (!expect_depth(node, m.depth))
         return FUS_NO_REF;
     const int64_t blocks = fus_ceil_div(m.depth, m.block);
-    fus_ref bytes = fus_settle(graph, fus_swap_axes(graph, by_columns(node, WEIGHTS, &m), 0, 1));
-    fus_ref levels = fields_of(graph, fus_split_axis(graph, bytes, 0, blocks), m.bits, 1);
+    const fus_ref levels = levels_of(graph, fus_operand(node, WEIGHTS), &m);
 
     fus_ref zeros = fus_float(graph, FUS_F32, 1 << (m.bits - 1));
     if (fus_has_operand(node, ZEROS)) {
         zeros = by_columns(node, ZEROS, &m);
         if (fus_type_of(graph, zeros) == FUS_U8)
-            zeros = unpack(graph, zeros, m.bits, blocks);
+            zeros = fus_unpack_bits(graph, zeros, m.bits, blocks);
         zeros = for_each_term(node, zeros, &m);
     }
     fus_ref weights = fus_sub(graph, fus_cast(graph, levels, FUS_F32), zeros);
     weights = fus_mul(graph, weights, for_each_term(node, by_columns(node, SCALES, &m), &m));
-    weights = fus_join_axes(graph, weights, 0, 3);
-    const fus_ref data = in_field_order(graph, fus_wide_operand(node, DATA), &m);
+    weights = fus_join_axes(graph, weights, FIELD, COLUMN);
+    weights = fus_join_axes(graph, fus_swap_axes(graph, weights, 0, 1), 1, 3);
+    const fus_ref data = in_term_order(graph, fus_wide_operand(node, DATA), &m);
     return fus_add_bias(node, fus_matmul(graph, data, weights), BIAS);
 }
 
@@ -217,8 +231,10 @@ static fus_ref lower_bits_and_bytes(fus_graph *graph, fus_lowering *node)
     if (!expect_depth(node, is_turned ? m.depth : m.columns))
         return FUS_NO_REF;
     const int64_t count = m.columns * m.depth;
-    fus_ref codes = fus_flip(graph, fields_of(graph, fus_operand(node, WEIGHTS), m.bits, 1), 1);
-    codes = fus_slice(graph, fus_join_axes(graph, codes, 0, 2), 0, 0, 1, count);
+    /* The high half of a byte comes first. */
+    fus_ref bytes = fus_align(graph, fus_operand(node, WEIGHTS), 0, 2);
+    fus_ref codes = fus_flip(graph, fus_unpack_bits(graph, bytes, m.bits, 2), 1);
+    codes = fus_ungrouped(graph, codes, count);
     fus_ref weights = fus_take(graph, table, fus_cast(graph, codes, FUS_I64), 0);
     weights = fus_mul(graph, weights,
                       fus_spread_blocks(graph, fus_wide_operand(node, SCALES), 0, m.block, count));
@@ -278,7 +294,7 @@ static fus_ref take_parameter(fus_lowering *node, uint32_t slot, const packed_ta
         return fus_take(graph, x, fus_with_int(graph, index, FUS_OP_DIV, t->block), t->gathered);
     x = fus_take(graph, x, index, t->gathered);
     if (slot == ZEROS && t->bits)
-        x = unpack(graph, x, t->bits, t->blocks.dims[t->quantized]);
+        x = fus_unpack_bits(graph, x, t->bits, t->blocks.dims[t->quantized]);
     return fus_spread_blocks(graph, x, t->quantized, t->block, t->values.dims[t->quantized]);
 }
 
@@ -300,7 +316,7 @@ static fus_ref lower_lookup(fus_graph *graph, fus_lowering *node)
     fus_ref levels = fus_take(graph, table, index, t.gathered);
     fus_ref zeros = fus_int(graph, FUS_I32, (1 << t.bits) / 2);
     if (t.bits)
-        levels = unpack(graph, levels, t.bits, t.values.dims[t.quantized]);
+        levels = fus_unpack_bits(graph, levels, t.bits, t.values.dims[t.quantized]);
     if (fus_has_operand(node, ZEROS))
         zeros = take_parameter(node, ZEROS, &t, index);
     fus_ref y = fus_cast(graph, fus_centered(graph, levels, zeros), FUS_F32);
