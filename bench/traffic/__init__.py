@@ -1,7 +1,7 @@
 """Published models on shapes that are all new, from an empty cache, beside the ONNX engines."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from statistics import geometric_mean, mean, median
 from typing import Any
@@ -49,7 +49,8 @@ class Figures:
 def serve_in_turns(stream: Stream, threads: int, rounds: int) -> dict[str, list[Service]]:
     path = stream.onnx_file()
     path.read_bytes()  # So that no runner waits for the disk.
-    turns = {name: (name, stream, "background") for name in SESSIONS}
+    runners = [name for name in SESSIONS if name not in stream.refused_by]
+    turns = {name: (name, stream, "background") for name in runners}
     turns[NO_COMPILER] = ("fusile", replace(stream, requests=stream.requests[:1]), "never")
     services: dict[str, list[Service]] = {name: [] for name in turns}
     for _ in range(rounds):
@@ -61,6 +62,10 @@ def serve_in_turns(stream: Stream, threads: int, rounds: int) -> dict[str, list[
 
 def check(stream: Stream, services: dict[str, list[Service]]) -> None:
     expected = services["ort"][0].samples
+    if stream.exact_file:
+        oracle = in_fresh_process(serve_cold, "ort", stream, stream.exact_file(), 1, "never")
+        expected = oracle.samples
+        services = {name: services[name] for name in ("fusile", NO_COMPILER)}
     for name, rounds in services.items():
         for service in rounds:
             for sizes, ours, theirs in zip(
@@ -93,12 +98,16 @@ def ratio(value: float) -> str:
     return f"{value:.2f}x"
 
 
+def cells(seconds: dict[str, float], runners: Iterable[str]) -> list[str]:
+    return [duration(seconds[name]) if name in seconds else "refused" for name in runners]
+
+
 def measure_and_report_speeds(options: argparse.Namespace) -> dict[str, Figures]:
     table = Table("Mean request", *SESSIONS, "speed", "in the median")
     rows = {}
     for stream in (STREAMS[name] for name in options.only):
         row = measure(stream, options.threads, 1 if options.effort == QUICK else ROUNDS)
-        means = [duration(mean(row.requests[name])) for name in SESSIONS]
+        means = cells({name: mean(times) for name, times in row.requests.items()}, SESSIONS)
         table.row(stream.title, *means, ratio(row.speed(mean)), ratio(row.speed(median)))
         rows[stream.title] = row
     overall = [geometric_mean(row.speed(by) for row in rows.values()) for by in (mean, median)]
@@ -119,8 +128,7 @@ def report_starts(rows: dict[str, Figures]) -> None:
     columns = [NO_COMPILER, *SESSIONS]
     table = Table("Load and first result", *columns, "no compiler over ort")
     for title, row in rows.items():
-        times = [duration(row.first_result[name]) for name in columns]
-        table.row(title, *times, ratio(row.start_speed()))
+        table.row(title, *cells(row.first_result, columns), ratio(row.start_speed()))
     overall = geometric_mean(row.start_speed() for row in rows.values())
     table.row("Geometric mean", *[""] * len(columns), ratio(overall))
 

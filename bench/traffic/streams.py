@@ -1,7 +1,12 @@
 """Published models, each with a stream of requests in which no shape comes twice."""
 
 import itertools
+import logging
 import random
+import re
+import subprocess
+import sys
+import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -34,6 +39,10 @@ class Stream:
     requests: list[Sizes]
     most_error: float = 1e-3
     """The distance from ONNX Runtime's outputs, as a share of their norm."""
+    refused_by: tuple[str, ...] = ()
+    """The peers that cannot load it."""
+    exact_file: Callable[[], Path] | None = None
+    """If the peers' results are too rough, Fusile's are checked by ONNX Runtime's on this file."""
 
 
 def drawn(count: int, *choices: Sequence[int]) -> list[Sizes]:
@@ -62,6 +71,37 @@ def half_minilm_file() -> Path:
         onnx.save(model, path)
 
     return cached_file("minilm-f16.onnx", minilm_file().resolve().name, convert)
+
+
+def optimized_minilm_file() -> Path:
+    def optimize(path: Path) -> None:
+        from onnxruntime.transformers import optimizer
+
+        optimizer.optimize_model(str(minilm_file()), "bert", 12, 384).save_model_to_file(str(path))
+
+    return cached_file("minilm-optimized.onnx", made_by_runtime(), optimize)
+
+
+def four_bit_minilm_file(form: str) -> Path:
+    """`form` is "QOperator", for MatMulNBits, or "QDQ", for int4 and DequantizeLinear."""
+
+    def quantize(path: Path) -> None:
+        import onnx
+        from onnxruntime.quantization import QuantFormat
+        from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+        logging.getLogger(MatMulNBitsQuantizer.__module__).setLevel(logging.WARNING)
+        # It would raise the opset to that of int4 without converting the nodes.
+        model = onnx.version_converter.convert_version(onnx.load(minilm_file()), 21)
+        quantizer = MatMulNBitsQuantizer(model, block_size=32, quant_format=QuantFormat[form])
+        quantizer.process()
+        onnx.save(quantizer.model.model, path)
+
+    return cached_file(f"minilm-4-bit-{form}.onnx", made_by_runtime(), quantize)
+
+
+def made_by_runtime() -> tuple[str, str]:
+    return minilm_file().resolve().name, metadata.version("onnxruntime")
 
 
 def decoder_step(new: int, past: int) -> dict[str, Array]:
@@ -105,6 +145,46 @@ def decoder_file() -> Path:
     return cached_file("decoder.onnx", (DECODER, metadata.version("torch")), export)
 
 
+def built_decoder_file() -> Path:
+    """From onnxruntime-genai's builder: 4-bit weights, and GroupQueryAttention."""
+
+    def build(path: Path) -> None:
+        import onnx
+        from huggingface_hub.constants import HF_HUB_CACHE
+
+        with tempfile.TemporaryDirectory() as folder:
+            builder = [sys.executable, "-m", "onnxruntime_genai.models.builder"]
+            source = ["-m", DECODER, "-c", HF_HUB_CACHE, "--extra_options", "hf_token=false"]
+            result = ["-o", folder, "-p", "int4", "-e", "cpu"]
+            subprocess.run([*builder, *result, *source], check=True, capture_output=True)
+            onnx.save(onnx.load(Path(folder, "model.onnx")), path)
+
+    return cached_file("decoder-4-bit.onnx", DECODER, build)
+
+
+def exact_built_decoder_file() -> Path:
+    """Without its leave to round data to 8 bits, which can change the logits by half their norm."""
+
+    def edit(path: Path) -> None:
+        import onnx
+
+        model = onnx.load(built_decoder_file())
+        for attribute in (each for node in model.graph.node for each in node.attribute):
+            if attribute.name == "accuracy_level":
+                attribute.i = 0
+        onnx.save(model, path)
+
+    return cached_file("decoder-4-bit-exact.onnx", DECODER, edit)
+
+
+def built_decoder_step(new: int, past: int) -> dict[str, Array]:
+    return {
+        re.sub(r"past_(\w+)_(\d+)", r"past_key_values.\2.\1", name): array
+        for name, array in decoder_step(new, past).items()
+        if name != "position_ids"
+    }
+
+
 def packaged_file(package: str, name: str) -> Path:
     """Found without importing the package."""
     return Path(next(file for file in metadata.files(package) or [] if file.name == name).locate())
@@ -139,6 +219,8 @@ LINES = drawn(24, [1, 2], [48], range(96, 481, 8))
 TURNED_LINES = drawn(48, range(1, 7), [48], range(96, 257, 8))
 
 int8_minilm_file = partial(minilm_file, "model_quantized")
+n_bits_minilm_file = partial(four_bit_minilm_file, "QOperator")
+qdq_minilm_file = partial(four_bit_minilm_file, "QDQ")
 
 
 def silero(name: str) -> Callable[[], Path]:
@@ -155,7 +237,19 @@ STREAMS = {
         Stream("minilm", "MiniLM", minilm_file, tokens, SENTENCES),
         Stream("minilm-f16", "MiniLM, f16", half_minilm_file, tokens, SENTENCES, 0.02),
         Stream("minilm-int8", "MiniLM, int8", int8_minilm_file, tokens, SENTENCES, 0.3),
+        Stream("minilm-fused", "MiniLM, optimised", optimized_minilm_file, tokens, SENTENCES),
+        Stream("minilm-4", "MiniLM, 4 bits", n_bits_minilm_file, tokens, SENTENCES, 0.1),
+        Stream("minilm-4-qdq", "MiniLM, 4 bits, QDQ", qdq_minilm_file, tokens, SENTENCES, 0.1),
         Stream("decoder", "SmolLM2-135M", decoder_file, decoder_step, GENERATION),
+        Stream(
+            "decoder-4",
+            "SmolLM2-135M, 4 bits",
+            built_decoder_file,
+            built_decoder_step,
+            GENERATION,
+            refused_by=("openvino",),
+            exact_file=exact_built_decoder_file,
+        ),
         Stream("vad", "Silero VAD", silero("silero_vad.onnx"), speech_windows, SPEAKERS),
         Stream(
             "vad-16k",

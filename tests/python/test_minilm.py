@@ -11,6 +11,7 @@ import onnxruntime
 import pytest
 
 import fusile
+from bench.traffic.streams import STREAMS
 
 TOLERANCE = {"atol": 1e-4, "rtol": 0}
 
@@ -87,3 +88,15 @@ def test_python_example_pairs_like_sentences():
     lines = subprocess.check_output([sys.executable, example], text=True).splitlines()
     similarities = np.array([line.split()[:4] for line in lines[1:5]], dtype=float)
     assert list((similarities - np.eye(4)).argmax(axis=1)) == [1, 0, 3, 2]
+
+
+@pytest.mark.parametrize("name", ["minilm-fused", "minilm-4", "minilm-4-qdq"])
+def test_as_onnx_runtimes_tools_rewrite_it(name):
+    path = STREAMS[name].onnx_file()
+    as_written = onnxruntime.SessionOptions()  # Else it multiplies a QDQ model's data as bytes.
+    as_written.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    model, session = fusile.load(path), onnxruntime.InferenceSession(path, as_written)
+    for shape in [(3, 17), (1, 1), (2, 65)]:
+        batch = padded_batch(*shape)
+        states = model.run(batch)["last_hidden_state"]
+        np.testing.assert_allclose(states, session.run(None, batch)[0], **TOLERANCE)
