@@ -6,7 +6,7 @@
 
 /* clang-format off */
 #define FLAGS(X) /* id, name, short name, value, help */ \
-    X(INPUT,       "input",       0,   "NAME=FILE", "read an input from a .npy file; others are random") \
+    X(INPUT,       "input",       0,   "[NAME=]FILE", "read inputs from a .npy, .npz or .pb file; others are random") \
     X(DIM,         "dim",         0,   "NAME=N",    "size an open dimension; export also takes MIN:MAX") \
     X(DEFAULT_DIM, "default-dim", 0,   "N",         "size all other open dimensions")                    \
     X(OUTPUT,      "output",      'o', "DIR",       "write the results to files in DIR")                 \

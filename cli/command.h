@@ -18,6 +18,7 @@ typedef struct {
     fus_sizes sizes;
     bool *is_given;  /* For each input: it was read from a file. */
     fus_stamps read; /* The files of the model and the inputs, which no output may replace. */
+    fus_program onnx_tensors; /* Holds the inputs that were read from .pb files. */
     double load_seconds;
 
     /* The result: */

@@ -130,6 +130,7 @@ static void release(invocation *call)
 {
     for (size_t i = 0; call->outputs && i < fus_model_output_count(call->model); i++)
         fus_tensor_free(&call->outputs[i]);
+    fus_arena_release(&call->onnx_tensors.arena);
     fus_context_free(call->context);
     fus_model_free(call->model);
     fus_options_free(call->options);

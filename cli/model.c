@@ -1,68 +1,13 @@
 #include "command.h"
 
 #include "base/clock.h"
-#include "base/files.h"
+#include "inputs.h"
 #include "runtime/context.h"
-#include "runtime/names.h"
 #include "terminal.h"
-#include "tools/npy.h"
 #include "tools/sample_shapes.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
-
-/* Both halves of NAME=FILE may hold '=', so the name is the shortest prefix that the model has. */
-static fus_status split_input(invocation *call, const char *word, size_t *index, const char **path,
-                              fus_error *error)
-{
-    const char *first = strchr(word, '=');
-    if (!first)
-        return fus_fail(error, FUS_INVALID, "--input: expected NAME=FILE, but found '%s'", word);
-    for (const char *sign = first; sign; sign = strchr(sign + 1, '=')) {
-        const char *name = fus_format(&call->arena, "%.*s", (int)(sign - word), word);
-        *path = sign + 1;
-        if (fus_find_input(call->model, name, index, sign == first ? error : NULL) == FUS_OK)
-            return FUS_OK;
-    }
-    return FUS_INVALID;
-}
-
-static fus_status read_npy(invocation *call, const char *path, fus_dtype wanted, fus_tensor *tensor,
-                           fus_error *error)
-{
-    fus_stamp file = {.path = path};
-    size_t size = 0;
-    errno = 0;
-    const char *bytes =
-        stat(path, &file.facts) == 0 ? fus_read_up_to(&call->arena, path, INT64_MAX, &size) : NULL;
-    if (!bytes)
-        return fus_fail(error, FUS_SYSTEM, "%s: %s", path,
-                        errno ? strerror(errno) : "not a regular file");
-    FUS_TRY(fus_check_unchanged(&file, NULL, error));
-    FUS_PUSH(&call->arena, call->read, file);
-    fus_status status = fus_parse_npy(&call->arena, bytes, size, wanted, tensor, error);
-    if (status != FUS_OK)
-        fus_locate(error, "%s", path);
-    return status;
-}
-
-static fus_status read_input(invocation *call, const char *word, fus_error *error)
-{
-    size_t index = 0;
-    const char *path = NULL;
-    FUS_TRY(split_input(call, word, &index, &path, error));
-    const char *name = fus_model_input(call->model, index)->name;
-    if (call->inputs[index].dtype != FUS_NO_DTYPE)
-        return fus_fail(error, FUS_INVALID, "input '%s' is given twice", name);
-
-    call->is_given[index] = true;
-    fus_dtype wanted = fus_model_input(call->model, index)->dtype;
-    fus_status status = read_npy(call, path, wanted, &call->inputs[index], error);
-    if (status != FUS_OK)
-        fus_locate(error, "input '%s'", name);
-    return status;
-}
 
 static fus_status parse_range(invocation *call, const char *word, bool may_vary,
                               fus_dimension *range, fus_error *error)
@@ -159,9 +104,7 @@ fus_status open_model(invocation *call, const command *chosen, const char *path,
     call->outputs = FUS_NEW(&call->arena, fus_tensor, fus_model_output_count(call->model));
 
     show_progress("Preparing the inputs...");
-    const word_list *given = &call->arguments.values[FLAG_INPUT];
-    for (uint32_t i = 0; i < given->count; i++)
-        FUS_TRY(read_input(call, given->items[i], error));
+    FUS_TRY(read_inputs(call, error));
     if (chosen->admit) {
         fus_tensor *read =
             fus_copy(&call->arena, call->inputs, fus_model_input_count(call->model), sizeof *read);

@@ -5,7 +5,7 @@ if(SKBUILD)
   install(FILES docs/fusile.1 DESTINATION ${SKBUILD_DATA_DIR}/share/man/man1)
   # The notices of the libraries that are compiled in, or that scripts/package bundles.
   # A build for one's own use needs none, so only that script insists on them.
-  foreach(library cpuinfo dlpack protobuf-c sleef xxhash)
+  foreach(library cpuinfo dlpack zip protobuf-c sleef xxhash)
     install(FILES /usr/share/doc/lib${library}-dev/copyright DESTINATION fusile/_notices
             RENAME lib${library}.txt OPTIONAL)
   endforeach()

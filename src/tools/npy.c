@@ -11,12 +11,11 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define MAGIC "\x93NUMPY"
 #define HOST_ORDER (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? '<' : '>')
 
 #define HIF8_DESCR "[('hifloat8', '|u1')]" /* That of Python's fusile.hifloat8. */
 
-enum { MAGIC_BYTES = sizeof MAGIC - 1, VERSION_BYTES = 2, HEADER_ALIGNMENT = 64 };
+enum { MAGIC_BYTES = sizeof FUS_NPY_MAGIC - 1, VERSION_BYTES = 2, HEADER_ALIGNMENT = 64 };
 
 typedef struct {
     fus_dtype dtype;
@@ -85,6 +84,8 @@ static fus_status parse_descr(fus_arena *arena, const char **text, header *out, 
         return expected("a dtype", *text, error);
     out->is_swapped = (*descr == '<' || *descr == '>') && *descr != HOST_ORDER;
     const char *code = descr + strspn(descr, "<>|=");
+    if (*code == 'O')
+        return fus_fail(error, FUS_UNSUPPORTED, "arrays of Python objects are not supported");
     if (strcmp(code, "f1") == 0) { /* What numpy.save calls it, and numpy.load refuses. */
         out->dtype = FUS_F8E5M2;
         return FUS_OK;
@@ -168,11 +169,8 @@ static fus_status parse_header(fus_arena *arena, const char *text, header *out, 
 static fus_status parse_preamble(fus_arena *arena, const unsigned char *bytes, size_t size,
                                  const char **text, size_t *offset, fus_error *error)
 {
-    if (size >= 2 && memcmp(bytes, "PK", 2) == 0)
-        return fus_fail(error, FUS_INVALID,
-                        "not a .npy file but a zip archive; save each array with numpy.save");
     size_t at = MAGIC_BYTES + VERSION_BYTES;
-    if (size < at || memcmp(bytes, MAGIC, MAGIC_BYTES) != 0)
+    if (size < at || memcmp(bytes, FUS_NPY_MAGIC, MAGIC_BYTES) != 0)
         return fus_fail(error, FUS_INVALID, "not a .npy file");
     int version = bytes[MAGIC_BYTES];
     if (version < 1 || version > 3)
@@ -244,7 +242,7 @@ fus_status fus_parse_npy(fus_arena *arena, const void *bytes, size_t size, fus_d
 const char *fus_npy_header(fus_arena *arena, const fus_tensor *tensor, size_t *size)
 {
     fus_writer text = {.arena = arena};
-    fus_write(&text, "%s\x01%c..", MAGIC, 0); /* Format 1.0, and room for the length. */
+    fus_write(&text, "%s\x01%c..", FUS_NPY_MAGIC, 0); /* Format 1.0, and room for the length. */
     size_t start = text.length;
     int order = fus_dtype_size(tensor->dtype) == 1 ? '|' : HOST_ORDER;
     const char *descr = fus_format(arena, "'%c%s'", order, type_code(arena, tensor->dtype));

@@ -3,6 +3,8 @@
 
 #include "base/arena.h"
 
+#define FUS_NPY_MAGIC "\x93NUMPY"
+
 /* The tensor is dense, in the host's byte order, and lives in the arena. A file does not tell
  * which 8-bit float it holds, so it is taken for the `wanted` one. */
 fus_status fus_parse_npy(fus_arena *arena, const void *bytes, size_t size, fus_dtype wanted,

@@ -73,7 +73,7 @@ HEADER = "{'descr': '<f4', 'fortran_order': False, 'shape': %s}"
 BAD_FILES = [
     (b"", 2, "not a .npy file"),
     (b"1.0,2.0\n3.0,4.0\n", 2, "not a .npy file"),
-    (b"PK\x03\x04....", 2, "zip archive"),
+    (b"PK\x03\x04....", 2, "the archive is damaged or cut short"),
     (GOOD[:9], 2, "cut short in its header"),
     (GOOD[:40], 2, "cut short in its header"),
     (GOOD[:-1], 2, "is cut short: float32 [2] takes 8 bytes, but there are 7"),
@@ -89,7 +89,7 @@ BAD_FILES = [
     (with_header(HEADER % f"({10**15},)"), 2, "is cut short"),
     (saved(np.ones((1,) * 13)), 3, "rank is over the limit of 12"),
     (saved(np.array(["ab"])), 3, "dtype '<U2' is not supported"),
-    (saved(np.array([None])), 3, "dtype '|O' is not supported"),
+    (saved(np.array([None])), 3, "arrays of Python objects are not supported"),
     (saved(np.zeros(1, "f4,f4")), 3, "structured arrays are not supported"),
 ]
 

@@ -1,5 +1,6 @@
 #include "frontend/onnx/onnx.h"
 
+#include "frontend/onnx/census.h"
 #include "frontend/onnx/nodes.h"
 #include "frontend/onnx/outline.h"
 #include "program/unused.h"
@@ -143,4 +144,19 @@ fus_status fus_read_onnx(const fus_source *source, fus_program *program, fus_err
         if (!is_left_out(&in, graph->inputs[i], is_used))
             FUS_TRY(read_port(&in, graph->inputs[i], true));
     return fus_read_used_tensors(program, is_used, source, error);
+}
+
+fus_status fus_read_onnx_tensor(const fus_source *source, fus_program *holder, const char **name,
+                                fus_tensor *tensor, fus_error *error)
+{
+    reader in = {.source = source, .program = holder, .error = error};
+    ProtobufCAllocator allocator = {allocate, leave_to_arena, &in};
+    FUS_TRY(fus_check_census(&(fus_census){0}, &fus__onnx__tensor__descriptor, source->bytes,
+                             source->size, error));
+    const Fus__Onnx__Tensor *parsed =
+        fus__onnx__tensor__unpack(&allocator, source->size, source->bytes);
+    if (!parsed)
+        return fus_fail(error, FUS_INVALID, "not an ONNX tensor, or one that is cut short");
+    *name = parsed->name;
+    return fus_read_lone_tensor(holder, parsed, source, tensor, error);
 }

@@ -228,3 +228,29 @@ fus_status fus_read_used_tensors(fus_program *program, const bool *is_used,
         FUS_TRY(read_attributes(&reader, &program->nodes.items[n], error));
     return fus_read_weights(&reader, error);
 }
+
+/* An input has a byte for each element, however few bits that takes. */
+static const uint8_t *unpacked(fus_arena *arena, const fus_literal *literal)
+{
+    const uint8_t *packed = literal->data;
+    const int64_t bits = fus_dtype_bits(literal->dtype), count = fus_elements(&literal->shape);
+    uint8_t *codes = FUS_NEW(arena, uint8_t, count);
+    for (int64_t at = 0; at < count * bits; at++)
+        codes[at / bits] |= (uint8_t)((packed[at / 8] >> at % 8 & 1) << at % bits);
+    return codes;
+}
+
+fus_status fus_read_lone_tensor(fus_program *holder, const Fus__Onnx__Tensor *from,
+                                const fus_source *source, fus_tensor *tensor, fus_error *error)
+{
+    fus_weight_reader reader = {.program = holder, .source = source};
+    fus_literal literal;
+    FUS_TRY(read_dense(&reader, from, false, &literal, error));
+    FUS_TRY(fus_report_lacks(holder, error));
+    FUS_TRY(fus_read_weights(&reader, error));
+    const void *data = literal.is_bit_packed ? unpacked(&holder->arena, &literal) : literal.data;
+    *tensor =
+        (fus_tensor){.data = (void *)data, .dtype = literal.dtype, .rank = literal.shape.rank};
+    memcpy(tensor->shape, literal.shape.dims, sizeof tensor->shape);
+    return FUS_OK;
+}

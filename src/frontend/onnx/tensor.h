@@ -15,3 +15,7 @@ const fus_literal *fus_promise_tensor(fus_arena *arena, const Fus__Onnx__Tensor 
  * Requires: every literal of the program is a promised one. */
 fus_status fus_read_used_tensors(fus_program *program, const bool *is_used,
                                  const fus_source *source, fus_error *error);
+
+/* Reads a tensor that is no part of a model, at once, into the form that an input has. */
+fus_status fus_read_lone_tensor(fus_program *holder, const Fus__Onnx__Tensor *from,
+                                const fus_source *source, fus_tensor *tensor, fus_error *error);
