@@ -106,6 +106,7 @@ def test_strided_inputs_share_plans():
         lambda x, k: x[:, k:] * 2,
         lambda x, k: x.diagonal(k) + 1,
         lambda x, k: functional.adaptive_avg_pool2d(x[None], (3, 4)) * (k // 2),
+        lambda x, k: functional.interpolate(x[None, None], (5, 9), mode="bilinear") + k,
         lambda x, k: x.sort(1).values[:, k],
     ],
 )
@@ -114,16 +115,16 @@ def test_a_rule_s_choice_is_not_kept_for_sizes_that_would_change_it(function):
     serve(function, [(torch.randn(n + 1, n), k) for n in (7, 8, 12) for k in (3, -2, 4, -3)])
 
 
-def test_training_shares_plans():
+def test_training_shares_plans_between_batches_and_lengths():
     weight = torch.randn(8, 8, requires_grad=True)
 
     def loss(x):
-        return (x @ weight).tanh()[1:].mean()
+        return (x @ weight).tanh()[:, 1:].mean()
 
     program = compiled(loss, dynamic=True)
     with expect_fallbacks(0), counting() as rises:
         for n in LENGTHS:
-            x = torch.randn(n, 8)
+            x = torch.randn(3 + n % 4, n, 8)
             actual, expected = (torch.autograd.grad(f(x), weight) for f in (program, loss))
             torch.testing.assert_close(actual, expected, **CLOSE)
     assert rises["plans_built"] <= 8

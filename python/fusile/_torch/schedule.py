@@ -23,7 +23,7 @@ from fusile._torch.layout import is_view
 from fusile._torch.program import Program, numpy_dtype
 from fusile._torch.sizes import Symbols
 from fusile._torch.steps import ModelStep, Step, Values, eager_step, substitutes
-from fusile._torch.translate import Translation
+from fusile._torch.translate import Translation, unflattened_name
 
 ModelSource = Callable[[Any, Callable[[dict[bytes, bytes]], Model]], Model]
 """Given a key and a way to build the model from settings, returns one, perhaps an earlier one."""
@@ -139,7 +139,15 @@ class Scheduler:
         if not outputs:
             return
         members = sorted({*nodes, *_views_behind(nodes, translation)})
-        programs = [translation.programs[node] for node in members]
+        operands = {x.name: x for node in members for x in node.all_input_nodes}
+        read = free_names([call for node in members for call in translation.programs[node].calls])
+        programs, views = [], {}
+        for name in sorted(read & operands.keys()):
+            if unflattening := translation.unflattening(node := operands[name]):
+                views[node], program = unflattening
+                operands[unflattened_name(node)] = node
+                programs.append(program)
+        programs += [translation.programs[node] for node in members]
         calls = [*dict.fromkeys(call for program in programs for call in program.calls)]
         layouts = [(node, translation.layout(node)) for node in outputs]
         for node, layout in layouts:
@@ -149,7 +157,6 @@ class Scheduler:
             calls.append(Call(op, (node.name,), (f"result:{node.name}",), order))
         results = tuple(call.outputs[0] for call in calls[-len(outputs) :])
 
-        operands = {x.name: x for node in members for x in node.all_input_nodes}
         try:
             model = self._find_model(
                 tuple(calls),
@@ -162,9 +169,8 @@ class Scheduler:
             return
         sources = operands | {name: x for part in programs for name, x in part.inputs.items()}
         inputs = [sources[port.name] for port in model.inputs]
-        self._steps.append(
-            (ModelStep(model, members, inputs, layouts, translation.family), members)
-        )
+        step = ModelStep(model, members, inputs, views, layouts, translation.family)
+        self._steps.append((step, members))
 
     def _declare(
         self, calls: list[Call], programs: list[Program], operands: dict[str, Node]

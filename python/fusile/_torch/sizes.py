@@ -128,6 +128,21 @@ class Open:
         return _in_python(self.expression)
 
 
+def factors_of(size: Any) -> list[Any]:
+    """Of a product of several open sizes, those and any constant. Else the size alone."""
+    if not isinstance(size, Open) or not (size.expression.is_Mul or size.expression.is_Pow):
+        return [size]
+    powers = size.expression.as_powers_dict()
+    if not all(
+        base.is_integer and count.is_Integer and count > 0 for base, count in powers.items()
+    ):
+        return [size]
+    terms = [base for base, count in powers.items() for _ in range(count)]
+    factors = [int(x) if x.is_number else size.family.open(x) for x in terms]
+    are_several = sum(isinstance(x, Open) for x in factors) > 1
+    return factors if are_several and all(x > 0 for x in factors) else [size]
+
+
 class Family:
     """The calls of a graph for which all that was asked about open numbers has the same answers."""
 

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -66,18 +66,24 @@ class ModelStep:
     members: Sequence[Node]
     inputs: Sequence[Node | NumberInput]
     """In the model's order."""
+    views: Mapping[Node, Shape]
+    """For inputs that the model takes in another shape."""
     outputs: Sequence[tuple[Node, Layout]]
     family: Family
 
     def __post_init__(self) -> None:
         self._tensors = [x for x in self.inputs if isinstance(x, Node)]
-        self._sources = [x if isinstance(x, Node) else None for x in self.inputs]
+        self._sources = [
+            x if type(x) is Node and x not in self.views else None for x in self.inputs
+        ]
+        self._viewed = [(self.inputs.index(x), x) for x in self.views]
         self._numbers = [(i, x) for i, x in enumerate(self.inputs) if isinstance(x, NumberInput)]
         self._allocations = [(node, x.dtype, _permutation(x)) for node, x in self.outputs]
         self._with_gaps = [node for node, layout in self.outputs if not layout.is_dense]
         self._measure = self.family.function_for(
             (
                 [x.number for _, x in self._numbers],
+                [*self.views.values()],
                 [(x.shape, _dense_strides(x)) for _, x in self.outputs],
                 [(x.shape, x.strides, x.offset) for _, x in self.outputs if not x.is_dense],
             )
@@ -119,10 +125,12 @@ class ModelStep:
         return None
 
     def _run(self, values: Values, symbols: Symbols) -> None:
-        numbers, dense, spaced = self._measure(*symbols)
+        numbers, shapes, dense, spaced = self._measure(*symbols)
         arrays = [x and _export(values[x]) for x in self._sources]
         for (position, source), number in zip(self._numbers, numbers, strict=True):
             arrays[position] = source.to_array(number)
+        for (position, node), shape in zip(self._viewed, shapes, strict=True):
+            arrays[position] = _export(values[node].view(shape))
         for (node, dtype, order), (shape, strides) in zip(self._allocations, dense, strict=True):
             values[node] = result = self._allocate(shape, strides, dtype)
             arrays.append(_to_dlpack(result.permute(order) if order else result))

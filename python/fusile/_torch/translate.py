@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch.fx import Graph, Node, map_arg
 
-from fusile._graph.value import Value
+from fusile._graph.value import Shape, Value
 from fusile._torch.devices import device_of
 from fusile._torch.layout import Layout, is_view, layout_of, storage_owner
 from fusile._torch.program import Declined, Program, numpy_dtype
 from fusile._torch.rules import ON_STORAGE, RULES
-from fusile._torch.sizes import SYMBOLIC, Family
+from fusile._torch.sizes import SYMBOLIC, Family, factors_of
 
 _MAX_RANK = 12
 _DEPENDS_ON_DATA = "a size or scalar that depends on data"
@@ -23,6 +23,10 @@ def _is_read_as_storage(node: Node) -> bool:
         user.target in ON_STORAGE or (is_view(user) and _is_read_as_storage(user))
         for user in node.users
     )
+
+
+def unflattened_name(node: Node) -> str:
+    return f"{node.name} unflattened"
 
 
 class Translation:
@@ -45,6 +49,21 @@ class Translation:
         example = node.meta["val"]
         self._expect_known(*example.shape, *example.stride(), example.storage_offset())
         return layout_of(example, self.family)
+
+    def unflattening(self, node: Node) -> tuple[Shape, Program] | None:
+        """A shape in which a model had better take this tensor, and how to undo it.
+
+        Plans learn only linear relations between the dimensions of their inputs, so one that is a
+        product, such as batch * length, is given as its factors.
+        """
+        program = Program(f"{node.name} flattened")
+        flat = self._describe(program, node.name, node.meta["val"])
+        shape = tuple(factor for size in flat.shape for factor in factors_of(size))
+        if not flat.rank < len(shape) <= _MAX_RANK:
+            return None
+        given = Value(program, unflattened_name(node), flat.dtype, shape)
+        program.add("Identity", [given.reshape(*flat.shape)], [node.name])
+        return shape, program
 
     def base(self, node: Node) -> Node:
         """Looks through the views that have programs."""

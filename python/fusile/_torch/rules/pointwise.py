@@ -115,7 +115,7 @@ def multiply(out: Value, a: Operand, b: Operand) -> Value:
     return promoted(out, a) * _factor(out, b)
 
 
-@rule(*_with_scalar("div"), "div.Tensor_mode", "div.Scalar_mode")
+@rule(*_with_scalar("div"), "div.Tensor_mode", "div.Scalar_mode", "true_divide.Tensor")
 def divide(out: Value, a: Operand, b: Operand, rounding_mode: str | None = None) -> Value:
     dividend, divisor = promoted(out, a), _factor(out, b)
     if rounding_mode and divisor.count > 1:  # Eager then rounds each step to the result's dtype.
