@@ -9,7 +9,7 @@ static const bool *find_made_up_inputs(invocation *call)
 {
     const fus_program *program = call->model->program;
     bool *is_made_up = FUS_NEW(&call->arena, bool, program->inputs.count);
-    for (uint32_t i = 0; i < program->inputs.count; i++) {
+    for (uint32_t i = 0; i < fus_model_input_count(call->model); i++) {
         const bool is_sized = program->values.items[program->input_values.items[i].index].is_size &&
                               flag_value(&call->arguments, FLAG_DEFAULT_DIM);
         is_made_up[i] = !call->is_given[i] && !is_sized && call->inputs[i].dtype != FUS_NO_DTYPE;

@@ -65,7 +65,7 @@ void fus_model_free(fus_model *model)
 
 size_t fus_model_input_count(const fus_model *model)
 {
-    return model->program->inputs.count;
+    return model->program->inputs.count - model->program->has_seed;
 }
 
 size_t fus_model_output_count(const fus_model *model)

@@ -6,8 +6,10 @@
 #include "base/rounding.h"
 #include "runtime/validate.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 
 fus_status fus_context_new(fus_model *model, fus_context **context, fus_error *error)
 {
@@ -15,8 +17,12 @@ fus_status fus_context_new(fus_model *model, fus_context **context, fus_error *e
         return fus_fail(error, FUS_INVALID, "the model is NULL");
     fus_context *made =
         calloc(1, sizeof *made + fus_model_output_count(model) * sizeof *made->results);
-    if (!made)
+    if (made && model->program->has_seed)
+        made->seeded = calloc(model->program->inputs.count, sizeof *made->seeded);
+    if (!made || (model->program->has_seed && !made->seeded)) {
+        free(made);
         return fus_fail(error, FUS_NO_MEMORY, "out of memory");
+    }
     made->model = model;
     *context = made;
     return FUS_OK;
@@ -28,6 +34,7 @@ void fus_context_free(fus_context *context)
         return;
     fus_release_stages(&context->stages, context->model);
     fus_workspace_release(&context->workspace);
+    free(context->seeded);
     free(context);
 }
 
@@ -81,9 +88,12 @@ static fus_status allocate_and_run(fus_context *context, void **outputs, fus_err
 fus_status fus_run(fus_context *context, const fus_tensor *inputs, fus_tensor *outputs,
                    fus_error *error)
 {
+    /* From the system each time, so that neither threads nor forked processes can repeat one. */
+    if (context && context->seeded && getentropy(&context->seed, sizeof context->seed) != 0)
+        return fus_fail(error, FUS_SYSTEM, "cannot draw a random seed: %s", strerror(errno));
     FUS_TRY(get_ready(context, inputs, outputs, error));
     const fus_plan *current = fus_last_stage(&context->stages)->plan;
-    FUS_TRY(fus_validate_outputs(current, inputs, outputs, error));
+    FUS_TRY(fus_validate_outputs(current, fus_with_seed(context, inputs), outputs, error));
 
     void **results = context->results;
     for (size_t i = 0; i < current->graph.outputs.count; i++)

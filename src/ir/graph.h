@@ -79,6 +79,7 @@ typedef struct {
 
     /* While it is built: */
     fus_table by_hash;
+    uint32_t draws; /* Random tensors so far that come from the run's seed. */
     uint32_t open_loop;
     const fus_origin *origin; /* Given to new nodes. */
     fus_error *error;         /* The first failure; its status is FUS_OK until then. */

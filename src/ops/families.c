@@ -9,6 +9,7 @@ enum { FIXED, OPEN };
     X(logic,            OPEN,  "Comparison and logic") \
     X(activation,       OPEN,  "Activations") \
     X(source,           OPEN,  "Constants and casts") \
+    X(random,           OPEN,  "Random numbers") \
     X(shape,            OPEN,  "Shapes") \
     X(rearrange,        OPEN,  "Slicing, joining and padding") \
     X(index,            OPEN,  "Indexing") \
@@ -21,6 +22,7 @@ enum { FIXED, OPEN };
     X(overlap_add,      OPEN,  "Transposed convolution") \
     X(resize,           OPEN,  "Resizing") \
     X(sample,           FIXED, "Sampling on a grid") \
+    X(detection,        OPEN,  "Object detection") \
     X(attention,        OPEN,  "Attention") \
     X(linear_attention, OPEN,  "Linear attention") \
     X(recurrent,        OPEN,  "Recurrent layers") \
@@ -42,6 +44,7 @@ enum { FIXED, OPEN };
     X(block_quantized,  OPEN,  "Domain `com.microsoft`: weights that are quantised in blocks") \
     X(integer_product,  OPEN,  "Domain `com.microsoft`: products of bytes") \
     X(qlinear,          OPEN,  "Domain `com.microsoft`: other operators on bytes") \
+    X(optimizer,        OPEN,  "Domain `ai.onnx.preview.training`: optimisers") \
     X(aten,             OPEN,  "Domain `aten`: windows, and Python's division") \
     X(cann,             FIXED, "Domain `cann`: sums, copies and scale words") \
     X(conv2d,           FIXED, "Domain `cann`: convolutions") \

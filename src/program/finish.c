@@ -1,6 +1,7 @@
 /* Finishing a program.
  * Ensures: every value has one definition and a dtype, every node fits its row, and nodes follow
  *          those that they read from. Nodes that were in order stay as they were. Linear. */
+#include "program/operator.h"
 #include "program/program.h"
 #include "program/signature.h"
 
@@ -100,6 +101,24 @@ static bool fits_port(const fus_literal *literal, const fus_port *port)
     return true;
 }
 
+/* Its default is for a plan that turns out to draw nothing. */
+static void add_seed_if_needed(fus_program *program)
+{
+    static const uint64_t zero;
+    static const fus_literal unused = {FUS_U64, .data = &zero};
+    for (uint32_t n = 0; n < program->nodes.count; n++) {
+        const fus_call *node = &program->nodes.items[n];
+        program->has_seed |= node->row->needs_seed && node->row->needs_seed(node);
+    }
+    if (!program->has_seed)
+        return;
+    const fus_port port = {.name = "fusile.seed", .dtype = FUS_U64};
+    const fus_value_id id = fus_new_value(program, port.name);
+    program->values.items[id.index] = (fus_value){port.name, FUS_U64, &unused, .is_input = true};
+    FUS_PUSH(&program->arena, program->inputs, port);
+    FUS_PUSH(&program->arena, program->input_values, id);
+}
+
 static fus_status finish_inputs(finisher *job)
 {
     fus_program *program = job->program;
@@ -178,6 +197,7 @@ fus_status fus_program_finish(fus_program *program, fus_error *error)
     fus_status status = check_graph(&job);
     FUS_TRY(fus_report_lacks(program, error));
     FUS_TRY(status);
+    add_seed_if_needed(program);
     FUS_TRY(finish_inputs(&job));
     FUS_TRY(finish_outputs(&job));
     return FUS_OK;

@@ -75,6 +75,12 @@ int64_t fus_dtype_from_to(const fus_call *node, uint32_t slot, int64_t declared)
     return fus_peek_int(node, "to", declared);
 }
 
+int64_t fus_dtype_from_dtype(const fus_call *node, uint32_t slot, int64_t declared)
+{
+    (void)slot;
+    return fus_peek_int(node, "dtype", declared);
+}
+
 bool fus_takes_open_sizes(const fus_operator *row)
 {
     /* Of the tables that start at or before the row, its own is the last. */

@@ -79,6 +79,9 @@ struct fus_operator {
      * sums over, else FUS_NO_AXIS. A target may then pack those weights where they lie. */
     int (*terms_axis)(const fus_call *node, int rank);
 
+    /* Whether the node may draw random numbers that must differ from run to run. May be NULL. */
+    bool (*needs_seed)(const fus_call *node);
+
     /* The optional attributes that mean something when empty. In a file, others are then absent. */
     const char *may_be_empty;
 
@@ -123,3 +126,5 @@ int fus_word_position(const char *words, const char *word);
 int64_t fus_peek_int(const fus_call *node, const char *name, int64_t fallback);
 /* The infer_dtype of a cast: the attribute "to". */
 int64_t fus_dtype_from_to(const fus_call *node, uint32_t slot, int64_t declared);
+/* The attribute "dtype", if there is one. */
+int64_t fus_dtype_from_dtype(const fus_call *node, uint32_t slot, int64_t declared);

@@ -108,6 +108,10 @@ struct fus_program {
      * input whose rank the exporter did not know. */
     bool has_loose_ports;
 
+    /* Its last input is a u64 that callers do not see, and that each run draws afresh. So a graph
+     * stays a function of its inputs, which check can repeat and an export can take. */
+    bool has_seed;
+
     /* From MLIR; else NULL. The kinds are mnemonics of fus_fusion_kind. */
     const char *entry;
     const char *function_kind, *declared_kind; /* The latter is NULL unless the text has one. */
@@ -118,6 +122,12 @@ struct fus_program {
     FUS_LIST(const char *) lacks;
     fus_table lacks_seen;
 };
+
+static inline fus_value_id fus_seed_value(const fus_program *program)
+{
+    return program->has_seed ? program->input_values.items[program->inputs.count - 1]
+                             : (fus_value_id){0};
+}
 
 /* Needs no guard. */
 fus_status fus_program_new(fus_program **program, fus_error *error);

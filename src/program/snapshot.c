@@ -213,6 +213,7 @@ static fus_status transfer_program(void *job, fus_error *error)
     EACH_ITEM(w, program->nodes, transfer_call);
     transfer_metadata(w, &program->metadata);
     FIELD(w, program->has_loose_ports);
+    FIELD(w, program->has_seed);
     TEXTS(w, &program->entry, &program->function_kind, &program->declared_kind);
     EACH_ITEM(w, program->hints, transfer_hint);
     return FUS_OK;

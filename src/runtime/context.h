@@ -8,7 +8,9 @@ struct fus_context {
     fus_model *model;
     fus_stages stages;
     fus_workspace workspace;
-    void *results[]; /* The addresses of the outputs. */
+    fus_tensor *seeded; /* If the program has a seed: room for all its inputs. */
+    uint64_t seed;      /* Of the last run. */
+    void *results[];    /* The addresses of the outputs. */
 };
 
 /* Refuses a target that only simulates. The options are resolved. */
@@ -17,6 +19,9 @@ fus_status fus_require_runnable(const fus_options *options, fus_error *error);
 /* Refuses NULL for either, unless the model has no inputs. */
 fus_status fus_check_context(const fus_context *context, const fus_tensor *inputs,
                              fus_error *error);
+
+/* The caller's inputs, which are not NULL unless there are none, and then any seed. */
+const fus_tensor *fus_with_seed(fus_context *context, const fus_tensor *inputs);
 
 /* These check the inputs. What they give is good until the context is freed or used again. */
 

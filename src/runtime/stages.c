@@ -119,7 +119,7 @@ static void note_answer(fus_plan_key *key, fus_past_stage *past, const fus_cache
 fus_status fus_reach_last_stage(fus_stages *stages, fus_model *model, const fus_tensor *inputs,
                                 bool is_exact, fus_workspace *workspace, fus_error *error)
 {
-    size_t known = fus_model_input_count(model);
+    size_t known = model->program->inputs.count;
     FUS_TRY(reserve_addresses(stages, known, error));
     for (size_t i = 0; i < known; i++)
         stages->addresses[i] = inputs[i].data;

@@ -58,7 +58,6 @@ static fus_status check_request(const exporting *e, fus_error *error)
     const fus_model *model = e->context->model;
     const fus_target *target = model->options.target;
     const fus_export_request *request = e->request;
-    FUS_TRY(fus_check_context(e->context, request->inputs, error));
     FUS_TRY(fus_validate_inputs(model, request->inputs, error));
     if (request->prefix && !target->exports_prefix)
         return fus_fail(error, FUS_INVALID, "the target '%s' takes no prefix", target->name);
@@ -78,15 +77,33 @@ static fus_status check_request(const exporting *e, fus_error *error)
 static fus_status require_deciding_inputs(const fus_export_request *request, const fus_plan *plan,
                                           fus_error *error)
 {
-    for (uint32_t i = 0; request->is_made_up && i < plan->graph.pinned_inputs.count; i++) {
+    for (uint32_t i = 0; i < plan->graph.pinned_inputs.count; i++) {
         const uint32_t input = plan->graph.pinned_inputs.items[i];
-        if (request->is_made_up[input])
+        if (plan->program->has_seed && input + 1 == plan->program->inputs.count)
+            return fus_fail(
+                error, FUS_UNSUPPORTED,
+                "random numbers decide a shape or a branch, and an export has only one");
+        if (request->is_made_up && request->is_made_up[input])
             return fus_fail(error, FUS_UNSUPPORTED,
                             "the values of input '%s' decide a shape or a branch, and an export "
                             "has only one; fix them with --input",
                             plan->program->inputs.items[input].name);
     }
     return FUS_OK;
+}
+
+/* An export takes the seed as an input, unless it turns out to draw nothing. */
+static fus_status cover_sizes(exporting *e, fus_error *error)
+{
+    const fus_model *model = e->context->model;
+    FUS_TRY(fus_cover_sizes(model, e->request->inputs, e->request->sizes, &e->cover, error));
+    bool is_seed_idle = model->program->has_seed;
+    for (uint32_t f = 0; f < e->cover.plans.count; f++)
+        is_seed_idle &= e->cover.plans.items[f]->plan->graph.draws == 0;
+    if (!is_seed_idle)
+        return FUS_OK;
+    e->context->seeded[fus_model_input_count(model)].dtype = FUS_NO_DTYPE;
+    return fus_cover_sizes(model, e->request->inputs, e->request->sizes, &e->cover, error);
 }
 
 static fus_status export(void *job, fus_error *error)
@@ -96,8 +113,7 @@ static fus_status export(void *job, fus_error *error)
     const fus_target *target = model->options.target;
     const fus_export_request *request = e->request;
     FUS_TRY(check_request(e, error));
-    const fus_status status =
-        fus_cover_sizes(model, request->inputs, request->sizes, &e->cover, error);
+    const fus_status status = cover_sizes(e, error);
     if (status != FUS_OK) {
         fus_note_disagreement(model, request->inputs, error);
         return status;
@@ -123,7 +139,10 @@ static fus_status export(void *job, fus_error *error)
 fus_status fus_export_model(fus_context *context, const fus_export_request *request,
                             fus_folder *folder, fus_error *error)
 {
-    exporting e = {context, request, folder, .cover.arena = folder->arena};
+    FUS_TRY(fus_check_context(context, request->inputs, error));
+    fus_export_request seeded = *request;
+    seeded.inputs = fus_with_seed(context, request->inputs);
+    exporting e = {context, &seeded, folder, .cover.arena = folder->arena};
     const fus_status status = fus_guarded(export, &e, error);
     fus_release_cover(&e.cover);
     return status;

@@ -243,7 +243,7 @@ fus_status fus_sample_inputs(fus_arena *arena, fus_context *context, const fus_s
     FUS_TRY(fus_sample_shapes(arena, model, sizes, inputs, shapes, error));
     FUS_TRY(check_fit(model, inputs, shapes, error));
 
-    sample *integers = FUS_NEW(arena, sample, count);
+    sample *integers = FUS_NEW(arena, sample, model->program->inputs.count);
     bool has_integers = false;
     for (size_t i = 0; i < count; i++) {
         const fus_port *port = fus_model_input(model, i);
@@ -268,6 +268,7 @@ fus_status fus_sample_inputs(fus_arena *arena, fus_context *context, const fus_s
     if (status == FUS_INVALID)
         blame_made_up_lists(arena, model, integers, error);
     if (status == FUS_OK)
-        draw_integers(arena, &plan->graph, inputs, integers, count);
+        draw_integers(arena, &plan->graph, fus_with_seed(context, inputs), integers,
+                      model->program->inputs.count);
     return status;
 }

@@ -53,7 +53,10 @@ def grown(array, size, more):
     return np.pad(array, [(0, more * (n == size)) for n in array.shape], "wrap")
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if RUNS_ALL or "expanded" not in name])
+REPEATABLE = [name for name in CASES if "bernoulli" not in name]
+
+
+@pytest.mark.parametrize("name", [n for n in REPEATABLE if RUNS_ALL or "expanded" not in n])
 def test_each_of_onnxs_cases_at_other_sizes(name):
     content = opened(copy.deepcopy(model_of_case(CASES[name])))
     try:

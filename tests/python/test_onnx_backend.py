@@ -33,6 +33,6 @@ def test_one_node_runs_at_the_opset_asked_for():
 def test_what_is_lacking_is_not_compatible():
     model, _ = single_node("Relu", X)
     assert onnx_backend.is_compatible(model)
-    assert not onnx_backend.is_compatible(single_node("Bernoulli", X)[0])
+    assert not onnx_backend.is_compatible(single_node("TfIdfVectorizer", X)[0])
     with pytest.raises(fusile.UnsupportedError, match='found device "CUDA"'):
         onnx_backend.prepare(model, "CUDA")

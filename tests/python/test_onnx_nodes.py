@@ -26,6 +26,8 @@ TOLERANCES = {"bfloat16": 2**-6, "float16": 2**-9}
 # These hold results near 0 to more digits than sums of larger terms have. In the first, the
 # expected value is NumPy's rounding error; the second is 1 + erf(x) in its tail.
 CANCELLING = ("test_dft_inverse", "test_geglu")
+# These expect the numbers that NumPy happened to draw.
+RANDOM = re.compile(r"test_(bernoulli|training_dropout(?!_zero))")
 
 
 def read_tensors(folder, role):
@@ -62,6 +64,8 @@ def as_array(tensor):
 def assert_agrees(case, results, expected_results):
     for found, expected in zip(results, expected_results, strict=True):
         assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+        if RANDOM.match(case.name):
+            continue
         if expected.dtype.kind in "biu":
             np.testing.assert_array_equal(found, expected)
         else:
@@ -120,4 +124,4 @@ def test_each_operator_is_there_from_opset_6_and_each_function_of_the_standard_t
     ]
     assert not {s.name for s in schemas if first.get(s.name, 0) > max(s.since_version, 6)}
     functions = {s.name for s in schemas if s.has_function or s.has_context_dependent_function}
-    assert functions - OPERATORS == {"Bernoulli"}  # Random.
+    assert not functions - OPERATORS

@@ -1,29 +1,15 @@
 /* Operators whose data decides the plan: the size of a result, or the branch that is taken. */
 #include "ops/shared/composite.h"
-#include "program/lowering.h"
+#include "ops/shared/selection.h"
 
 #include <inttypes.h>
-
-/* The positions, in order, at which a vector of bools is true. */
-static fus_ref positions_where(fus_lowering *node, fus_ref mask)
-{
-    fus_graph *graph = node->graph;
-    fus_ref ones = fus_cast(graph, mask, FUS_I64);
-    const int64_t count = fus_ask_size(node, fus_sum(graph, ones, fus_bit(0)));
-    if (fus_failed(graph))
-        return FUS_NO_REF;
-    fus_ref rank = fus_mul(graph, fus_scan(graph, FUS_OP_ADD, ones, 0), ones);
-    fus_ref slots = fus_with_int(graph, rank, FUS_OP_SUB, 1); /* -1 is skipped. */
-    return fus_scatter(graph, fus_filled(graph, FUS_I64, &(fus_shape){1, {count}}, 0), slots,
-                       fus_iota(graph, fus_extent_of(graph, mask, 0)), 0, FUS_OP_NONE);
-}
 
 static fus_ref lower_non_zero(fus_graph *graph, fus_lowering *node)
 {
     fus_ref mask = fus_cast(graph, fus_operand(node, 0), FUS_BOOL);
     fus_fix_shape(graph, mask);
     fus_shape shape = fus_shape_of(graph, mask);
-    fus_ref positions = positions_where(node, fus_join_axes(graph, mask, 0, shape.rank));
+    fus_ref positions = fus_positions_where(node, fus_join_axes(graph, mask, 0, shape.rank));
     int64_t strides[FUS_MAX_RANK];
     for (int axis = 0; axis < shape.rank; axis++)
         strides[axis] = fus_volume(&shape, fus_axis_range(axis + 1, shape.rank));
@@ -40,7 +26,7 @@ static fus_ref lower_compress(fus_graph *graph, fus_lowering *node)
     int axis = fus_axis_attribute(node, x, 0);
     if (!fus_expect_rank(node, 1, 1, 1))
         return FUS_NO_REF;
-    fus_ref positions = positions_where(node, fus_operand(node, 1));
+    fus_ref positions = fus_positions_where(node, fus_operand(node, 1));
     int64_t extent = fus_fixed(graph, fus_extent_of(graph, x, axis));
     if (fus_extent_of(graph, fus_operand(node, 1), 0) > extent)
         fus_require_within(graph, "position", positions, 0, extent - 1);
@@ -95,7 +81,7 @@ static fus_ref lower_unique(fus_graph *graph, fus_lowering *node)
         return FUS_NO_REF;
     fus_ref rows = as_rows(graph, x, axis), order = sort_rows(graph, rows);
     fus_ref is_start = starts_run(graph, fus_take(graph, rows, order, 0));
-    fus_ref starts = positions_where(node, is_start);
+    fus_ref starts = fus_positions_where(node, is_start);
     if (fus_failed(graph))
         return FUS_NO_REF;
 

@@ -1,4 +1,5 @@
-/* Matrix products. */
+/* Matrix products, and the determinant. */
+#include "ir/loop.h"
 #include "ops/shared/composite.h"
 #include "ops/shared/integer_factors.h"
 
@@ -121,6 +122,50 @@ static fus_ref lower_grouped_matmul(fus_graph *graph, fus_lowering *node)
                    fus_widen(graph, fus_take(graph, fus_operand(node, BIAS), choices, 0)));
 }
 
+/* Gaussian elimination with partial pivoting, in f64. No rows are swapped: a pivot's row eliminates
+ * itself, and each row above it that is still left changes the sign. */
+static fus_ref lower_det(fus_graph *graph, fus_lowering *node)
+{
+    enum { ROW = 1, COLUMN };
+    enum { MATRIX, LEFT, PRODUCT };
+    fus_shape shape = fus_shape_of(graph, fus_operand(node, 0));
+    if (!fus_expect_rank(node, 0, 2, FUS_MAX_RANK))
+        return FUS_NO_REF;
+    const int64_t n = shape.dims[shape.rank - 2] = shape.dims[shape.rank - 1];
+    fus_expect_shape(node, 0, &shape);
+    fus_ref x =
+        fus_join_axes(graph, fus_cast(graph, fus_operand(node, 0), FUS_F64), 0, shape.rank - 2);
+    shape.rank -= 2;
+    if (n == 0 || fus_failed(graph))
+        return fus_filled(graph, FUS_F64, &shape, 1);
+    const int64_t count = fus_extent_of(graph, x, 0);
+    const fus_shape column_shape = {3, {count, n, 1}}, row_shape = {3, {count, 1, n}};
+    fus_ref rows = fus_positions(graph, n, ROW, 3), one = fus_like(graph, x, 1);
+
+    fus_loop_builder loop = fus_begin_loop(graph, n);
+    x = fus_carry(&loop, x);
+    fus_ref is_left = fus_carry(&loop, fus_filled(graph, FUS_BOOL, &column_shape, 1));
+    fus_ref product =
+        fus_carry(&loop, fus_filled(graph, FUS_F64, &(fus_shape){3, {count, 1, 1}}, 1));
+    fus_ref step = fus_trip_slice(&loop, fus_iota(graph, n));
+    fus_ref column = fus_gather(graph, x, fus_broadcast(graph, step, &column_shape), COLUMN);
+    fus_ref best = fus_arg_extreme(graph, FUS_OP_MAX, fus_magnitude(graph, column), ROW, false);
+    fus_ref pivot = fus_gather(graph, column, best, ROW);
+    fus_ref ratios =
+        fus_div(graph, column, fus_select(graph, fus_with(graph, pivot, FUS_OP_EQ, 0), one, pivot));
+    fus_ref row = fus_gather(graph, x, fus_broadcast(graph, best, &row_shape), ROW);
+    fus_ref is_odd = fus_reduce(graph, FUS_OP_XOR,
+                                fus_and(graph, is_left, fus_less(graph, rows, best)), fus_bit(ROW));
+    fus_ref next[] = {
+        [MATRIX] = fus_sub(graph, x, fus_mul(graph, ratios, row)),
+        [LEFT] = fus_and(graph, is_left, fus_not(graph, fus_equal(graph, rows, best))),
+        [PRODUCT] = fus_mul(graph, product,
+                            fus_select(graph, is_odd, fus_unary(graph, FUS_OP_NEG, pivot), pivot)),
+    };
+    fus_end_loop(&loop, next);
+    return fus_reshape(graph, next[PRODUCT], &shape);
+}
+
 static int terms_axis(const fus_call *node, int rank)
 {
     return rank == 2 ? fus_peek_int(node, "transB", 0) != 0 : FUS_NO_AXIS;
@@ -141,6 +186,7 @@ const fus_operator fus_matmul_operators[] = {
      FUS_SLOTS({"input", FUS_T}, {"weights", FUS_T}, {"group_indices", FUS_INDICES},
                {"bias", FUS_T | FUS_OPTIONAL}),
      .attributes = "transB", .lower = lower_grouped_matmul},
+    {"Det", 11, FUS_FLOATS, fus_slots_x, .lower = lower_det},
     {0},
 };
 /* clang-format on */

@@ -152,6 +152,35 @@ static fus_ref lower_lp_pool(fus_graph *graph, fus_lowering *node)
 
 #define POOLS "auto_pad ceil_mode dilations pads strides"
 
+static fus_shape unpooled_shape(fus_lowering *node, fus_shape shape)
+{
+    const fus_ints given =
+        fus_has_operand(node, 2) ? fus_known_sizes(node, "output_shape") : (fus_ints){0};
+    if (given.is_given && fus_expect_count(node, "output_shape", given, shape.rank))
+        return fus_shape_from(node->graph, given.items, given.count);
+    const fus_window window = fus_read_window(node, shape.rank - 2, shape.dims + 2);
+    for (int a = 0; a < window.rank; a++) {
+        const fus_slide *slide = &window.axes[a];
+        shape.dims[2 + a] = fus_plus(fus_reach(shape.dims[2 + a], slide->stride),
+                                     slide->size - slide->before - slide->after);
+    }
+    return fus_shape_from(node->graph, shape.dims, shape.rank);
+}
+
+static fus_ref lower_max_unpool(fus_graph *graph, fus_lowering *node)
+{
+    fus_ref x = fus_operand(node, 0);
+    const fus_shape pooled = fus_shape_of(graph, x);
+    if (!fus_expect_image(node) || !fus_expect_shape(node, 1, &pooled))
+        return FUS_NO_REF;
+    const fus_shape shape = unpooled_shape(node, pooled), flat = {1, {fus_elements(&shape)}};
+    fus_ref index = fus_join_axes(graph, fus_operand(node, 1), 0, pooled.rank);
+    fus_require_within(graph, "index", index, 0, fus_minus(flat.dims[0], 1));
+    x = fus_scatter(graph, fus_filled(graph, fus_type_of(graph, x), &flat, 0), index,
+                    fus_join_axes(graph, x, 0, pooled.rank), 0, FUS_OP_NONE);
+    return fus_reshape(graph, x, &shape);
+}
+
 /* clang-format off */
 const fus_operator fus_pooling_operators[] = {
     {"MaxPool", 1, FUS_FLOATS | FUS_BYTE_INTS, fus_slots_x,
@@ -164,6 +193,9 @@ const fus_operator fus_pooling_operators[] = {
     {"GlobalMaxPool",     1, FUS_FLOATS, fus_slots_x, .lower = lower_global_max_pool},
     {"GlobalAveragePool", 1, FUS_FLOATS, fus_slots_x, .lower = lower_global_average_pool},
     {"GlobalLpPool",      2, FUS_FLOATS, fus_slots_x, .attributes = "p", .lower = lower_lp_pool},
+    {"MaxUnpool", 9, FUS_FLOATS,
+     FUS_SLOTS({"X", FUS_T}, {"I", FUS_ONLY(I64)}, {"output_shape", FUS_ONLY(I64) | FUS_OPTIONAL}),
+     .required = "kernel_shape", .attributes = "pads strides", .lower = lower_max_unpool},
     {0},
 };
 /* clang-format on */

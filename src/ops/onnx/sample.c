@@ -1,7 +1,9 @@
-/* Reading an image at coordinates that are data. They run from -1 to 1, and a point lists them from
- * the last axis to the first. */
+/* Reading an image at coordinates that are data. In a grid they run from -1 to 1, and a point lists
+ * them from the last axis to the first. */
+#include "ops/conv/window.h"
 #include "ops/shared/composite.h"
-#include "program/lowering.h"
+
+#include <inttypes.h>
 
 enum { MOST_AXES = 3, MOST_TAPS = 4 };
 
@@ -60,11 +62,15 @@ static fus_ref cubic_weight(fus_graph *graph, fus_ref distance, bool is_near)
     return sum;
 }
 
-static taps taps_around(fus_graph *graph, fus_ref coordinate, int64_t extent, const method *how)
+static fus_ref in_pixels(fus_graph *graph, fus_ref coordinate, int64_t extent, const method *how)
+{
+    return scale_and_shift(graph, coordinate, length_of(extent, how->aligns_corners) / 2,
+                           (double)(extent - 1) / 2);
+}
+
+static taps taps_around(fus_graph *graph, fus_ref at, int64_t extent, const method *how)
 {
     static const int counts[] = {[NEAREST] = 1, [LINEAR] = 2, [CUBIC] = 4};
-    fus_ref at = scale_and_shift(graph, coordinate, length_of(extent, how->aligns_corners) / 2,
-                                 (double)(extent - 1) / 2);
     if (how->filter != CUBIC)
         at = bring_inside(graph, at, extent, how);
     fus_ref base = fus_unary(graph, how->filter == NEAREST ? FUS_OP_RINT : FUS_OP_FLOOR, at);
@@ -126,9 +132,11 @@ static fus_ref lower_grid_sample(fus_graph *graph, fus_lowering *node)
 
     grid = fus_swap_axes(graph, fus_join_axes(graph, grid, 1, rank - 1), 1, 2);
     taps axes[MOST_AXES] = {0};
-    for (int a = 0; a < count; a++)
-        axes[a] = taps_around(graph, fus_slice(graph, grid, 1, count - 1 - a, 1, 1),
-                              image.dims[2 + a], &how);
+    for (int a = 0; a < count; a++) {
+        const int64_t extent = image.dims[2 + a];
+        fus_ref coordinate = fus_slice(graph, grid, 1, count - 1 - a, 1, 1);
+        axes[a] = taps_around(graph, in_pixels(graph, coordinate, extent, &how), extent, &how);
+    }
     fus_ref planes = fus_join_axes(graph, x, 2, rank);
     fus_ref y = blend(graph, planes, fus_int(graph, FUS_I64, 0), axes, count);
     image.rank = 2;
@@ -165,12 +173,112 @@ static fus_ref lower_affine_grid(fus_graph *graph, fus_lowering *node)
     return sum;
 }
 
+/* Deformable convolution */
+
+enum { IMAGE, FILTER, OFFSETS, BIAS, MASK };
+
+/* Along one axis, where a plain convolution reads: [elements of the window, stops]. */
+static fus_ref undeformed(fus_graph *graph, const fus_window *window, const fus_shape *output,
+                          int axis)
+{
+    const int rank = window->rank;
+    const fus_slide *slide = &window->axes[axis];
+    fus_shape shape = {.rank = rank};
+    for (int a = 0; a < rank; a++)
+        shape.dims[a] = window->axes[a].size;
+    fus_append_dims(graph, &shape, output, 2, output->rank);
+    fus_ref elements = fus_positions(graph, slide->size, axis, shape.rank);
+    fus_ref stops = fus_positions(graph, shape.dims[rank + axis], rank + axis, shape.rank);
+    fus_ref at =
+        fus_add(graph, scale_and_shift(graph, elements, (double)slide->dilation, 0),
+                scale_and_shift(graph, stops, (double)slide->stride, (double)-slide->before));
+    at = fus_join_axes(graph, fus_broadcast(graph, at, &shape), rank, shape.rank);
+    return fus_join_axes(graph, at, 0, rank);
+}
+
+/* The windows, as [N * offset groups, channels in each, elements of the window * stops]. */
+static fus_ref deformed_windows(fus_lowering *node, const fus_window *window, fus_shape shape,
+                                int64_t groups)
+{
+    fus_graph *graph = node->graph;
+    fus_ref x = fus_wide_operand(node, IMAGE);
+    const fus_shape image = fus_shape_of(graph, x),
+                    weights = fus_shape_of(graph, fus_operand(node, FILTER));
+    const fus_axes spatial = fus_axis_range(2, shape.rank);
+    const int64_t size = fus_volume(&weights, spatial), stops = fus_volume(&shape, spatial);
+    shape.dims[1] = groups * size * window->rank;
+    if (!fus_expect_shape(node, OFFSETS, &shape))
+        return FUS_NO_REF;
+    const int64_t stack = image.dims[0] * groups;
+    const fus_shape points = {3, {stack, 1, size * stops}};
+    fus_ref offsets = fus_reshape(graph, fus_wide_operand(node, OFFSETS),
+                                  &(fus_shape){4, {stack, size, window->rank, stops}});
+    taps axes[MOST_AXES] = {0};
+    for (int a = 0; a < window->rank; a++) {
+        fus_ref at = fus_cast(graph, undeformed(graph, window, &shape, a), fus_type_of(graph, x));
+        at = fus_add(graph, at,
+                     fus_squeeze(graph, fus_slice(graph, offsets, 2, a, 1, 1), fus_bit(2)));
+        axes[a] = taps_around(graph, fus_reshape(graph, at, &points), image.dims[2 + a],
+                              &(method){LINEAR, ZEROS, false});
+    }
+    x = fus_reshape(graph, x,
+                    &(fus_shape){3, {stack, image.dims[1] / groups, fus_volume(&image, spatial)}});
+    x = blend(graph, x, fus_int(graph, FUS_I64, 0), axes, window->rank);
+    shape.dims[1] = groups * size;
+    if (!fus_has_operand(node, MASK) || !fus_expect_shape(node, MASK, &shape))
+        return x;
+    return fus_mul(graph, x, fus_reshape(graph, fus_wide_operand(node, MASK), &points));
+}
+
+static fus_ref lower_deform_conv(fus_graph *graph, fus_lowering *node)
+{
+    fus_window window;
+    if (!fus_expect_rank(node, IMAGE, 3, 2 + MOST_AXES) ||
+        !fus_read_filter_window(node, FILTER, &window))
+        return FUS_NO_REF;
+    const int64_t groups = fus_bounded_int(node, "group", 1, 1, INT32_MAX);
+    const int64_t offset_groups = fus_bounded_int(node, "offset_group", 1, 1, INT32_MAX);
+    fus_ref weights = fus_wide_operand(node, FILTER);
+    fus_shape shape = fus_shape_of(graph, fus_operand(node, IMAGE));
+    const int64_t channels = shape.dims[1], outputs = fus_extent_of(graph, weights, 0);
+    if (channels % groups || channels / groups != fus_extent_of(graph, weights, 1) ||
+        outputs % groups || channels % offset_groups || channels == 0)
+        return fus_reject(graph, FUS_INVALID,
+                          "found %" PRId64 " channels and weights %s, which do not make %" PRId64
+                          " groups and %" PRId64 " offset groups",
+                          channels, fus_shape_text(graph->arena, &fus_at(graph, weights)->shape),
+                          groups, offset_groups);
+    shape.dims[1] = outputs;
+    for (int a = 0; a < window.rank; a++)
+        shape.dims[2 + a] = fus_stops(&window.axes[a], shape.dims[2 + a]);
+    shape = fus_shape_from(graph, shape.dims, shape.rank);
+    fus_ref windows =
+        fus_failed(graph) ? FUS_NO_REF : deformed_windows(node, &window, shape, offset_groups);
+    if (fus_failed(graph))
+        return FUS_NO_REF;
+
+    weights = fus_split_axis(graph, fus_join_axes(graph, weights, 1, shape.rank), 0, groups);
+    const fus_shape stack = {4,
+                             {shape.dims[0], groups, fus_extent_of(graph, weights, 2),
+                              fus_volume(&shape, fus_axis_range(2, shape.rank))}};
+    fus_ref y =
+        fus_reshape(graph, fus_matmul(graph, weights, fus_reshape(graph, windows, &stack)), &shape);
+    if (!fus_has_operand(node, BIAS) || !fus_expect_shape(node, BIAS, &(fus_shape){1, {outputs}}))
+        return y;
+    return fus_add(graph, y, fus_align(graph, fus_wide_operand(node, BIAS), 1, shape.rank));
+}
+
 /* clang-format off */
 const fus_operator fus_sample_operators[] = {
     {"GridSample", 16, FUS_FLOATS, FUS_SLOTS({"X", FUS_T}, {"grid", FUS_FLOATS}),
      .attributes = "align_corners mode padding_mode", .lower = lower_grid_sample},
     {"AffineGrid", 20, FUS_FLOATS, FUS_SLOTS({"theta", FUS_T}, {"size", FUS_ONLY(I64)}),
      .attributes = "align_corners", .lower = lower_affine_grid},
+    {"DeformConv", 19, FUS_FLOATS,
+     FUS_SLOTS({"X", FUS_T}, {"W", FUS_T}, {"offset", FUS_T}, {"B", FUS_T | FUS_OPTIONAL},
+               {"mask", FUS_T | FUS_OPTIONAL}),
+     .attributes = "dilations group kernel_shape offset_group pads strides",
+     .lower = lower_deform_conv},
     {0},
 };
 /* clang-format on */

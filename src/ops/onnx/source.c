@@ -48,23 +48,6 @@ static fus_ref lower_bit_cast(fus_graph *graph, fus_lowering *node)
                        to);
 }
 
-static fus_ref lower_dropout(fus_graph *graph, fus_lowering *node)
-{
-    bool is_training = node->call->opset < 7 ? !fus_flag(node, "is_test", false)
-                                             : fus_known_int(node, "training_mode", 0);
-    if (is_training) {
-        double ratio = fus_has_operand(node, 1) ? fus_known_float(node, 1)
-                                                : fus_float_attribute(node, "ratio", 0.5);
-        if (ratio != 0)
-            return fus_reject(graph, FUS_UNSUPPORTED,
-                              "Fusile does not support dropout in training mode, which is random");
-    }
-    fus_ref x = fus_operand(node, 0);
-    fus_shape shape = fus_shape_of(graph, x);
-    fus_set_result(node, 1, fus_filled(graph, FUS_BOOL, &shape, 1));
-    return x;
-}
-
 /* The dtype of the attribute that holds the value, whatever its name. */
 static int64_t dtype_from_value(const fus_call *node, uint32_t slot, int64_t declared)
 {
@@ -114,12 +97,6 @@ static fus_ref lower_constant_of_shape(fus_graph *graph, fus_lowering *node)
                           fus_shape_text(graph->arena, &value->literal->shape));
     fus_ref scalar = fus_reshape(graph, fus_literal_ref(graph, value->literal), &(fus_shape){0});
     return fus_broadcast(graph, scalar, &shape);
-}
-
-static int64_t dtype_from_dtype(const fus_call *node, uint32_t slot, int64_t declared)
-{
-    (void)slot;
-    return fus_peek_int(node, "dtype", declared);
 }
 
 static fus_ref lower_eye_like(fus_graph *graph, fus_lowering *node)
@@ -195,15 +172,6 @@ const fus_operator fus_source_operators[] = {
     {"BitCast", 26, FUS_ALL_DTYPES, fus_slots_x, .required = "to",
      .infer_dtype = fus_dtype_from_to, .lower = lower_bit_cast},
 
-    {"Dropout", 6, FUS_FLOATS, fus_slots_x,
-     FUS_SLOTS({"output", FUS_T}, {"mask", FUS_T | FUS_OPTIONAL}),
-     .attributes = "ratio is_test", .lower = lower_dropout},
-    {"Dropout", 10, FUS_FLOATS,
-     FUS_SLOTS({"data", FUS_T}, {"ratio", FUS_FLOATS | FUS_OPTIONAL},
-               {"training_mode", FUS_ONLY(BOOL) | FUS_OPTIONAL}),
-     FUS_SLOTS({"output", FUS_T}, {"mask", FUS_ONLY(BOOL) | FUS_OPTIONAL}),
-     .attributes = "ratio seed", .lower = lower_dropout},
-
     {"Constant", 1, FUS_MOVABLE | FUS_COMPLEXES, none, floats,
      .attributes = "value value_int value_ints value_float value_floats sparse_value",
      .may_be_empty = "value_ints value_floats",
@@ -211,7 +179,7 @@ const fus_operator fus_source_operators[] = {
     {"ConstantOfShape", 9, FUS_MOVABLE, FUS_SLOTS({"input", FUS_ONLY(I64)}), floats, .attributes = "value",
      .infer_dtype = dtype_from_value, .lower = lower_constant_of_shape},
     {"EyeLike", 9, FUS_ALL_DTYPES, fus_slots_x, .attributes = "dtype k",
-     .infer_dtype = dtype_from_dtype, .lower = lower_eye_like},
+     .infer_dtype = fus_dtype_from_dtype, .lower = lower_eye_like},
     /* Floats are computed in f64, which is as wide as stash_type can ask for. */
     {"Range", 11, FUS_FLOATS | FUS_SIGNED_INTS,
      FUS_SLOTS({"start", FUS_T}, {"limit", FUS_T}, {"delta", FUS_T}),

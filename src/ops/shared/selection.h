@@ -1,0 +1,7 @@
+/* Results whose length data decides. */
+#pragma once
+
+#include "program/lowering.h"
+
+/* The positions, in order, at which a vector of bools is true. It may end the stage. */
+fus_ref fus_positions_where(fus_lowering *node, fus_ref mask);
