@@ -104,9 +104,9 @@ def n_bits(*more, bits=4, block=32, data=ROWS, columns=12, **attributes):
     return node("MatMulNBits", data, packed, scales(columns, blocks), *more, **attributes)
 
 
-def bits_and_bytes(kind, size=480):
-    operands = ROWS, Weight(codes(size)), scales(15)
-    return node("MatMulBnb4", *operands, K=80, N=12, block_size=64, quant_type=kind)
+def bits_and_bytes(kind, size=480, data=ROWS, **attributes):
+    operands = data, Weight(codes(size)), scales(15)
+    return node("MatMulBnb4", *operands, K=80, N=12, block_size=64, quant_type=kind, **attributes)
 
 
 def lookup(table, scale_shape, *zeros, picks=PICKS, **attributes):
@@ -356,6 +356,15 @@ def test_a_cache_is_not_read_beyond_its_tokens():
         inputs["x3"][sample, :, length:] = inputs["x4"][sample, :, length:] = np.nan
     for name, found in fusile.load(model.SerializeToString()).run(inputs).items():
         assert np.array_equal(found, expected[name])
+
+
+def test_the_backward_product_has_the_weights_of_the_forward_one():
+    """ONNX Runtime's CPU kernel does not give what its schema says of transB = 0."""
+    forward, identity = bits_and_bytes(1, data=np.eye(80, dtype=np.float32))
+    (matrix,) = onnxruntime.InferenceSession(forward.SerializeToString()).run(None, identity)
+    backward, inputs = bits_and_bytes(1, data=noise(BATCH, 12), transB=0)
+    found = fusile.load(backward.SerializeToString()).run(inputs)["y0"]
+    assert_allclose(found, inputs["x0"] @ matrix.T, atol=1e-6, strict=True)
 
 
 def test_halves():

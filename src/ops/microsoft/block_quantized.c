@@ -28,7 +28,10 @@ static int64_t block_of(fus_lowering *node)
     return block;
 }
 
-/* Products */
+static const fus_value *value_in(const fus_lowering *node, uint32_t slot)
+{
+    return &node->program->values.items[node->call->inputs.items[slot].index];
+}
 
 /* A parameter may also come flat. Before there is a graph, only a constant's shape is known. */
 static void expect_packed(fus_lowering *node, uint32_t slot, fus_shape expected, bool is_loading)
@@ -36,7 +39,7 @@ static void expect_packed(fus_lowering *node, uint32_t slot, fus_shape expected,
     if (!fus_has_operand(node, slot))
         return;
     fus_graph *graph = node->graph;
-    const fus_value *value = &node->program->values.items[node->call->inputs.items[slot].index];
+    const fus_value *value = value_in(node, slot);
     if (is_loading && (!value->literal || value->is_input))
         return;
     if (!is_loading)
@@ -49,6 +52,8 @@ static void expect_packed(fus_lowering *node, uint32_t slot, fus_shape expected,
                    node->call->row->inputs[slot].name, value->name,
                    fus_shape_text(graph->arena, &found), fus_shape_text(graph->arena, &expected));
 }
+
+/* Products */
 
 enum { DATA, WEIGHTS, SCALES, ZEROS, GROUPS, BIAS };
 
@@ -277,7 +282,7 @@ static packed_table read_table(fus_lowering *node, fus_shape shape, bool is_load
 
 static void check_lookup(fus_lowering *node)
 {
-    const fus_value *table = &node->program->values.items[node->call->inputs.items[TABLE].index];
+    const fus_value *table = value_in(node, TABLE);
     fus_expect_zero_point(node, ZEROS, TABLE);
     if (table->literal && !table->is_input)
         read_table(node, table->literal->shape, true);
@@ -298,6 +303,25 @@ static fus_ref take_parameter(fus_lowering *node, uint32_t slot, const packed_ta
     return fus_spread_blocks(graph, x, t->quantized, t->block, t->values.dims[t->quantized]);
 }
 
+/* The integers that `index` takes. Rows that are whole bytes are taken before they are unpacked. */
+static fus_ref take_levels(fus_lowering *node, const packed_table *t, fus_ref index)
+{
+    fus_graph *graph = node->graph;
+    const fus_value *table = value_in(node, TABLE);
+    const int last = t->values.rank - 1;
+    const int64_t length = t->values.dims[last];
+    if (table->literal && !table->is_input && table->literal->is_bit_packed &&
+        t->gathered != last && length % 2 == 0) {
+        fus_shape halved = t->values;
+        halved.dims[last] /= 2;
+        fus_ref bytes = fus_weight(graph, FUS_U8, &halved, table->literal->data);
+        bytes = fus_take(graph, bytes, index, t->gathered);
+        return fus_decoded(graph, fus_unpack_bits(graph, bytes, 4, length), table->dtype);
+    }
+    const fus_ref taken = fus_take(graph, fus_operand(node, TABLE), index, t->gathered);
+    return t->bits ? fus_unpack_bits(graph, taken, t->bits, length) : taken;
+}
+
 /* An index that is out of range gives zeros. */
 static fus_ref lower_lookup(fus_graph *graph, fus_lowering *node)
 {
@@ -313,10 +337,8 @@ static fus_ref lower_lookup(fus_graph *graph, fus_lowering *node)
     if (fus_failed(graph))
         return FUS_NO_REF;
 
-    fus_ref levels = fus_take(graph, table, index, t.gathered);
+    const fus_ref levels = take_levels(node, &t, index);
     fus_ref zeros = fus_int(graph, FUS_I32, (1 << t.bits) / 2);
-    if (t.bits)
-        levels = fus_unpack_bits(graph, levels, t.bits, t.values.dims[t.quantized]);
     if (fus_has_operand(node, ZEROS))
         zeros = take_parameter(node, ZEROS, &t, index);
     fus_ref y = fus_cast(graph, fus_centered(graph, levels, zeros), FUS_F32);
