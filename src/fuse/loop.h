@@ -27,6 +27,11 @@ typedef struct {
     FUS_LIST(fus_handover) handovers[FUS_HANDOVER_KINDS];
 } fus_loop;
 
+static inline bool fus_loop_holds(const fus_loop *loop, uint32_t kernel)
+{
+    return kernel >= loop->first && kernel < loop->end;
+}
+
 #define FUS_EACH_HANDOVER(handover, loop, kind)                        \
     for (const fus_handover *handover = (loop)->handovers[kind].items; \
          handover != (loop)->handovers[kind].items + (loop)->handovers[kind].count; handover++)

@@ -42,6 +42,23 @@ static void write_chain(const fus_fusion *fusion, uint32_t k, fus_json *json)
     fus_json_close_object(json);
 }
 
+/* From the outermost in. */
+static void write_loops(const fus_loops *loops, uint32_t k, fus_json *json)
+{
+    fus_json_open_array(json, "loops");
+    for (const fus_loop *loop = loops->items; loop != loops->items + loops->count; loop++) {
+        if (!fus_loop_holds(loop, k))
+            continue;
+        fus_json_open_object(json, NULL);
+        fus_json_int(json, "first", loop->first);
+        fus_json_int(json, "last", loop->end - 1);
+        if (!loop->is_conditional)
+            fus_json_int(json, "trips", loop->trips);
+        fus_json_close_object(json);
+    }
+    fus_json_close_array(json);
+}
+
 static void write_kernel(const fus_report *report, uint32_t k, fus_json *json)
 {
     const fus_kernel *kernel = &report->fusion->kernels.items[k];
@@ -61,6 +78,8 @@ static void write_kernel(const fus_report *report, uint32_t k, fus_json *json)
     fus_json_close_array(json);
     write_buffers(report, kernel, false, json);
     write_buffers(report, kernel, true, json);
+    if (kernel->loop)
+        write_loops(&report->fusion->loops, k, json);
     if (kernel->shared.rank > 0)
         write_chain(report->fusion, k, json);
 }

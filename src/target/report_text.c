@@ -45,7 +45,7 @@ static void write_loops(const fus_fusion *fusion, uint32_t k, fus_writer *w)
 {
     for (uint32_t l = 0; l < fusion->loops.count; l++) {
         const fus_loop *loop = &fusion->loops.items[l];
-        if (k >= loop->first && k < loop->end)
+        if (fus_loop_holds(loop, k))
             fus_line(w, "loop       kernels %" PRIu32 " to %" PRIu32 " run %s", loop->first,
                      loop->end - 1,
                      loop->is_conditional ? "while a condition holds"

@@ -11,6 +11,7 @@ from onnx import helper
 
 import fusile
 import small_models as models
+import test_loops
 from explained_models import AWKWARD_NAME
 from onnx_models import model_of, noise
 from small_models import node
@@ -103,6 +104,13 @@ def test_every_kind_of_step_gives_the_same_bits(export):
     plan = (export.folder / "plan.c").read_text()
     for step in ["MULTIPLY", "TRANSPOSE", "REDUCE_ROWS", "SORT", "SCATTER"]:
         assert f"FUS_STEP_{step}" in plan
+
+
+def test_a_loop_takes_its_count_from_the_data(export):
+    content = test_loops.model(*test_loops.CASES["a scan in a loop"])
+    export.build(content, test_loops.feed(3), "--default-dim=6")
+    for inputs in test_loops.feed(3), test_loops.feed(11):
+        assert export.run(inputs)[0].tobytes() == fusile.load(content).run(inputs)["y"].tobytes()
 
 
 def test_it_needs_only_the_c_library_and_shows_only_its_own_names(export):

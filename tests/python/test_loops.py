@@ -268,3 +268,13 @@ REFUSALS = {
 def test_bad_models_and_data_are_named(message):
     with pytest.raises(fusile.Error, match=message):
         fusile.load(model(*REFUSALS[message])).run(feed(9))
+
+
+def test_a_target_that_cannot_loop_gets_every_trip(cli, tmp_path):
+    (nodes,), counts = CASES["a count"], []
+    for trips in "one", "two":
+        (tmp_path / "m.onnx").write_bytes(model(nodes.replace("(n,", f"({trips},")))
+        text = cli("explain", tmp_path / "m.onnx", "--target=cuda", "--default-dim=4").stdout
+        assert "    loop " not in text
+        counts.append(text.count("\nkernel "))
+    assert counts[0] < counts[1]

@@ -1,5 +1,6 @@
 """Recurrent layers run as loops, whose plans do not grow with the number of steps."""
 
+import json
 import re
 
 import numpy as np
@@ -85,3 +86,11 @@ def test_a_target_that_cannot_loop_unrolls(ascend):
     model, _ = single_node("RNN", noise(16385, 1, 1), *noise(2, 1, 1, 1), hidden_size=1)
     refusal = ascend("explain", model.SerializeToString(), status=3).stderr
     assert 'node "it" (RNN): the loop has to be unrolled here' in refusal
+
+
+def test_the_report_in_json_gives_the_trips(cli, tmp_path):
+    (tmp_path / "m.onnx").write_bytes(layer("RNN", sequences(7)).SerializeToString())
+    kernels = json.loads(cli("explain", tmp_path / "m.onnx", "--json").stdout)["kernels"]
+    loops = [(k, loop) for k, kernel in enumerate(kernels) for loop in kernel.get("loops", [])]
+    assert len({loop["first"] for _, loop in loops}) == 2
+    assert all(loop["first"] <= k <= loop["last"] and loop["trips"] == 7 for k, loop in loops)

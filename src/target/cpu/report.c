@@ -124,7 +124,7 @@ static double runs_of(const fus_loops *loops, uint32_t kernel)
 {
     double runs = 1;
     for (const fus_loop *loop = loops->items; loop != loops->items + loops->count; loop++)
-        if (kernel >= loop->first && kernel < loop->end && !loop->is_conditional)
+        if (fus_loop_holds(loop, kernel) && !loop->is_conditional)
             runs *= (double)loop->trips;
     return runs;
 }

@@ -65,6 +65,7 @@ function showDetails(container, kernel, number) {
     `${inUnits(kernel.operations, ["", " thousand", " million", " billion"])} operations`,
     `${bytesText(kernel.bytes)} moved`,
     isMeasured(kernel) && `measured ${timeText(kernel.measured_us)}`,
+    kernel.loops && `kernels ${kernel.loops[0].first} to ${kernel.loops[0].last} are a loop`,
     kernel.chain && `kernels ${kernel.chain.first} to ${kernel.chain.last} run as one`,
     ...kernel.rewrites.map((name) => `rewrite: ${name}`),
   ];
