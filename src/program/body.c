@@ -2,7 +2,7 @@
 
 #include "program/unroll.h"
 
-const fus_ref *fus_lower_body(fus_lowering *node, const fus_ref *arguments)
+const fus_ref *fus_lower_body(fus_lowering *node, fus_ref trip, const fus_ref *arguments)
 {
     fus_graph *graph = node->graph;
     const fus_call *owner = node->call;
@@ -15,8 +15,11 @@ const fus_ref *fus_lower_body(fus_lowering *node, const fus_ref *arguments)
         node->producers[body->arguments.items[a].index] = NULL;
     }
     const fus_call *first = node->block_starts[body->number];
+    const fus_trip inside = {trip, node->trip};
+    node->trip = &inside;
     if (first)
         fus_lower_calls(node, body->number, first, owner);
+    node->trip = inside.outer;
     node->call = owner;
     if (!node->staging.question.index)
         graph->origin = &owner->origin;

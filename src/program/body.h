@@ -8,8 +8,8 @@
 #include "ir/loop.h"
 #include "program/lowering.h"
 
-/* Gives the body's results for these arguments. After a failure, they are FUS_NO_REF. */
-const fus_ref *fus_lower_body(fus_lowering *node, const fus_ref *arguments);
+/* Gives the body's results in the trip of this number. After a failure, they are FUS_NO_REF. */
+const fus_ref *fus_lower_body(fus_lowering *node, fus_ref trip, const fus_ref *arguments);
 
 /* As fus_begin_loop. */
 fus_loop_builder fus_try_loop(fus_lowering *node, int64_t trips);

@@ -12,9 +12,16 @@
 #include "program/operator.h"
 #include "program/stage.h"
 
+/* Where a node is in the loops around it. */
+typedef struct fus_trip {
+    fus_ref number; /* An i64. */
+    const struct fus_trip *outer;
+} fus_trip;
+
 struct fus_lowering {
     const fus_call *call;
     const fus_ref *substitutes; /* If not NULL, they stand for its operands. */
+    const fus_trip *trip;       /* NULL outside loops. */
 
     /* The same for all nodes: */
     fus_graph *graph;

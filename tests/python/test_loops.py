@@ -207,6 +207,25 @@ def test_one_stage_serves_a_list_of_repeats():
     assert count_plans_of_equal_runs(content, [inputs]) == 2
 
 
+@pytest.mark.parametrize("seed", ["", "<seed = 3.0>"])
+@pytest.mark.parametrize("form", ["rolled", "unrolled", "scan"])
+def test_each_trip_draws_its_own_random_numbers(seed, form):
+    step = "Concat<axis = 0>(a, w)" if form == "unrolled" else "Neg(a)"
+    body = f"b = {step}  s = RandomUniformLike{seed}(w)"
+    scan = f"Scan(w, x) <num_scan_inputs = 1, body = g (float[] a, float[] e) => ({STACKED})"
+    node = f"{scan} {{ {body} }}>" if form == "scan" else loop("n, , w", body, STACKED)
+    drawn = fusile.load(model("y, z = " + node, BOTH)).run(feed(6))["z"]
+    assert len(np.unique(drawn.reshape(6, 9), axis=0)) == 6
+
+
+def test_a_loop_that_chance_ends_stacks_what_it_drew():
+    body = "b = Neg(a)  s = RandomUniformLike(half)  k = Less(s, half)"
+    loaded = fusile.load(model("y, z = " + loop("endless, yes, w", body, STACKED), BOTH))
+    for _ in range(30):
+        *earlier, last = loaded.run(feed(0))["z"]
+        assert max(earlier, default=0) < 0.5 <= last
+
+
 def test_a_scan_of_opset_8_has_a_batch():
     content = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 8]>
         g (int64[2] n, float[2, 3] h, float[2, 4, 3] x) => (float[] y, float[] z) {

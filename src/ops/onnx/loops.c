@@ -16,6 +16,7 @@ typedef struct {
     fus_refs sequences;             /* The first axis of each counts the trips. */
     fus_refs stacks;                /* In the end, likewise. */
     fus_ref limit, first_condition; /* Of a Loop. */
+    int64_t trips_before;           /* Of the earlier sequences of a batch. */
 } iteration;
 
 typedef struct {
@@ -53,7 +54,8 @@ static trip_results take_trip(const iteration *it, fus_ref number, fus_refs valu
     }
     for (uint32_t v = 0; v < values.count; v++)
         FUS_PUSH(graph->arena, arguments, values.items[v]);
-    const fus_ref *results = fus_lower_body(it->node, arguments.items);
+    const fus_ref *results = fus_lower_body(
+        it->node, fus_with_int(graph, number, FUS_OP_ADD, it->trips_before), arguments.items);
     trip_results trip = {truth(graph), results + it->is_counted,
                          results + it->is_counted + it->carried.count};
     if (it->is_counted && fus_expect_tensor(graph, results[0], "the body's condition"))
@@ -134,7 +136,8 @@ static rolled roll(iteration *it, int64_t trips)
     const fus_ref zero = fus_int(graph, FUS_I64, 0);
     if (trips == FUS_WHILE)
         fus_carry(&loop, goes_on(it, zero, it->first_condition));
-    const fus_ref number = it->is_counted ? fus_carry(&loop, zero) : zero;
+    const fus_ref number =
+        it->is_counted ? fus_carry(&loop, zero) : fus_trip_slice(&loop, fus_iota(graph, trips));
     fus_refs values = {0}, nexts = {0};
     for (uint32_t c = 0; c < it->carried.count; c++)
         FUS_PUSH(graph->arena, values, fus_carry(&loop, it->carried.items[c]));
@@ -307,6 +310,7 @@ static iteration scan_entry(fus_lowering *node, int64_t entry, int64_t length, i
 {
     fus_graph *graph = node->graph;
     iteration it = read_scan(node, 1);
+    it.trips_before = fus_times(entry, longest);
     for (fus_ref *x = it.carried.items; x != it.carried.items + it.carried.count; x++)
         *x = fus_entry(graph, *x, 0, entry);
     for (fus_ref *x = it.sequences.items; x != it.sequences.items + it.sequences.count; x++)
@@ -365,7 +369,7 @@ static fus_ref lower_sequence_map(fus_graph *graph, fus_lowering *node)
                                   list->arg_count);
             arguments.items[a] = list->op == FUS_OP_LIST ? list->args[i] : operands.items[a];
         }
-        const fus_ref *results = fus_lower_body(node, arguments.items);
+        const fus_ref *results = fus_lower_body(node, fus_int(graph, FUS_I64, i), arguments.items);
         for (uint32_t r = 0; r < count && fus_expect_tensor(graph, results[r], "the body's result");
              r++)
             FUS_PUSH(graph->arena, items[r], results[r]);

@@ -26,25 +26,28 @@ static fus_ref split_mix(fus_graph *graph, fus_ref key, fus_ref counter)
     return xor_shifted(graph, x, 31);
 }
 
-/* A node that needs several independent tensors numbers them. */
+/* A node that needs several independent tensors numbers them. Each trip of a loop has its own key.
+ */
 static fus_ref key_of(fus_lowering *node, uint32_t stream)
 {
     fus_graph *graph = node->graph;
-    if (graph->open_loop)
-        return fus_reject(graph, FUS_UNSUPPORTED,
-                          "Fusile does not support random numbers in a loop");
     const fus_attribute *given = fus_find_attribute(node->call, "seed");
+    int64_t number = stream + 1;
     fus_ref seed;
     if (!given) {
         seed = node->refs[fus_seed_value(node->program).index];
-        stream = graph->draws++;
+        number += (int64_t)node->call->position << 32;
+        graph->draws++;
     } else if (given->kind == FUS_HOLDS_INTS) {
         seed = fus_int(graph, FUS_U64, fus_peek_int(node->call, "seed", 0));
     } else {
         seed = fus_bitcast(graph, fus_float(graph, FUS_F64, fus_float_attribute(node, "seed", 0)),
                            FUS_U64);
     }
-    return split_mix(graph, seed, fus_int(graph, FUS_U64, (int64_t)stream + 1));
+    fus_ref key = split_mix(graph, seed, fus_int(graph, FUS_U64, number));
+    for (const fus_trip *trip = node->trip; trip; trip = trip->outer)
+        key = split_mix(graph, key, fus_cast(graph, trip->number, FUS_U64));
+    return key;
 }
 
 /* In [0, 1), as f64 if the dtype is, and else as f32. */
