@@ -74,11 +74,11 @@ def test_an_unused_initializer_needs_no_external_file():
 
 def test_what_only_an_unknown_graph_reads_is_still_listed_as_lacking():
     model = parse("""g (float[2, 2] x, int64 n) => (float[] y) {
-        d = Det(x)
+        d = Unheard(x)
         y = Each(n, ) <body = g (int64 i, bool c) => (bool k, float r) {
             k = Identity(c)  r = Identity(d) }>
     }""")
-    with pytest.raises(fusile.UnsupportedError, match="operator Det, operator Each"):
+    with pytest.raises(fusile.UnsupportedError, match="operator Unheard, operator Each"):
         load(model)
 
 
