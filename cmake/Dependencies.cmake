@@ -8,7 +8,6 @@ macro(require kind variable file package)
   endif()
 endmacro()
 
-require(library CPUINFO_LIBRARY cpuinfo libcpuinfo-dev)
 require(library SLEEF_LIBRARY sleef libsleef-dev)
 require(library PROTOBUF_C protobuf-c libprotobuf-c-dev)
 require(path PROTOBUF_C_INCLUDE protobuf-c/protobuf-c.h libprotobuf-c-dev)

@@ -3,14 +3,6 @@ if(SKBUILD)
   install(TARGETS fusile_python DESTINATION fusile)
   install(TARGETS fusile_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
   install(FILES docs/fusile.1 DESTINATION ${SKBUILD_DATA_DIR}/share/man/man1)
-  # The notices of the libraries that are compiled in, or that scripts/package bundles.
-  # A build for one's own use needs none, so only that script insists on them.
-  foreach(library cpuinfo dlpack zip protobuf-c sleef xxhash)
-    install(FILES /usr/share/doc/lib${library}-dev/copyright DESTINATION fusile/_notices
-            RENAME lib${library}.txt OPTIONAL)
-  endforeach()
-  # DLPack's notice only points to its licence.
-  install(FILES /usr/share/common-licenses/Apache-2.0 DESTINATION fusile/_notices OPTIONAL)
   return()
 endif()
 

@@ -7,6 +7,7 @@
 #include "runtime/model.h"
 
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* Methods */
@@ -45,7 +46,7 @@ typedef struct {
 static bool handle_signals(void *watcher)
 {
     unlocked_work *work = watcher;
-    if (gettid() != getpid()) /* Only the main thread handles any. */
+    if (syscall(SYS_gettid) != getpid()) /* Only the main thread handles any. */
         return false;
     PyEval_RestoreThread(work->thread);
     work->has_raised = PyErr_CheckSignals() != 0;

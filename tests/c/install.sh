@@ -57,4 +57,4 @@ if cmake -S "$2" -B bare -G Ninja -DCMAKE_FIND_ROOT_PATH="$work/empty" \
     -DCMAKE_FIND_ROOT_PATH_MODE_{LIBRARY,INCLUDE}=ONLY &> bare.log; then
     exit 1
 fi
-grep 'apt install libcpuinfo-dev libsleef-dev libprotobuf-c-dev libxxhash-dev libzip-dev' bare.log
+grep 'apt install libsleef-dev libprotobuf-c-dev libxxhash-dev libzip-dev' bare.log

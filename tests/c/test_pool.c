@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { MAX_TASKS = 100, MAX_WORKERS = 8 };
@@ -80,7 +81,7 @@ static void meet(void *job, int64_t task, int worker)
         return;
     usleep(5000); /* Long enough for the caller to fall asleep. */
     seen->task = task;
-    seen->thread = gettid();
+    seen->thread = (pid_t)syscall(SYS_gettid);
     seen->rounding = fegetround();
     pthread_sigmask(SIG_SETMASK, NULL, &seen->blocked);
     sched_getaffinity(0, sizeof seen->allowed, &seen->allowed);
@@ -91,7 +92,7 @@ static meeting meet_worker(void)
     meeting seen = {0};
     fus_parallel(meet, &seen, 2, 2);
     assert_int_equal(seen.task, 1);
-    assert_int_not_equal(seen.thread, gettid());
+    assert_int_not_equal(seen.thread, syscall(SYS_gettid));
     return seen;
 }
 

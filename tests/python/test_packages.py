@@ -48,14 +48,15 @@ def test_it_installs_and_runs_minilm(source, minilm_path, tmp_path):
     ids = np.arange(100, 119)[None]
     inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
     np.savez(tmp_path / "inputs", **inputs)
-    for name, values in inputs.items():
-        np.save(tmp_path / name, values)
     mapped = run("env/bin/python", "-c", PROGRAM, minilm_path).split()
-    run("env/bin/fusile", "run", minilm_path, "-o", ".", *(f"--input={n}={n}.npy" for n in inputs))
+    run("env/bin/fusile", "run", minilm_path, "-o", ".", "--input", "inputs.npz")
     expected = onnxruntime.InferenceSession(minilm_path).run(None, inputs)[0]
     for name in "from_python", "last_hidden_state":
         np.testing.assert_allclose(np.load(tmp_path / f"{name}.npy"), expected, atol=1e-4, rtol=0)
 
-    for library in ["libcpuinfo", "libprotobuf-c", "libsleef"] if source == "wheel" else []:
-        assert {Path(word).parent.name for word in mapped if library in word} == {"fusile.libs"}
-        assert "Copyright" in (package / f"_notices/{library}.txt").read_text()
+    if source == "wheel":
+        assert "manylinux_2_28" in newest(pattern).name
+        for library in "libprotobuf-c", "libsleef":
+            assert {Path(word).parent.name for word in mapped if library in word} == {"fusile.libs"}
+        for notice in "dlpack", "libzip", "openssl", "protobuf-c", "sleef", "xxhash":
+            assert any(path.stat().st_size for path in (package / "_notices" / notice).iterdir())

@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "target/cpu/host.h"
 
-#include <cpuinfo.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -11,9 +11,23 @@
 extern const fus_isa fus_isa_avx512, fus_isa_avx2, fus_isa_neon, fus_isa_generic,
     fus_isa_avx512_emulated;
 
+static char cpu_name[128];
+
+static void read_cpu_name(void)
+{
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    if (!file)
+        return;
+    for (char line[256]; !*cpu_name && fgets(line, sizeof line, file);)
+        (void)sscanf(line, "model name : %127[^\n]", cpu_name);
+    (void)fclose(file);
+}
+
 const char *fus_cpu_name(void)
 {
-    return cpuinfo_initialize() ? cpuinfo_get_package(0)->name : "";
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_cpu_name);
+    return cpu_name;
 }
 
 int fus_list_isas(const fus_isa *isas[FUS_MAX_ISAS])

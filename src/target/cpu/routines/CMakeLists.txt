@@ -37,7 +37,7 @@ endif()
 file(GLOB plain_sources CONFIGURE_DEPENDS plain/*.c)
 target_sources(fusile_core PRIVATE ${plain_sources})
 
-target_link_libraries(fusile_core PUBLIC ${CPUINFO_LIBRARY} ${SLEEF_LIBRARY})
+target_link_libraries(fusile_core PUBLIC ${SLEEF_LIBRARY})
 
 # prelude.inc lists the bytes of the headers in kernels/order.txt, for fus_kernel_prelude.
 set(kernels ${CMAKE_CURRENT_SOURCE_DIR}/../kernels)
