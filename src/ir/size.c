@@ -209,10 +209,16 @@ bool fus_surely_divides(int64_t divisor, int64_t size)
     return fus_modulo(size, divisor) == 0;
 }
 
+void fus_refute(void)
+{
+    if (trace)
+        trace->is_refuted = true;
+}
+
 bool fus_clash(int64_t a, int64_t b)
 {
-    if (a != b && trace && !fus_matches(a, b))
-        trace->is_refuted = true;
+    if (!fus_matches(a, b))
+        fus_refute();
     return a != b;
 }
 

@@ -129,7 +129,10 @@ int64_t fus_greater(int64_t a, int64_t b);
 bool fus_surely_below(int64_t a, int64_t b);
 bool fus_surely_divides(int64_t divisor, int64_t size);
 
-/* Whether two sizes that must be the same are not, as by !=. The caller then rejects its graph,
- * which has not failed before. If they truly differ, the guards now tell which other shapes fail
- * so. */
+/* These are for code that is about to reject a graph that has not failed before. They let an export
+ * skip all the shapes that fail alike. */
+
+/* Says that the cause holds throughout the family. */
+void fus_refute(void);
+/* Whether two sizes that must be the same are not, as by !=. If they truly differ, it refutes. */
 bool fus_clash(int64_t a, int64_t b);

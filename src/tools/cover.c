@@ -117,13 +117,15 @@ static fus_size_program guards_of(const search *s, const fus_cached_plan *cached
 
 /* Plans */
 
-/* Where the axes are free of each other, each dimension drifts at a pace of its own. */
-static int64_t *free_drift(const search *s)
+/* Where dimensions are free of each other, each drifts at a pace of its own. The one numbered
+ * `still` does not, unless that is FUS_ABSENT. */
+static int64_t *free_drift(const search *s, uint32_t still)
 {
     int64_t *drift = FUS_NEW(s->arena, int64_t, s->given_count);
     for (uint32_t g = 0; g < s->given_count; g++) {
-        const int64_t pace = fus_is_plain(s->givens[g]) ? 0 : s->givens[g] - FUS_HANDLE(0) + 1;
-        drift[g] = pace * pace * pace;
+        const uint64_t d = fus_term_of(s->givens[g]);
+        if (d < s->ranges.count && d != still)
+            drift[g] = (int64_t)((d + 1) * (d + 1) * (d + 1));
     }
     return drift;
 }
@@ -167,30 +169,66 @@ static fus_cached_plan **new_slot(const search *s)
     return &s->cover->plans.items[s->cover->plans.count - 1];
 }
 
+static fus_cached_plan *newest_plan(const search *s)
+{
+    return s->cover->plans.items[s->cover->plans.count - 1];
+}
+
 /* If the example gives a family that serves the point, that takes the place of the newest plan. */
-static void try_instead(search *s, const int64_t *example, int64_t *drift)
+static bool try_example(search *s, int64_t *drift)
 {
     fus_cached_plan **other = new_slot(s), **newest = other - 1;
-    if (plan_at(s, example, drift, NULL, other, &(fus_error){0}) == FUS_OK) {
-        const bool is_better = (*other)->sizes.count > 0 && holds_at_point(s, (*other)->sizes);
+    bool is_better = false;
+    if (plan_at(s, s->example, drift, NULL, other, &(fus_error){0}) == FUS_OK) {
+        is_better = (*other)->sizes.count > 0 && holds_at_point(s, (*other)->sizes);
         fus_plan_free((is_better ? *newest : *other)->plan);
         *newest = is_better ? *other : *newest;
     }
     s->cover->plans.count--;
+    return is_better;
+}
+
+static bool try_lower(search *s, uint32_t d, int64_t size, uint32_t still)
+{
+    s->example[d] = size;
+    if (size < s->point[d] && try_example(s, free_drift(s, still)))
+        return true;
+    s->example[d] = s->point[d];
+    return false;
 }
 
 /* A family reaches from a third of its example to four times it, and the point is at the top of
- * what is left. An odd example is seldom special. */
-static bool choose_wider_example(const search *s)
+ * what is left, so a lower example serves more. An odd one is seldom special; but where windows
+ * slide, it may need the point's remainders. */
+static void lower_example(search *s, uint32_t still)
 {
-    bool has_moved = false;
+    enum { PERIOD = 32, SHORT_PERIOD = 4 };
     for (uint32_t d = 0; d < s->ranges.count; d++) {
         const fus_named_size *size = s->ranges.items[d];
-        const int64_t lower = fus_max(fus_max(s->point[d] / 3, 2), size->range.lowest) | 1;
-        s->example[d] = size->why_fixed ? s->point[d] : fus_min(lower, s->point[d]);
-        has_moved |= s->example[d] != s->point[d];
+        const int64_t top = s->point[d], third = fus_max(fus_max(top / 3, 2), size->range.lowest);
+        const int64_t period = top < 2 * PERIOD ? SHORT_PERIOD : PERIOD;
+        if (d != still && !size->why_fixed && third < top && !try_lower(s, d, third | 1, still))
+            try_lower(s, d, third + (top - third) % period, still);
     }
-    return has_moved;
+}
+
+/* Looks for a plan that serves more than the newest, which was made for the point itself. */
+static void widen(search *s)
+{
+    memcpy(s->example, s->point, s->ranges.count * sizeof *s->point);
+    if (newest_plan(s)->sizes.count > 0) {
+        lower_example(s, FUS_ABSENT);
+        return;
+    }
+    if (s->ranges.count == 0 || try_example(s, tied_drift(s, newest_plan(s))))
+        return;
+    /* One size may be special, as the full length of a table is. */
+    for (uint32_t still = 0; s->ranges.count > 1 && still < s->ranges.count; still++) {
+        if (try_example(s, free_drift(s, still))) {
+            lower_example(s, still);
+            return;
+        }
+    }
 }
 
 static void note_fixed(search *s, const fus_planning_notes *notes)
@@ -253,8 +291,8 @@ static fus_status settle_point(search *s, fus_error *error)
     fus_planning_notes notes = {s->arena,
                                 .why_fixed = FUS_NEW(s->arena, const char *, s->given_count)};
     fus_error cause = {0};
-    fus_cached_plan **plan = new_slot(s);
-    const fus_status status = plan_at(s, s->point, free_drift(s), &notes, plan, &cause);
+    const fus_status status =
+        plan_at(s, s->point, free_drift(s, FUS_ABSENT), &notes, new_slot(s), &cause);
     note_fixed(s, &notes);
     if (status != FUS_OK) {
         cover->plans.count--;
@@ -262,12 +300,8 @@ static fus_status settle_point(search *s, fus_error *error)
     }
     if (s->must_restart)
         return FUS_OK;
-    if ((*plan)->sizes.count == 0)
-        try_instead(s, s->point, tied_drift(s, *plan));
-    else if (choose_wider_example(s))
-        try_instead(s, s->example, free_drift(s));
-
-    const fus_cached_plan *chosen = cover->plans.items[cover->plans.count - 1];
+    widen(s);
+    const fus_cached_plan *chosen = newest_plan(s);
     const fus_family family = {chosen->plan, guards_of(s, chosen)};
     FUS_PUSH(s->arena, cover->coverage.families, family);
     FUS_PUSH(s->arena, s->settled, family.sizes);

@@ -106,6 +106,30 @@ static fus_status cover_sizes(exporting *e, fus_error *error)
     return fus_cover_sizes(model, e->request->inputs, e->request->sizes, &e->cover, error);
 }
 
+/* An input whose values decide a shape keeps its own. The model need not take those given. */
+static fus_status check_open_inputs(const exporting *e, fus_error *error)
+{
+    const fus_export_request *request = e->request;
+    fus_plan *plan;
+    if (!fus_has_ranges(request->sizes) ||
+        fus_context_plan(e->context, request->inputs, &plan, &(fus_error){0}) != FUS_OK)
+        return FUS_OK;
+    FUS_TRY(require_deciding_inputs(request, plan, error));
+    for (uint32_t i = 0; i < plan->graph.pinned_inputs.count; i++) {
+        const fus_port *port = &plan->program->inputs.items[plan->graph.pinned_inputs.items[i]];
+        for (int a = 0; a < port->rank; a++) {
+            const fus_named_size *size =
+                fus_size_of_axis(e->folder->arena, request->sizes, port, a);
+            if (size && size->range.lowest < size->range.highest)
+                return fus_fail(error, FUS_UNSUPPORTED,
+                                "the values of input '%s' decide a shape or a branch, so its "
+                                "dimension '%s' cannot be open",
+                                port->name, size->range.name);
+        }
+    }
+    return FUS_OK;
+}
+
 static fus_status export(void *job, fus_error *error)
 {
     exporting *e = job;
@@ -113,6 +137,7 @@ static fus_status export(void *job, fus_error *error)
     const fus_target *target = model->options.target;
     const fus_export_request *request = e->request;
     FUS_TRY(check_request(e, error));
+    FUS_TRY(check_open_inputs(e, error));
     const fus_status status = cover_sizes(e, error);
     if (status != FUS_OK) {
         fus_note_disagreement(model, request->inputs, error);

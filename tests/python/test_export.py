@@ -1,5 +1,6 @@
 """fusile export for the CPU. The demo, which has no Fusile in it, must give the library's bits."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -14,7 +15,7 @@ import small_models as models
 import test_loops
 from explained_models import AWKWARD_NAME
 from onnx_models import model_of, noise
-from small_models import node
+from small_models import node, port
 from switches import RUNS_ALL
 
 thorough = pytest.mark.skipif(not RUNS_ALL, reason="needs FUSILE_TEST_ALL=1")
@@ -26,19 +27,32 @@ class Export:
     def __init__(self, cli, folder):
         self.cli, self.folder = cli, folder
 
-    def build(self, model, inputs, *flags, cc="cc", cflags="-O2"):
+    def write(self, model, *flags):
         source = self.folder.parent / "source.onnx"
         source.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
-        self.cli("export", source, "-o", self.folder, "--threads=2", *flags)
-        self.expected = list(fusile.load(source).run(inputs).values())
+        return self.cli("export", source, "-o", self.folder, "--threads=2", *flags).stdout
+
+    def make(self, cc="cc", cflags="-O2"):
         command = ["make", "-sj2", f"CC={cc}", f"CFLAGS={cflags} -Wall -Wextra -Werror"]
         subprocess.run(command, cwd=self.folder, check=True)
 
-    def demo(self, inputs, weights="model.weights"):
+    def build(self, model, inputs, *flags, **options):
+        self.write(model, *flags)
+        self.expected = list(fusile.load(self.folder.parent / "source.onnx").run(inputs).values())
+        self.make(**options)
+
+    def demo(self, inputs, weights="model.weights", *dimensions):
         for i, array in enumerate(inputs.values()):
             array.tofile(self.folder / f"input{i}.bin")
-        command = ["./demo", weights, "2", "."]
+        command = ["./demo", weights, "2", ".", *dimensions]
         return subprocess.run(command, cwd=self.folder, env={}, capture_output=True, text=True)
+
+    def assert_runs_as(self, library, inputs, *dimensions):
+        result = self.demo(inputs, "model.weights", *dimensions)
+        assert result.returncode == 0, result.stderr
+        for i, (name, expected) in enumerate(library.run(inputs).items()):
+            assert f"{name}: {expected.dtype}{list(expected.shape)}\n" in result.stdout
+            assert (self.folder / f"output{i}.bin").read_bytes() == expected.tobytes(), dimensions
 
     def run(self, inputs):
         result = self.demo(inputs)
@@ -174,19 +188,10 @@ def test_wrong_weights_are_named(export):
     assert "absent: No such file" in export.demo(inputs, "absent").stderr
 
 
-def test_a_prefix_renames_all_that_is_public(export):
-    inputs = {"a": noise(2, 3), "b": noise(2, 3) + 1}
-    export.assert_same_bits(models.add(), inputs, "--dim=rows=2", "--prefix=adder")
-    header = (export.folder / "model.h").read_text()
-    assert "adder_run(" in header
-    assert "model_" not in header.lower()
-
-
 @pytest.mark.parametrize(
     ("flags", "env", "message"),
     [
         (["--dim=rows=2"], {}, "no folder is given"),
-        (["-o", "out"], {}, "leaves open 'rows'"),
         (["-o", "out", "--dim=rows=2", "--prefix=a b"], {}, "the prefix 'a b' must be"),
         (["-o", "out", "--dim=rows=2", "--prefix=fus_model"], {}, "that Fusile's own code uses"),
         (["-o", "out", "--dim=rows=2", "--isa=z80"], {}, "unknown instruction set 'z80'"),
@@ -200,11 +205,177 @@ def test_a_refusal_writes_nothing(cli, tmp_path, flags, env, message):
     assert sorted(os.listdir(tmp_path)) == ["Makefile", "add.onnx"]
 
 
+# Open dimensions
+
+
+def attention():
+    """Its table of positions ends at 40."""
+    nodes = [
+        node("Shape", ["x"], "length", start=1, end=2),
+        node("Slice", ["table", "zero", "length"], "positions"),
+        node("Add", ["x", "positions"], "placed"),
+        node("MatMul", ["placed", "w"], "q"),
+        node("Transpose", ["placed"], "keys", perm=[0, 2, 1]),
+        node("MatMul", ["q", "keys"], "scores"),
+        node("Softmax", ["scores"], "odds"),
+        node("MatMul", ["odds", "x"], "y"),
+    ]
+    inputs = [port("x", "float32", ["batch", "length", 16])]
+    constants = {"table": noise(40, 16), "zero": np.int64([0]), "w": noise(16, 16)}
+    return models.model(nodes, inputs, ["y", "odds", "length"], **constants)
+
+
+def cache():
+    """Valid only if total = past + new."""
+    nodes = [node("Concat", ["old", "x"], "all", axis=0), node("Mul", ["all", "mask"], "y")]
+    shapes = {"old": ["past", 4], "x": ["new", 4], "mask": ["total", 1]}
+    return models.model(nodes, [port(name, "float32", shapes[name]) for name in shapes], ["y"])
+
+
+def depth_to_space():
+    """Its lowering needs to know the channels."""
+    inputs = [port("x", "float32", [1, "channels", "rows", 3])]
+    return models.model([node("DepthToSpace", ["x"], "y", blocksize=1)], inputs, ["y"])
+
+
+def test_each_size_in_range_gives_the_librarys_bits(export):
+    report = export.write(attention(), "--dim=batch=0:5")
+    assert "'batch' is open from 0 to 5\n'length' is open from 0 to 512\n" in report
+    export.make()
+    library = fusile.load(attention())
+    for batch in range(6):
+        for length in [0, 1, 2, 3, 6, 7, 16, 17, 39, 40]:
+            inputs = {"x": noise(batch, length, 16)}
+            export.assert_runs_as(library, inputs, f"batch={batch}", f"length={length}")
+
+    assert export.demo({}, "model.weights", "batch=6").stderr == (
+        "demo: laying out: dimension 'batch' is 6, but was exported for 0 to 5\n"
+    )
+    refusal = export.demo({}, "model.weights", "batch=2", "length=41").stderr
+    assert "the model does not take 'batch' = 2, 'length' = 41" in refusal
+    assert "shapes [5, 512, 16] and [40, 16] do not broadcast" in refusal
+
+
+def test_dimensions_may_be_tied(export):
+    export.write(cache(), "--dim=past=0:90", "--dim=new=1:30", "--dim=total=2:120")
+    export.make()
+    library = fusile.load(cache())
+    for past in [0, 1, 2, 5, 29, 30, 90]:
+        for new in [1, 2, 9, 30][past == 0 :]:
+            inputs = {"old": noise(past, 4), "x": noise(new, 4), "mask": noise(past + new, 1)}
+            export.assert_runs_as(
+                library, inputs, f"past={past}", f"new={new}", f"total={past + new}"
+            )
+    refusal = export.demo({}, "model.weights", "past=8", "new=3", "total=12").stderr
+    assert "does not take 'past' = 8, 'new' = 3, 'total' = 12" in refusal
+
+
+def test_it_says_what_it_had_to_fix(export):
+    model = depth_to_space()
+    channels, rows = json.loads(export.write(model, "--json"))["dimensions"]
+    assert (channels["min"], channels["max"]) == (1, 1)
+    assert "DepthToSpace" in channels["why_fixed"]
+    assert rows == {"name": "rows", "min": 0, "max": 512}
+    assert "'channels' had to be fixed, at 1" in export.write(model)
+
+    report = export.write(model, "--dim=channels=2:4", "--dim=rows=2:9")
+    assert "'channels' is open from 2 to 4, with plans for each size" in report
+    export.make()
+    for count in [2, 3, 4]:
+        inputs = {"x": noise(1, count, 7, 3)}
+        export.assert_runs_as(fusile.load(model), inputs, f"channels={count}", "rows=7")
+
+
+def test_python_takes_ranges_too(export, tmp_path):
+    model = fusile.load(models.add(), threads=2)
+    inputs = dict.fromkeys("ab", noise(50, 3))
+    model.export(inputs, tmp_path, dims={"rows": (1, 20)})
+    export.write(models.add(), "--dim=rows=1:20")
+    for name in ["model.h", "plan.c"]:
+        assert (tmp_path / name).read_text() == (export.folder / name).read_text()
+    model.export(inputs, tmp_path, dims={"rows": (1, 20)}, prefix="adder")
+    header = (tmp_path / "model.h").read_text()
+    assert "adder_lay_out(" in header
+    assert "model_" not in header.lower()
+    for dims, message in [
+        ({"rows": 3}, r"found 3; expected \(least, greatest\)"),
+        ({"rows": (-1, 3)}, "found the range -1:3"),
+        ({"row": (1, 3)}, "unknown dimension 'row'"),
+    ]:
+        with pytest.raises(fusile.Error, match=message):
+            model.export(inputs, tmp_path, dims=dims)
+
+
+def thousands():
+    """Takes only multiples of 1000."""
+    inputs = [port("x", "float32", ["n"])]
+    nodes = [node("Reshape", ["x", "shape"], "y")]
+    return models.model(nodes, inputs, ["y"], shape=np.int64([-1, 1000]))
+
+
+@pytest.mark.parametrize(
+    ("model", "flags", "status", "message"),
+    [
+        (models.add, ["--dim=rows=4:2"], 2, "found the range 4:2; expected 0 <= MIN <= MAX"),
+        (models.add, ["--dim=rows=4:"], 2, "'' is not a whole number"),
+        (models.add, ["--dim=rows=1:9999999"], 3, "hold more than 4194304 shapes; narrow them"),
+        (
+            attention,
+            ["--dim=length=41:99"],
+            2,
+            "the model takes no shape in the ranges; at 'batch'",
+        ),
+        (thousands, ["--dim=n=1:9000"], 3, "more than 2048 shapes that the model refuses; narrow"),
+    ],
+)
+def test_a_box_that_cannot_be_covered_is_refused(cli, tmp_path, model, flags, status, message):
+    (tmp_path / "m.onnx").write_bytes(model())
+    assert message in cli("export", "m.onnx", "-o", "c", *flags, cwd=tmp_path, status=status).stderr
+    assert os.listdir(tmp_path) == ["m.onnx"]
+
+
+def test_windows_slide_over_open_images(export):
+    nodes = [node("Conv", ["x", "w"], "y", strides=[2, 2])]
+    image = port("x", "float32", [1, 3, "height", "width"])
+    model = models.model(nodes, [image], ["y"], w=noise(8, 3, 5, 5))
+    export.write(model)
+    export.make()
+    for height, width in [(5, 5), (6, 41), (223, 8), (512, 511)]:
+        inputs = {"x": noise(1, 3, height, width)}
+        export.assert_runs_as(fusile.load(model), inputs, f"height={height}", f"width={width}")
+    assert "the window's span of 5" in export.demo({}, "model.weights", "height=4").stderr
+
+
+def test_an_input_that_decides_a_shape_is_not_open(tmp_path):
+    model = models.model([node("NonZero", ["x"], "y")], [port("x", "float32", ["n"])], ["y"])
+    with pytest.raises(fusile.UnsupportedError, match="its dimension 'n' cannot be open"):
+        fusile.load(model).export({"x": noise(3)}, tmp_path, dims={"n": (0, 5)})
+
+
+def test_only_export_takes_a_range(cli):
+    assert "only export takes a range" in cli("run", "m.onnx", "--dim=n=1:2", status=2).stderr
+
+
 def test_minilm(export, minilm_path):
-    ids = np.random.default_rng(0).integers(0, 30522, (1, 128))
-    inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids % 2}
-    flags = ["--dim=batch_size=1", "--dim=sequence_length=128"]
-    export.assert_same_bits(Path(minilm_path).read_bytes(), inputs, *flags)
+    flags = ["--dim=batch_size=1:32", "--dim=sequence_length=1:512"]
+    export.write(Path(minilm_path).read_bytes(), *flags)
+    export.make()
+    library = fusile.load(minilm_path)
+    for batch, length in [(1, 1), (32, 2), (3, 19), (1, 128), (1, 512)]:
+        ids = np.random.default_rng(0).integers(0, 30522, (batch, length))
+        inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids % 2}
+        export.assert_runs_as(library, inputs, f"batch_size={batch}", f"sequence_length={length}")
+
+
+# Other builds
+
+
+def test_a_prefix_renames_all_that_is_public(export):
+    inputs = {"a": noise(2, 3), "b": noise(2, 3) + 1}
+    export.assert_same_bits(models.add(), inputs, "--dim=rows=2", "--prefix=adder")
+    header = (export.folder / "model.h").read_text()
+    assert "adder_run(" in header
+    assert "model_" not in header.lower()
 
 
 @thorough

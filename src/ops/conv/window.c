@@ -23,11 +23,14 @@ fus_ref fus_windows(fus_graph *graph, fus_ref image, const fus_window *window, f
         const fus_slide *slide = &window->axes[a];
         int dim = 2 + a, stop_axis = dim + window->rank;
         int64_t extent = view.source.dims[dim];
-        if (fus_slack(slide, extent) < 0)
+        if (fus_slack(slide, extent) < 0) {
+            fus_refute();
             return fus_reject(graph, FUS_INVALID,
                               "spatial axis %d: found size %" PRId64
                               " with padding, expected at least the window's span of %" PRId64,
-                              a, extent + slide->before + slide->after, fus_span(slide));
+                              a, fus_estimate(extent) + slide->before + slide->after,
+                              fus_span(slide));
+        }
         view.origin[dim] = -slide->before;
         space.dims[dim] = slide->size;
         view.moves[dim] = (fus_move){dim, slide->dilation};

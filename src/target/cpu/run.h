@@ -30,6 +30,13 @@ typedef struct {
 
 enum { FUS_WORKSPACE_ALIGNMENT = 64 };
 
+/* As aligned_alloc takes it. */
+static inline int64_t fus_aligned_workspace_bytes(const fus_launch_list *list, const int64_t *sizes)
+{
+    return fus_round_up(fus_max(1, fus_size_in(sizes, list->workspace_bytes)),
+                        FUS_WORKSPACE_ALIGNMENT);
+}
+
 /* inputs[i] and outputs[i] are the caller's pointers. The workspace may hold anything. `sizes`
  * is as fus_size_in takes it. */
 

@@ -165,6 +165,7 @@ const fus_target fus_cpu = {
     .reads_any_address = true,
     .takes_open_sizes = true,
     .exports_built = true,
+    .exports_ranges = true,
     .exports_prefix = true,
     .resolve = resolve,
     .prepare = fus_pack_weights,

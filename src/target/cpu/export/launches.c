@@ -5,7 +5,6 @@
 #include "target/cpu/export/fields.h"
 #include "target/cpu/export/parts.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 enum { LINE_WIDTH = 100 };
@@ -48,9 +47,7 @@ static const char *braced(printer *p, const char *opening, texts items)
 
 static const char *as_number(printer *p, int64_t number)
 {
-    if (number == INT64_MIN)
-        return "INT64_MIN";
-    return number ? fus_format(p->arena, "%" PRId64, number) : NULL;
+    return number ? fus_size_source(p->arena, number) : NULL;
 }
 
 static const char *as_numbers(printer *p, const int64_t numbers[FUS_MAX_RANK])
@@ -197,15 +194,27 @@ static void describe_kernel(fus_writer *out, uint32_t number, const fus_tiling *
     fus_line(out, " */");
 }
 
-void fus_print_launches(const fus_cpu_executable *executable, fus_writer *plan, fus_writer *maps)
+static void print_family(printer *p, uint32_t family, const fus_launch_list *list, fus_writer *out)
+{
+    if (list->launches.count == 0)
+        return;
+    fus_line(out, "static fus_launch launches_%u[] = {", family);
+    for (uint32_t k = 0; k < list->launches.count; k++) {
+        p->launch = &list->launches.items[k];
+        describe_kernel(out, k, &p->launch->tiling);
+        fus_line(out, "[%u] = %s,", k, as_launch(p, *p->launch));
+    }
+    fus_line(out, "};\n");
+}
+
+void fus_print_launches(const fus_coverage *coverage, fus_writer *plan, fus_writer *maps)
 {
     fus_arena *arena = plan->arena;
     printer p = {arena, maps, .prototypes.arena = arena, .table.arena = arena};
     fus_writer launches = {.arena = arena};
-    for (uint32_t k = 0; k < executable->fusion.kernels.count; k++) {
-        p.launch = &executable->list.launches.items[k];
-        describe_kernel(&launches, k, &p.launch->tiling);
-        fus_line(&launches, "[%u] = %s,", k, as_launch(&p, *p.launch));
+    for (uint32_t f = 0; f < coverage->families.count; f++) {
+        const fus_cpu_executable *executable = coverage->families.items[f].plan->executable;
+        print_family(&p, f, &executable->list, &launches);
     }
     if (launches.length == 0)
         return;
@@ -213,5 +222,5 @@ void fus_print_launches(const fus_cpu_executable *executable, fus_writer *plan, 
     fus_line(plan,
              "/* Loading looks up the routines. */\nstatic fus_function functions[] = {\n%s};\n",
              fus_text(&p.table));
-    fus_line(plan, "static fus_launch launches[] = {\n%s};\n", launches.text);
+    fus_write(plan, "%s", launches.text);
 }

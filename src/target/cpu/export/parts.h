@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/folder.h"
+#include "target/coverage.h"
 #include "target/cpu/compile.h"
 
 /* sources.c: the files that every export has. */
@@ -17,9 +18,9 @@ const char *fus_shipped_sources(fus_arena *arena);
 
 /* launches.c */
 
-/* Writes `launches`, and the table of functions that they call, to `plan`; and the source of the
- * generated ones to `maps`. */
-void fus_print_launches(const fus_cpu_executable *executable, fus_writer *plan, fus_writer *maps);
+/* Writes `launches_F` for each family F that has any, and the table of functions that they call, to
+ * `plan`; and the source of the generated ones to `maps`. */
+void fus_print_launches(const fus_coverage *coverage, fus_writer *plan, fus_writer *maps);
 
 /* weights.c */
 
@@ -32,7 +33,7 @@ typedef struct {
 typedef struct {
     fus_arena *arena;
     FUS_LIST(fus_weight) parts;
-    fus_table by_extent;
+    fus_table by_extent, by_content;
     size_t bytes;
 } fus_weights;
 

@@ -7,16 +7,23 @@ static const unsigned char shipped[] = {
 #include "shipped.inc"
     0};
 
-/* Each @NAME@ gives way to its value, as in CMake's configure_file. */
+/* Each @NAME@ gives way to its value, as in CMake's configure_file. One whose value is NULL takes
+ * all up to the next @end@ with it. */
 static const char *fill_in(fus_arena *arena, char *text, const fus_blank *blanks)
 {
     fus_writer filled = {.arena = arena};
-    for (bool is_name = false; text; is_name = !is_name) {
+    for (bool is_name = false, is_hidden = false; text; is_name = !is_name) {
         const char *piece = strsep(&text, "@");
+        if (is_name && strcmp(piece, "end") == 0) {
+            is_hidden = false;
+            continue;
+        }
         const fus_blank *blank = blanks;
         while (is_name && strcmp(blank->name, piece) != 0)
             blank++;
-        fus_write(&filled, "%s", is_name ? blank->value : piece);
+        is_hidden |= is_name && !blank->value;
+        if (!is_hidden)
+            fus_write(&filled, "%s", is_name ? blank->value : piece);
     }
     return fus_text(&filled);
 }

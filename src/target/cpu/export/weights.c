@@ -2,16 +2,27 @@
 
 #include "target/cpu/export/parts.h"
 
+/* Plans share large weights, but each has its own copy of the small ones. */
+static uint32_t number_content(fus_weights *weights, const void *data, size_t size)
+{
+    const fus_hash content = fus_hash_bytes(data, size);
+    const uint32_t known = fus_table_get(&weights->by_content, content);
+    if (known != FUS_ABSENT)
+        return known;
+    fus_table_set(weights->arena, &weights->by_content, content, weights->parts.count);
+    FUS_PUSH(weights->arena, weights->parts, (fus_weight){data, size, weights->bytes});
+    weights->bytes += (size_t)fus_round_up((int64_t)size, WEIGHTS_ALIGNMENT);
+    return weights->parts.count - 1;
+}
+
 size_t fus_place_weight(fus_weights *weights, const void *data, size_t size)
 {
     const fus_hash extent =
         fus_hash_bytes((uintptr_t[]){(uintptr_t)data, size}, 2 * sizeof(uintptr_t));
     uint32_t index = fus_table_get(&weights->by_extent, extent);
     if (index == FUS_ABSENT) {
-        index = weights->parts.count;
+        index = number_content(weights, data, size);
         fus_table_set(weights->arena, &weights->by_extent, extent, index);
-        FUS_PUSH(weights->arena, weights->parts, (fus_weight){data, size, weights->bytes});
-        weights->bytes += (size_t)fus_round_up((int64_t)size, WEIGHTS_ALIGNMENT);
     }
     return weights->parts.items[index].at;
 }

@@ -1,13 +1,13 @@
 /* Loads the weights, and carries out plan.c with Fusile's own launcher. */
 #include "base/pages.h"
 #include "base/rounding.h"
-#include "names.h"
 #include "plan.h"
 #include "target/cpu/host.h"
 #include "target/cpu/lookup.h"
 #include "weights.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 
 static char *weights;
@@ -53,8 +53,11 @@ static bool bind_routines(const fus_launch *launch)
 static bool bind_code(model_error *error)
 {
     bool is_bound = processor_has_isa();
-    for (uint32_t k = 0; is_bound && k < plan.list.launches.count; k++)
-        is_bound = bind_routines(&plan.list.launches.items[k]);
+    for (uint32_t f = 0; f < plan.families.count; f++) {
+        const fus_launch_list *list = &plan.families.items[f].list;
+        for (uint32_t k = 0; is_bound && k < list->launches.count; k++)
+            is_bound = bind_routines(&list->launches.items[k]);
+    }
     return is_bound ||
            fail(error, "this processor lacks instructions that the model was exported for (%s)",
                 fus_isa_exported.name);
@@ -78,6 +81,14 @@ static const char *read_weights(FILE *file, char *into)
     return NULL;
 }
 
+static void bind_weights(plan_family *family)
+{
+    family->list.weights = (uintptr_t)weights;
+    for (uint32_t i = 0; i < family->panels.count; i++)
+        family->list.launches.items[family->panels.items[i].launch].panels =
+            weights + family->panels.items[i].at;
+}
+
 bool model_load(const char *path, model_error *error)
 {
     if (!bind_code(error))
@@ -96,10 +107,8 @@ bool model_load(const char *path, model_error *error)
     }
     model_unload();
     weights = loaded;
-    plan.list.weights = (uintptr_t)loaded;
-    for (uint32_t i = 0; i < plan.panels.count; i++)
-        plan.list.launches.items[plan.panels.items[i].launch].panels =
-            weights + plan.panels.items[i].at;
+    for (uint32_t f = 0; f < plan.families.count; f++)
+        bind_weights(&plan.families.items[f]);
     return true;
 }
 
@@ -111,22 +120,29 @@ void model_unload(void)
 
 /* Running */
 
-static bool check_arguments(const void *const *inputs, void *const *outputs, const void *workspace,
-                            model_error *error)
+/* What a run is for. */
+typedef struct {
+    const plan_family *family;
+    const int64_t *sizes;
+    const model_port *inputs, *outputs;
+} shapes;
+
+static bool check_arguments(shapes wanted, const void *const *inputs, void *const *outputs,
+                            const void *workspace, model_error *error)
 {
     if (!weights)
         return fail(error, "the weights are not loaded");
     if (!workspace || (uintptr_t)workspace % FUS_WORKSPACE_ALIGNMENT != 0)
         return fail(error, "the workspace is NULL, or not aligned to %d", FUS_WORKSPACE_ALIGNMENT);
-    for (int i = 0; model_inputs[i].name; i++)
-        if (!inputs[i] && model_inputs[i].bytes > 0)
-            return fail(error, "input '%s' is NULL", model_inputs[i].name);
-    for (int i = 0; model_outputs[i].name; i++)
-        if (!outputs[i] && model_outputs[i].bytes > 0)
-            return fail(error, "output '%s' is NULL", model_outputs[i].name);
-    for (uint32_t i = 0; i < plan.pins.count; i++) {
-        const plan_pin *pin = &plan.pins.items[i];
-        const model_port *port = &model_inputs[pin->input];
+    for (int i = 0; wanted.inputs[i].name; i++)
+        if (!inputs[i] && wanted.inputs[i].bytes > 0)
+            return fail(error, "input '%s' is NULL", wanted.inputs[i].name);
+    for (int i = 0; wanted.outputs[i].name; i++)
+        if (!outputs[i] && wanted.outputs[i].bytes > 0)
+            return fail(error, "output '%s' is NULL", wanted.outputs[i].name);
+    for (uint32_t i = 0; i < wanted.family->pins.count; i++) {
+        const plan_pin *pin = &wanted.family->pins.items[i];
+        const model_port *port = &wanted.inputs[pin->input];
         if (port->bytes > 0 && memcmp(inputs[pin->input], weights + pin->at, port->bytes) != 0)
             return fail(
                 error,
@@ -136,14 +152,93 @@ static bool check_arguments(const void *const *inputs, void *const *outputs, con
     return true;
 }
 
-bool model_run(const void *const *inputs, void *const *outputs, void *workspace, model_error *error)
+static bool run(shapes wanted, const void *const *inputs, void *const *outputs, void *workspace,
+                model_error *error)
 {
-    if (!check_arguments(inputs, outputs, workspace, error))
+    if (!check_arguments(wanted, inputs, outputs, workspace, error))
         return false;
     fus_error cause;
     const femode_t callers_mode = fus_enter_default_rounding();
     const fus_status status =
-        fus_run_launches(&plan.list, NULL, inputs, outputs, workspace, &cause);
+        fus_run_launches(&wanted.family->list, wanted.sizes, inputs, outputs, workspace, &cause);
     fesetmode(&callers_mode);
     return status == FUS_OK || fail(error, "%s", cause.message);
 }
+
+#if DIMENSION_COUNT == 0
+
+bool model_run(const void *const *inputs, void *const *outputs, void *workspace, model_error *error)
+{
+    return run((shapes){plan.families.items, NULL, model_inputs, model_outputs}, inputs, outputs,
+               workspace, error);
+}
+
+#else
+
+bool model_run(const model_layout *layout, const void *const *inputs, void *const *outputs,
+               void *workspace, model_error *error)
+{
+    if (!layout || !layout->family)
+        return fail(error, "the layout is NULL, or has not been laid out");
+    return run((shapes){layout->family, layout->sizes, layout->inputs, layout->outputs}, inputs,
+               outputs, workspace, error);
+}
+
+/* Laying out */
+
+static void size_ports(const model_port *open, const int64_t *sizes, model_port *ports)
+{
+    for (; (*ports = *open).name; open++, ports++) {
+        for (int a = 0; a < ports->rank; a++) {
+            ports->shape[a] = fus_size_in(sizes, ports->shape[a]);
+            ports->bytes *= (size_t)ports->shape[a];
+        }
+    }
+}
+
+static bool refuse(const int64_t *dimensions, model_error *error)
+{
+    fail(error, "the model does not take");
+    for (int d = 0; error && d < DIMENSION_COUNT; d++)
+        fail(
+            error, "%s%s '%s' = %" PRId64, (model_error[]) { *error } -> message, d ? "," : "",
+            model_dimensions[d].name, dimensions[d]);
+    if (error && plan.refusal)
+        fail(
+            error, "%s (for example, %s)", (model_error[]) { *error } -> message, plan.refusal);
+    return false;
+}
+
+bool model_lay_out(const int64_t *dimensions, model_layout *layout, model_error *error)
+{
+    if (!dimensions || !layout)
+        return fail(error, "the dimensions or the layout are NULL");
+    layout->family = NULL;
+    for (int d = 0; d < DIMENSION_COUNT; d++) {
+        const model_dimension *range = &model_dimensions[d];
+        if (dimensions[d] < range->lowest || dimensions[d] > range->highest)
+            return fail(error,
+                        "dimension '%s' is %" PRId64 ", but was exported for %" PRId64
+                        " to %" PRId64,
+                        range->name, dimensions[d], range->lowest, range->highest);
+    }
+    size_ports(plan.inputs, dimensions, layout->inputs);
+    int64_t *given = layout->sizes;
+    for (const model_port *input = layout->inputs; input->name; input++)
+        for (int a = 0; a < input->rank; a++)
+            *given++ = input->shape[a];
+
+    for (uint32_t f = 0; f < plan.families.count; f++) {
+        const plan_family *family = &plan.families.items[f];
+        if (fus_run_size_program(family->sizes, layout->sizes)) {
+            size_ports(family->outputs, layout->sizes, layout->outputs);
+            layout->workspace_bytes =
+                (size_t)fus_aligned_workspace_bytes(&family->list, layout->sizes);
+            layout->family = family;
+            return true;
+        }
+    }
+    return refuse(dimensions, error);
+}
+
+#endif
