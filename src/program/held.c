@@ -121,6 +121,17 @@ static fus_ref codes_of(fus_graph *graph, const fus_literal *literal)
     return fus_reshape(graph, codes, shape);
 }
 
+fus_ref fus_packed_rows(fus_graph *graph, const fus_literal *literal)
+{
+    if (!literal || !literal->is_bit_packed || literal->shape.rank < 2 ||
+        fus_elements(&literal->shape) == 0)
+        return FUS_NO_REF;
+    const int64_t rows = literal->shape.dims[0];
+    const int64_t bits = fus_elements(&literal->shape) / rows * fus_dtype_bits(literal->dtype);
+    return bits % 8 ? FUS_NO_REF
+                    : fus_weight(graph, FUS_U8, &(fus_shape){2, {rows, bits / 8}}, literal->data);
+}
+
 fus_ref fus_literal_ref(fus_graph *graph, const fus_literal *literal)
 {
     if (fus_is(literal->dtype, FUS_CODED))

@@ -136,7 +136,8 @@ static fus_status infer_dtypes(fus_program *program, const fus_call *node,
             return fus_fail(error, FUS_INVALID, "its attributes give output %s no dtype",
                             slot->name);
         program->values.items[index].dtype = fus_dtype_numbered(program, number);
-        note_if_unheld(program, node, program->values.items[index].dtype, node->row->dtypes);
+        note_if_unheld(program, node, program->values.items[index].dtype,
+                       node->row->dtypes | slot->form);
     }
     return FUS_OK;
 }

@@ -179,12 +179,12 @@ static void all_that_is_lacking_is_listed_once(void **state)
 {
     (void)state;
     fus_builder *builder = start();
-    fus_builder_node(builder, "Det", NAMES("x"), NAMES("a"));
-    fus_builder_node(builder, "Det", NAMES("a"), NAMES("b"));
+    fus_builder_node(builder, "Mystery", NAMES("x"), NAMES("a"));
+    fus_builder_node(builder, "Mystery", NAMES("a"), NAMES("b"));
     fus_builder_node(builder, "Relu", NAMES("b"), NAMES("y"));
     fus_builder_ints(builder, "slope", NULL, 0);
     expect_refusal(builder, FUS_UNSUPPORTED,
-                   "Fusile does not support operator Det, attribute \"slope\" of Relu");
+                   "Fusile does not support operator Mystery, attribute \"slope\" of Relu");
 }
 
 static void attributes_of_the_wrong_kind_are_refused(void **state)

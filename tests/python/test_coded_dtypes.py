@@ -59,11 +59,11 @@ def test_integers_wrap(dtype):
     assert_same_bits(cast(x, dtype), x.astype(dtype))
 
 
-@pytest.mark.parametrize("raw", [True, False])
+@pytest.mark.parametrize(("raw", "width"), [(True, 11), (True, 12), (False, 11)])
 @pytest.mark.parametrize("dtype", INTEGERS + FLOATS)
-def test_weights_are_unpacked_and_moved(dtype, raw):
+def test_weights_are_unpacked_and_moved(dtype, raw, width):
     values = every_value(dtype)
-    table = np.resize(values[values.astype(np.float32) != 0], (7, 11))
+    table = np.resize(values[values.astype(np.float32) != 0], (7, width))
     table[np.isnan(table.astype(np.float32))] = 1
     weight = helper.make_tensor("w", dtype_number(dtype), table.shape, table, raw=raw)
     feed = {"i": np.int64([6, 0, -2])}

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
+from onnx import helper
 
 import fusile
-from onnx_models import noise, run_node, single_node
+from onnx_models import model_of, noise, run_node, single_node
 
 
 def as_complex(pairs):
@@ -33,6 +34,20 @@ def test_real_signals_are_cut_or_filled_along_any_axis(length):
     assert_near(spectrum, np.fft.rfft(as_complex(x).real, length, 1))
     signal = run_node("DFT", half, length, -3, onesided=1, inverse=1)
     assert_near(signal, np.fft.irfft(as_complex(half), length, 1))
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_complex_dtypes_are_viewed_as_pairs(dtype):
+    z = as_complex(noise(70, 3, 2)).astype(dtype).T
+    nodes = [
+        helper.make_node("view_as_real", ["z"], ["pairs"], domain="aten"),
+        helper.make_node("DFT", ["pairs"], ["spectrum"]),
+        helper.make_node("view_as_complex", ["spectrum"], ["y"], domain="aten"),
+    ]
+    model = model_of(nodes, {"z": z})
+    model.opset_import.append(helper.make_opsetid("aten", 1))
+    y = fusile.load(model.SerializeToString()).run({"z": z})["y"]
+    np.testing.assert_allclose(y, np.fft.fft(z), atol=200 * np.finfo(dtype).eps, strict=True)
 
 
 def test_one_plan_serves_many_numbers_of_frames():

@@ -66,8 +66,9 @@ def test_nodes_without_a_seed_are_independent():
     nodes = [helper.make_node("RandomNormal", [], [name], shape=[COUNT]) for name in "ab"]
     model = fusile.load(model_of(nodes, {}, outputs="ab").SerializeToString())
     assert not model.inputs
-    draws = [*model.run({}).values(), *pickle.loads(pickle.dumps(model)).run({}).values()]
-    np.testing.assert_allclose(np.corrcoef(draws), np.eye(4), atol=0.04)
+    models = [model, pickle.loads(pickle.dumps(model)), model.select(["b"])]
+    draws = [draw for each in models for draw in each.run({}).values()]
+    np.testing.assert_allclose(np.corrcoef(draws), np.eye(5), atol=0.04)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

@@ -97,7 +97,7 @@ REFUSALS = {
     "nest deeper than the limit of 64": calling(["y = my.F0(x)"]),
     "past the limit of 1000000 nodes": calling([*DOUBLING, ""]),
     "found 2 inputs and 1 outputs, but the function has 1": calling(["y = my.F1(x, x)", ""]),
-    "does not support operator Det": choosing("r = Det(x)"),
+    "does not support operator Unheard": choosing("r = Unheard(x)"),
     "found float32, expected bool": choosing("r = Not(c)"),
     'input "r" is not defined': choosing("r = Abs(x)", result="t", after="y = Add(t, r)"),
     '"then_branch": expected a graph': "main (bool c) => (float[] y) { y = If(c) }",

@@ -48,12 +48,38 @@ static fus_ref lower_remainder(fus_graph *graph, fus_lowering *node)
     return fus_checked_division(graph, fus_floor_mod(graph, a, b), b);
 }
 
+static int64_t other_view_dtype(const fus_call *node, uint32_t slot, int64_t declared)
+{
+    (void)node;
+    (void)slot;
+    const fus_dtype dtype = (fus_dtype)declared;
+    return fus_is(dtype, FUS_COMPLEX) ? fus_carrier(dtype)
+                                      : fus_dtype_of(FUS_COMPLEX, 2 * fus_dtype_size(dtype));
+}
+
+/* A graph holds complex numbers as pairs, so only the dtype changes. */
+static fus_ref lower_view_of_pairs(fus_graph *graph, fus_lowering *node)
+{
+    fus_ref x = fus_operand(node, 0);
+    fus_shape shape = fus_shape_of(graph, x);
+    if (!fus_expect_rank(node, 0, 1, FUS_MAX_RANK))
+        return FUS_NO_REF;
+    fus_fixed(graph, shape.dims[shape.rank - 1]);
+    shape.dims[shape.rank - 1] = 2;
+    return fus_expect_shape(node, 0, &shape) ? x : FUS_NO_REF;
+}
+
 /* clang-format off */
 const fus_operator fus_aten_operators[] = {
     {"unfold", 1, FUS_ALL_DTYPES, FUS_SLOTS({"X", FUS_T}, {"window", FUS_ONLY(I64)}),
      .required = "axis", .lower = lower_unfold, .domain = "aten"},
     {"floor_divide", 1, FUS_NUMBERS, fus_slots_ab, .lower = lower_floor_divide, .domain = "aten"},
     {"remainder",    1, FUS_NUMBERS, fus_slots_ab, .lower = lower_remainder,    .domain = "aten"},
+    {"view_as_real", 1, FUS_COMPLEXES, fus_slots_x, .infer_dtype = other_view_dtype,
+     .lower = lower_view_of_pairs, .domain = "aten"},
+    {"view_as_complex", 1, FUS_ONLY(F32) | FUS_ONLY(F64), fus_slots_x,
+     FUS_SLOTS({"Y", FUS_T | FUS_COMPLEXES}),
+     .infer_dtype = other_view_dtype, .lower = lower_view_of_pairs, .domain = "aten"},
     {0},
 };
 /* clang-format on */

@@ -1,8 +1,28 @@
 /* Operators that read, write or mask at positions that data may choose. */
+#include "ir/bits.h"
 #include "ops/shared/composite.h"
 #include "program/lowering.h"
 
 #include <inttypes.h>
+
+/* Of a packed table, only the rows that are picked are unpacked. */
+static fus_ref take_entries(fus_lowering *node, fus_ref x, fus_ref index, int axis)
+{
+    fus_graph *graph = node->graph;
+    const fus_value *table =
+        node->substitutes ? NULL : &node->program->values.items[node->call->inputs.items[0].index];
+    fus_ref rows = table && !table->is_input && axis == 0 ? fus_packed_rows(graph, table->literal)
+                                                          : FUS_NO_REF;
+    if (!rows.index)
+        return fus_take(graph, x, index, axis);
+    const fus_shape *whole = &table->literal->shape;
+    fus_shape shape = fus_shape_of(graph, index);
+    fus_append_dims(graph, &shape, whole, 1, whole->rank);
+    fus_ref codes =
+        fus_unpack_bits(graph, fus_take(graph, rows, index, 0), fus_dtype_bits(table->dtype),
+                        fus_elements(whole) / whole->dims[0]);
+    return fus_reshape(graph, fus_decoded(graph, codes, table->dtype), &shape);
+}
 
 static fus_ref lower_gather(fus_graph *graph, fus_lowering *node)
 {
@@ -21,7 +41,7 @@ static fus_ref lower_gather(fus_graph *graph, fus_lowering *node)
             return picks.shape.rank == 0 ? fus_squeeze(graph, slice, fus_bit(axis)) : slice;
         }
     }
-    return fus_take(graph, x, fus_checked_index(graph, indices, extent), axis);
+    return take_entries(node, x, fus_checked_index(graph, indices, extent), axis);
 }
 
 /* The indices of GatherElements and ScatterElements may cover only a corner of the data. */
