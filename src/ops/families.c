@@ -31,9 +31,9 @@ enum { FIXED, OPEN };
     X(sequence,         OPEN,  "Sequences and optional values") \
     X(quantize,         OPEN,  "Quantisation") \
     X(packing,          FIXED, "Packed codes") \
-    X(tensor,           FIXED, "MLIR's tensors") \
-    X(linalg,           FIXED, "MLIR's loop nests") \
-    X(hfusion_reduce,   FIXED, "Domain `hfusion`: reductions") \
+    X(tensor,           OPEN,  "MLIR's tensors") \
+    X(linalg,           OPEN,  "MLIR's loop nests") \
+    X(hfusion_reduce,   OPEN,  "Domain `hfusion`: reductions") \
     X(einsum,           OPEN,  "Einstein summation") \
     X(signal,           OPEN,  "Signals") \
     X(loss,             OPEN,  "Losses") \
@@ -46,8 +46,8 @@ enum { FIXED, OPEN };
     X(qlinear,          OPEN,  "Domain `com.microsoft`: other operators on bytes") \
     X(optimizer,        OPEN,  "Domain `ai.onnx.preview.training`: optimisers") \
     X(aten,             OPEN,  "Domain `aten`: windows, complex numbers and Python's division") \
-    X(cann,             FIXED, "Domain `cann`: sums, copies and scale words") \
-    X(conv2d,           FIXED, "Domain `cann`: convolutions") \
+    X(cann,             OPEN,  "Domain `cann`: sums, copies and scale words") \
+    X(conv2d,           OPEN,  "Domain `cann`: convolutions") \
     X(hfusion_integer,  OPEN,  "Domain `hfusion`: arithmetic, bits and comparison") \
     X(hfusion_float,    OPEN,  "Domain `hfusion`: functions of floats") \
     X(hfusion_enum,     OPEN,  "Domain `hfusion`: conversions, and functions chosen by an enum")

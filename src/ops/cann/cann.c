@@ -11,7 +11,7 @@ static void check_count(fus_graph *graph, const fus_shape *shape)
     for (int axis = 0; axis < shape->rank; axis++) {
         if (shape->dims[axis] == 0 || shape->dims[axis] == FUS_UNKNOWN)
             return;
-        overflows |= __builtin_mul_overflow(count, shape->dims[axis], &count);
+        overflows |= __builtin_mul_overflow(count, fus_estimate(shape->dims[axis]), &count);
     }
     if (overflows)
         fus_reject(graph, FUS_INVALID, "the element count of shape %s overflows int64",
@@ -34,7 +34,7 @@ static fus_shape shape_of_sum(fus_lowering *node, const fus_shape *shapes)
     for (int distance = 1; distance <= sum.rank; distance++) {
         int64_t a = dim_from_end(&shapes[0], distance), b = dim_from_end(&shapes[1], distance);
         bool a_yields = a == 1 || (a == FUS_UNKNOWN && b != 1);
-        if (!a_yields && b != a && b != 1 && b != FUS_UNKNOWN)
+        if (!a_yields && b != 1 && b != FUS_UNKNOWN && !fus_failed(graph) && fus_clash(a, b))
             fus_reject(graph, FUS_INVALID, "inputs x1 and x2: shapes %s and %s do not broadcast",
                        fus_shape_text(graph->arena, &shapes[0]),
                        fus_shape_text(graph->arena, &shapes[1]));

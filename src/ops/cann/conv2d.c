@@ -228,6 +228,13 @@ static fus_ref accumulate(fus_graph *graph, fus_lowering *node, const fus_conv2d
 
 static fus_ref lower(fus_graph *graph, fus_lowering *node)
 {
+    /* The batch and the image may be open. */
+    const int channel_axis = fus_conv2d_attributes(node).channel_axis;
+    fus_fixed(graph, fus_shape_of(graph, fus_operand(node, 0)).dims[channel_axis]);
+    for (uint32_t slot = 1; slot < node->call->inputs.count; slot++)
+        fus_fix_filter(graph, fus_operand(node, slot));
+    if (fus_failed(graph))
+        return FUS_NO_REF;
     fus_conv2d_geometry geometry = fus_conv2d_geometry_of(node, fus_operand_shapes(node));
     if (fus_failed(graph))
         return FUS_NO_REF;

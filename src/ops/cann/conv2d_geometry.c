@@ -59,14 +59,15 @@ static bool has_dim(const fus_shape *shape, int64_t dim)
 
 static void check_size(fus_graph *graph, const char *what, const fus_shape *shape)
 {
-    double count = 1;
+    int64_t count = !has_dim(shape, 0) && !has_dim(shape, FUS_UNKNOWN);
     for (int axis = 0; axis < shape->rank; axis++) {
-        count *= (double)fus_max(shape->dims[axis], 0);
-        if (shape->dims[axis] > LARGEST_DIMENSION)
+        if (fus_below(LARGEST_DIMENSION, shape->dims[axis]))
             fus_reject(graph, FUS_INVALID, "%s: found shape %s, expected no dimension above %d",
                        what, fus_shape_text(graph->arena, shape), LARGEST_DIMENSION);
+        else if (!fus_below(INT32_MAX, count))
+            count = fus_times(count, shape->dims[axis]);
     }
-    if (count > INT32_MAX)
+    if (fus_below(INT32_MAX, count))
         fus_reject(graph, FUS_INVALID, "%s: found shape %s, expected at most %d elements", what,
                    fus_shape_text(graph->arena, shape), INT32_MAX);
 }
@@ -111,7 +112,7 @@ static int64_t slide_along(fus_graph *graph, fus_conv2d_geometry *geometry, int 
         fus_reject(graph, FUS_INVALID,
                    "input x: found size %" PRId64 " along %c with padding, expected at least the "
                    "filter's span of %" PRId64,
-                   extent + slide->before + slide->after, name, fus_span(slide));
+                   fus_estimate(extent) + slide->before + slide->after, name, fus_span(slide));
     return fus_stops(slide, extent);
 }
 

@@ -138,15 +138,20 @@ fus_window fus_read_window(fus_lowering *node, int rank, const int64_t *sizes)
     return window;
 }
 
+void fus_fix_filter(fus_graph *graph, fus_ref filter)
+{
+    fus_fix_shape(graph, filter);
+    if (!fus_at(graph, filter)->reads_input)
+        fus_fix_all_behind(graph, filter); /* Constants take other ways. */
+}
+
 bool fus_read_filter_window(fus_lowering *node, uint32_t slot, fus_window *window)
 {
     int rank = fus_rank_of(node->graph, fus_operand(node, 0));
     if (!fus_expect_image(node) || !fus_expect_rank(node, slot, rank, rank))
         return false;
     fus_fixed(node->graph, fus_extent_of(node->graph, fus_operand(node, 0), 1));
-    fus_fix_shape(node->graph, fus_operand(node, slot));
-    if (!fus_at(node->graph, fus_operand(node, slot))->reads_input)
-        fus_fix_all_behind(node->graph, fus_operand(node, slot)); /* Constants take other ways. */
+    fus_fix_filter(node->graph, fus_operand(node, slot));
     fus_shape filter = fus_shape_of(node->graph, fus_operand(node, slot));
     for (int a = 2; a < rank; a++)
         filter.dims[a] = fus_clamp(filter.dims[a], 1, INT32_MAX);

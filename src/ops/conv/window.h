@@ -70,6 +70,8 @@ bool fus_expect_image(fus_lowering *node);
 fus_padding fus_read_padding(fus_lowering *node);
 /* `sizes` stand unless the node gives kernel_shape. */
 fus_window fus_read_window(fus_lowering *node, int rank, const int64_t *sizes);
+/* A convolution needs to know the sizes of its filter. */
+void fus_fix_filter(fus_graph *graph, fus_ref filter);
 /* The window of the filter in this slot, whose spatial axes it checks. */
 bool fus_read_filter_window(fus_lowering *node, uint32_t slot, fus_window *window);
 /* Follows "auto_pad". Requires: the first operand is an image that has the window's axes. */

@@ -116,7 +116,7 @@ static fus_ref lower_interleave(fus_graph *graph, fus_lowering *node)
     fus_expect_shape(node, 1, &shape);
     const fus_ref pair[] = {fus_join_axes(graph, fus_operand(node, 0), shape.rank, shape.rank),
                             fus_join_axes(graph, fus_operand(node, 1), shape.rank, shape.rank)};
-    shape.dims[shape.rank - 1] *= 2;
+    shape.dims[shape.rank - 1] = fus_times(shape.dims[shape.rank - 1], 2);
     return fus_reshape(graph, fus_concat(graph, pair, 2, shape.rank), &shape);
 }
 
@@ -125,10 +125,11 @@ static fus_ref lower_deinterleave(fus_graph *graph, fus_lowering *node)
     fus_ref x = fus_operand(node, 0);
     int last = fus_rank_of(graph, x) - 1;
     int64_t extent = fus_extent_of(graph, x, last);
-    if (extent % 2 != 0)
+    if (fus_modulo(extent, 2) != 0)
         return fus_reject(graph, FUS_INVALID,
-                          "found size %" PRId64 " on the last axis, expected an even one", extent);
-    return fus_slice(graph, x, last, fus_flag(node, "channel", false), 2, extent / 2);
+                          "found size %" PRId64 " on the last axis, expected an even one",
+                          fus_estimate(extent));
+    return fus_slice(graph, x, last, fus_flag(node, "channel", false), 2, fus_over(extent, 2));
 }
 
 /* Positions */
@@ -191,7 +192,7 @@ static fus_ref lower_scatter_store(fus_graph *graph, fus_lowering *node)
     fus_ref offsets = flattened(graph, fus_cast(graph, fus_operand(node, 1), FUS_I64));
     fus_require_within(graph, "offset",
                        fus_select(graph, mask, offsets, fus_int(graph, FUS_I64, 0)), 0,
-                       fus_elements(&fus_at(graph, base)->shape) - 1);
+                       fus_minus(fus_elements(&fus_at(graph, base)->shape), 1));
     return scatter_where(graph, base, mask, offsets, fus_operand(node, 2), FUS_OP_NONE);
 }
 
@@ -228,6 +229,8 @@ static fus_ref lower_convolution(fus_graph *graph, fus_lowering *node)
         .window = {.rank = filter.rank - 2},
         .bias = fus_operand(node, 2),
     };
+    fus_fixed(graph, fus_extent_of(graph, convolution.image, 1));
+    fus_fix_filter(graph, convolution.filter);
     for (int axis = 0; axis < convolution.window.rank; axis++) {
         int64_t size = filter.dims[2 + axis];
         if (size < 1 || size > INT32_MAX)
@@ -267,7 +270,7 @@ static fus_ref scaled_rows(fus_lowering *node, fus_ref rows, uint32_t scale_slot
     enum { BLOCK = 32, SCALE_BIAS = 127, F64_BIAS = 1023, F64_FRACTION_BITS = 52 };
     fus_graph *graph = node->graph;
     fus_shape shape = fus_shape_of(graph, rows);
-    fus_shape blocks = {2, {shape.dims[0], fus_ceil_div(shape.dims[1], BLOCK)}};
+    fus_shape blocks = {2, {shape.dims[0], fus_over_up(shape.dims[1], BLOCK)}};
     fus_expect_shape(node, scale_slot, &blocks);
     fus_ref bytes = fus_bitcast(graph, fus_operand(node, scale_slot), FUS_U8);
     fus_ref exponents =

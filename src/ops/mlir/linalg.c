@@ -23,28 +23,30 @@ static fus_ref lower_space(fus_graph *graph, fus_lowering *node)
                 known |= fus_bit(loop);
                 space.dims[loop] = shape.dims[axis];
                 sources[loop] = slot;
-            } else if (loop >= 0 && shape.dims[axis] != space.dims[loop]) {
+            } else if (loop >= 0 && fus_clash(shape.dims[axis], space.dims[loop])) {
                 return fus_reject(graph, FUS_INVALID,
                                   "axis %d of operand %" PRIu32 ": found size %" PRId64
                                   ", expected %" PRId64 " to match operand %" PRIu32,
-                                  axis, slot, shape.dims[axis], space.dims[loop], sources[loop]);
+                                  axis, slot, fus_estimate(shape.dims[axis]),
+                                  fus_estimate(space.dims[loop]), sources[loop]);
             }
         }
     }
     return fus_filled(graph, FUS_BOOL, &space, 0);
 }
 
-/* One row of a map is a step for each loop, and then an origin. */
+/* One row of a map is a step for each loop, and then an origin. It is enough to test the
+ * example: the view then guards that it has no padding. */
 static bool stays_within(const int64_t *row, const fus_shape *space, int64_t extent)
 {
     int64_t ends[2] = {row[space->rank], row[space->rank]};
     for (int loop = 0; loop < space->rank; loop++) {
         int64_t reach;
-        if (__builtin_mul_overflow(row[loop], space->dims[loop] - 1, &reach) ||
+        if (__builtin_mul_overflow(row[loop], fus_estimate(space->dims[loop]) - 1, &reach) ||
             __builtin_add_overflow(ends[reach > 0], reach, &ends[reach > 0]))
             return false;
     }
-    return ends[0] >= 0 && ends[1] < extent;
+    return ends[0] >= 0 && ends[1] < fus_estimate(extent);
 }
 
 /* The same elements from a flat source, where one loop may move along several axes. */
@@ -91,8 +93,14 @@ static fus_ref lower_read(fus_graph *graph, fus_lowering *node)
             view.moves[loop] = row[loop] ? (fus_move){axis, row[loop]} : view.moves[loop];
         }
     }
-    if (is_diagonal)
+    if (is_diagonal) {
+        fus_fix_shape(graph, x);
+        for (int loop = 0; loop < space.rank; loop++)
+            fus_fixed(graph, space.dims[loop]);
+        if (fus_failed(graph))
+            return FUS_NO_REF;
         view = diagonal_view(map, &view.source, &space);
+    }
     return fus_view_of(graph, x, &space, &view, FUS_NO_REF);
 }
 
@@ -208,8 +216,9 @@ static fus_ref lower_step(fus_graph *graph, fus_lowering *node)
     for (int loop = space.rank; loop-- > 0;) {
         if (!fus_has_bit(loops, loop))
             continue;
-        x = fus_slice(graph, x, loop, step % space.dims[loop], 1, 1);
-        step /= space.dims[loop];
+        const int64_t extent = fus_fixed(graph, space.dims[loop]);
+        x = fus_slice(graph, x, loop, step % extent, 1, 1);
+        step /= extent;
     }
     return x;
 }

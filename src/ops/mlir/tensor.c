@@ -7,7 +7,7 @@
 
 static fus_shape known_shape(fus_lowering *node, const char *name)
 {
-    fus_ints sizes = fus_known_ints(node, name);
+    fus_ints sizes = fus_known_sizes(node, name);
     return fus_shape_from(node->graph, sizes.items, sizes.count);
 }
 
@@ -23,7 +23,8 @@ static fus_ref lower_cast(fus_graph *graph, fus_lowering *node)
         return fus_reject(graph, FUS_INVALID, "the result has shape %s, but its type has rank %d",
                           fus_shape_text(graph->arena, &shape), declared.count);
     for (int axis = 0; axis < shape.rank; axis++)
-        if (declared.items[axis] != FUS_UNKNOWN && declared.items[axis] != shape.dims[axis])
+        if (declared.items[axis] != FUS_UNKNOWN &&
+            fus_clash(declared.items[axis], shape.dims[axis]))
             return fus_reject(graph, FUS_INVALID,
                               "the result has shape %s, but its type has size %" PRId64
                               " on axis %d",
@@ -115,7 +116,7 @@ static fus_ref checked_position(fus_lowering *node, uint32_t first, const fus_sh
     fus_ref position = fus_int(graph, FUS_I64, 0);
     for (int axis = 0; axis < shape->rank; axis++) {
         fus_ref index = fus_operand(node, first + (uint32_t)axis);
-        fus_require_within(graph, "index", index, 0, shape->dims[axis] - 1);
+        fus_require_within(graph, "index", index, 0, fus_minus(shape->dims[axis], 1));
         fus_ref outer = fus_with_int(graph, position, FUS_OP_MUL, shape->dims[axis]);
         position = axis == 0 ? index : fus_add(graph, outer, index);
     }
@@ -147,7 +148,7 @@ static fus_ref lower_insert(fus_graph *graph, fus_lowering *node)
 static fus_ref lower_extract_slice(fus_graph *graph, fus_lowering *node)
 {
     fus_ref x = fus_operand(node, 0);
-    fus_ints offsets = fus_known_ints(node, "offsets");
+    fus_ints offsets = fus_known_sizes(node, "offsets");
     fus_ints strides = fus_known_ints(node, "strides");
     fus_shape sizes = known_shape(node, "sizes");
     for (int axis = 0; axis < sizes.rank && !fus_failed(graph); axis++)
@@ -165,8 +166,8 @@ static fus_ref placed(fus_graph *graph, fus_ref x, int axis, int64_t offset, int
     int64_t after[FUS_MAX_RANK + 1] = {0};
     fus_ref zero = fus_like(graph, x, 0);
     if (size > 1 && stride < 0)
-        return placed(graph, fus_flip(graph, x, axis), axis, offset + (size - 1) * stride, -stride,
-                      extent);
+        return placed(graph, fus_flip(graph, x, axis), axis,
+                      fus_plus(offset, fus_reach(size, stride)), -stride, extent);
     if (size > 1 && stride == 0)
         return fus_reject(graph, FUS_INVALID, "found stride 0 on axis %d", axis);
     if (size > 1 && stride > 1) {
@@ -176,7 +177,7 @@ static fus_ref placed(fus_graph *graph, fus_ref x, int axis, int64_t offset, int
         after[axis + 1] = 0;
     }
     before[axis] = offset;
-    after[axis] = extent - offset - fus_extent_of(graph, x, axis);
+    after[axis] = fus_minus(extent, fus_plus(offset, fus_extent_of(graph, x, axis)));
     return fus_pad(graph, x, before, after, zero);
 }
 
@@ -187,7 +188,7 @@ static fus_ref lower_insert_slice(fus_graph *graph, fus_lowering *node)
     fus_shape part = fus_shape_of(graph, lower_extract_slice(graph, node));
     if (fus_failed(graph) || !fus_expect_shape(node, 4, &part) || fus_elements(&part) == 0)
         return base;
-    fus_ints offsets = fus_known_ints(node, "offsets");
+    fus_ints offsets = fus_known_sizes(node, "offsets");
     fus_ints strides = fus_known_ints(node, "strides");
     fus_ref x = fus_operand(node, 4);
     fus_ref is_inside = fus_int(graph, FUS_BOOL, true);
@@ -195,7 +196,7 @@ static fus_ref lower_insert_slice(fus_graph *graph, fus_lowering *node)
         int64_t offset = offsets.items[axis];
         int64_t stride = strides.items[axis];
         x = placed(graph, x, axis, offset, stride, whole.dims[axis]);
-        if (part.dims[axis] == whole.dims[axis])
+        if (fus_matches(part.dims[axis], whole.dims[axis]))
             continue;
         fus_ref marks = fus_filled(graph, FUS_BOOL, &(fus_shape){1, {part.dims[axis]}}, true);
         marks = placed(graph, marks, 0, offset, stride, whole.dims[axis]);
@@ -209,8 +210,8 @@ static fus_ref lower_pad(fus_graph *graph, fus_lowering *node)
 {
     fus_ref x = fus_operand(node, 0);
     fus_ref filler = fus_operand(node, 3);
-    const int64_t *low = fus_known_ints(node, "low").items;
-    const int64_t *high = fus_known_ints(node, "high").items;
+    const int64_t *low = fus_known_sizes(node, "low").items;
+    const int64_t *high = fus_known_sizes(node, "high").items;
     if (fus_failed(graph))
         return FUS_NO_REF;
     if (fus_rank_of(graph, filler) == 0)
@@ -238,7 +239,7 @@ static tiling find_tiling(fus_lowering *node, const fus_shape *plain)
     fus_shape sizes = known_shape(node, "sizes");
     int64_t tiles[FUS_MAX_RANK] = {0};
     for (int i = 0; i < sizes.rank; i++) {
-        tiles[inner.items[i]] = sizes.dims[i];
+        tiles[inner.items[i]] = fus_fixed(node->graph, sizes.dims[i]);
         if (sizes.dims[i] == 0)
             fus_reject(node->graph, FUS_INVALID, "found a tile of size 0");
     }
@@ -246,9 +247,9 @@ static tiling find_tiling(fus_lowering *node, const fus_shape *plain)
     int starts[FUS_MAX_RANK] = {0};
     for (int axis = 0; axis < plain->rank; axis++) {
         int64_t tile = fus_max(tiles[axis], 1);
-        result.padded.dims[axis] = fus_round_up(plain->dims[axis], tile);
+        result.padded.dims[axis] = fus_times(fus_over_up(plain->dims[axis], tile), tile);
         starts[axis] = result.split.rank;
-        result.split.dims[result.split.rank++] = result.padded.dims[axis] / tile;
+        result.split.dims[result.split.rank++] = fus_over_up(plain->dims[axis], tile);
         if (tiles[axis])
             result.split.dims[result.split.rank++] = tile;
     }
@@ -264,7 +265,7 @@ static fus_ref resized(fus_graph *graph, fus_ref x, const fus_shape *shape, fus_
 {
     int64_t after[FUS_MAX_RANK] = {0};
     for (int axis = 0; axis < shape->rank; axis++)
-        after[axis] = shape->dims[axis] - fus_extent_of(graph, x, axis);
+        after[axis] = fus_minus(shape->dims[axis], fus_extent_of(graph, x, axis));
     return fus_pad(graph, x, (int64_t[FUS_MAX_RANK]){0}, after, filler);
 }
 
