@@ -27,6 +27,17 @@ fus_axes fus_strided_axes(const fus_affine *affine)
     return strided;
 }
 
+fus_interval fus_visited_positions(const fus_shape *space, const fus_affine *at)
+{
+    fus_interval visited = {at->origin, fus_plus(at->origin, 1)};
+    for (int a = 0; a < space->rank; a++) {
+        int64_t *bound = at->strides[a] < 0 ? &visited.first : &visited.end;
+        /* Not by fus_reach, whose extent less one would end a family at 3. */
+        *bound = fus_minus(fus_advance(*bound, space->dims[a], at->strides[a]), at->strides[a]);
+    }
+    return visited;
+}
+
 int64_t fus_access_bytes(const fus_shape *space, const fus_statement *statement)
 {
     return (int64_t)fus_dtype_size(statement->dtype) *
@@ -152,6 +163,14 @@ void fus_cut_axis(fus_kernel *kernel, int axis, int64_t inner_extent)
     }
 }
 
+fus_affine fus_estimate_affine(const fus_affine *at)
+{
+    fus_affine estimate = {.origin = fus_estimate(at->origin)};
+    for (int a = 0; a < FUS_MAX_RANK; a++)
+        estimate.strides[a] = fus_estimate(at->strides[a]);
+    return estimate;
+}
+
 fus_kernel fus_estimate_kernel(const fus_kernel *kernel, fus_arena *arena)
 {
     fus_kernel estimate = *kernel;
@@ -164,9 +183,7 @@ fus_kernel fus_estimate_kernel(const fus_kernel *kernel, fus_arena *arena)
         fus_access *access = &body->items[s].access;
         access->limit = fus_estimate(access->limit);
         access->stride = fus_estimate(access->stride);
-        access->at.origin = fus_estimate(access->at.origin);
-        for (int a = 0; a < kernel->space.rank; a++)
-            access->at.strides[a] = fus_estimate(access->at.strides[a]);
+        access->at = fus_estimate_affine(&access->at);
     }
     return estimate;
 }

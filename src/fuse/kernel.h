@@ -113,6 +113,13 @@ int64_t fus_points(const fus_shape *space, fus_axes axes);
 void fus_count_densely(const fus_shape *space, fus_axes axes, int64_t stride, fus_affine *at);
 fus_axes fus_strided_axes(const fus_affine *affine);
 
+/* The positions that an access visits lie in [first, end). */
+typedef struct {
+    int64_t first, end;
+} fus_interval;
+
+fus_interval fus_visited_positions(const fus_shape *space, const fus_affine *at);
+
 static inline bool fus_reads_memory(const fus_statement *statement)
 {
     return statement->action == FUS_LOAD || statement->action == FUS_GATHER;
@@ -146,7 +153,8 @@ void fus_cut_axis(fus_kernel *kernel, int axis, int64_t inner_extent);
 /* The same, of a space and its roles alone. */
 void fus_cut_space(fus_shape *space, fus_roles *roles, int axis, int64_t inner_extent);
 
-/* The kernel as it is in the example, for pricing. */
+/* These give it as it is in the example, for pricing. */
+fus_affine fus_estimate_affine(const fus_affine *at);
 fus_kernel fus_estimate_kernel(const fus_kernel *kernel, fus_arena *arena);
 
 static inline fus_axes fus_shared_axes(const fus_kernel *kernel)

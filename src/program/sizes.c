@@ -208,3 +208,14 @@ void fus_fix_all_behind(fus_graph *graph, fus_ref x)
             is_behind[node->args[a].index] = true;
     }
 }
+
+void fus_fix_computed_sizes(fus_graph *graph, bool (*test)(const fus_node *node))
+{
+    const bool *is_live = fus_live_nodes(graph, graph->arena);
+    for (uint32_t n = 1; n < graph->nodes.count; n++) {
+        const fus_node *node = &graph->nodes.items[n];
+        if (is_live[n] && node->varies && !node->reads_input && node->op != FUS_OP_VIEW &&
+            (!test || test(node)))
+            fus_fix_all_behind(graph, (fus_ref){n});
+    }
+}

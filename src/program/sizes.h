@@ -21,3 +21,6 @@ fus_ref fus_fold_sizes(fus_graph *graph, fus_ref x);
 
 /* As fus_fixed, for every size that x depends on. */
 void fus_fix_all_behind(fus_graph *graph, fus_ref x);
+/* The same for the live work that depends on open sizes alone, and so would be folded if they were
+ * fixed. If there is a test, only for the nodes that pass it. */
+void fus_fix_computed_sizes(fus_graph *graph, bool (*test)(const fus_node *node));

@@ -80,15 +80,17 @@ static fus_status hold(fus_cached_plan **held, fus_model *model, const fus_plan_
     return FUS_OK;
 }
 
-/* A shape that keeps coming earns a plan of its own, whose tiles are chosen for it alone. */
+/* A shape that keeps coming earns a plan of its own, whose tiles are chosen for it alone. Not
+ * on a device, where any run but a shape's first may be captured, and a plan's first cannot be. */
 static fus_status hold_for_run(fus_cached_plan **held, fus_model *model, fus_plan_key key,
                                fus_error *error)
 {
     enum { MANY_RUNS = 100 };
     FUS_TRY(hold(held, model, &key, error));
     key.is_exact = true;
-    return (*held)->family && ++(*held)->runs >= MANY_RUNS ? hold(held, model, &key, error)
-                                                           : FUS_OK;
+    return (*held)->family && !model->options.target->is_on_device && ++(*held)->runs >= MANY_RUNS
+               ? hold(held, model, &key, error)
+               : FUS_OK;
 }
 
 fus_status fus_build_stage(fus_model *model, fus_plan *plan, fus_error *error)

@@ -83,6 +83,13 @@ def test_arrays_on_a_device(lookup, mock):
     subprocess.run([sys.executable, script, lookup], env=os.environ | mock, check=True)
 
 
+@needs_toolkit
+def test_a_family_gives_the_bits_of_each_shape(mock):
+    script = Path(__file__).with_name("cuda_families.py")
+    counts = subprocess.check_output([sys.executable, script, "0", "2"], env=os.environ | mock)
+    assert [int(count) < 5 for count in counts.split()] == [True, True]
+
+
 @pytest.mark.parametrize(
     "y",
     [np.zeros(4, ">f4"), np.zeros(17, "u1")[1:].view("f"), np.frombuffer(bytes(16), "f")],

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from onnx import TensorProto, helper
 
+import ascend_models
 import fusile
 from onnx_models import model_of, noise
 from switches import RUNS_ALL
@@ -35,14 +36,16 @@ def outcome(model, inputs):
         return type(error)
 
 
-def count_plans_of_equal_runs(content, feeds):
+def count_plans_of_equal_runs(content, feeds, **options):
     """Runs the feeds in turn on one model, and each on a new one."""
-    veteran, count = fusile.load(content), 0
+    veteran, count = fusile.load(content, **options), 0
     for inputs in feeds:
         before = plans_built()
         found = outcome(veteran, inputs)
         count += plans_built() - before
-        assert found == outcome(fusile.load(content), inputs), [x.shape for x in inputs.values()]
+        assert found == outcome(fusile.load(content, **options), inputs), [
+            x.shape for x in inputs.values()
+        ]
     return count
 
 
@@ -196,6 +199,28 @@ def test_a_cache_that_grows_takes_one_family():
         {"past": noise(3, n), "new": noise(3, 1), "mask": noise(1, n + 1)} for n in range(50, 99)
     ]
     assert count_plans_of_equal_runs(opened(model_of(nodes, inputs)), feeds) == 2
+
+
+def test_the_loop_nests_and_slices_of_mlir_are_open():
+    text = b"""func.func @f(%x: tensor<?x?xf32>) -> tensor<?xf32> {
+      %c0 = arith.constant 0 : index
+      %zero = arith.constant 0.0 : f32
+      %n = tensor.dim %x, %c0 : tensor<?x?xf32>
+      %part = tensor.extract_slice %x[0, 2] [%n, 40] [1, 1] : tensor<?x?xf32> to tensor<?x40xf32>
+      %empty = tensor.empty(%n) : tensor<?xf32>
+      %start = linalg.fill ins(%zero : f32) outs(%empty : tensor<?xf32>) -> tensor<?xf32>
+      %y = linalg.reduce {arith.addf} ins(%part : tensor<?x40xf32>) outs(%start : tensor<?xf32>)
+        dimensions = [1]
+      return %y : tensor<?xf32> }"""
+    feeds = [{"arg0": noise(n, n)} for n in range(60, 38, -1)]  # The last three are too narrow.
+    assert count_plans_of_equal_runs(text, feeds) <= 3
+
+
+def test_the_batch_and_image_of_a_cann_convolution_are_open():
+    node = helper.make_node("Conv2DV2", ["x", "w"], ["y"], domain="cann", strides=[1] * 4)
+    content = ascend_models.model([node], {"x": ["n", 3, "h", "w"]}, w=noise(4, 3, 2, 2))
+    feeds = [{"x": noise(n - 5, 3, n, n + 3)} for n in range(12, 20)]
+    assert count_plans_of_equal_runs(content, feeds) <= 3
 
 
 def test_strides_are_open_too():

@@ -1,10 +1,11 @@
 #include "target/cuda/calls.h"
 
-#include "base/integer.h"
+#include "ir/build.h"
 #include "target/cuda/schedule.h"
 #include "target/cuda/trace.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum {
     /* A smaller product takes less than a launch, so it gains more by fusing with its neighbours.
@@ -63,7 +64,7 @@ static bool find_factors(const fus_graph *graph, const fus_node *contract, fus_d
         if (!fus_trace_matrix(graph, contract->args[1 - f], dtype, &found))
             return false;
         const fus_node *source = fus_at(graph, found.source);
-        if (source->op == FUS_OP_VIEW && fus_node_bytes(source) > MOST_COPIED_BYTES)
+        if (source->op == FUS_OP_VIEW && fus_below(MOST_COPIED_BYTES, fus_node_bytes(source)))
             return false;
         operands[f] = found.source;
         call->offsets[f] = found.offset;
@@ -84,11 +85,12 @@ static bool find_bias(const fus_graph *graph, const fus_node *contract, const fu
     while (fus_follow_trace(graph, &trace) && !trace.is_padded &&
            fus_at(graph, trace.source)->dtype == FUS_F32) {
         int64_t row_stride, column_stride;
-        *bias = (fus_traced_matrix){trace.source, .offset = fus_view_position(&trace.view).origin *
-                                                            (int64_t)sizeof(float)};
+        *bias = (fus_traced_matrix){
+            trace.source,
+            .offset = fus_times(fus_view_position(&trace.view).origin, sizeof(float))};
         if (fus_trace_stride(&trace, 1, &row_stride) && row_stride == 0 &&
             fus_trace_stride(&trace, 2, &column_stride) && column_stride == 1)
-            return bias->offset % FUS_CUDA_ALIGNMENT == 0;
+            return fus_modulo(bias->offset, FUS_CUDA_ALIGNMENT) == 0;
     }
     return false;
 }
@@ -126,14 +128,15 @@ static void place_matmul(placer *p, fus_ref ref, fus_cuda_call call)
     const fus_node *contract = fus_at(graph, ref);
     const int64_t *extents = contract->shape.dims;
     call.library = FUS_CUBLASLT;
-    call.matmul = (fus_cuda_matmul){
-        extents[0], .result = {extents[2], extents[1], extents[2], extents[1] * extents[2], false}};
+    call.matmul =
+        (fus_cuda_matmul){extents[0], .result = {extents[2], extents[1], extents[2],
+                                                 fus_times(extents[1], extents[2]), false}};
     fus_ref operands[3];
     /* Tensor cores do not round each sum, so `strict` has narrow operands widened first. */
     const bool is_narrow =
         !p->options->strict && (find_factors(graph, contract, FUS_BF16, &call, operands) ||
                                 find_factors(graph, contract, FUS_F16, &call, operands));
-    if (extents[0] > MOST_BATCHES ||
+    if (fus_below(MOST_BATCHES, extents[0]) ||
         !(is_narrow || find_factors(graph, contract, contract->dtype, &call, operands)) ||
         !may_use(p, FUS_CUBLASLT))
         return;
@@ -142,21 +145,38 @@ static void place_matmul(placer *p, fus_ref ref, fus_cuda_call call)
         replace(p, ref, &call, operands, 2);
 }
 
+/* What cuDNN takes is found for one shape, so its plans serve no family. */
+static void fix_inputs(fus_graph *graph)
+{
+    for (uint32_t n = 1; n < graph->nodes.count; n++)
+        if (graph->nodes.items[n].op == FUS_OP_INPUT)
+            fus_fix_shape(graph, (fus_ref){n});
+    fus_reject(graph, FUS_UNSUPPORTED, "cuDNN needs sizes that are not open");
+}
+
 static void place_call(placer *p, fus_ref ref)
 {
     const fus_node *contract = fus_at(p->graph, ref);
+    const int64_t results = fus_elements(&contract->shape);
+    const int64_t depth = fus_at(p->graph, contract->args[0])->shape.dims[2];
     const fus_cuda_call plain = {.operand_dtype = contract->dtype,
                                  .dtype = contract->dtype,
                                  .allows_tf32 = p->options->fast && contract->dtype == FUS_F32,
                                  .multiply_adds =
-                                     (double)fus_elements(&contract->shape) *
-                                     (double)fus_at(p->graph, contract->args[0])->shape.dims[2]};
-    if (!fus_is(contract->dtype, FUS_FLOAT) || plain.multiply_adds < FEWEST_MULTIPLY_ADDS)
+                                     (double)fus_estimate(results) * (double)fus_estimate(depth)};
+    if (!fus_is(contract->dtype, FUS_FLOAT) ||
+        (plain.multiply_adds < 0x1p52 &&
+         fus_below(fus_times(results, depth), FEWEST_MULTIPLY_ADDS)))
         return;
+    if (fus_is_tracing() && fus_has_windows(p->graph, contract) && may_use(p, FUS_CUDNN)) {
+        fix_inputs(p->graph);
+        return;
+    }
     fus_cuda_call call = plain;
     call.library = FUS_CUDNN;
     fus_ref operands[2];
-    if (fus_trace_convolution(p->graph, contract, &call, operands) && may_use(p, FUS_CUDNN))
+    if (!fus_is_tracing() && fus_trace_convolution(p->graph, contract, &call, operands) &&
+        may_use(p, FUS_CUDNN))
         replace(p, ref, &call, operands, 2);
     else
         place_matmul(p, ref, plain);
@@ -173,6 +193,22 @@ const fus_cuda_call *const *fus_place_cuda_calls(fus_graph *graph, const fus_cud
         if (is_live[n] && graph->nodes.items[n].op == FUS_OP_CONTRACT)
             place_call(&p, (fus_ref){n});
     return p.calls;
+}
+
+void fus_cuda_call_in(const int64_t *sizes, const fus_cuda_call *open, fus_cuda_call *call)
+{
+    memcpy(call, open, sizeof *call); /* Padding too, so that equal calls hash alike. */
+    if (call->library != FUS_CUBLASLT)
+        return;
+    fus_cuda_matmul *m = &call->matmul;
+    fus_cuda_matrix *matrices[] = {&m->factors[0], &m->factors[1], &m->result};
+    m->batches = fus_size_in(sizes, m->batches);
+    for (int i = 0; i < FUS_COUNT(matrices); i++) {
+        int64_t *fields[] = {&matrices[i]->rows, &matrices[i]->columns, &matrices[i]->column_stride,
+                             &matrices[i]->batch_stride, &call->offsets[i]};
+        for (int f = 0; f < FUS_COUNT(fields); f++)
+            *fields[f] = fus_size_in(sizes, *fields[f]);
+    }
 }
 
 const char *fus_describe_cuda_call(const fus_cuda_call *call, fus_arena *arena)

@@ -57,5 +57,8 @@ typedef struct {
  * stay within the numerical contract. */
 const fus_cuda_call *const *fus_place_cuda_calls(fus_graph *graph, const fus_cuda_options *options);
 
+/* As fus_size_in. Only a product has open sizes. */
+void fus_cuda_call_in(const int64_t *sizes, const fus_cuda_call *open, fus_cuda_call *call);
+
 /* Such as "cuBLASLt, 1 x 128 x 384 x 384 in float32, with a bias". */
 const char *fus_describe_cuda_call(const fus_cuda_call *call, fus_arena *arena);

@@ -132,17 +132,32 @@ static int extent_on(const fus_trace *trace, int axis)
 }
 
 /* `side` is the operand that may hold the windows. The left one has a row for each pixel. */
+static bool find_windows(const fus_graph *graph, const fus_node *contract, int side,
+                         fus_trace *windows, window_axes *axes)
+{
+    *windows = fus_start_trace(contract->args[side], &fus_at(graph, contract->args[side])->shape);
+    while (!name_axes(windows, side + 1, axes))
+        if (!fus_follow_trace(graph, windows))
+            return false;
+    return contract->dtype == FUS_F32 && contract->shape.dims[0] == 1;
+}
+
+bool fus_has_windows(const fus_graph *graph, const fus_node *contract)
+{
+    fus_trace windows;
+    window_axes axes;
+    return find_windows(graph, contract, 0, &windows, &axes) ||
+           find_windows(graph, contract, 1, &windows, &axes);
+}
+
 static bool trace_from(const fus_graph *graph, const fus_node *contract, int side,
                        fus_cuda_call *call, fus_ref operands[2])
 {
-    fus_trace windows =
-        fus_start_trace(contract->args[side], &fus_at(graph, contract->args[side])->shape);
+    fus_trace windows;
     window_axes axes;
-    while (!name_axes(&windows, side + 1, &axes))
-        if (!fus_follow_trace(graph, &windows))
-            return false;
     fus_traced_matrix filter;
-    if (fus_elements(&windows.view.source) > INT32_MAX ||
+    if (!find_windows(graph, contract, side, &windows, &axes) ||
+        fus_elements(&windows.view.source) > INT32_MAX ||
         !fus_trace_matrix(graph, contract->args[!side], FUS_F32, &filter))
         return false;
     const int outputs = (int)contract->shape.dims[2 - side];
@@ -174,8 +189,7 @@ static bool trace_from(const fus_graph *graph, const fus_node *contract, int sid
 bool fus_trace_convolution(const fus_graph *graph, const fus_node *contract, fus_cuda_call *call,
                            fus_ref operands[2])
 {
-    return contract->dtype == FUS_F32 && contract->shape.dims[0] == 1 &&
-           fus_elements(&contract->shape) <= INT32_MAX &&
+    return fus_elements(&contract->shape) <= INT32_MAX &&
            (trace_from(graph, contract, 0, call, operands) ||
             trace_from(graph, contract, 1, call, operands));
 }

@@ -73,7 +73,7 @@ static double sector_bytes_of(const fus_statement *statement, const fus_cuda_sch
                               const fus_cuda_geometry *g)
 {
     const double size = (double)fus_dtype_size(statement->dtype);
-    if (fus_cuda_is_staged(statement, schedule, g->lane_axis))
+    if (fus_cuda_has_shared_tile(statement, schedule, g->lane_axis))
         return size;
     const double step = size * (double)llabs(fus_stride_on(statement, g->lane_axis));
     if (step == 0)
@@ -90,9 +90,10 @@ static demand demand_of_tiles(const fus_kernel *kernel, const fus_cuda_schedule 
 {
     const fus_cuda_geometry g = fus_cuda_geometry_of(kernel, schedule);
     const double points = schedule->chunks * schedule->lanes;
-    const double trips = fus_cuda_is_serial(schedule) ? (double)g.tiles_along : 1;
-    demand d = {(double)g.blocks, g.threads, .registers = 20 + points,
-                (double)fus_cuda_staged_bytes(kernel, schedule), .waits = trips};
+    const double trips =
+        fus_cuda_is_serial(schedule) ? (double)fus_ceil_div(g.points_along, g.tile_along) : 1;
+    demand d = {(double)fus_cuda_blocks(kernel, schedule), g.threads, .registers = 20 + points,
+                (double)fus_cuda_shared_bytes(kernel, schedule), .waits = trips};
     double each_trip = AXIS_INSTRUCTIONS * schedule->chunks * __builtin_popcount(schedule->along);
     for (uint32_t s = 1; s < kernel->body.count; s++) {
         const fus_statement *statement = &kernel->body.items[s];
@@ -117,7 +118,7 @@ static demand demand_of_product(const fus_kernel *kernel, const fus_cuda_schedul
     enum { SIDE = 16, PROLOGUE_INSTRUCTIONS = 20 };
     const double rows = (double)schedule->rows / SIDE, columns = (double)schedule->columns / SIDE;
     const double steps = ceil((double)fus_points(&kernel->space, kernel->roles.serial) / SIDE);
-    const double blocks = (double)fus_cuda_geometry_of(kernel, schedule).blocks;
+    const double blocks = (double)fus_cuda_blocks(kernel, schedule);
     if (schedule->rows == 1) { /* Each term is two loads, of which one may be a sector to itself. */
         const double depth = (double)fus_points(&kernel->space, kernel->roles.serial);
         return (demand){blocks,

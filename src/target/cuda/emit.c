@@ -1,26 +1,21 @@
 #include "target/cuda/emit.h"
 
-#include "base/integer.h"
-
 #include <inttypes.h>
-#include <math.h>
+#include <stdlib.h>
 
 /* Whether every position, inside its guard or not, is within 2^31 of zero. */
 static bool fits_32_bits(const fus_kernel *kernel)
 {
-    const double most = INT32_MAX;
-    const fus_axes serial = kernel->roles.serial, parallel = fus_parallel_axes(kernel);
-    bool fits = kernel->form == FUS_CONTRACTS
-                    ? (double)fus_max(fus_points(&kernel->space, serial),
-                                      fus_points(&kernel->space, parallel)) < most
-                    : (double)fus_elements(&kernel->space) < most;
-    for (uint32_t s = 1; s < kernel->body.count; s++) {
+    const fus_shape *space = &kernel->space;
+    const fus_axes apart = kernel->form == FUS_CONTRACTS ? kernel->roles.serial : 0;
+    bool fits = fus_surely_below(fus_points(space, apart), INT32_MAX) &&
+                fus_surely_below(fus_points(space, fus_all_axes(space) & ~apart), INT32_MAX);
+    for (uint32_t s = 1; s < kernel->body.count && fits; s++) {
         const fus_access *access = &kernel->body.items[s].access;
-        double reach = fabs((double)access->at.origin) +
-                       fmax(fabs((double)access->stride), 1) * (double)access->limit;
-        for (int a = 0; a < kernel->space.rank; a++)
-            reach += fabs((double)access->at.strides[a]) * (double)(kernel->space.dims[a] - 1);
-        fits &= reach < most;
+        const fus_interval visited = fus_visited_positions(space, &access->at);
+        const int64_t moved = fus_times(access->stride ? llabs(access->stride) : 1, access->limit);
+        fits = fus_surely_below(fus_plus(moved, llabs(visited.end)), INT32_MAX) &&
+               (visited.first >= 0 || fus_surely_below(fus_minus(moved, visited.first), INT32_MAX));
     }
     return fits;
 }

@@ -41,9 +41,9 @@ static inline const fus_statement *fus_cuda_statement(const fus_cuda_emitter *e,
 
 /* Numbers with the same role and value share a name. */
 const char *fus_cuda_number(fus_cuda_emitter *e, const char *role, int64_t value);
-/* The call that takes a coordinate of this extent off a variable. */
+/* The call that takes a coordinate off a variable. It counts the tiles of an extent. */
 const char *fus_cuda_peel(fus_cuda_emitter *e, const char *variable, const char *role,
-                          int64_t extent);
+                          int64_t extent, int tile);
 const char *fus_cuda_buffer(fus_cuda_emitter *e, uint32_t buffer, fus_dtype dtype, bool is_written);
 /* A literal with these bits. */
 const char *fus_cuda_literal(const fus_cuda_emitter *e, fus_dtype dtype, uint64_t bits);

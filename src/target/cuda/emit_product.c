@@ -62,8 +62,8 @@ static const char *avoids_lines(const fus_kernel *kernel, fus_axes lines, fus_ax
 
 static const char *first_line(fus_cuda_emitter *e, const char *role, fus_axes axes, int tile)
 {
-    const int64_t tiles = fus_ceil_div(fus_points(&e->kernel->space, axes), tile);
-    return fus_format(e->scratch, "%s * %d", fus_cuda_peel(e, "block", role, tiles), tile);
+    const int64_t lines = fus_points(&e->kernel->space, axes);
+    return fus_format(e->scratch, "%s * %d", fus_cuda_peel(e, "block", role, lines, tile), tile);
 }
 
 static void write_call(fus_cuda_emitter *e, const fus_statement *contract)
@@ -89,7 +89,7 @@ static void write_call(fus_cuda_emitter *e, const fus_statement *contract)
     const int64_t depth = fus_points(&kernel->space, roles->serial);
     fus_write(w, "%s, ", fus_cuda_number(e, "depth", depth));
     fus_line(w, "%s, left, right, finish);",
-             fus_cuda_number(e, "run", depth > DEEP ? DEEP_RUN : RUN));
+             fus_cuda_number(e, "run", fus_below(DEEP, depth) ? DEEP_RUN : RUN));
 }
 
 void fus_cuda_emit_product(fus_cuda_emitter *e)
@@ -105,8 +105,9 @@ void fus_cuda_emit_product(fus_cuda_emitter *e)
 
     if (rows == 1) {
         fus_line(w, "index block = (index)blockIdx.x * %d + threadIdx.x;", e->geometry.threads);
-        fus_line(w, "if (block >= %s) return;",
-                 fus_cuda_number(e, "tiles", e->geometry.points_across));
+        fus_line(
+            w, "if (block >= %s) return;",
+            fus_cuda_number(e, "tiles", fus_points(&kernel->space, fus_parallel_axes(kernel))));
     } else {
         fus_line(w, "index block = blockIdx.x;");
     }

@@ -10,7 +10,7 @@
 
 static bool loops(const fus_cuda_emitter *e)
 {
-    return fus_cuda_is_serial(e->schedule) && e->geometry.tiles_along > 1;
+    return fus_cuda_takes_turns(e->schedule, &e->geometry);
 }
 
 static const char *points_across(fus_cuda_emitter *e)
@@ -40,7 +40,8 @@ static void write_place_across(fus_cuda_emitter *e)
     fus_line(w, "index block = blockIdx.x;");
     if (!fus_cuda_is_serial(e->schedule))
         fus_line(w, "const index first_y = %s * %d;",
-                 fus_cuda_peel(e, "block", "tiles along", g->tiles_along), g->tile_along);
+                 fus_cuda_peel(e, "block", "tiles along", g->points_along, g->tile_along),
+                 g->tile_along);
     else if (!loops(e))
         fus_line(w, "const index first_y = 0;");
     fus_line(w, "const index first_x = block * %d;", g->tile_across);
@@ -72,14 +73,14 @@ static void write_places_along(fus_cuda_emitter *e)
 
 /* Shared memory */
 
-static bool is_staged(const fus_cuda_emitter *e, uint32_t s, fus_action action)
+static bool has_shared_tile(const fus_cuda_emitter *e, uint32_t s, fus_action action)
 {
     const fus_statement *statement = fus_cuda_statement(e, s);
     return statement->action == action &&
-           fus_cuda_is_staged(statement, e->schedule, e->geometry.lane_axis);
+           fus_cuda_has_shared_tile(statement, e->schedule, e->geometry.lane_axis);
 }
 
-/* Copies between memory and the tiles of the staged loads, or of the staged stores. */
+/* Copies between memory and the shared tiles of the loads, or of the stores. */
 static void write_sweep(fus_cuda_emitter *e, fus_action action)
 {
     fus_writer *w = &e->body;
@@ -93,7 +94,7 @@ static void write_sweep(fus_cuda_emitter *e, fus_action action)
     fus_cuda_set_coordinates(e, g->across, "is_inside ? first_x + r : 0");
     fus_cuda_set_coordinates(e, e->schedule->along, "is_inside ? first_y + c : 0");
     for (uint32_t s = 1; s < e->kernel->body.count; s++) {
-        if (!is_staged(e, s, action))
+        if (!has_shared_tile(e, s, action))
             continue;
         const fus_statement *statement = fus_cuda_statement(e, s);
         const char *buffer =
@@ -113,7 +114,7 @@ static bool declare_tiles(fus_cuda_emitter *e, fus_action action)
 {
     bool has_any = false;
     for (uint32_t s = 1; s < e->kernel->body.count; s++) {
-        if (is_staged(e, s, action)) { /* Rows of odd length start in different banks. */
+        if (has_shared_tile(e, s, action)) { /* Rows of odd length start in different banks. */
             fus_line(&e->body, "__shared__ %s tile%" PRIu32 "[%d][%d];",
                      fus_dtype_tag(fus_cuda_statement(e, s)->dtype), s, e->geometry.tile_across,
                      e->geometry.tile_along | 1);
@@ -123,14 +124,14 @@ static bool declare_tiles(fus_cuda_emitter *e, fus_action action)
     return has_any;
 }
 
-static void write_staged_loads(fus_cuda_emitter *e)
+static void write_tiled_loads(fus_cuda_emitter *e)
 {
     if (!declare_tiles(e, FUS_LOAD))
         return;
     write_sweep(e, FUS_LOAD);
     fus_line(&e->body, "__syncthreads();");
     for (uint32_t s = 1; s < e->kernel->body.count; s++)
-        if (is_staged(e, s, FUS_LOAD))
+        if (has_shared_tile(e, s, FUS_LOAD))
             fus_cuda_define(e, s,
                             fus_format(e->scratch, "tile%" PRIu32 "[row%s][member + t * %d]", s,
                                        e->values[s].by_lane ? " + e" : "", e->schedule->team));
@@ -324,8 +325,8 @@ void fus_cuda_emit_tiles(fus_cuda_emitter *e)
     write_place_across(e);
     if (!loops(e))
         write_places_along(e);
-    write_staged_loads(e);
-    const bool has_staged_stores = declare_tiles(e, FUS_STORE);
+    write_tiled_loads(e);
+    const bool has_tiled_stores = declare_tiles(e, FUS_STORE);
 
     int highest = 0;
     const int *levels = find_levels(e, &highest);
@@ -338,7 +339,7 @@ void fus_cuda_emit_tiles(fus_cuda_emitter *e)
         if (p.has_work)
             write_pass(e, &p);
     }
-    if (has_staged_stores) {
+    if (has_tiled_stores) {
         fus_line(&e->body, "__syncthreads();");
         write_sweep(e, FUS_STORE);
     }

@@ -3,27 +3,12 @@
 
 #include <stdlib.h>
 
-static fus_cuda_geometry product_geometry(const fus_kernel *kernel,
-                                          const fus_cuda_schedule *schedule)
-{
-    const fus_shape *space = &kernel->space;
-    const fus_roles *roles = &kernel->roles;
-    fus_axes batch = fus_all_axes(space) & ~(roles->serial | roles->left | roles->right);
-    const int64_t tiles = fus_points(space, batch) *
-                          fus_ceil_div(fus_points(space, roles->left), schedule->rows) *
-                          fus_ceil_div(fus_points(space, roles->right), schedule->columns);
-    return (fus_cuda_geometry){
-        .across = batch,
-        .lane_axis = FUS_NO_AXIS,
-        .threads = FUS_CUDA_PRODUCT_THREADS,
-        .points_across = tiles,
-        .blocks = schedule->rows == 1 ? fus_ceil_div(tiles, FUS_CUDA_PRODUCT_THREADS) : tiles};
-}
-
 fus_cuda_geometry fus_cuda_geometry_of(const fus_kernel *kernel, const fus_cuda_schedule *schedule)
 {
+    const fus_roles *roles = &kernel->roles;
     if (schedule->template == FUS_CUDA_PRODUCT)
-        return product_geometry(kernel, schedule);
+        return (fus_cuda_geometry){fus_parallel_axes(kernel) & ~(roles->left | roles->right),
+                                   FUS_NO_AXIS, .threads = FUS_CUDA_PRODUCT_THREADS};
     const bool lie_along = fus_cuda_lanes_lie_along(schedule);
     fus_cuda_geometry g = {.across = fus_all_axes(&kernel->space) & ~schedule->along};
     g.lane_axis = fus_last_axis(lie_along ? schedule->along : g.across);
@@ -32,37 +17,49 @@ fus_cuda_geometry fus_cuda_geometry_of(const fus_kernel *kernel, const fus_cuda_
     g.tile_along = schedule->team * schedule->chunks * (lie_along ? schedule->lanes : 1);
     g.points_across = fus_points(&kernel->space, g.across);
     g.points_along = fus_points(&kernel->space, schedule->along);
-    g.tiles_along = fus_ceil_div(g.points_along, g.tile_along);
-    g.blocks = fus_ceil_div(g.points_across, g.tile_across) *
-               (fus_cuda_is_serial(schedule) ? 1 : g.tiles_along);
     return g;
+}
+
+int64_t fus_cuda_blocks(const fus_kernel *kernel, const fus_cuda_schedule *schedule)
+{
+    const fus_cuda_geometry g = fus_cuda_geometry_of(kernel, schedule);
+    if (schedule->template != FUS_CUDA_PRODUCT)
+        return fus_ceil_div(g.points_across, g.tile_across) *
+               (fus_cuda_is_serial(schedule) ? 1 : fus_ceil_div(g.points_along, g.tile_along));
+    const fus_shape *space = &kernel->space;
+    const int64_t tiles = fus_points(space, g.across) *
+                          fus_ceil_div(fus_points(space, kernel->roles.left), schedule->rows) *
+                          fus_ceil_div(fus_points(space, kernel->roles.right), schedule->columns);
+    return schedule->rows == 1 ? fus_ceil_div(tiles, g.threads) : tiles;
 }
 
 bool fus_cuda_is_aligned(const fus_statement *statement, int lane_axis, int lanes)
 {
     const fus_access *access = &statement->access;
-    int64_t offsets = access->at.origin | access->stride;
-    for (int a = 0; a < FUS_MAX_RANK; a++)
-        offsets |= a == lane_axis ? 0 : access->at.strides[a];
-    return lanes > 1 && fus_stride_on(statement, lane_axis) == 1 && (offsets & (lanes - 1)) == 0;
+    bool is_aligned = lanes > 1 && fus_stride_on(statement, lane_axis) == 1 &&
+                      fus_surely_divides(lanes, access->at.origin) &&
+                      fus_surely_divides(lanes, access->stride);
+    for (int a = 0; a < FUS_MAX_RANK && is_aligned; a++)
+        is_aligned = a == lane_axis || fus_surely_divides(lanes, access->at.strides[a]);
+    return is_aligned;
 }
 
-bool fus_cuda_is_staged(const fus_statement *statement, const fus_cuda_schedule *schedule,
-                        int lane_axis)
+bool fus_cuda_has_shared_tile(const fus_statement *statement, const fus_cuda_schedule *schedule,
+                              int lane_axis)
 {
     bool is_plain = statement->action == FUS_STORE ||
                     (statement->action == FUS_LOAD && !statement->args[FUS_GUARD_ARG]);
-    return schedule->stages && is_plain &&
+    return schedule->uses_shared_tiles && is_plain &&
            fus_stride_on(statement, fus_last_axis(schedule->along)) == 1 &&
            llabs(fus_stride_on(statement, lane_axis)) > 1;
 }
 
-int64_t fus_cuda_staged_bytes(const fus_kernel *kernel, const fus_cuda_schedule *schedule)
+int64_t fus_cuda_shared_bytes(const fus_kernel *kernel, const fus_cuda_schedule *schedule)
 {
     const fus_cuda_geometry g = fus_cuda_geometry_of(kernel, schedule);
     int64_t bytes = 0;
     for (uint32_t s = 1; s < kernel->body.count; s++)
-        if (fus_cuda_is_staged(&kernel->body.items[s], schedule, g.lane_axis))
+        if (fus_cuda_has_shared_tile(&kernel->body.items[s], schedule, g.lane_axis))
             bytes += (int64_t)fus_dtype_size(kernel->body.items[s].dtype) * g.tile_across *
                      (g.tile_along | 1);
     return bytes;

@@ -4,28 +4,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* The number's place in the launch, and whether it is new there. */
-static bool find_number(fus_cuda_emitter *e, const char *role, uint64_t value, uint32_t *place)
-{
-    const fus_hash key = fus_hash_extend(fus_hash_text(role), &value, sizeof value);
-    *place = fus_table_get(&e->numbers, key);
-    if (*place != FUS_ABSENT)
-        return false;
-    *place = e->launch->numbers.count;
-    fus_table_set(e->scratch, &e->numbers, key, *place);
-    FUS_PUSH(e->arena, e->launch->numbers, value);
-    return true;
-}
-
-const char *fus_cuda_number(fus_cuda_emitter *e, const char *role, int64_t value)
-{
-    uint32_t k;
-    if (find_number(e, role, (uint64_t)value, &k))
-        fus_line(&e->declarations, "const index n%" PRIu32 " = a.numbers[%" PRIu32 "]; /* %s */", k,
-                 k, role);
-    return fus_format(e->scratch, "n%" PRIu32, k);
-}
-
 /* Granlund and Montgomery's division by an invariant: the shift, and below it the multiplier. */
 static uint64_t reciprocal_of(int64_t extent)
 {
@@ -38,13 +16,49 @@ static uint64_t reciprocal_of(int64_t extent)
     return shift << 32 | ((excess << 32) / (uint64_t)extent + 1);
 }
 
-const char *fus_cuda_peel(fus_cuda_emitter *e, const char *variable, const char *role,
-                          int64_t extent)
+uint64_t fus_cuda_number_in(const int64_t *sizes, const fus_cuda_sized_number *number)
 {
-    const char *divisor = fus_cuda_number(e, role, extent);
-    uint32_t k;
-    find_number(e, divisor, reciprocal_of(extent), &k);
-    return fus_format(e->scratch, "fus_peel(%s, %s, a.numbers[%" PRIu32 "])", variable, divisor, k);
+    const int64_t tiles =
+        fus_ceil_div(fus_estimate(fus_size_in(sizes, number->size)), number->tile);
+    return number->is_reciprocal ? reciprocal_of(tiles) : (uint64_t)tiles;
+}
+
+/* Gives the number its place in the launch, and returns whether it is new there. */
+static bool find_number(fus_cuda_emitter *e, const char *role, fus_cuda_sized_number *number)
+{
+    const fus_hash key = fus_hash_extend(fus_hash_text(role), &number->size, sizeof number->size);
+    number->place = fus_table_get(&e->numbers, key);
+    if (number->place != FUS_ABSENT)
+        return false;
+    number->place = e->launch->numbers.count;
+    fus_table_set(e->scratch, &e->numbers, key, number->place);
+    FUS_PUSH(e->arena, e->launch->numbers, fus_cuda_number_in(NULL, number));
+    if (fus_varies(number->size))
+        FUS_PUSH(e->arena, e->launch->open_numbers, *number);
+    return true;
+}
+
+static const char *name_number(fus_cuda_emitter *e, const char *role, fus_cuda_sized_number number)
+{
+    if (find_number(e, role, &number))
+        fus_line(&e->declarations, "const index n%" PRIu32 " = a.numbers[%" PRIu32 "]; /* %s */",
+                 number.place, number.place, role);
+    return fus_format(e->scratch, "n%" PRIu32, number.place);
+}
+
+const char *fus_cuda_number(fus_cuda_emitter *e, const char *role, int64_t value)
+{
+    return name_number(e, role, (fus_cuda_sized_number){value, .tile = 1});
+}
+
+const char *fus_cuda_peel(fus_cuda_emitter *e, const char *variable, const char *role,
+                          int64_t extent, int tile)
+{
+    const char *divisor = name_number(e, role, (fus_cuda_sized_number){extent, .tile = tile});
+    fus_cuda_sized_number reciprocal = {extent, tile, .is_reciprocal = true};
+    find_number(e, divisor, &reciprocal);
+    return fus_format(e->scratch, "fus_peel(%s, %s, a.numbers[%" PRIu32 "])", variable, divisor,
+                      reciprocal.place);
 }
 
 /* The type of an element in memory. */
@@ -115,7 +129,7 @@ void fus_cuda_set_coordinates(fus_cuda_emitter *e, fus_axes axes, const char *po
             continue;
         const char *role = fus_format(e->scratch, "extent of i%d", a);
         fus_line(&e->body, "%s = %s;", fus_cuda_coordinate(e, a),
-                 fus_cuda_peel(e, rest, role, e->kernel->space.dims[a]));
+                 fus_cuda_peel(e, rest, role, e->kernel->space.dims[a], 1));
     }
 }
 

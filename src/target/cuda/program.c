@@ -1,6 +1,8 @@
 #include "target/cuda/program.h"
 
-#include "base/integer.h"
+#include "ir/build.h"
+#include "program/sizes.h"
+#include "reference/bounds.h"
 #include "target/cuda/emit.h"
 
 #include <inttypes.h>
@@ -62,6 +64,12 @@ static fus_status check_limits(compiler *c, const fus_cuda_launch *launch, fus_e
 {
     const fus_kernel *kernel = launch->kernel;
     const uint32_t arguments = launch->buffers.count + launch->numbers.count;
+    /* No kernel has more blocks than results, so only a huge one need stay at the example. */
+    const fus_axes shared_out =
+        kernel->form == FUS_MAPS ? fus_all_axes(&kernel->space) : fus_parallel_axes(kernel);
+    if (!fus_surely_below(fus_points(&kernel->space, shared_out), INT32_MAX))
+        FUS_EACH_BIT (a, shared_out)
+            fus_pin(kernel->space.dims[a]);
     if (launch->blocks <= INT32_MAX && arguments <= FUS_CUDA_MOST_ARGUMENTS)
         return FUS_OK;
     return fus_fail(
@@ -94,16 +102,16 @@ static fus_status add_kernel(compiler *c, const fus_kernel *kernel, fus_error *e
     if (!describe_call(c, &launch)) {
         const fus_cuda_schedules schedules = fus_rank_cuda_schedules(kernel, &c->scratch);
         launch.schedule = schedules.items[c->options->candidate % schedules.count];
-        const fus_cuda_geometry geometry = fus_cuda_geometry_of(kernel, &launch.schedule);
-        launch.blocks = geometry.blocks;
-        launch.threads = geometry.threads;
+        const fus_kernel example = fus_estimate_kernel(kernel, &c->scratch);
+        launch.blocks = fus_cuda_blocks(&example, &launch.schedule);
+        launch.threads = fus_cuda_geometry_of(kernel, &launch.schedule).threads;
         launch.source =
             add_source(c, fus_emit_cuda(&program->fusion, &launch, c->arena, &c->scratch));
         FUS_TRY(check_limits(c, &launch, error));
     }
     if (kernel->form == FUS_SORTS)
-        program->scratch_bytes = fus_max(program->scratch_bytes,
-                                         fus_elements(&kernel->space) * (int64_t)sizeof(uint64_t));
+        program->scratch_bytes = fus_room_for_either(
+            program->scratch_bytes, fus_times(fus_elements(&kernel->space), sizeof(uint64_t)));
     FUS_PUSH(c->arena, program->launches, launch);
     fus_arena_release(&c->scratch);
     return FUS_OK;
@@ -156,7 +164,11 @@ static fus_status compile(void *job, fus_error *error)
     for (uint32_t n = 1; n < graph->nodes.count; n++)
         if (graph->nodes.items[n].op == FUS_OP_SCAN || graph->nodes.items[n].op == FUS_OP_ARGSORT)
             graph->nodes.items[n].innermost = 0;
+    /* A plan for one shape has the host's results of these, and the device's would differ. */
+    fus_fix_computed_sizes(graph, fus_is_inexact);
     c->calls = fus_place_cuda_calls(graph, c->options);
+    if (fus_failed(graph))
+        return fus_fail(error, graph->error->status, "%s", graph->error->message);
 
     FUS_TRY(fus_fuse(graph, c->options->modes, c->arena, &program->fusion, error));
     program->placement = fus_place_buffers(&program->fusion, c->arena);

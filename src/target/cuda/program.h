@@ -15,6 +15,17 @@ typedef struct {
     } message;
 } fus_cuda_fault;
 
+/* One of a launch's numbers: how many tiles cover a size, or the means to divide by that. */
+typedef struct {
+    int64_t size;
+    int tile;
+    bool is_reciprocal;
+    uint32_t place;
+} fus_cuda_sized_number;
+
+/* `sizes` are as fus_size_in takes them. */
+uint64_t fus_cuda_number_in(const int64_t *sizes, const fus_cuda_sized_number *number);
+
 typedef struct {
     const fus_kernel *kernel; /* NULL if the launch only records a fault. */
     /* The fusion's, or the two below. A call has those of its operands, then its result's. */
@@ -27,6 +38,8 @@ typedef struct {
     int threads;
     FUS_LIST(uint64_t)
     numbers; /* In the kernel's parameter, these follow the buffers' addresses. */
+    /* In a family, `blocks` and `numbers` are the example's. A run works these out again. */
+    FUS_LIST(fus_cuda_sized_number) open_numbers;
 } fus_cuda_launch;
 
 #define FUS_CUDA_SCRATCH_BUFFER (UINT32_MAX - 1) /* Holds nothing from one launch to the next. */

@@ -7,7 +7,7 @@
 enum {
     MOST_THREADS = 512,
     MOST_POINTS = 32,             /* That a thread holds at once. */
-    MOST_STAGED_BYTES = 40 << 10, /* Of a block's 48 KiB. Teams need the rest. */
+    MOST_SHARED_BYTES = 40 << 10, /* Of a block's 48 KiB. Teams need the rest. */
     ROW_POINTS = 16,              /* Terms that a thread folds as a tree, in a row, */
     COLUMN_POINTS = 8,            /* and in a column. */
     RUN = 4,                      /* 128 bits of f32. */
@@ -16,14 +16,16 @@ enum {
 
 typedef struct {
     const fus_kernel *kernel;
+    fus_kernel example;
     fus_arena *arena;
     fus_cuda_schedules found;
 } lister;
 
-static int power_of_two_from(int64_t count, int most)
+/* The least power of two that, times `each`, is at least the count. */
+static int power_of_two_from(int64_t count, int64_t each, int least, int most)
 {
-    int power = 1;
-    while (power < count && power < most)
+    int power = least;
+    while (power < most && fus_below(power * each, count))
         power *= 2;
     return power;
 }
@@ -36,16 +38,17 @@ static bool is_feasible(const fus_kernel *kernel, const fus_cuda_schedule *sched
         return false;
     const fus_cuda_geometry g = fus_cuda_geometry_of(kernel, schedule);
     const int64_t extent = g.lane_axis < 0 ? 1 : kernel->space.dims[g.lane_axis];
-    const int64_t staged = fus_cuda_staged_bytes(kernel, schedule);
-    return extent % schedule->lanes == 0 && schedule->chunks * schedule->lanes <= MOST_POINTS &&
-           staged <= MOST_STAGED_BYTES && schedule->stages == (staged > 0);
+    const int64_t shared = fus_cuda_shared_bytes(kernel, schedule);
+    return schedule->chunks * schedule->lanes <= MOST_POINTS && shared <= MOST_SHARED_BYTES &&
+           schedule->uses_shared_tiles == (shared > 0) &&
+           fus_surely_divides(schedule->lanes, extent);
 }
 
 static void offer(lister *l, fus_cuda_schedule schedule)
 {
     if (!is_feasible(l->kernel, &schedule))
         return;
-    schedule.time = fus_price_cuda_schedule(l->kernel, &schedule);
+    schedule.time = fus_price_cuda_schedule(&l->example, &schedule);
     FUS_PUSH(l->arena, l->found, schedule);
     fus_cuda_schedule *sorted = l->found.items;
     for (uint32_t i = l->found.count - 1; i > 0 && sorted[i - 1].time > schedule.time; i--) {
@@ -64,14 +67,14 @@ static void offer_block_sizes(lister *l, fus_cuda_schedule schedule)
 
 static void offer_maps(lister *l)
 {
-    const fus_shape *space = &l->kernel->space;
+    const fus_shape *space = &l->example.space;
     for (int lanes = 1; lanes <= 8; lanes *= 2) {
         for (int chunks = 1; chunks * lanes <= 16 && chunks <= 4; chunks *= 2)
             offer(l, (fus_cuda_schedule){FUS_CUDA_ELEMENTS, fus_all_axes(space), .team = 256,
                                          .width = 1, chunks, lanes, .run = lanes});
         for (int a = 0; a + 1 < space->rank && !l->kernel->roles.serial; a++) {
             fus_cuda_schedule tile = {FUS_CUDA_TRANSPOSED, fus_bit(a), .lanes = lanes, .run = 1,
-                                      .stages = true};
+                                      .uses_shared_tiles = true};
             for (int side = 32; side <= 64; side *= 2) {
                 tile.width = side / lanes;
                 tile.team = 256 / tile.width;
@@ -99,11 +102,12 @@ static void offer_columns(lister *l, int team, int chunks, int most_lanes)
     const fus_kernel *kernel = l->kernel;
     fus_cuda_schedule schedule = {FUS_CUDA_COLUMNS, kernel->roles.serial, team, .chunks = chunks,
                                   .run = 1};
-    bool may_stage = kernel->form == FUS_REDUCES_COLUMNS &&
-                     fus_points(&kernel->space, kernel->roles.serial) <= (int64_t)team * chunks;
+    bool may_share =
+        kernel->form == FUS_REDUCES_COLUMNS &&
+        !fus_below((int64_t)team * chunks, fus_points(&kernel->space, kernel->roles.serial));
     for (schedule.lanes = 1; schedule.lanes <= most_lanes; schedule.lanes *= 2)
-        for (int stages = 0; stages <= may_stage; stages++) {
-            schedule.stages = stages;
+        for (int shares = 0; shares <= may_share; shares++) {
+            schedule.uses_shared_tiles = shares;
             offer_block_sizes(l, schedule);
         }
 }
@@ -112,23 +116,27 @@ static void offer_columns(lister *l, int team, int chunks, int most_lanes)
  */
 static void offer_row_reduction(lister *l, int64_t terms)
 {
-    const int run = terms % RUN == 0 ? RUN : 1;
+    const int run = fus_below(terms, fus_up_to_multiple(terms, RUN)) ? 1 : RUN;
     const int fewest = run == 1 ? FUS_CUDA_WARP : FUS_CUDA_WARP / RUN;
-    const int team =
-        (int)fus_max(power_of_two_from(fus_ceil_div(terms, ROW_POINTS), MOST_THREADS), fewest);
-    offer_rows(l, team, (int)fus_min(fus_round_up(fus_ceil_div(terms, team), run), ROW_POINTS),
-               run);
+    const int team = power_of_two_from(terms, ROW_POINTS, fewest, MOST_THREADS);
+    int points = run;
+    while (points < ROW_POINTS && fus_below((int64_t)team * points, terms))
+        points += run;
+    offer_rows(l, team, points, run);
 }
 
 /* One thread takes a short column. A long one gets as many as it takes to keep the device busy. */
 static void offer_column_reduction(lister *l, int64_t terms, int64_t results)
 {
-    if (terms < MOST_POINTS) {
-        offer_columns(l, 1, (int)terms, 8);
+    if (fus_below(terms, MOST_POINTS)) {
+        offer_columns(l, 1, (int)fus_pin(terms), 8);
         return;
     }
-    const int64_t wanted = fus_min(terms / COLUMN_POINTS, (int64_t)RUN * BUSY_THREADS / results);
-    offer_columns(l, power_of_two_from(wanted, MOST_THREADS / 2), COLUMN_POINTS, RUN);
+    int team = 1;
+    while (team < MOST_THREADS / 2 && !fus_below(terms, (int64_t)(team + 1) * COLUMN_POINTS) &&
+           !fus_below(RUN * BUSY_THREADS / (team + 1), results))
+        team *= 2;
+    offer_columns(l, team, COLUMN_POINTS, RUN);
 }
 
 /* A scan is the root of its kernel, so whether its axis is the last does not depend on fusion. */
@@ -136,8 +144,8 @@ static void offer_scan(lister *l, int64_t terms, int64_t results)
 {
     const fus_kernel *kernel = l->kernel;
     bool is_last = fus_last_axis(kernel->roles.serial) == kernel->space.rank - 1;
-    if (terms >= FUS_CUDA_WARP && (is_last || results < BUSY_THREADS / 64))
-        offer_rows(l, power_of_two_from(terms / RUN, MOST_THREADS), RUN, RUN);
+    if (!fus_below(terms, FUS_CUDA_WARP) && (is_last || fus_below(results, BUSY_THREADS / 64)))
+        offer_rows(l, power_of_two_from(fus_over(terms, RUN), 1, 1, MOST_THREADS), RUN, RUN);
     else
         offer_columns(l, 1, COLUMN_POINTS, 1);
 }
@@ -158,9 +166,9 @@ static void offer_products(lister *l)
 
 fus_cuda_schedules fus_rank_cuda_schedules(const fus_kernel *kernel, fus_arena *arena)
 {
-    lister l = {.kernel = kernel, .arena = arena};
+    lister l = {kernel, fus_estimate_kernel(kernel, arena), .arena = arena};
     const int64_t terms = fus_points(&kernel->space, kernel->roles.serial);
-    const int64_t results = fus_elements(&kernel->space) / terms;
+    const int64_t results = fus_points(&kernel->space, fus_parallel_axes(kernel));
     switch (kernel->form) {
     case FUS_REDUCES_ROWS:
         offer_row_reduction(&l, terms);
@@ -175,7 +183,7 @@ fus_cuda_schedules fus_rank_cuda_schedules(const fus_kernel *kernel, fus_arena *
         offer_scan(&l, terms, results);
         break;
     case FUS_SORTS:
-        offer_rows(&l, power_of_two_from(terms / 2, MOST_THREADS), 1, 1);
+        offer_rows(&l, power_of_two_from(fus_estimate(terms) / 2, 1, 1, MOST_THREADS), 1, 1);
         break;
     case FUS_SCATTERS: /* Updates of one element must keep their order, so they have one thread. */
         offer_columns(&l, 1, 4, 1);
@@ -195,6 +203,6 @@ const char *fus_describe_cuda_schedule(const fus_kernel *kernel, const fus_cuda_
     const fus_cuda_geometry g = fus_cuda_geometry_of(kernel, schedule);
     return fus_format(arena, "%s, %d x %d threads with %d x %d points each%s%s",
                       names[schedule->template], schedule->width, schedule->team, schedule->chunks,
-                      schedule->lanes, schedule->stages ? ", through shared memory" : "",
-                      fus_cuda_is_serial(schedule) && g.tiles_along > 1 ? ", looping" : "");
+                      schedule->lanes, schedule->uses_shared_tiles ? ", through shared memory" : "",
+                      fus_cuda_takes_turns(schedule, &g) ? ", looping" : "");
 }

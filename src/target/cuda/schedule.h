@@ -34,16 +34,17 @@ typedef struct {
     fus_axes along;
     int team, width;
     int chunks, lanes;
-    int run;           /* A thread's points along come in runs of so many neighbours. */
-    bool stages;       /* Whether fus_cuda_is_staged holds for anything. */
-    int rows, columns; /* Of a product's tile. */
-    double time;       /* Predicted, in nanoseconds. */
+    int run;                /* A thread's points along come in runs of so many neighbours. */
+    bool uses_shared_tiles; /* Whether fus_cuda_has_shared_tile holds for anything. */
+    int rows, columns;      /* Of a product's tile. */
+    double time;            /* Predicted, in nanoseconds. */
 } fus_cuda_schedule;
 
 typedef FUS_LIST(fus_cuda_schedule) fus_cuda_schedules;
 
 /* The schedules that apply, cheapest first. There is at least one, and all give the same bits:
- * what decides the order of a sum follows from the numbers of its terms and results alone. */
+ * what decides the order of a sum follows from the numbers of its terms and results alone. So that
+ * leaves guards, while prices are the example's. */
 fus_cuda_schedules fus_rank_cuda_schedules(const fus_kernel *kernel, fus_arena *arena);
 
 /* Such as "rows, 2 teams of 64 threads, 4 x 4 points each". */
@@ -69,11 +70,18 @@ typedef struct {
     int threads;
     int tile_across, tile_along; /* Points that a block holds at once. */
     int64_t points_across, points_along;
-    int64_t tiles_along;
-    int64_t blocks;
 } fus_cuda_geometry;
 
 fus_cuda_geometry fus_cuda_geometry_of(const fus_kernel *kernel, const fus_cuda_schedule *schedule);
+/* For a kernel whose extents are plain. */
+int64_t fus_cuda_blocks(const fus_kernel *kernel, const fus_cuda_schedule *schedule);
+
+/* Whether a block takes several tiles along, one after another. */
+static inline bool fus_cuda_takes_turns(const fus_cuda_schedule *schedule,
+                                        const fus_cuda_geometry *g)
+{
+    return fus_cuda_is_serial(schedule) && fus_below(g->tile_along, g->points_along);
+}
 
 /* The stride along an axis that may be FUS_NO_AXIS. */
 static inline int64_t fus_stride_on(const fus_statement *statement, int axis)
@@ -84,12 +92,12 @@ static inline int64_t fus_stride_on(const fus_statement *statement, int axis)
 /* Whether the lanes of every chunk are neighbours that start at a multiple of their number. */
 bool fus_cuda_is_aligned(const fus_statement *statement, int lane_axis, int lanes);
 /* Whether a load or store goes through shared memory. */
-bool fus_cuda_is_staged(const fus_statement *statement, const fus_cuda_schedule *schedule,
-                        int lane_axis);
+bool fus_cuda_has_shared_tile(const fus_statement *statement, const fus_cuda_schedule *schedule,
+                              int lane_axis);
 /* The shared memory that those take, in bytes. */
-int64_t fus_cuda_staged_bytes(const fus_kernel *kernel, const fus_cuda_schedule *schedule);
+int64_t fus_cuda_shared_bytes(const fus_kernel *kernel, const fus_cuda_schedule *schedule);
 
-/* The cost model: cost.c */
+/* The cost model, for plain sizes: cost.c */
 
 double fus_price_cuda_schedule(const fus_kernel *kernel, const fus_cuda_schedule *schedule);
 /* What the kernel must move to and from memory. */

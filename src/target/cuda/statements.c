@@ -22,7 +22,7 @@ static fus_cuda_value classify(const fus_cuda_emitter *e, const fus_statement *s
 
     /* A guard whose ends fall between chunks holds for all the lanes of one, or for none. */
     const bool is_whole = statement->action == FUS_GUARD && is_aligned(e, statement) &&
-                          statement->access.limit % schedule->lanes == 0;
+                          fus_surely_divides(schedule->lanes, statement->access.limit);
     const bool is_tiled =
         schedule->template == FUS_CUDA_ELEMENTS || schedule->template == FUS_CUDA_TRANSPOSED;
     fus_cuda_value value = {
@@ -166,7 +166,7 @@ static void write_store(fus_cuda_emitter *e, uint32_t s)
     const fus_cuda_value *value = &e->values[s];
     const char *buffer = fus_cuda_buffer(e, store->access.buffer, store->dtype, true);
     uint32_t stored = store->args[0];
-    if (fus_cuda_is_staged(store, e->schedule, e->geometry.lane_axis)) {
+    if (fus_cuda_has_shared_tile(store, e->schedule, e->geometry.lane_axis)) {
         fus_line(&e->body, "%stile%" PRIu32 "[row%s][member + t * %d] = %s;",
                  fus_cuda_loops(e, true, value->by_lane), s, value->by_lane ? " + e" : "",
                  e->schedule->team, fus_cuda_value_at(e, stored));

@@ -14,11 +14,9 @@ static void set_up(fus_graph *graph, const fus_options *options)
 
 static fus_status compile(fus_plan *plan, fus_error *error)
 {
-    fus_cuda_executable *executable;
     FUS_TRY(fus_fold_constants(&plan->graph, error));
-    FUS_TRY(fus_cuda_executable_new(&plan->graph, plan->options, &executable, error));
-    plan->executable = executable;
-    return FUS_OK;
+    return fus_cuda_executable_new(&plan->graph, plan->options,
+                                   (fus_cuda_executable **)&plan->executable, error);
 }
 
 static fus_status build(fus_plan *plan, fus_error *error)
@@ -51,7 +49,7 @@ static fus_status run(const fus_plan *plan, const void *const *inputs, void *con
                       fus_workspace *workspace, fus_error *error)
 {
     FUS_TRY(open_queue(workspace, error));
-    return fus_cuda_run(plan->executable, inputs, outputs, workspace->queue, error);
+    return fus_cuda_run(plan->executable, plan->sizes, inputs, outputs, workspace->queue, error);
 }
 
 static fus_status synchronize(fus_workspace *workspace, fus_error *error)
@@ -67,6 +65,7 @@ static void free_executable(fus_plan *plan)
 
 const fus_target fus_cuda = {
     .name = "cuda",
+    .takes_open_sizes = true,
     .set_up = set_up,
     .compile = compile,
     .build = build,

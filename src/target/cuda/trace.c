@@ -1,7 +1,5 @@
 #include "target/cuda/trace.h"
 
-#include "base/integer.h"
-
 #include <string.h>
 
 fus_trace fus_start_trace(fus_ref node, const fus_shape *shape)
@@ -19,9 +17,10 @@ static void cut_axis(fus_trace *trace, fus_cut cut)
         trace->view.moves[a] = trace->view.moves[a - 1];
         trace->dims[a] = trace->dims[a - 1];
     }
-    trace->space.dims[cut.axis] /= cut.inner_extent;
+    trace->space.dims[cut.axis] = fus_over(trace->space.dims[cut.axis], cut.inner_extent);
     trace->space.dims[cut.axis + 1] = cut.inner_extent;
-    trace->view.moves[cut.axis].step *= cut.inner_extent;
+    trace->view.moves[cut.axis].step =
+        fus_times(trace->view.moves[cut.axis].step, cut.inner_extent);
 }
 
 static bool is_zero(const fus_node *scalar)
@@ -65,9 +64,9 @@ bool fus_trace_stride(const fus_trace *trace, int dim, int64_t *stride)
             continue;
         if (inner == 1)
             *stride = position.strides[a];
-        if (position.strides[a] != *stride * inner)
+        if (!fus_matches(position.strides[a], fus_times(*stride, inner)))
             return false;
-        inner *= trace->space.dims[a];
+        inner = fus_times(inner, trace->space.dims[a]);
     }
     return true;
 }
@@ -78,8 +77,8 @@ static bool is_stored_as(fus_cuda_matrix *matrix, int64_t rows, int64_t row_stri
     matrix->rows = rows;
     matrix->columns = columns;
     matrix->column_stride = columns > 1 ? column_stride : rows;
-    return (rows == 1 || row_stride == 1) && matrix->column_stride >= rows &&
-           fus_max(matrix->column_stride, columns) <= INT32_MAX;
+    return (rows == 1 || row_stride == 1) && !fus_below(matrix->column_stride, rows) &&
+           !fus_below(INT32_MAX, matrix->column_stride) && !fus_below(INT32_MAX, columns);
 }
 
 static bool as_matrix(const fus_trace *trace, const fus_shape *shape, fus_cuda_matrix *matrix)
@@ -105,8 +104,8 @@ bool fus_trace_matrix(const fus_graph *graph, fus_ref operand, fus_dtype dtype,
         fus_cuda_matrix matrix;
         if (fus_at(graph, trace.source)->dtype == dtype && as_matrix(&trace, shape, &matrix)) {
             int64_t origin = fus_view_position(&trace.view).origin;
-            *found =
-                (fus_traced_matrix){trace.source, origin * (int64_t)fus_dtype_size(dtype), matrix};
+            *found = (fus_traced_matrix){trace.source,
+                                         fus_times(origin, (int64_t)fus_dtype_size(dtype)), matrix};
             is_found = true;
         }
     } while (fus_follow_trace(graph, &trace));

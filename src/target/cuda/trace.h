@@ -31,7 +31,9 @@ typedef struct {
 bool fus_trace_matrix(const fus_graph *graph, fus_ref operand, fus_dtype dtype,
                       fus_traced_matrix *found);
 
-/* Whether a contraction is a plain two-dimensional convolution. If so, it describes it in `call`,
+/* Whether a contraction may be a convolution that the next function finds. */
+bool fus_has_windows(const fus_graph *graph, const fus_node *contract);
+/* Whether one of plain sizes is a two-dimensional convolution. If so, it describes it in `call`,
  * and gives the image and the filter. */
 bool fus_trace_convolution(const fus_graph *graph, const fus_node *contract, fus_cuda_call *call,
                            fus_ref operands[2]);

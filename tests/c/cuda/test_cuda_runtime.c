@@ -292,6 +292,72 @@ static void new_shapes_share_weights_and_kernels(void **state)
     assert_int_equal(mock_cuda.bytes, before.bytes);
 }
 
+/* On the host, for every fourth count, as the check of the picks keeps to such. Returns how many
+ * plans that took. */
+static uint64_t expect_sums_for_counts(fixture *f, int64_t first, int64_t last)
+{
+    const uint64_t before = fus_stat_total(FUS_STAT_PLANS_BUILT);
+    int64_t picks[2 * PICKS];
+    for (int i = 0; i < FUS_COUNT(picks); i++)
+        picks[i] = i % ROWS;
+    for (int64_t count = first; count <= last; count += 4) {
+        fus_tensor sums = {0};
+        expect_ok(fus_run(f->context, &(fus_tensor){picks, FUS_I64, 1, .shape = {count}}, &sums,
+                          &f->error),
+                  &f->error);
+        assert_int_equal(sums.shape[0], count);
+        for (int64_t i = 0; i < count * WIDTH; i++)
+            assert_int_equal(((float *)sums.data)[i], (picks[i / WIDTH] + 1) * WIDTH);
+        fus_tensor_free(&sums);
+    }
+    return fus_stat_total(FUS_STAT_PLANS_BUILT) - before;
+}
+
+/* From PICKS rows on, the product is the library's. */
+static void a_family_ends_where_the_library_starts(void **state)
+{
+    const size_t products = mock_cuda.products;
+    assert_int_equal(expect_sums_for_counts(*state, PICKS - 16, PICKS - 4), 2);
+    assert_int_equal(mock_cuda.products, products);
+    assert_int_equal(expect_sums_for_counts(*state, PICKS, PICKS), 1);
+    assert_int_equal(expect_sums_for_counts(*state, PICKS + 4, PICKS + 20), 1);
+    assert_int_equal(mock_cuda.products, products + 6);
+}
+
+static void the_library_may_decline_one_shape_of_a_family(void **state)
+{
+    expect_sums_for_counts(*state, PICKS + 4, PICKS + 8);
+    const size_t products = mock_cuda.products;
+    mock_cuda.declines_calls = true;
+    assert_int_equal(expect_sums_for_counts(*state, PICKS + 12, PICKS + 12), 0);
+    mock_cuda.declines_calls = false;
+    assert_int_equal(expect_sums_for_counts(*state, PICKS + 12, PICKS + 16), 0);
+    assert_int_equal(mock_cuda.products, products + 1);
+}
+
+static void a_graph_outlives_the_shape_that_it_captured(void **state)
+{
+    fixture *f = *state;
+    CUgraph graph;
+    CUgraphExec runnable;
+    expect_sums_for_counts(f, PICKS + 4, PICKS + 4);
+    expect_sum(f, 0);
+    for (int run = 0; run < 120; run++) { /* On a CPU, so many would earn it another plan. */
+        expect_ok(capture(f, &graph), &f->error);
+        cuGraphDestroy(graph);
+    }
+    expect_ok(capture(f, &graph), &f->error);
+    assert_int_equal(cuGraphInstantiate(&runnable, graph, 0), CUDA_SUCCESS);
+    expect_sums_for_counts(f, PICKS + 8, PICKS + 8);
+    set_last_pick(f, 3);
+    enter(0);
+    assert_int_equal(cuGraphLaunch(runnable, f->stream), CUDA_SUCCESS);
+    leave();
+    expect_ok(synchronize(f), &f->error);
+    assert_int_equal(last_sum(f), 4 * WIDTH);
+    cuGraphDestroy(graph);
+}
+
 static void exhausted_memory_is_named(void **state)
 {
     fixture *f = *state;
@@ -408,6 +474,9 @@ int main(void)
         with_fixture(misaligned_tensors_are_copied),
         with_fixture(a_run_follows_its_tensors_to_their_device),
         with_fixture(new_shapes_share_weights_and_kernels),
+        with_fixture(a_family_ends_where_the_library_starts),
+        with_fixture(the_library_may_decline_one_shape_of_a_family),
+        with_fixture(a_graph_outlives_the_shape_that_it_captured),
         with_fixture(exhausted_memory_is_named),
         with_fixture(any_call_may_fail_and_the_next_run_succeeds),
         with_fixture(a_product_that_the_library_declines_is_generated),

@@ -9,6 +9,36 @@ static bool has_library(fus_cuda_library library)
     return (library == FUS_CUDNN ? fus_load_cudnn : fus_load_cublaslt)(NULL) == FUS_OK;
 }
 
+typedef struct {
+    fus_cuda_executable *executable;
+    fus_cuda_library library;
+} omission;
+
+static fus_status compile_without(void *job, fus_error *error)
+{
+    const omission *o = job;
+    fus_cuda_executable *whole = o->executable,
+                        *made = FUS_NEW(&whole->arena, fus_cuda_executable, 1);
+    *made = (fus_cuda_executable){whole->graph, whole->cache_dir, .options = whole->options};
+    made->options.leaves_out[o->library] = true;
+    FUS_TRY(fus_cuda_compile(made->graph, &made->options, &whole->arena, &made->program, error));
+    whole->without[o->library] = made;
+    return FUS_OK;
+}
+
+fus_status fus_leave_out(fus_cuda_executable **executable, fus_cuda_library library,
+                         fus_error *error)
+{
+    fus_cuda_executable *whole = *executable;
+    fus_acquire(&whole->binding);
+    const fus_status status =
+        whole->without[library] ? FUS_OK
+                                : fus_guarded(compile_without, &(omission){whole, library}, error);
+    *executable = status == FUS_OK ? whole->without[library] : whole;
+    fus_release(&whole->binding);
+    return status;
+}
+
 fus_status fus_cuda_executable_new(const fus_graph *graph, const fus_options *options,
                                    fus_cuda_executable **executable, fus_error *error)
 {
@@ -19,6 +49,10 @@ fus_status fus_cuda_executable_new(const fus_graph *graph, const fus_options *op
                                        options->candidate, .has_library = has_library};
     FUS_TRY(fus_cuda_compile(graph, &made->options, graph->arena, &made->program, error));
     *executable = made;
+    /* A family can be compiled only now, so it does not wait for a call to be declined. */
+    for (uint32_t k = 0; k < made->program.launches.count && fus_is_tracing(); k++)
+        if (made->program.launches.items[k].call)
+            return fus_leave_out(&made, FUS_CUBLASLT, error);
     return FUS_OK;
 }
 
@@ -50,62 +84,15 @@ typedef struct {
     fus_binding *binding;
 } binder;
 
-static void release_calls(fus_binding *binding)
-{
-    for (uint32_t k = 0; binding->calls && k < binding->program.launches.count; k++)
-        if (binding->calls[k].call)
-            fus_library_for(binding->calls[k].call)->release(&binding->calls[k]);
-    binding->calls = NULL;
-}
-
-/* On a failure, gives the library that it came from. */
-static fus_status bind_calls(fus_binding *binding, fus_cuda_library *culprit, fus_error *error)
-{
-    const fus_cuda_program *program = &binding->program;
-    binding->calls = FUS_NEW(&binding->arena, fus_library_call, program->launches.count);
-    binding->scratch_bytes = (size_t)program->scratch_bytes;
-    for (uint32_t k = 0; k < program->launches.count; k++) {
-        fus_library_call *call = &binding->calls[k];
-        if (!(call->call = program->launches.items[k].call))
-            continue;
-        *culprit = call->call->library;
-        FUS_TRY(fus_library_for(call->call)->describe(call, error));
-        fus_acquire(&binding->device->lock);
-        fus_status status = fus_library_for(call->call)->choose(call, binding->device, error);
-        fus_release(&binding->device->lock);
-        FUS_TRY(status);
-        if (call->scratch_bytes > binding->scratch_bytes)
-            binding->scratch_bytes = call->scratch_bytes;
-    }
-    return FUS_OK;
-}
-
-/* A library that declines a call, or cannot start on this driver, is left out of the program. */
-static fus_status settle_program(const binder *b, fus_error *error)
-{
-    fus_binding *binding = b->binding;
-    fus_cuda_options options = b->executable->options;
-    binding->program = b->executable->program;
-    for (;;) {
-        fus_cuda_library culprit = FUS_CUBLASLT;
-        fus_status status = bind_calls(binding, &culprit, error);
-        if (status == FUS_OK || status == FUS_NO_MEMORY)
-            return status;
-        release_calls(binding);
-        options.leaves_out[culprit] = true;
-        FUS_TRY(fus_cuda_compile(b->executable->graph, &options, &binding->arena, &binding->program,
-                                 error));
-    }
-}
-
 static fus_status load_kernels(const binder *b, fus_error *error)
 {
     fus_binding *binding = b->binding;
-    const uint32_t count = binding->program.sources.count;
+    const uint32_t count = b->executable->program.sources.count;
     fus_cuda_code *codes = FUS_NEW(&binding->arena, fus_cuda_code, count);
     binding->functions = FUS_NEW(&binding->arena, fus_cu_function, count);
-    FUS_TRY(fus_find_cuda_code(binding->program.sources.items, count, binding->device->architecture,
-                               b->executable->cache_dir, codes, error));
+    FUS_TRY(fus_find_cuda_code(b->executable->program.sources.items, count,
+                               binding->device->architecture, b->executable->cache_dir, codes,
+                               error));
     for (uint32_t i = 0; i < count; i++)
         FUS_TRY(fus_load_kernel(binding->device, &codes[i], &binding->functions[i], error));
     return FUS_OK;
@@ -115,12 +102,13 @@ static fus_status load_kernels(const binder *b, fus_error *error)
 static fus_status hold_constants(const binder *b, fus_error *error)
 {
     fus_binding *binding = b->binding;
-    const fus_fusion *fusion = &binding->program.fusion;
+    const fus_fusion *fusion = &b->executable->program.fusion;
     const uintptr_t model = (uintptr_t)b->executable->graph->leases->store;
     binding->constants = FUS_NEW(&binding->arena, fus_device_constant *, fusion->buffers.count);
     for (uint32_t i = 0; i < fusion->buffers.count; i++) {
         const fus_node *node = fus_at(fusion->graph, fusion->buffers.items[i].node);
-        if (binding->program.is_used[i] && fusion->buffers.items[i].storage == FUS_IN_CONSTANT)
+        if (b->executable->program.is_used[i] &&
+            fusion->buffers.items[i].storage == FUS_IN_CONSTANT)
             FUS_TRY(fus_hold_constant(binding->device,
                                       fus_hash_extend(node->hash, &model, sizeof model), node->data,
                                       (size_t)fus_node_bytes(node), &binding->constants[i], error));
@@ -130,15 +118,13 @@ static fus_status hold_constants(const binder *b, fus_error *error)
 
 static fus_status make_binding(void *job, fus_error *error)
 {
-    FUS_TRY(settle_program(job, error));
     FUS_TRY(load_kernels(job, error));
     return hold_constants(job, error);
 }
 
-static void free_binding(fus_binding *binding)
+static void free_binding(const fus_cuda_executable *executable, fus_binding *binding)
 {
-    release_calls(binding);
-    for (uint32_t i = 0; binding->constants && i < binding->program.fusion.buffers.count; i++)
+    for (uint32_t i = 0; binding->constants && i < executable->program.fusion.buffers.count; i++)
         if (binding->constants[i])
             fus_drop_constant(binding->device, binding->constants[i]);
     fus_arena_release(&binding->arena);
@@ -155,7 +141,7 @@ static fus_status add_binding(fus_cuda_executable *executable, fus_device *devic
     if (status == FUS_OK)
         executable->bindings[device->ordinal] = b.binding;
     else
-        free_binding(b.binding);
+        free_binding(executable, b.binding);
     return status;
 }
 
@@ -170,7 +156,11 @@ fus_status fus_bind(fus_cuda_executable *executable, fus_device *device, fus_err
 
 void fus_cuda_executable_free(fus_cuda_executable *executable)
 {
-    for (int ordinal = 0; executable && ordinal < FUS_MOST_DEVICES; ordinal++) {
+    if (!executable)
+        return;
+    for (int library = 0; library < FUS_CUDA_LIBRARIES; library++)
+        fus_cuda_executable_free(executable->without[library]);
+    for (int ordinal = 0; ordinal < FUS_MOST_DEVICES; ordinal++) {
         fus_binding *binding = executable->bindings[ordinal];
         if (!binding)
             continue;
@@ -181,8 +171,9 @@ void fus_cuda_executable_free(fus_cuda_executable *executable)
             fus_driver.cuCtxSynchronize();
             fus_driver.cuMemPoolTrimTo(device->pool, 0);
         }
-        free_binding(binding);
+        free_binding(executable, binding);
         if (is_entered)
             fus_leave_device();
     }
+    fus_arena_release(&executable->arena);
 }

@@ -1,19 +1,16 @@
-/* An executable, made ready on one device: kernels loaded, weights copied, algorithms chosen. */
+/* An executable, made ready on one device: kernels loaded and weights copied. */
 #pragma once
 
+#include "target/cuda/runtime/device.h"
 #include "target/cuda/runtime/executable.h"
-#include "target/cuda/runtime/libraries.h"
 
 #include <stdatomic.h>
 
 typedef struct {
     fus_arena arena;
     fus_device *device;
-    fus_cuda_program program;        /* The executable's, unless a library declined a call. */
     fus_cu_function *functions;      /* By source. */
-    fus_library_call *calls;         /* By launch. */
     fus_device_constant **constants; /* By buffer. */
-    size_t scratch_bytes;
 } fus_binding;
 
 struct fus_cuda_executable {
@@ -24,7 +21,14 @@ struct fus_cuda_executable {
 
     fus_lock binding;
     _Atomic(fus_binding *) bindings[FUS_MOST_DEVICES];
+
+    /* The same graph without a library, for when that declines a call. They live in `arena`. */
+    fus_cuda_executable *without[FUS_CUDA_LIBRARIES];
+    fus_arena arena;
 };
 
 /* Fills in the executable's binding for a device that has been entered, if it has none. */
 fus_status fus_bind(fus_cuda_executable *executable, fus_device *device, fus_error *error);
+/* Replaces an executable by the one that does without a library. */
+fus_status fus_leave_out(fus_cuda_executable **executable, fus_cuda_library library,
+                         fus_error *error);

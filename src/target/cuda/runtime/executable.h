@@ -3,6 +3,7 @@
 #pragma once
 
 #include "target/cuda/program.h"
+#include "target/cuda/runtime/libraries.h"
 #include "target/options.h"
 
 typedef struct fus_cuda_executable fus_cuda_executable;
@@ -12,13 +13,14 @@ typedef struct {
     void *stream;
     bool leaves_work; /* A run returns without waiting, unless an output is in host memory. */
 
+    fus_call_cache calls;
     fus_cuda_fault *fault;
     uint64_t devices; /* Those that runs have used, as bits. */
     int last_device;
 } fus_cuda_queue;
 
 /* Takes a graph whose constants are folded, and lives in its arena. It needs no driver, and runs
- * under a guard. The rest need no guard. */
+ * under a guard. Even on a failure it may leave an executable to free. The rest need no guard. */
 fus_status fus_cuda_executable_new(const fus_graph *graph, const fus_options *options,
                                    fus_cuda_executable **executable, fus_error *error);
 /* Waits for the devices that it has run on. `executable` may be NULL. */
@@ -29,10 +31,11 @@ const fus_cuda_program *fus_cuda_program_of(const fus_cuda_executable *executabl
 fus_status fus_cuda_build_kernels(const fus_cuda_executable *executable, bool *is_unsaved,
                                   fus_error *error);
 
-/* inputs[i] and outputs[i] are the caller's pointers, to device or host memory. Any number of
- * threads may run one executable, each with its own queue. */
-fus_status fus_cuda_run(fus_cuda_executable *executable, const void *const *inputs,
-                        void *const *outputs, fus_cuda_queue *queue, fus_error *error);
+/* `sizes` are a plan's. inputs[i] and outputs[i] are the caller's pointers, to device or host
+ * memory. Any number of threads may run one executable, each with its own queue. */
+fus_status fus_cuda_run(fus_cuda_executable *executable, const int64_t *sizes,
+                        const void *const *inputs, void *const *outputs, fus_cuda_queue *queue,
+                        fus_error *error);
 /* Waits for the queue's stream, and reports the first requirement that a run has broken. */
 fus_status fus_cuda_wait(fus_cuda_queue *queue, fus_error *error);
 void fus_cuda_queue_release(fus_cuda_queue *queue);

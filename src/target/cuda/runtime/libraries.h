@@ -50,3 +50,17 @@ static inline const fus_library *fus_library_for(const fus_cuda_call *call)
 {
     return call->library == FUS_CUDNN ? &fus_convolution_library : &fus_matmul_library;
 }
+
+/* The calls that one context has got ready, for whichever plans and sizes. Starts as {0}. */
+typedef struct {
+    fus_arena arena;
+    fus_table by_hash;
+    FUS_LIST(struct fus_cached_call *) entries;
+} fus_call_cache;
+
+/* Describes a call of plain sizes and picks its algorithm, or finds that done. It gives NULL if the
+ * library declines it, or cannot start on this driver. It takes the lock, and runs under a guard.
+ */
+fus_status fus_find_call(fus_call_cache *cache, const fus_cuda_call *call, fus_device *device,
+                         const fus_library_call **found, fus_error *error);
+void fus_clear_calls(fus_call_cache *cache);

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MOST_CACHED_CALLS = 4096 };
+
 /* One of the caller's tensors. */
 typedef struct {
     const char *data; /* NULL if no kernel uses it. */
@@ -19,11 +21,16 @@ typedef struct {
 
 typedef struct {
     fus_cuda_executable *executable;
+    const int64_t *sizes;
     fus_cuda_queue *queue;
     tensor *tensors; /* The inputs, then the outputs. */
     uint32_t input_count, count;
 
+    fus_device *device;
     const fus_binding *binding;
+    fus_arena arena;
+    const fus_library_call **calls; /* By launch. */
+    size_t scratch_bytes;
     fus_cu_address workspace, scratch;
 } run;
 
@@ -56,11 +63,12 @@ static void list_tensors(run *r, const void *const *inputs, void *const *outputs
         tensor *t = tensor_of(r, fusion, b);
         if (!t)
             continue;
-        t->bytes = (size_t)fus_node_bytes(node);
-        t->data = buffer->storage == FUS_IN_OUTPUT
-                      ? outputs[buffer->output]
-                      : (const char *)inputs[node->input] +
-                            node->offset * (int64_t)fus_dtype_size(node->dtype);
+        const fus_shape shape = fus_shape_in(r->sizes, &node->shape);
+        t->bytes = (size_t)fus_elements(&shape) * fus_dtype_size(node->dtype);
+        t->data = buffer->storage == FUS_IN_OUTPUT ? outputs[buffer->output]
+                                                   : (const char *)inputs[node->input] +
+                                                         fus_size_in(r->sizes, node->offset) *
+                                                             (int64_t)fus_dtype_size(node->dtype);
     }
 }
 
@@ -113,8 +121,8 @@ static bool is_copied(const tensor *t)
 static fus_status allocate(const run *r, size_t bytes, fus_cu_address *address, fus_error *error)
 {
     fus_cu_address made = 0;
-    fus_status status = FUS_DRIVER(error, cuMemAllocFromPoolAsync, &made, bytes,
-                                   r->binding->device->pool, r->queue->stream);
+    fus_status status =
+        FUS_DRIVER(error, cuMemAllocFromPoolAsync, &made, bytes, r->device->pool, r->queue->stream);
     if (status == FUS_OK)
         *address = made;
     else
@@ -124,10 +132,10 @@ static fus_status allocate(const run *r, size_t bytes, fus_cu_address *address, 
 
 static fus_status place_memory(run *r, fus_error *error)
 {
-    const size_t between =
-        (size_t)fus_round_up(r->binding->program.placement.bytes, FUS_LIBRARY_ALIGNMENT);
-    if (between + r->binding->scratch_bytes > 0)
-        FUS_TRY(allocate(r, between + r->binding->scratch_bytes, &r->workspace, error));
+    const size_t between = (size_t)fus_round_up(
+        fus_size_in(r->sizes, r->executable->program.placement.bytes), FUS_LIBRARY_ALIGNMENT);
+    if (between + r->scratch_bytes > 0)
+        FUS_TRY(allocate(r, between + r->scratch_bytes, &r->workspace, error));
     r->scratch = r->workspace + between;
     for (uint32_t i = 0; i < r->count; i++) {
         tensor *t = &r->tensors[i];
@@ -154,7 +162,7 @@ static void free_memory(const run *r)
 
 static fus_cu_address address_of(const run *r, uint32_t b)
 {
-    const fus_cuda_program *program = &r->binding->program;
+    const fus_cuda_program *program = &r->executable->program;
     if (b == FUS_CUDA_SCRATCH_BUFFER)
         return r->scratch;
     if (b ==
@@ -163,11 +171,21 @@ static fus_cu_address address_of(const run *r, uint32_t b)
     const tensor *t = tensor_of(r, &program->fusion, b);
     if (t)
         return t->address;
-    return r->binding->constants[b] ? r->binding->constants[b]->address
-                                    : r->workspace + (uint64_t)program->placement.offsets[b];
+    return r->binding->constants[b]
+               ? r->binding->constants[b]->address
+               : r->workspace + (uint64_t)fus_size_in(r->sizes, program->placement.offsets[b]);
 }
 
 /* Launches */
+
+static int64_t blocks_of(const run *r, const fus_cuda_launch *launch)
+{
+    if (!r->sizes || !launch->kernel)
+        return launch->blocks;
+    fus_kernel kernel = *launch->kernel;
+    kernel.space = fus_shape_in(r->sizes, &kernel.space);
+    return fus_cuda_blocks(&kernel, &launch->schedule);
+}
 
 static fus_status launch_kernel(const run *r, const fus_cuda_launch *launch, fus_error *error)
 {
@@ -176,8 +194,12 @@ static fus_status launch_kernel(const run *r, const fus_cuda_launch *launch, fus
         arguments[b] = address_of(r, launch->buffers.items[b]);
     memcpy(&arguments[launch->buffers.count], launch->numbers.items,
            launch->numbers.count * sizeof *arguments);
+    for (uint32_t n = 0; n < launch->open_numbers.count; n++) {
+        const fus_cuda_sized_number *number = &launch->open_numbers.items[n];
+        arguments[launch->buffers.count + number->place] = fus_cuda_number_in(r->sizes, number);
+    }
     return FUS_DRIVER(error, cuLaunchKernel, r->binding->functions[launch->source],
-                      (unsigned)launch->blocks, 1, 1, (unsigned)launch->threads, 1, 1, 0,
+                      (unsigned)blocks_of(r, launch), 1, 1, (unsigned)launch->threads, 1, 1, 0,
                       r->queue->stream, (void *[]){arguments}, NULL);
 }
 
@@ -191,8 +213,8 @@ static fus_status launch_call(const run *r, const fus_cuda_launch *launch,
                              .stream = r->queue->stream};
     for (uint32_t i = 0; i < operands; i++)
         at.operands[i] = fus_cu_pointer(address_of(r, launch->buffers.items[i]) +
-                                        (uint64_t)launch->call->offsets[i]);
-    fus_device *device = r->binding->device;
+                                        (uint64_t)call->call->offsets[i]);
+    fus_device *device = r->device;
     fus_acquire(&device->lock);
     fus_status status = fus_library_for(launch->call)->launch(call, device, &at, error);
     fus_release(&device->lock);
@@ -201,11 +223,11 @@ static fus_status launch_call(const run *r, const fus_cuda_launch *launch,
 
 static fus_status enqueue(run *r, fus_error *error)
 {
-    const fus_cuda_program *program = &r->binding->program;
+    const fus_cuda_program *program = &r->executable->program;
     FUS_TRY(place_memory(r, error));
     for (uint32_t k = 0; k < program->launches.count; k++) {
         const fus_cuda_launch *launch = &program->launches.items[k];
-        FUS_TRY(launch->call ? launch_call(r, launch, &r->binding->calls[k], error)
+        FUS_TRY(launch->call ? launch_call(r, launch, r->calls[k], error)
                              : launch_kernel(r, launch, error));
     }
     fus_stat_add(FUS_STAT_KERNELS_RUN, program->fusion.kernels.count);
@@ -240,6 +262,30 @@ static fus_status wait_for_stream(const fus_cuda_queue *queue, fus_error *error)
 
 /* Runs */
 
+/* If a library declines a call, the run takes the executable that does without it. */
+static fus_status find_calls(void *job, fus_error *error)
+{
+    run *r = job;
+    const fus_cuda_program *program = &r->executable->program;
+    r->calls = FUS_NEW(&r->arena, const fus_library_call *, program->launches.count);
+    r->scratch_bytes = (size_t)fus_size_in(r->sizes, program->scratch_bytes);
+    for (uint32_t k = 0; k < program->launches.count; k++) {
+        if (!program->launches.items[k].call)
+            continue;
+        fus_cuda_call call;
+        fus_cuda_call_in(r->sizes, program->launches.items[k].call, &call);
+        FUS_TRY(fus_find_call(&r->queue->calls, &call, r->device, &r->calls[k], error));
+        if (!r->calls[k]) {
+            FUS_TRY(fus_leave_out(&r->executable, call.library, error));
+            FUS_TRY(fus_bind(r->executable, r->device, error));
+            return find_calls(r, error);
+        }
+        if (r->calls[k]->scratch_bytes > r->scratch_bytes)
+            r->scratch_bytes = r->calls[k]->scratch_bytes;
+    }
+    return FUS_OK;
+}
+
 /* What a run does only the first time, a stream cannot capture. Nor can it capture host memory. */
 static fus_status get_ready(run *r, fus_device *device, fus_error *error)
 {
@@ -264,6 +310,10 @@ static fus_status get_ready(run *r, fus_device *device, fus_error *error)
     queue->devices |= UINT64_C(1) << device->ordinal;
     if (is_first)
         FUS_TRY(fus_bind(r->executable, device, error));
+    if (queue->calls.entries.count > MOST_CACHED_CALLS)
+        fus_clear_calls(&queue->calls);
+    r->device = device;
+    FUS_TRY(fus_guarded(find_calls, r, error));
     r->binding = r->executable->bindings[device->ordinal];
     return FUS_OK;
 }
@@ -281,15 +331,16 @@ static fus_status run_on_device(run *r, fus_device *device, fus_error *error)
     return status;
 }
 
-fus_status fus_cuda_run(fus_cuda_executable *executable, const void *const *inputs,
-                        void *const *outputs, fus_cuda_queue *queue, fus_error *error)
+fus_status fus_cuda_run(fus_cuda_executable *executable, const int64_t *sizes,
+                        const void *const *inputs, void *const *outputs, fus_cuda_queue *queue,
+                        fus_error *error)
 {
     /* So that a caller who never waits still hears of it. */
     if (take_fault(queue, error) != FUS_OK) {
         fus_locate(error, "in an earlier run");
         return FUS_INVALID;
     }
-    run r = {executable, queue, .input_count = count_inputs(&executable->program.fusion)};
+    run r = {executable, sizes, queue, .input_count = count_inputs(&executable->program.fusion)};
     r.count = r.input_count + executable->graph->outputs.count;
     if (!(r.tensors = calloc(r.count + 1, sizeof *r.tensors)))
         return fus_fail(error, FUS_NO_MEMORY, "out of memory");
@@ -304,6 +355,7 @@ fus_status fus_cuda_run(fus_cuda_executable *executable, const void *const *inpu
         status = run_on_device(&r, device, error);
         fus_leave_device();
     }
+    fus_arena_release(&r.arena);
     free(r.tensors);
     return status;
 }
@@ -330,6 +382,7 @@ void fus_cuda_queue_release(fus_cuda_queue *queue)
             fus_driver.cuMemFreeHost(queue->fault);
         fus_leave_device();
     }
+    fus_clear_calls(&queue->calls);
     *queue = (fus_cuda_queue){0};
 }
 
