@@ -151,8 +151,10 @@ static void describe_tensors(fus_plan *plan, const fus_tensor *inputs, const fus
 
 /* Tiles and fusion suit sizes near the example's, so a family has an end. Within these factors
  * they were measured to lose up to a sixth, and mostly nothing. */
-static int64_t near_example(int64_t size)
+static int64_t near_example(const planning *p, int64_t size)
 {
+    if (p->plan->options->target->has_wide_families)
+        return size;
     fus_surely_below(fus_estimate(size) / 3, size);
     fus_surely_below(size, 4 * fus_estimate(size) + 1);
     return size;
@@ -171,7 +173,7 @@ static const fus_tensor *inputs_to_lower(const planning *p, const int64_t *sizes
             input->data = NULL;
         const bool is_strided = has_strides(input);
         for (int a = 0; a < rank_of(input); a++)
-            input->shape[a] = near_example(*sizes++);
+            input->shape[a] = near_example(p, *sizes++);
         input->strides = is_strided ? sizes : NULL;
         sizes += is_strided ? input->rank : 0;
     }
@@ -188,7 +190,7 @@ static const fus_history *history_to_lower(const planning *p, const int64_t *siz
         fus_copy(arena, history->stages, (size_t)history->count, sizeof *history->stages);
     sizes += fus_count_givens(p->program, p->key) - (uint32_t)history->count;
     for (int s = 0; s < history->count; s++)
-        history->stages[s].size = near_example(sizes[s]);
+        history->stages[s].size = near_example(p, sizes[s]);
     return history;
 }
 

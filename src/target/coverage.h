@@ -2,7 +2,7 @@
  *
  * An export finds the plan for some dimensions so: it works out the givens, and takes the first
  * family whose size program then passes its guards. If there is none, the model itself does not
- * take those dimensions. tools/cover.h makes a coverage.
+ * take those dimensions, or no range was asked for. tools/cover.h makes a coverage.
  */
 #pragma once
 

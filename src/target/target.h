@@ -60,6 +60,7 @@ struct fus_target {
     bool sums_follow_tiles; /* So fusion may change the last bits of a sum. */
     bool reads_any_address; /* Float inputs need no alignment. */
     bool takes_open_sizes;  /* As ir/size.h describes them. */
+    bool has_wide_families; /* None ends for the sake of speed: see fus_cover_around. */
     bool exports_samples;   /* An export has no way to be tried but on inputs and results. */
     bool exports_built;     /* An export has the weights as `build` leaves them. */
     bool exports_ranges;    /* An export can leave dimensions open. */

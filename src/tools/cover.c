@@ -13,6 +13,7 @@ typedef struct {
     const fus_model *model;
     fus_cover *cover;
     fus_arena *arena;
+    fus_sizes *sizes;
     FUS_LIST(fus_named_size *) ranges; /* By dimension. */
     fus_plan_key key;                  /* Of the coverage's inputs. */
     uint32_t given_count;
@@ -23,10 +24,15 @@ typedef struct {
     int64_t *values;                    /* Room to run the longest of them. */
     uint32_t value_count;
     int refusal_count;
-    bool must_restart;
+    bool is_around, must_restart;
 } search;
 
 /* The box */
+
+static bool is_same_dimension(const fus_named_size *a, const fus_named_size *b)
+{
+    return a == b || (a->is_tied && b->is_tied && a->example == b->example);
+}
 
 /* Its handle, or its only size. */
 static int64_t size_of(search *s, fus_named_size *size)
@@ -34,14 +40,14 @@ static int64_t size_of(search *s, fus_named_size *size)
     if (size->range.lowest == size->range.highest)
         return size->range.lowest;
     for (uint32_t d = 0; d < s->ranges.count; d++)
-        if (s->ranges.items[d] == size)
+        if (is_same_dimension(s->ranges.items[d], size))
             return FUS_HANDLE(d);
     FUS_PUSH(s->arena, s->ranges, size);
     FUS_PUSH(s->arena, s->cover->coverage.dimensions, size->range);
     return FUS_HANDLE(s->ranges.count - 1);
 }
 
-static void open_inputs(search *s, const fus_tensor *given, const fus_sizes *sizes)
+static void open_inputs(search *s, const fus_tensor *given)
 {
     const fus_program *program = s->model->program;
     fus_tensor *inputs = fus_copy(s->arena, given, program->inputs.count, sizeof *inputs);
@@ -49,7 +55,7 @@ static void open_inputs(search *s, const fus_tensor *given, const fus_sizes *siz
         const fus_port *port = &program->inputs.items[i];
         inputs[i].strides = NULL;
         for (int a = 0; inputs[i].dtype != FUS_NO_DTYPE && a < port->rank; a++) {
-            fus_named_size *size = fus_size_of_axis(s->arena, sizes, port, a);
+            fus_named_size *size = fus_size_of_axis(s->arena, s->sizes, port, a);
             if (size && (inputs[i].shape[a] = size_of(s, size)) != given[i].shape[a])
                 inputs[i].data = NULL;
         }
@@ -234,12 +240,12 @@ static void widen(search *s)
 static void note_fixed(search *s, const fus_planning_notes *notes)
 {
     for (uint32_t g = 0; g < s->given_count; g++) {
-        if (!notes->why_fixed[g])
+        if (!notes->why_fixed[g] || s->ranges.count == 0)
             continue;
         fus_named_size *size = s->ranges.items[fus_term_of(s->givens[g])];
         size->why_fixed = notes->why_fixed[g];
         if (size->is_default) {
-            size->range.lowest = size->range.highest = 1;
+            size->range.lowest = size->range.highest = fus_max(size->example, 1);
             s->must_restart = true;
         }
     }
@@ -293,14 +299,16 @@ static fus_status settle_point(search *s, fus_error *error)
     fus_error cause = {0};
     const fus_status status =
         plan_at(s, s->point, free_drift(s, FUS_ABSENT), &notes, new_slot(s), &cause);
-    note_fixed(s, &notes);
+    if (!s->is_around || cover->plans.count == 1)
+        note_fixed(s, &notes);
     if (status != FUS_OK) {
         cover->plans.count--;
         return s->must_restart ? FUS_OK : note_refusal(s, &notes, &cause, error);
     }
     if (s->must_restart)
         return FUS_OK;
-    widen(s);
+    if (!s->is_around)
+        widen(s);
     const fus_cached_plan *chosen = newest_plan(s);
     const fus_family family = {chosen->plan, guards_of(s, chosen)};
     FUS_PUSH(s->arena, cover->coverage.families, family);
@@ -331,17 +339,143 @@ static fus_status search_box(search *s, fus_error *error)
     return FUS_OK;
 }
 
-fus_status fus_cover_sizes(const fus_model *model, const fus_tensor *inputs, fus_sizes *sizes,
-                           fus_cover *cover, fus_error *error)
+/* Around an example */
+
+static fus_status visit_point(search *s, fus_error *error)
+{
+    const bool has_room =
+        s->cover->plans.count < FUS_MOST_FAMILIES && s->refusal_count < FUS_MOST_REFUSALS;
+    return has_room && !is_settled(s) ? settle_point(s, error) : FUS_OK;
+}
+
+/* Each dimension from `d` on takes its example, and then the first `count` small sizes. */
+static fus_status visit_small_sizes(search *s, uint32_t d, int count, fus_error *error)
+{
+    static const int64_t sizes[] = {1, 0, 3, 2};
+    if (d == s->ranges.count)
+        return visit_point(s, error);
+    for (int i = -1; i < count; i++) {
+        s->point[d] = i < 0 ? s->ranges.items[d]->example : sizes[i];
+        FUS_TRY(visit_small_sizes(s, d + 1, count, error));
+    }
+    return FUS_OK;
+}
+
+/* One dimension goes down its range, with those in `ones` at 1 and the rest at their examples. It
+ * hurries past large sizes where one plan or refusal follows another. */
+static fus_status visit_axis(search *s, uint32_t d, uint32_t ones, fus_error *error)
+{
+    enum { SMALL = 32, DENSE = 256 };
+    for (uint32_t other = 0; other < s->ranges.count; other++)
+        s->point[other] = fus_has_bit(ones, (int)other) ? 1 : s->ranges.items[other]->example;
+    int64_t *size = &s->point[d];
+    *size = s->ranges.items[d]->range.highest;
+    for (int misses = 0; *size > 1;
+         *size -= *size / (misses > 1 && *size > SMALL ? 2 : DENSE) + 1) {
+        misses = is_settled(s) ? 0 : misses + 1;
+        FUS_TRY(visit_point(s, error));
+    }
+    return FUS_OK;
+}
+
+static void fix_at_example(search *s, const fus_named_size *dimension)
+{
+    for (fus_named_size *size = s->sizes->named.items;
+         size < s->sizes->named.items + s->sizes->named.count; size++)
+        if (is_same_dimension(size, dimension))
+            size->range.lowest = size->range.highest = size->example;
+    s->must_restart = true;
+}
+
+/* A dimension that cannot move alone is tied to the others of its size, and failing that fixed. */
+static void tie_dimensions(search *s)
+{
+    fus_cached_plan **plan = new_slot(s);
+    for (uint32_t d = 0; d < s->ranges.count; d++) {
+        int64_t *drift = FUS_NEW(s->arena, int64_t, s->given_count);
+        for (uint32_t g = 0; g < s->given_count; g++)
+            drift[g] = s->givens[g] == FUS_HANDLE(d);
+        if (plan_at(s, s->point, drift, NULL, plan, &(fus_error){0}) != FUS_OK)
+            continue;
+        const bool moves_alone = (*plan)->sizes.count > 0;
+        fus_plan_free((*plan)->plan);
+        *plan = NULL;
+        if (!moves_alone && s->ranges.items[d]->is_tied)
+            fix_at_example(s, s->ranges.items[d]);
+        s->ranges.items[d]->is_tied |= !moves_alone;
+        s->must_restart |= !moves_alone;
+    }
+    s->cover->plans.count--;
+}
+
+static fus_status search_around(search *s, fus_error *error)
+{
+    s->point = FUS_NEW(s->arena, int64_t, s->ranges.count);
+    FUS_TRY(visit_small_sizes(s, 0, 0, error));
+    if (!s->must_restart && s->cover->plans.count == 0)
+        return fus_fail(error, FUS_UNSUPPORTED, "%s", s->cover->coverage.refusal);
+    if (!s->must_restart && s->cover->plans.items[0]->sizes.count == 0)
+        tie_dimensions(s);
+    for (uint32_t d = s->must_restart ? s->ranges.count : FUS_MOST_AROUND; d < s->ranges.count; d++)
+        fix_at_example(s, s->ranges.items[d]);
+    if (s->must_restart)
+        return FUS_OK;
+    FUS_TRY(visit_small_sizes(s, 0, 2, error));
+    for (uint32_t ones = 0; ones < fus_bit((int)s->ranges.count); ones++)
+        for (uint32_t d = 0; d < s->ranges.count; d++)
+            if (!fus_has_bit(ones, (int)d))
+                FUS_TRY(visit_axis(s, d, ones, error));
+    return visit_small_sizes(s, 0, 4, error);
+}
+
+static void add_range_around(fus_arena *arena, fus_sizes *sizes, const fus_port *port, int axis,
+                             int64_t extent, bool may_open)
+{
+    const fus_named_size *known = fus_size_of_axis(arena, sizes, port, axis);
+    if (known && known->example == extent && may_open)
+        return;
+    const char *name = port->dim_names[axis];
+    name = name && !known && may_open ? name : fus_format(arena, "%s.%d", port->name, axis);
+    const fus_dimension range = may_open && extent > 1
+                                    ? (fus_dimension){name, 0, fus_max(extent, FUS_LARGEST_AROUND)}
+                                    : (fus_dimension){name, extent, extent};
+    FUS_PUSH(arena, sizes->named, (fus_named_size){range, .is_default = true, .example = extent});
+}
+
+/* Covers */
+
+static fus_status search_until_settled(search start, const fus_tensor *inputs, fus_error *error)
 {
     search s;
     do {
-        fus_release_cover(cover);
-        s = (search){model, cover, cover->arena, .must_restart = false};
-        open_inputs(&s, inputs, sizes);
-        FUS_TRY(search_box(&s, error));
+        fus_release_cover(start.cover);
+        s = start;
+        open_inputs(&s, inputs);
+        FUS_TRY((s.is_around ? search_around : search_box)(&s, error));
     } while (s.must_restart);
     return FUS_OK;
+}
+
+fus_status fus_cover_sizes(const fus_model *model, const fus_tensor *inputs, fus_sizes *sizes,
+                           fus_cover *cover, fus_error *error)
+{
+    return search_until_settled((search){model, cover, cover->arena, sizes, .is_around = false},
+                                inputs, error);
+}
+
+fus_status fus_cover_around(const fus_model *model, const fus_plan *exact, const fus_tensor *inputs,
+                            fus_sizes *sizes, fus_cover *cover, fus_error *error)
+{
+    *sizes = (fus_sizes){.otherwise = FUS_UNKNOWN};
+    for (uint32_t i = 0; i < model->program->inputs.count; i++) {
+        const fus_port *port = &model->program->inputs.items[i];
+        for (int a = 0; inputs[i].dtype != FUS_NO_DTYPE && a < port->rank; a++)
+            if (port->shape[a] == FUS_UNKNOWN)
+                add_range_around(cover->arena, sizes, port, a, inputs[i].shape[a],
+                                 !fus_is_pinned(&exact->graph, i));
+    }
+    return search_until_settled((search){model, cover, cover->arena, sizes, .is_around = true},
+                                inputs, error);
 }
 
 void fus_release_cover(fus_cover *cover)

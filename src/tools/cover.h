@@ -25,4 +25,12 @@ typedef struct {
  * default, it shrinks to 1; else each of its sizes gets plans of its own. Runs under a guard. */
 fus_status fus_cover_sizes(const fus_model *model, const fus_tensor *inputs, fus_sizes *sizes,
                            fus_cover *cover, fus_error *error);
+
+enum { FUS_MOST_AROUND = 4, FUS_LARGEST_AROUND = 1 << 20 };
+
+/* For a target with wide families, when no range is asked for. It replaces `sizes` by large ranges
+ * for the first dimensions that are above 1. The first family is that of the inputs, whose plan is
+ * `exact`. The others come from some points of the box, so a shape in it may have none. */
+fus_status fus_cover_around(const fus_model *model, const fus_plan *exact, const fus_tensor *inputs,
+                            fus_sizes *sizes, fus_cover *cover, fus_error *error);
 void fus_release_cover(fus_cover *cover);

@@ -51,6 +51,8 @@ typedef struct {
     const fus_export_request *request;
     fus_folder *folder;
     fus_cover cover;
+    fus_plan *exact; /* Of the inputs, if the target needs it. */
+    bool is_around;
 } exporting;
 
 static fus_status check_request(const exporting *e, fus_error *error)
@@ -92,18 +94,27 @@ static fus_status require_deciding_inputs(const fus_export_request *request, con
     return FUS_OK;
 }
 
+static fus_status cover_once(exporting *e, fus_error *error)
+{
+    const fus_model *model = e->context->model;
+    const fus_export_request *request = e->request;
+    return e->is_around ? fus_cover_around(model, e->exact, request->inputs, request->sizes,
+                                           &e->cover, error)
+                        : fus_cover_sizes(model, request->inputs, request->sizes, &e->cover, error);
+}
+
 /* An export takes the seed as an input, unless it turns out to draw nothing. */
 static fus_status cover_sizes(exporting *e, fus_error *error)
 {
     const fus_model *model = e->context->model;
-    FUS_TRY(fus_cover_sizes(model, e->request->inputs, e->request->sizes, &e->cover, error));
+    FUS_TRY(cover_once(e, error));
     bool is_seed_idle = model->program->has_seed;
     for (uint32_t f = 0; f < e->cover.plans.count; f++)
         is_seed_idle &= e->cover.plans.items[f]->plan->graph.draws == 0;
     if (!is_seed_idle)
         return FUS_OK;
     e->context->seeded[fus_model_input_count(model)].dtype = FUS_NO_DTYPE;
-    return fus_cover_sizes(model, e->request->inputs, e->request->sizes, &e->cover, error);
+    return cover_once(e, error);
 }
 
 /* An input whose values decide a shape keeps its own. The model need not take those given. */
@@ -138,6 +149,9 @@ static fus_status export(void *job, fus_error *error)
     const fus_export_request *request = e->request;
     FUS_TRY(check_request(e, error));
     FUS_TRY(check_open_inputs(e, error));
+    if (target->exports_samples || target->has_wide_families)
+        FUS_TRY(fus_context_plan(e->context, request->inputs, &e->exact, error));
+    e->is_around = target->has_wide_families && !fus_has_ranges(request->sizes);
     const fus_status status = cover_sizes(e, error);
     if (status != FUS_OK) {
         fus_note_disagreement(model, request->inputs, error);
@@ -151,11 +165,8 @@ static fus_status export(void *job, fus_error *error)
     }
     FUS_TRY(target->export(&e->cover.coverage, request->prefix ? request->prefix : "model",
                            e->folder, error));
-    if (target->exports_samples) {
-        fus_plan *plan;
-        FUS_TRY(fus_context_plan(e->context, request->inputs, &plan, error));
-        FUS_TRY(add_samples(plan, request->inputs, e->folder, error));
-    }
+    if (target->exports_samples)
+        FUS_TRY(add_samples(e->exact, request->inputs, e->folder, error));
     for (uint32_t i = 0; i < model->program->files.count; i++)
         FUS_PUSH(e->folder->arena, e->folder->read, model->program->files.items[i]);
     return fus_write_folder(e->folder, request->path, error);

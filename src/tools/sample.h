@@ -8,6 +8,8 @@
 typedef struct {
     fus_dimension range; /* Only an export takes more than one size. */
     bool is_default;     /* The user has not asked for this range. */
+    int64_t example;     /* If not 0, the range lies around this size: see fus_cover_around. */
+    bool is_tied;        /* Such ranges are one dimension if they have one example. */
     const char *why_fixed;
 } fus_named_size;
 

@@ -1,6 +1,7 @@
 """`fusile export --target ascend`. Only the host's side can be built without Huawei's headers."""
 
 import ctypes
+import itertools
 import re
 import subprocess
 
@@ -10,6 +11,7 @@ import pytest
 from onnx import helper
 
 import ascend_models as models
+import fusile
 from small_models import node
 
 EMPTY, GENERAL = 0, 1
@@ -18,10 +20,11 @@ STRICT_C = ["cc", "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-shar
 # Flattens a tiling, so that Python need not know its layout.
 READER = """
 #include "model.h"
-int read_tiling(const int64_t *const shapes[], uint32_t blocks, int64_t *out)
+int read_tiling(const int64_t *const shapes[], uint32_t blocks, int64_t *out, const char **why)
 {
     model_tiling tiling;
     int status = model_tile(shapes, blocks, &tiling);
+    *why = tiling.refusal;
     *out++ = tiling.key;
     *out++ = tiling.workspace_bytes;
     for (int a = 0; a < 4; a++)
@@ -46,7 +49,7 @@ def export(ascend, tmp_path):
 
 
 def tiler_of(folder):
-    """A function from shapes to model_tile's status and the flattened tiling."""
+    """A function from shapes to model_tile's status, and the flattened tiling or the refusal."""
     library = folder / "tiling.so"
     sources = [folder / "tiling.c", "-I", folder, "-x", "c", "-"]
     subprocess.run([*STRICT_C, "-o", library, *sources], input=READER, text=True, check=True)
@@ -56,7 +59,9 @@ def tiler_of(folder):
         arrays = [(ctypes.c_int64 * len(shape))(*shape) for shape in shapes]
         out = (ctypes.c_int64 * 256)()
         pointers = (ctypes.c_void_p * len(arrays))(*map(ctypes.addressof, arrays))
-        return read_tiling(pointers, blocks, out), list(out)
+        why = ctypes.c_char_p()
+        status = read_tiling(pointers, blocks, out, ctypes.byref(why))
+        return status, why.value.decode() if status else list(out)
 
     return tile
 
@@ -73,11 +78,26 @@ def test_the_tiling_function_serves_other_shapes(export):
         status, tiling = tile([batch, n, 40], blocks=6)
         rows = batch * n
         assert status == 0
-        assert tiling[:5] == [GENERAL, -(-rows * 50 * 4 // 512) * 512, batch, n, 50]
+        assert (tiling[0] == GENERAL) == (rows > 1)
+        assert tiling[1:5] == [-(-rows * 50 * 4 // 512) * 512, batch, n, 50]
         assert tiling[7:10] == [rows, 50, 40]
     assert tiling[6] == 6
-    assert tile([3, 7, 41])[0] == 1
-    assert tile([-1, 7, 40])[0] == 1
+    assert tile([3, 7, 41]) == (1, "input 'x', axis 2: expected 40")
+    assert tile([-1, 7, 40]) == (
+        1,
+        "input 'x', axis 0: expected dimension 'batch' to be 0 to 1048576",
+    )
+
+
+def test_every_shape_of_a_range_is_served_and_no_other(export):
+    folder = export(scores(), "--dim", "batch=1:4", "--dim", "n=2:70")
+    tile = tiler_of(folder)
+    for batch, n in itertools.product(range(1, 5), range(2, 71)):
+        status, tiling = tile([batch, n, 40])
+        assert (status, tiling[2:5], tiling[7]) == (0, [batch, n, 50], batch * n)
+    for n in (1, 71):
+        assert tile([2, n, 40]) == (1, "input 'x', axis 1: expected dimension 'n' to be 2 to 70")
+    assert (folder / "constants.bin").stat().st_size == 8192  # The families share the weights.
 
 
 def test_an_empty_result_has_its_own_key(export):
@@ -90,22 +110,33 @@ def test_an_empty_result_has_its_own_key(export):
     assert "model_kernel" not in (folder / "launch.cpp").read_text()
 
 
-def test_a_size_stays_open_only_as_far_as_the_kernels_hold(export):
+def test_a_failed_guard_leads_to_another_family(export):
     first_nine = [node("Slice", ["x", "zero", "nine"], "t"), node("Abs", ["t"], "y")]
     content = models.model(first_nine, {"x": ["n"]}, zero=[0], nine=[9])
     tile = tiler_of(export(content, "--dim", "n=5"))
-    assert [tile([n])[0] for n in (0, 1, 9, 10)] == [0, 0, 0, 1]
-
-    mean = models.model([node("ReduceMean", ["x"], "y")], {"x": ["n"]})
-    tile = tiler_of(export(mean, "--dim", "n=40", name="mean"))
-    assert [tile([n])[0] for n in (39, 40, 41)] == [1, 0, 1]
+    assert [tile([n])[1][2] for n in range(12)] == [min(n, 9) for n in range(12)]
+    assert tile([8])[1][0] == GENERAL != tile([10])[1][0]
 
 
-def test_a_size_of_one_is_refused_if_it_shortens_a_slice(export):
-    nodes = [node("Slice", ["x", "starts", "ends"], "t"), node("ReduceSum", ["t"], "y")]
-    content = models.model(nodes, {"x": [4, "n"]}, starts=[0, 0], ends=[1, 2])
-    tile = tiler_of(export(content, "--dim", "n=8"))
-    assert [tile([4, n])[0] for n in (1, 2, 1000)] == [1, 0, 0]
+def test_a_row_may_outgrow_its_tile(export):
+    mean = models.model([node("ReduceMean", ["x", "last"], "y")], {"x": [4, "n"]}, last=[1])
+    tile = tiler_of(export(mean, "--dim", "n=40"))
+    keys = [tile([4, n])[1][0] for n in (39, 40, 41, 100_000)]
+    assert keys[0] == keys[1] == GENERAL < min(keys[2:])
+
+
+def test_a_size_that_the_model_must_know_is_fixed(export):
+    content = models.model([node("DepthToSpace", ["x"], "y", blocksize=2)], {"x": ["n", "c", 2, 2]})
+    tile = tiler_of(export(content, "--dim", "n=3", "--dim", "c=8"))
+    assert tile([70, 8, 2, 2])[1][2:6] == [70, 2, 4, 4]
+    assert tile([3, 12, 2, 2]) == (1, "input 'x', axis 1: expected 8")
+
+
+def test_sizes_that_the_model_refuses_have_no_family(export):
+    content = models.model([node("Reshape", ["x", "to"], "y")], {"x": ["n"]}, to=[-1, 4])
+    tile = tiler_of(export(content, "--dim", "n=40"))
+    assert tile([44])[1][2:4] == [11, 4]
+    assert tile([42]) == (1, "no family of this export serves these sizes together")
 
 
 def test_an_operator_may_omit_its_first_result(export):
@@ -124,7 +155,19 @@ def test_the_blocks_flag_holds_for_other_shapes(export):
 def test_inputs_that_share_a_size_must_agree(export):
     content = models.model([node("Add", ["a", "b"], "y")], {"a": ["n", 3], "b": ["n", 3]})
     tile = tiler_of(export(content, "--dim", "n=5"))
-    assert [tile([9, 3], [n, 3])[0] for n in (9, 8)] == [0, 2]
+    assert tile([9, 3], [9, 3])[0] == 0
+    assert tile([9, 3], [8, 3]) == (2, "input 'b', axis 0: expected the size that 'n' has before")
+
+
+def test_the_dimensions_of_an_mlir_program_stay_open(tmp_path):
+    text = b"""func.func @f(%x: tensor<?x8xf32>, %y: tensor<?x8xf32>) -> tensor<?x8xf32> {
+      %z = linalg.add ins(%x, %y : tensor<?x8xf32>, tensor<?x8xf32>) outs(%x : tensor<?x8xf32>)
+        -> tensor<?x8xf32>
+      return %z : tensor<?x8xf32> }"""
+    x = models.noise("float32", 5, 8)
+    fusile.load(text, target="ascend").export({"arg0": x, "arg1": x}, tmp_path)
+    tile = tiler_of(tmp_path)
+    assert [tile([n, 8], [n, 8])[1][2] for n in (1, 5, 1000)] == [1, 5, 1000]
 
 
 def test_samples_are_what_another_runtime_computes(export):
@@ -162,4 +205,6 @@ def read(folder, name):
 def test_names_stay_text(export):
     name = 'a"b */\n#error ??/\\'
     absolute = node("Abs", [name], "y", name=name)
-    assert tiler_of(export(models.model([absolute], {name: [3]})))([3])[0] == 0
+    tile = tiler_of(export(models.model([absolute], {name: [name]}), "--default-dim", 3))
+    assert tile([3])[0] == 0
+    assert f"dimension '{name}'" in tile([-1])[1]

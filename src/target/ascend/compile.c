@@ -70,7 +70,7 @@ static void adopt_buffers(ascend_module *module, const fus_fusion *fusion)
         buffer->storage = source->storage;
         buffer->index = source->storage == FUS_IN_INPUT ? node->input : source->output;
         if (source->storage == FUS_IN_INPUT)
-            buffer->offset = node->offset * (int64_t)fus_dtype_size(node->dtype);
+            buffer->offset = fus_times(node->offset, (int64_t)fus_dtype_size(node->dtype));
     }
 }
 
@@ -140,17 +140,16 @@ static fus_status lay_out(ascend_module *module, fus_error *error)
     for (uint32_t b = 0; b < module->buffers.count; b++) {
         ascend_buffer *buffer = &module->buffers.items[b];
         buffer->elements = ends[b] ? buffer->elements : 0;
-        int64_t bytes = fus_round_up(ascend_buffer_bytes(buffer), ASCEND_BUFFER_ALIGNMENT);
+        int64_t bytes = fus_up_to_multiple(ascend_buffer_bytes(buffer), ASCEND_BUFFER_ALIGNMENT);
         if (buffer->storage == FUS_IN_WORKSPACE && bytes)
-            starts[buffer->index + 1] = fus_max(starts[buffer->index + 1], bytes);
-        if (buffer->storage == FUS_IN_CONSTANT) {
-            buffer->offset = module->constant_bytes;
-            module->constant_bytes += bytes;
-        }
+            starts[buffer->index + 1] = fus_room_for_either(starts[buffer->index + 1], bytes);
     }
-    for (uint32_t r = 0; r < module->region_count; r++)
-        if (__builtin_add_overflow(starts[r + 1], starts[r], &starts[r + 1]))
-            return fus_fail(error, FUS_UNSUPPORTED, "the workspace would exceed 2^63 bytes");
+    for (uint32_t r = 0; r < module->region_count; r++) {
+        if (fus_estimate(starts[r + 1]) >= (INT64_C(1) << 62) - fus_estimate(starts[r]))
+            return fus_fail(error, FUS_UNSUPPORTED, "the workspace would exceed 2^62 bytes");
+        starts[r + 1] = fus_plus(starts[r + 1], starts[r]);
+    }
+    module->region_starts = starts;
     for (uint32_t b = 0; b < module->buffers.count; b++)
         if (module->buffers.items[b].storage == FUS_IN_WORKSPACE && ends[b])
             module->buffers.items[b].offset = starts[module->buffers.items[b].index];

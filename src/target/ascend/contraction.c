@@ -86,7 +86,8 @@ static bool view_as_matrix(const splitting *split, const fus_access *access, fus
     matrix->stride = outer ? matrix->stride : fus_points(space, inner);
     FUS_EACH_BIT (a, split->product.batch)
         matrix->start.strides[a] = access->at.strides[a];
-    return matrix->stride >= fus_points(space, inner) && matrix->stride <= longest;
+    return !fus_below(matrix->stride, fus_points(space, inner)) &&
+           !fus_below(longest, matrix->stride);
 }
 
 /* A new buffer, dense in the order of batch, outer and inner axes. */
@@ -154,6 +155,18 @@ static void tabulate(splitting *split, const fus_statement *load, const fus_acce
     packed->data = data;
 }
 
+/* Whether the load reads the same elements of a constant along these axes, whatever the sizes. */
+static bool is_fixed_table(const splitting *split, uint32_t index, fus_axes axes)
+{
+    const fus_statement *load = statement_at(split, index);
+    bool varies = fus_varies(load->access.at.origin);
+    FUS_EACH_BIT (a, axes)
+        varies |=
+            fus_varies(split->kernel->space.dims[a]) || fus_varies(load->access.at.strides[a]);
+    return !varies && is_plain_load(split, index, load->dtype) &&
+           split->module->buffers.items[load->access.buffer].data;
+}
+
 static fus_status pack(splitting *split, uint32_t index, fus_dtype dtype, fus_axes outer,
                        fus_axes inner, ascend_matrix *matrix, fus_error *error)
 {
@@ -162,10 +175,14 @@ static fus_status pack(splitting *split, uint32_t index, fus_dtype dtype, fus_ax
     const fus_access access = dense_access(split, dtype, batch, outer, inner);
     view_as_matrix(split, &access, outer, inner, INT64_MAX, matrix);
     const fus_statement *source = statement_at(split, index);
-    if (is_plain_load(split, index, source->dtype) &&
-        split->module->buffers.items[source->access.buffer].data) {
+    if (is_fixed_table(split, index, batch | outer | inner)) {
         tabulate(split, source, &access);
         return FUS_OK;
+    }
+    if (dtype == FUS_U64 && source->dtype == FUS_F32) {
+        fus_fix(fus_points(&split->kernel->space, batch | inner));
+        return ascend_refuse(split->module, split->kernel, FUS_OP_CONTRACT,
+                             "scale words of an open size are not supported", error);
     }
 
     fus_body body = copy_of_body(split);
@@ -209,8 +226,8 @@ static fus_status provide_factor(splitting *split, ascend_slot slot, fus_dtype d
 
     /* Packing keeps the source's contiguous side if it can, and so transposes nothing. */
     bool down = ancestry_of(split, index).contiguous & sides[0];
-    down ^= fus_points(space, sides[!down]) > ASCEND_LONGEST_CUBE_STRIDE;
-    if (fus_points(space, sides[!down]) > ASCEND_LONGEST_CUBE_STRIDE)
+    down ^= fus_below(ASCEND_LONGEST_CUBE_STRIDE, fus_points(space, sides[!down]));
+    if (fus_below(ASCEND_LONGEST_CUBE_STRIDE, fus_points(space, sides[!down])))
         return ascend_refuse(split->module, split->kernel, FUS_OP_CONTRACT,
                              "no tiling fits a matrix with both sides above 65535", error);
     FUS_TRY(pack(split, index, dtype, sides[down], sides[!down], matrix, error));
@@ -275,7 +292,8 @@ static uint32_t key_of(const splitting *split, const ascend_tiling *tiling)
         [ASCEND_BATCH_ONE] = !product->batch,
         [ASCEND_NO_PAD] =
             !ancestry_of(split, statement_at(split, split->contraction)->args[0]).has_guard,
-        [ASCEND_SMALL_WEIGHT] = product->k <= tiling->depth && product->n <= tiling->columns};
+        [ASCEND_SMALL_WEIGHT] = fus_estimate(product->k) <= tiling->depth &&
+                                fus_estimate(product->n) <= tiling->columns};
     uint32_t key = split->key;
     for (int field = 0; field < ASCEND_FIELD_COUNT; field++)
         key |= fields[field] ? fus_bit(field) : 0;

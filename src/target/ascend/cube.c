@@ -24,7 +24,7 @@ typedef struct {
     int64_t sizes[DIMENSIONS];
     ascend_scalar extents[DIMENSIONS], counts[DIMENSIONS];
     ascend_scalar corner[DIMENSIONS], valid[DIMENSIONS], batch[FUS_MAX_RANK];
-    uint32_t staged[ASCEND_SLOT_COUNT]; /* Tiles in L1. */
+    uint32_t in_l1[ASCEND_SLOT_COUNT]; /* Tiles. */
 } builder;
 
 static bool has(const builder *build, ascend_slot slot)
@@ -99,7 +99,7 @@ static ascend_global global_for(const builder *build, ascend_slot slot)
 static void load(builder *build, ascend_slot slot, ascend_scalar when)
 {
     ascend_instruction transfer = {ASCEND_LOAD, .when = when, .global = global_for(build, slot)};
-    transfer.result = operand_for(build, slot, build->staged[slot]);
+    transfer.result = operand_for(build, slot, build->in_l1[slot]);
     ascend_emit(build->program, transfer);
 }
 
@@ -108,7 +108,7 @@ static ascend_operand move(builder *build, ascend_slot slot, uint32_t tile, asce
     const ascend_operand result = operand_for(build, slot, tile);
     ascend_emit(build->program,
                 (ascend_instruction){ASCEND_MOVE, .when = when, .result = result,
-                                     .sources = {operand_for(build, slot, build->staged[slot])}});
+                                     .sources = {operand_for(build, slot, build->in_l1[slot])}});
     return result;
 }
 
@@ -144,7 +144,7 @@ static void find_part(builder *build, ascend_slot slot)
     ascend_scalar step =
         ascend_combine_with(program, build->corner[K], ASCEND_OVER, build->sizes[K]);
     band = ascend_combine(program, band, ASCEND_TIMES, build->counts[K]);
-    ascend_assign(program, program->tiles.items[build->staged[slot]].slot,
+    ascend_assign(program, program->tiles.items[build->in_l1[slot]].slot,
                   ascend_combine(program, band, ASCEND_PLUS, step));
 }
 
@@ -153,7 +153,7 @@ static void keep_whole(builder *build, ascend_slot slot)
     ascend_program *program = build->program;
     ascend_scalar part = ascend_let(
         program, fus_format(program->arena, "%s_part", slot_names[slot]), (ascend_scalar){0});
-    build->staged[slot] = add_tile(build, slot, ASCEND_L1, part, build->tiling->kept_tiles[slot]);
+    build->in_l1[slot] = add_tile(build, slot, ASCEND_L1, part, build->tiling->kept_tiles[slot]);
     open_dimension(build, slot == ASCEND_X ? M : N, true);
     open_dimension(build, K, true);
     find_part(build, slot);
@@ -203,7 +203,7 @@ static void add_step(builder *build, const ascend_operand *sums)
             find_part(build, slot);
             continue;
         }
-        build->staged[slot] = add_tile(build, slot, ASCEND_L1, build->l1.slot, build->l1.slots);
+        build->in_l1[slot] = add_tile(build, slot, ASCEND_L1, build->l1.slot, build->l1.slots);
         load(build, slot, when[slot]);
     }
     ascend_hand_over(program, &build->l1);
@@ -227,7 +227,7 @@ static void add_step(builder *build, const ascend_operand *sums)
 static ascend_operand fetch_scales(builder *build)
 {
     ascend_program *program = build->program;
-    build->staged[ASCEND_SCALE0] =
+    build->in_l1[ASCEND_SCALE0] =
         add_tile(build, ASCEND_SCALE0, ASCEND_L1, build->scales.slot, build->scales.slots);
     ascend_claim(program, &build->scales);
     load(build, ASCEND_SCALE0, (ascend_scalar){0});
@@ -291,9 +291,10 @@ bool ascend_build_cube(const ascend_module *module, const ascend_product *produc
     for (ascend_slot slot = ASCEND_X; slot <= ASCEND_FILTER; slot++) {
         if (!is_kept(&build, slot))
             continue;
-        int64_t bands = slot == ASCEND_X ? fus_ceil_div(product->m, tiling->rows)
-                                         : fus_ceil_div(product->n, tiling->columns);
-        fits &= bands <= tiling->kept_tiles[slot] / fus_ceil_div(product->k, tiling->depth) &&
+        const int64_t bands = slot == ASCEND_X ? fus_over_up(product->m, tiling->rows)
+                                               : fus_over_up(product->n, tiling->columns);
+        const int64_t parts = fus_times(bands, fus_over_up(product->k, tiling->depth));
+        fits &= !fus_below(tiling->kept_tiles[slot], parts) &&
                 !fus_strided_axes(&product->slots[slot].start);
         keep_whole(&build, slot); /* The first step's hand-over orders these loads too. */
     }

@@ -34,6 +34,7 @@ typedef struct {
 /* Builds the program, with flags but without barriers, in an empty one. Returns whether it fits. */
 bool ascend_build_cube(const ascend_module *module, const ascend_product *product,
                        const ascend_tiling *tiling, ascend_program *program);
-/* The tiling that the cost model likes best, if any fits. It is the same on every run. */
-bool ascend_solve_cube(const ascend_module *module, const ascend_product *product,
+/* The tiling that the cost model likes best for the example, if any fits. It is the same on every
+ * run. */
+bool ascend_solve_cube(const ascend_module *module, const ascend_product *open,
                        ascend_tiling *tiling);

@@ -36,10 +36,10 @@ static int64_t next_cut(const fus_kernel *kernel, int axis, int64_t from)
             fus_strided_axes(&access->at) != fus_bit(axis))
             continue;
         for (int end = 0; end < 2; end++) {
-            int64_t distance = end * access->limit - access->at.origin;
-            int64_t change =
-                stride > 0 ? fus_ceil_div(distance, stride) : fus_floor_div(-distance, -stride) + 1;
-            cut = change > from ? fus_min(cut, change) : cut;
+            const int64_t distance = fus_minus(end ? access->limit : 0, access->at.origin);
+            const int64_t change = stride > 0 ? fus_over_up(distance, stride)
+                                              : fus_plus(fus_over(-distance, -stride), 1);
+            cut = fus_below(from, change) ? fus_lesser(cut, change) : cut;
         }
     }
     return cut;
@@ -49,10 +49,12 @@ static fus_kernel part_of(fus_arena *arena, const fus_kernel *kernel, int axis, 
                           int64_t to)
 {
     fus_kernel part = *kernel;
-    part.space.dims[axis] = to - from;
+    part.space.dims[axis] = fus_minus(to, from);
     part.body.items = fus_copy(arena, part.body.items, part.body.count, sizeof *part.body.items);
-    for (uint32_t s = 1; s < part.body.count; s++)
-        part.body.items[s].access.at.origin += from * part.body.items[s].access.at.strides[axis];
+    for (uint32_t s = 1; s < part.body.count; s++) {
+        fus_affine *at = &part.body.items[s].access.at;
+        at->origin = fus_advance(at->origin, from, at->strides[axis]);
+    }
     fus_merge_axes(&part, FUS_FLATTEN_MODE_TIDY);
     return part;
 }
@@ -84,22 +86,25 @@ static bool loads_from(const ascend_body *body, const bool *is_live, ascend_id i
 static fus_status keep_loads_inside(ascend_module *module, ascend_body *body, const bool *is_live,
                                     uint32_t buffer, const fus_kernel *whole, fus_error *error)
 {
-    const ascend_range inside = {0, (double)(module->buffers.items[buffer].elements - 1), 0};
-    ascend_range read = inside;
-    for (ascend_id id = 1; id < body->values.count; id++)
-        if (loads_from(body, is_live, id, buffer))
-            read = ascend_join_ranges(
-                read, ascend_range_of_access(&body->space, &ascend_at(body, id)->at));
-    if (read.low == inside.low && read.high == inside.high)
+    const int64_t elements = module->buffers.items[buffer].elements;
+    fus_interval read = {0, elements};
+    for (ascend_id id = 1; id < body->values.count; id++) {
+        if (!loads_from(body, is_live, id, buffer))
+            continue;
+        const fus_interval own = fus_visited_positions(&body->space, &ascend_at(body, id)->at);
+        read = (fus_interval){fus_lesser(read.first, own.first), fus_greater(read.end, own.end)};
+    }
+    if (read.first == 0 && read.end == elements)
         return FUS_OK;
 
     const uint32_t padded = module->buffers.count;
-    FUS_TRY(copy_with_margins(module, buffer, (int64_t)-read.low,
-                              (int64_t)(read.high - read.low) + 1, whole, error));
+    FUS_TRY(copy_with_margins(module, buffer, -read.first, fus_minus(read.end, read.first), whole,
+                              error));
     for (ascend_id id = 1; id < body->values.count; id++) {
         if (loads_from(body, is_live, id, buffer)) {
-            body->values.items[id].buffer = padded;
-            body->values.items[id].at.origin -= (int64_t)read.low;
+            ascend_value *load = &body->values.items[id];
+            load->buffer = padded;
+            load->at.origin = fus_minus(load->at.origin, read.first);
         }
     }
     return FUS_OK;
@@ -171,9 +176,9 @@ fus_status ascend_add_vector_kernel(ascend_module *module, const fus_kernel *ker
     int64_t cuts[MOST_PARTS + 1] = {0};
     for (int p = 0; p < MOST_PARTS; p++)
         cuts[p + 1] = next_cut(kernel, axis, cuts[p]);
-    if (cuts[MOST_PARTS] < kernel->space.dims[axis])
+    if (fus_below(cuts[MOST_PARTS], kernel->space.dims[axis]))
         return add_part(module, kernel, whole, role, error);
-    for (int p = 0; p < MOST_PARTS && cuts[p] < cuts[p + 1]; p++) {
+    for (int p = 0; p < MOST_PARTS && fus_below(cuts[p], cuts[p + 1]); p++) {
         const fus_kernel part = part_of(module->arena, kernel, axis, cuts[p], cuts[p + 1]);
         FUS_TRY(add_part(module, &part, whole, role, error));
     }

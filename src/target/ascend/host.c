@@ -7,98 +7,109 @@
 
 #include <inttypes.h>
 
-/* Which open size an input's axis has, or -1. */
-static int size_at(const ascend_host *host, uint32_t input, int axis)
+/* A number, or an element of the array that holds what handles stand for. */
+static const char *size_text(fus_arena *arena, const char *array, int64_t size)
 {
-    for (int z = 0; z < host->sizing.count; z++)
-        if (fus_has_bit(host->sizing.sizes[z].axes[input], axis))
-            return z;
-    return -1;
+    return fus_term_of(size) > UINT32_MAX
+               ? fus_format(arena, "%" PRId64, size)
+               : fus_format(arena, "%s%s[%" PRIu64 "]", size < 0 ? "-" : "", array,
+                            fus_term_of(size));
 }
 
-static const char *dimension_text(const ascend_host *host, uint32_t input, int axis,
-                                  fus_arena *arena)
+static const fus_program *program_of(const fus_coverage *coverage)
 {
-    int size = size_at(host, input, axis);
-    return size < 0 ? fus_format(arena, "%" PRId64, host->inputs[input].shape[axis])
-                    : fus_format(arena, "sizes[%d]", size);
+    return coverage->families.items[0].plan->program;
 }
 
 /* The header */
 
-static void describe_input(const ascend_host *host, uint32_t i, fus_writer *writer)
+static void describe_input(const fus_coverage *coverage, uint32_t i, fus_writer *writer)
 {
-    const fus_tensor *input = &host->inputs[i];
+    const fus_tensor *input = &coverage->inputs[i];
     fus_write(writer, "// Input %" PRIu32 ", '%s': ", i,
-              fus_printable(writer->arena, host->plan->program->inputs.items[i].name, ""));
+              fus_printable(writer->arena, program_of(coverage)->inputs.items[i].name, ""));
     if (input->dtype == FUS_NO_DTYPE) {
         fus_line(writer, "not read, since its default is built in.");
         return;
     }
     fus_write(writer, "%s [", fus_dtype_name(input->dtype));
     for (int a = 0; a < input->rank; a++)
-        fus_write(writer, "%s%s", a ? ", " : "", dimension_text(host, i, a, writer->arena));
-    const bool is_pinned = fus_is_pinned(host->module->graph, i);
+        fus_write(writer, "%s%s", a ? ", " : "",
+                  size_text(writer->arena, "sizes", input->shape[a]));
+    const bool is_pinned = fus_is_pinned(ascend_module_of(coverage, 0)->graph, i);
     fus_line(writer, "]%s", is_pinned ? ", and the kernels serve only the sample's values." : "");
 }
 
-static void describe_ports(const ascend_host *host, fus_writer *writer)
+static void describe_output(const fus_coverage *coverage, uint32_t o, fus_writer *writer)
 {
-    const fus_program *program = host->plan->program;
-    for (uint32_t i = 0; i < program->inputs.count; i++)
-        describe_input(host, i, writer);
-    for (uint32_t o = 0, figure = 0; o < program->outputs.count; o++) {
-        const fus_port *port = &program->outputs.items[o];
-        fus_write(writer, "// Output %" PRIu32 ", '%s': %s [", o,
-                  fus_printable(writer->arena, port->name, ""), fus_dtype_name(port->dtype));
-        for (int a = 0; a < host->plan->outputs[o].shape.rank; a++)
-            fus_write(writer, "%s%s", a ? ", " : "",
-                      ascend_figure_text(&host->sizing, figure++, writer->arena));
-        fus_line(writer, "]");
+    const fus_port *port = &program_of(coverage)->outputs.items[o];
+    const fus_shape shape = fus_output_shape(coverage->families.items[0].plan, o);
+    fus_write(writer, "// Output %" PRIu32 ", '%s': %s [", o,
+              fus_printable(writer->arena, port->name, ""), fus_dtype_name(port->dtype));
+    for (int a = 0; a < shape.rank; a++) {
+        bool is_fixed = fus_is_plain(shape.dims[a]);
+        for (uint32_t f = 1; f < coverage->families.count; f++)
+            is_fixed &=
+                fus_output_shape(coverage->families.items[f].plan, o).dims[a] == shape.dims[a];
+        fus_write(writer, "%s%s", a ? ", " : "",
+                  is_fixed ? fus_format(writer->arena, "%" PRId64, shape.dims[a]) : "?");
     }
-    for (int z = 0; z < host->sizing.count; z++) {
-        const ascend_size *size = &host->sizing.sizes[z];
-        fus_line(writer,
-                 "// sizes[%d], '%s', may be %" PRId64 " to %" PRId64 ". The tiles suit %" PRId64
-                 ".",
-                 z, fus_printable(writer->arena, size->name ? size->name : "?", ""), size->low,
-                 size->high, size->given);
+    fus_line(writer, "]");
+}
+
+static void describe_ports(const fus_coverage *coverage, fus_writer *writer)
+{
+    for (uint32_t i = 0; i < program_of(coverage)->inputs.count; i++)
+        describe_input(coverage, i, writer);
+    for (uint32_t o = 0; o < program_of(coverage)->outputs.count; o++)
+        describe_output(coverage, o, writer);
+    for (uint32_t d = 0; d < coverage->dimensions.count; d++) {
+        const fus_dimension *range = &coverage->dimensions.items[d];
+        fus_line(writer, "// sizes[%" PRIu32 "], '%s', may be %" PRId64 " to %" PRId64 ".", d,
+                 fus_printable(writer->arena, range->name, ""), range->lowest, range->highest);
     }
 }
 
-void ascend_print_header(const ascend_host *host, fus_writer *writer)
+void ascend_print_header(const fus_coverage *coverage, fus_writer *writer)
 {
-    const ascend_module *module = host->module;
-    const fus_program *program = host->plan->program;
-    int64_t most_data = 1;
-    for (uint32_t l = 0; l < module->launches.count; l++) {
-        const ascend_program *kernel = &module->launches.items[l].program;
-        most_data = fus_max(most_data, ascend_signature_of(kernel, writer->arena).count -
-                                           kernel->arguments.count - 1);
+    const fus_program *program = program_of(coverage);
+    int64_t most_data = 1, most_launches = 0, most_regions = 0;
+    for (uint32_t f = 0; f < coverage->families.count; f++) {
+        const ascend_module *module = ascend_module_of(coverage, f);
+        most_launches = fus_max(most_launches, module->launches.count);
+        most_regions = fus_max(most_regions, module->region_count);
+        for (uint32_t l = 0; l < module->launches.count; l++) {
+            const ascend_program *kernel = &module->launches.items[l].program;
+            most_data = fus_max(most_data, ascend_signature_of(kernel, writer->arena).count -
+                                               kernel->arguments.count - 1);
+        }
     }
     fus_line(writer, "// A model for the Ascend %s, exported by Fusile. Tensors are dense.\n//",
-             module->settings->chip->name);
-    describe_ports(host, writer);
+             ascend_module_of(coverage, 0)->settings->chip->name);
+    describe_ports(coverage, writer);
+    const int64_t outputs = fus_max(program->outputs.count, 1);
     fus_line(writer,
              "#pragma once\n\n#include <stdint.h>\n\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n"
              "enum { MODEL_INPUTS = %" PRIu32 ", MODEL_OUTPUTS = %" PRIu32
-             ", MODEL_KERNELS = %" PRIu32 " };\n"
-             "enum { MODEL_KEY_EMPTY, MODEL_KEY_GENERAL }; // An empty result takes no work.\n\n"
+             ", MODEL_KERNELS = %" PRId64 " };\n"
+             "// An empty result takes no work. Each further key is a family of shapes.\n"
+             "enum { MODEL_KEY_EMPTY, MODEL_KEY_GENERAL };\n\n"
              "typedef struct {\n"
              "    uint32_t key; // Of its template, as `fusile explain` shows.\n"
-             "    uint32_t blocks, sub_blocks;\n"
+             "    uint32_t blocks, sub_blocks; // No blocks if the family has fewer kernels.\n"
              "    int64_t data[%" PRId64 "];\n"
              "} model_kernel_tiling;\n\n"
              "typedef struct {\n"
              "    uint32_t key;\n"
+             "    int output_ranks[%" PRId64 "];\n"
              "    int64_t output_shapes[%" PRId64 "][%d];\n"
              "    int64_t workspace_bytes;\n"
-             "    int64_t regions[%" PRIu32 "]; // Where each part of the workspace starts.\n"
+             "    int64_t regions[%" PRId64 "]; // Where each part of the workspace starts.\n"
              "    model_kernel_tiling kernels[%" PRId64 "];\n"
+             "    const char *refusal; // Why the shapes are not served, or NULL.\n"
              "} model_tiling;\n",
-             program->inputs.count, program->outputs.count, module->launches.count, most_data,
-             fus_max(program->outputs.count, 1), FUS_MAX_RANK, module->region_count + 1,
-             fus_max(module->launches.count, 1));
+             program->inputs.count, program->outputs.count, most_launches, most_data, outputs,
+             outputs, FUS_MAX_RANK, most_regions + 1, fus_max(most_launches, 1));
     fus_line(
         writer,
         "// Returns 0, or else 1 + the number of an input whose shape is not served. `blocks` is\n"
@@ -111,136 +122,169 @@ void ascend_print_header(const ascend_host *host, fus_writer *writer)
         "#ifdef __cplusplus\n}\n#endif");
 }
 
-/* The tiling function */
+/* A family's part of the tiling function */
 
-static void print_shape_checks(const ascend_host *host, fus_writer *writer)
+static void print_terms(fus_size_program program, fus_writer *writer)
 {
-    const ascend_sizing *sizing = &host->sizing;
-    uint32_t sizes_read = 0;
-    for (uint32_t i = 0; i < host->plan->program->inputs.count; i++) {
-        const fus_tensor *input = &host->inputs[i];
-        for (int a = 0; a < input->rank && input->dtype != FUS_NO_DTYPE; a++) {
-            const int z = size_at(host, i, a);
-            if (z < 0 || fus_has_bit(sizes_read, z)) {
-                fus_line(writer, "if (input_shapes[%" PRIu32 "][%d] != %s)", i, a,
-                         dimension_text(host, i, a, writer->arena));
-            } else {
-                sizes_read |= fus_bit(z);
-                fus_line(writer, "sizes[%d] = input_shapes[%" PRIu32 "][%d];", z, i, a);
-                fus_line(writer, "if (sizes[%d] < %" PRId64 " || sizes[%d] > %" PRId64 ")", z,
-                         sizing->sizes[z].low, z, sizing->sizes[z].high);
-            }
-            fus_line(writer, "    return %" PRIu32 ";", i + 1);
-        }
+    static const char *const functions[] = {[FUS_TERM_SUM] = "SUM",
+                                            [FUS_TERM_PRODUCT] = "product",
+                                            [FUS_TERM_QUOTIENT] = "QUOTIENT",
+                                            [FUS_TERM_ROUNDED_UP] = "ROUNDED_UP",
+                                            [FUS_TERM_MAXIMUM] = "MAXIMUM"};
+    fus_arena *arena = writer->arena;
+    for (uint32_t t = 0; t < program.count; t++) {
+        const fus_term *term = &program.terms[t];
+        const char *value =
+            term->kind == FUS_TERM_GIVEN
+                ? fus_format(arena, "givens[%" PRIu32 "]", t)
+                : fus_format(arena, "%s(%s, %s)", functions[term->kind],
+                             size_text(arena, "t", term->a), size_text(arena, "t", term->b));
+        fus_line(writer, "TERM(%" PRIu32 ", %s, %" PRId64 ", %" PRId64 ");", t, value, term->lowest,
+                 term->highest);
     }
 }
 
-static void print_output_shapes(const ascend_host *host, fus_writer *writer)
+/* The cost model has counted blocks for the example alone. */
+static void print_example_test(const fus_family *family, fus_writer *writer)
 {
-    const fus_graph *graph = host->module->graph;
-    for (uint32_t o = 0, figure = 0; o < graph->outputs.count; o++)
-        for (int a = 0; a < host->plan->outputs[o].shape.rank; a++)
-            fus_line(writer, "tiling->output_shapes[%" PRIu32 "][%d] = %s;", o, a,
-                     ascend_figure_text(&host->sizing, figure++, writer->arena));
-    for (int z = 0; z < host->sizing.count; z++) {
-        if (host->sizing.sizes[z].low == 0) {
-            fus_line(writer, "if (sizes[%d] == 0)", z);
-            fus_line(writer, "    return 0;");
-        }
+    fus_write(writer, "const int is_example = 1");
+    for (uint32_t t = 0; t < family->sizes.count; t++) {
+        const fus_term *term = &family->sizes.terms[t];
+        if (term->kind == FUS_TERM_GIVEN && term->lowest < term->highest)
+            fus_write(writer, " && t[%" PRIu32 "] == %" PRId64, t, family->plan->sizes[t]);
     }
+    fus_line(writer, ";");
 }
 
-static void print_workspace(const ascend_host *host, fus_writer *writer)
+static void print_launch(const ascend_module *module, uint32_t number, fus_writer *writer)
 {
-    const ascend_module *module = host->module;
-    for (uint32_t b = 0; b < module->buffers.count; b++) {
-        const ascend_buffer *buffer = &module->buffers.items[b];
-        if (buffer->storage == FUS_IN_WORKSPACE && buffer->elements)
-            fus_line(
-                writer, "make_room(tiling, %" PRIu32 ", (int64_t)%zu * (%s));", buffer->index,
-                fus_dtype_size(buffer->dtype),
-                ascend_figure_text(&host->sizing, host->sizing.first_buffer + b, writer->arena));
-    }
-    if (module->region_count) {
-        fus_line(writer, "for (int region = 0; region < %" PRIu32 "; region++)",
-                 module->region_count);
-        fus_line(writer, "    tiling->regions[region + 1] += tiling->regions[region];");
-    }
-    fus_line(writer, "tiling->workspace_bytes = tiling->regions[%" PRIu32 "];",
-             module->region_count);
-}
-
-/* Returns the next launch's first figure. */
-static uint32_t print_launch(const ascend_host *host, uint32_t number, uint32_t figure,
-                             fus_writer *writer)
-{
-    const ascend_launch *launch = &host->module->launches.items[number];
+    const ascend_launch *launch = &module->launches.items[number];
     const ascend_program *program = &launch->program;
     const ascend_signature signature = ascend_signature_of(program, writer->arena);
     fus_line(writer, "{ // %s", ascend_launch_title(launch, writer->arena));
     writer->depth++;
     fus_writer data = {.arena = writer->arena};
-    for (uint32_t f = 0; f < signature.count; f++) {
-        if (signature.items[f].kind != ASCEND_DATUM)
+    for (const ascend_formal *formal = signature.items; formal->kind != ASCEND_BLOCKS; formal++) {
+        if (formal->kind != ASCEND_DATUM)
             continue;
-        fus_line(writer, "const int64_t %s = %s;", signature.items[f].name,
-                 ascend_figure_text(&host->sizing, figure++, writer->arena));
-        fus_write(&data, "%s%s", data.length ? ", " : "", signature.items[f].name);
+        fus_line(writer, "const int64_t %s = %s;", formal->name,
+                 size_text(writer->arena, "t", formal->value));
+        fus_write(&data, "%s%s", data.length ? ", " : "", formal->name);
     }
-    const ascend_settings *settings = host->module->settings;
+    const ascend_settings *settings = module->settings;
     const int most = settings->blocks ? launch->blocks : ascend_most_blocks(settings, program);
     fus_line(writer, "const int64_t tiles = %s;",
              ascend_scalar_text(program, program->tile_count, writer->arena));
-    fus_line(writer, "const int64_t most = blocks ? blocks : is_as_exported ? %d : %d;",
-             launch->blocks, most);
+    fus_line(writer, "const int64_t most = blocks ? blocks : is_example ? %d : %d;", launch->blocks,
+             most);
     fus_line(writer, "tiling->kernels[%" PRIu32 "] = (model_kernel_tiling){", number);
-    fus_line(writer, "    %" PRIu32 ", blocks_for(tiles, most, %d), %d, {%s}};", launch->key,
+    fus_line(writer, "    %" PRIu32 ", BLOCKS(tiles, most, %d), %d, {%s}};", launch->key,
              launch->sub_blocks, launch->sub_blocks, data.length ? fus_text(&data) : "0");
     fus_close(writer);
-    return figure;
 }
 
-static void print_helpers(const ascend_module *module, fus_writer *writer)
+static void print_family(const fus_coverage *coverage, uint32_t f, fus_writer *writer)
 {
-    if (module->launches.count)
-        fus_line(writer,
-                 "static uint32_t blocks_for(int64_t tiles, int64_t most, int sub_blocks)\n{\n"
-                 "    const int64_t busy = (tiles + sub_blocks - 1) / sub_blocks;\n"
-                 "    return (uint32_t)(busy < most ? busy : most);\n}\n");
-    if (module->region_count)
-        fus_line(writer,
-                 "// Until they are summed, regions[r + 1] is the size of region r.\n"
-                 "static void make_room(model_tiling *tiling, int region, int64_t bytes)\n{\n"
-                 "    if (tiling->regions[region + 1] < bytes)\n"
-                 "        tiling->regions[region + 1] = (bytes + %d) / %d * %d;\n}\n",
-                 ASCEND_BUFFER_ALIGNMENT - 1, ASCEND_BUFFER_ALIGNMENT, ASCEND_BUFFER_ALIGNMENT);
+    const fus_family *family = &coverage->families.items[f];
+    const ascend_module *module = ascend_module_of(coverage, f);
+    fus_arena *arena = writer->arena;
+    fus_open(writer,
+             "static int tile%" PRIu32
+             "(const int64_t *givens, uint32_t blocks, model_tiling *tiling)",
+             f + 1);
+    fus_line(writer, "int64_t t[%" PRIu32 "];", family->sizes.count + 1);
+    fus_line(writer, "(void)t, (void)givens, (void)blocks, (void)tiling;");
+    print_terms(family->sizes, writer);
+    for (uint32_t o = 0; o < module->graph->outputs.count; o++) {
+        const fus_shape shape = fus_output_shape(family->plan, o);
+        fus_line(writer, "tiling->output_ranks[%" PRIu32 "] = %d;", o, shape.rank);
+        for (int a = 0; a < shape.rank; a++)
+            fus_line(writer, "tiling->output_shapes[%" PRIu32 "][%d] = %s;", o, a,
+                     size_text(arena, "t", shape.dims[a]));
+    }
+    if (module->launches.count) {
+        fus_line(writer, "tiling->key = %" PRIu32 ";", f + 1);
+        for (uint32_t r = 1; r <= module->region_count; r++)
+            fus_line(writer, "tiling->regions[%" PRIu32 "] = %s;", r,
+                     size_text(arena, "t", module->region_starts[r]));
+        fus_line(writer, "tiling->workspace_bytes = tiling->regions[%" PRIu32 "];",
+                 module->region_count);
+        print_example_test(family, writer);
+    }
+    for (uint32_t l = 0; l < module->launches.count; l++)
+        print_launch(module, l, writer);
+    fus_line(writer, "return 1;");
+    fus_close(writer);
+    fus_end_line(writer);
 }
 
-void ascend_print_tiling(const ascend_host *host, fus_writer *writer)
+/* The tiling function */
+
+static void print_refusal(uint32_t input, const char *text, fus_writer *writer)
 {
-    const ascend_module *module = host->module;
-    fus_line(writer, "#include \"model.h\"\n\n#include <string.h>\n");
-    print_helpers(module, writer);
+    fus_line(writer, "return tiling->refusal = %s, %" PRIu32 ";", fus_c_string(writer->arena, text),
+             input + 1);
+}
+
+/* An open dimension is read at its first mention. */
+static void print_axis_check(const fus_coverage *coverage, uint32_t i, int axis, bool *is_read,
+                             fus_writer *writer)
+{
+    fus_arena *arena = writer->arena;
+    const int64_t size = coverage->inputs[i].shape[axis];
+    const char *found = fus_format(arena, "input_shapes[%" PRIu32 "][%d]", i, axis);
+    const char *wanted = size_text(arena, "sizes", size);
+    const char *place =
+        fus_format(arena, "input '%s', axis %d", program_of(coverage)->inputs.items[i].name, axis);
+    const fus_dimension *range =
+        fus_is_plain(size) ? NULL : &coverage->dimensions.items[fus_term_of(size)];
+    if (!range || is_read[fus_term_of(size)]) {
+        fus_write(writer, "if (%s != %s)\n        ", found, wanted);
+        print_refusal(i,
+                      range ? fus_format(arena, "%s: expected the size that '%s' has before", place,
+                                         range->name)
+                            : fus_format(arena, "%s: expected %s", place, wanted),
+                      writer);
+        return;
+    }
+    is_read[fus_term_of(size)] = true;
+    fus_line(writer, "%s = %s;", wanted, found);
+    fus_write(writer, "if (%s < %" PRId64 " || %s > %" PRId64 ")\n        ", wanted, range->lowest,
+              wanted, range->highest);
+    print_refusal(i,
+                  fus_format(arena, "%s: expected dimension '%s' to be %" PRId64 " to %" PRId64,
+                             place, range->name, range->lowest, range->highest),
+                  writer);
+}
+
+void ascend_print_tiling(const fus_coverage *coverage, fus_writer *writer)
+{
+    static const unsigned char preamble[] = {
+#include "ascend_terms.inc"
+        0};
+    fus_line(writer, "#include \"model.h\"\n\n%s", (const char *)preamble);
+    for (uint32_t f = 0; f < coverage->families.count; f++)
+        print_family(coverage, f, writer);
+
     fus_open(writer, "int model_tile(const int64_t *const input_shapes[], uint32_t blocks, "
                      "model_tiling *tiling)");
-    fus_line(writer, "(void)input_shapes, (void)blocks;");
+    fus_line(writer, "int64_t sizes[%" PRIu32 "];", coverage->dimensions.count + 1);
+    fus_line(writer, "(void)input_shapes, (void)sizes, (void)product;");
     fus_line(writer, "memset(tiling, 0, sizeof *tiling);");
-    if (host->sizing.count)
-        fus_line(writer, "int64_t sizes[%d];", host->sizing.count);
-    print_shape_checks(host, writer);
-    print_output_shapes(host, writer);
-    if (module->launches.count) {
-        fus_end_line(writer);
-        fus_line(writer, "tiling->key = MODEL_KEY_GENERAL;");
-        print_workspace(host, writer);
-        fus_write(writer, "const int is_as_exported = %s", host->sizing.count ? "" : "1");
-        for (int z = 0; z < host->sizing.count; z++)
-            fus_write(writer, "%ssizes[%d] == %" PRId64, z ? " && " : "", z,
-                      host->sizing.sizes[z].given);
-        fus_line(writer, ";");
+    bool *is_read = FUS_NEW(writer->arena, bool, coverage->dimensions.count);
+    fus_writer givens = {.arena = writer->arena};
+    uint32_t open_input = 0;
+    for (uint32_t i = 0; i < program_of(coverage)->inputs.count; i++) {
+        const fus_tensor *input = &coverage->inputs[i];
+        for (int a = 0; a < input->rank && input->dtype != FUS_NO_DTYPE; a++) {
+            print_axis_check(coverage, i, a, is_read, writer);
+            fus_write(&givens, "%s, ", size_text(writer->arena, "sizes", input->shape[a]));
+            open_input = fus_is_plain(input->shape[a]) ? open_input : i;
+        }
     }
-    for (uint32_t l = 0, figure = host->sizing.first_datum; l < module->launches.count; l++)
-        figure = print_launch(host, l, figure, writer);
-    fus_line(writer, "return 0;");
+    fus_line(writer, "const int64_t givens[] = {%s0};", fus_text(&givens));
+    for (uint32_t f = 0; f < coverage->families.count; f++)
+        fus_line(writer, "if (tile%" PRIu32 "(givens, blocks, tiling))\n        return 0;", f + 1);
+    print_refusal(open_input, "no family of this export serves these sizes together", writer);
     fus_close(writer);
 }

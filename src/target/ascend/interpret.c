@@ -87,7 +87,8 @@ static fus_status find_global(const core *self, const ascend_walk *walk,
     const int64_t down = layout == ASCEND_BOXES_DOWN ? 1 : stride;
     const int64_t across = layout == ASCEND_BOXES_DOWN ? stride : 1;
     if (first < 0 || stride < 1 ||
-        first + (tile->rows - 1) * down + (tile->columns - 1) * across >= argument->elements)
+        first + (tile->rows - 1) * down + (tile->columns - 1) * across >=
+            ascend_size_at(walk, argument->elements))
         return fus_fail(error, FUS_INTERNAL, "a transfer leaves %s", argument->name);
     *found = (grid){(unsigned char *)self->pointers[transfer->global.argument] + first * size,
                     argument->dtype,
@@ -277,12 +278,12 @@ static core new_core(const ascend_chip *chip, fus_arena *arena)
     return self;
 }
 
-static fus_status run_on(core *self, const ascend_launch *launch, fus_arena *scratch,
-                         fus_error *error)
+static fus_status run_on(core *self, const ascend_launch *launch, const int64_t *sizes,
+                         fus_arena *scratch, fus_error *error)
 {
     const ascend_program *program = &launch->program;
     ascend_walk walk = {program, .cores = launch->blocks * launch->sub_blocks, .visit = execute,
-                        self};
+                        self, sizes};
     for (; walk.core < walk.cores; walk.core++) {
         for (int m = 0; m < ASCEND_MEMORY_COUNT; m++)
             memset(self->memories[m], RUBBISH,
@@ -292,36 +293,37 @@ static fus_status run_on(core *self, const ascend_launch *launch, fus_arena *scr
     return FUS_OK;
 }
 
-static void *pointer_to(const ascend_buffer *buffer, const void *const *inputs,
-                        void *const *outputs, char *workspace)
+static void *pointer_to(const ascend_buffer *buffer, const int64_t *sizes,
+                        const void *const *inputs, void *const *outputs, char *workspace)
 {
     switch (buffer->storage) {
     case FUS_IN_INPUT:
-        return buffer->elements ? (char *)inputs[buffer->index] + buffer->offset : NULL;
+        return buffer->elements ? (char *)inputs[buffer->index] + fus_size_in(sizes, buffer->offset)
+                                : NULL;
     case FUS_IN_OUTPUT:
         return outputs[buffer->index];
     case FUS_IN_CONSTANT:
         return (void *)buffer->data;
     default:
-        return workspace + buffer->offset;
+        return workspace + fus_size_in(sizes, buffer->offset);
     }
 }
 
-fus_status ascend_run(const ascend_module *module, const void *const *inputs, void *const *outputs,
-                      fus_arena *scratch, fus_error *error)
+fus_status ascend_run(const ascend_module *module, const int64_t *sizes, const void *const *inputs,
+                      void *const *outputs, fus_arena *scratch, fus_error *error)
 {
     core self = new_core(module->settings->chip, scratch);
-    char *workspace = fus_alloc(scratch, (size_t)module->workspace_bytes, 1);
-    memset(workspace, RUBBISH, (size_t)module->workspace_bytes);
+    const size_t bytes = (size_t)fus_size_in(sizes, module->workspace_bytes);
+    char *workspace = memset(fus_alloc(scratch, bytes, 1), RUBBISH, bytes);
     for (uint32_t l = 0; l < module->launches.count; l++) {
         const ascend_program *program = &module->launches.items[l].program;
         void **pointers = FUS_NEW(scratch, void *, program->arguments.count);
         for (uint32_t a = 0; a < program->arguments.count; a++)
             if (program->arguments.items[a].buffer != FUS_ABSENT)
                 pointers[a] = pointer_to(&module->buffers.items[program->arguments.items[a].buffer],
-                                         inputs, outputs, workspace);
+                                         sizes, inputs, outputs, workspace);
         self.pointers = pointers;
-        FUS_TRY(run_on(&self, &module->launches.items[l], scratch, error));
+        FUS_TRY(run_on(&self, &module->launches.items[l], sizes, scratch, error));
     }
     return FUS_OK;
 }

@@ -8,6 +8,6 @@
 
 #include "target/ascend/module.h"
 
-/* inputs[i] and outputs[i] are the caller's pointers. Runs under a guard. */
-fus_status ascend_run(const ascend_module *module, const void *const *inputs, void *const *outputs,
-                      fus_arena *scratch, fus_error *error);
+/* `sizes` are a plan's. inputs[i] and outputs[i] are the caller's pointers. Runs under a guard. */
+fus_status ascend_run(const ascend_module *module, const int64_t *sizes, const void *const *inputs,
+                      void *const *outputs, fus_arena *scratch, fus_error *error);

@@ -1,4 +1,5 @@
-/* A module: a graph as a sequence of Ascend kernels, and the buffers between them. */
+/* A module: a graph as a sequence of Ascend kernels, and the buffers between them. Its
+ * extents, strides and offsets may be open sizes. Its tiles never are. */
 #pragma once
 
 #include "fuse/fuse.h"
@@ -11,7 +12,7 @@ typedef struct {
     uint32_t index; /* Among the model's inputs or outputs, or the regions of the workspace. */
     fus_dtype dtype;
     int64_t elements;
-    int64_t offset;   /* In bytes: into the constants or the workspace, or from an input. */
+    int64_t offset;   /* In bytes: into the workspace, or from an input. */
     const void *data; /* Of a constant. */
     ascend_range range;
     bool is_written; /* By some kernel so far. */
@@ -61,7 +62,8 @@ typedef struct ascend_module {
     FUS_LIST(ascend_buffer) buffers;
     FUS_LIST(ascend_launch) launches; /* In the order that they run. */
     uint32_t region_count;            /* Buffers whose lives do not meet share a region. */
-    int64_t constant_bytes, workspace_bytes;
+    const int64_t *region_starts;     /* In bytes. One more follows the last. */
+    int64_t workspace_bytes;
 
     /* While it is built: */
     const struct ascend_module *pattern;
@@ -73,15 +75,15 @@ enum { ASCEND_BUFFER_ALIGNMENT = 512 };
 /* Requires: the graph's constants are folded, and it was built for a matrix unit. The graph and the
  *           settings outlive the module. Runs under a guard.
  * Ensures:  every kernel has passed the checker. What the chip lacks is FUS_UNSUPPORTED.
- * With a `pattern`, a module of the same model at other sizes, each kernel takes its tiling from
- * there, and the compilation fails if one does not fit. */
+ * With a `pattern`, as in tests of the solver, each kernel takes its tiling from there, and the
+ * compilation fails if one does not fit. */
 fus_status ascend_compile(const fus_graph *graph, const ascend_settings *settings,
                           const ascend_module *pattern, fus_arena *arena, ascend_module *module,
                           fus_error *error);
 
 static inline int64_t ascend_buffer_bytes(const ascend_buffer *buffer)
 {
-    return buffer->elements * (int64_t)fus_dtype_size(buffer->dtype);
+    return fus_times(buffer->elements, (int64_t)fus_dtype_size(buffer->dtype));
 }
 
 /* For the passes that build one: */

@@ -28,7 +28,7 @@ typedef enum {
 typedef struct {
     ascend_arithmetic form;
     ascend_scalar left, right;
-    int64_t value;     /* Of a number; of a parameter, for the shapes at hand. */
+    int64_t value;     /* Of a number or a parameter. The latter may be an open size. */
     const char *name;  /* Of a variable. */
     bool is_parameter; /* A variable that is part of the tiling data. */
 } ascend_expression;

@@ -5,6 +5,7 @@
 #include "target/ascend/module.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define HALVES (ASCEND_TYPE(F16) | ASCEND_TYPE(BF16))
@@ -61,12 +62,24 @@ ascend_range ascend_range_of_data(fus_dtype dtype, const void *data, int64_t cou
     return range;
 }
 
+/* A bound on a size, from above or from below, for the whole family. That of an open size leaves
+ * room for some arithmetic in 32 bits. */
+static double bound_on(int64_t size, bool from_above)
+{
+    enum { USUAL_BOUND = 1 << 24 };
+    if (!fus_varies(size))
+        return (double)size;
+    if (from_above != (size > 0))
+        return 0;
+    const int64_t bound = fus_max(fus_estimate(llabs(size)), USUAL_BOUND);
+    fus_surely_below(llabs(size), bound + 1);
+    return (double)(from_above ? bound : -bound);
+}
+
 ascend_range ascend_range_of_access(const fus_shape *space, const fus_affine *at)
 {
-    int64_t low = at->origin, high = at->origin;
-    for (int a = 0; a < space->rank; a++)
-        *(at->strides[a] < 0 ? &low : &high) += at->strides[a] * (space->dims[a] - 1);
-    return (ascend_range){(double)low, (double)high, 0};
+    const fus_interval visited = fus_visited_positions(space, at);
+    return (ascend_range){bound_on(visited.first, false), bound_on(visited.end, true) - 1, 0};
 }
 
 ascend_range ascend_join_ranges(ascend_range a, ascend_range b)

@@ -17,7 +17,7 @@ struct ascend_module;
 
 ascend_range ascend_range_of_dtype(fus_dtype dtype);
 ascend_range ascend_range_of_data(fus_dtype dtype, const void *data, int64_t count);
-/* The positions that an access visits. */
+/* Holds the positions that an access visits. */
 ascend_range ascend_range_of_access(const fus_shape *space, const fus_affine *at);
 ascend_range ascend_join_ranges(ascend_range a, ascend_range b);
 /* Whether an integer dtype holds the range. */

@@ -140,9 +140,25 @@ static candidate refine(const ascend_module *module, const ascend_body *body, ca
     return best;
 }
 
-bool ascend_solve_vector(const ascend_module *module, const ascend_body *body,
+static ascend_body example_of(const ascend_body *open)
+{
+    ascend_body body = *open;
+    body.space = fus_estimate_shape(&open->space);
+    body.values.items =
+        fus_copy(body.arena, body.values.items, body.values.count, sizeof(ascend_value));
+    body.stores.items =
+        fus_copy(body.arena, body.stores.items, body.stores.count, sizeof(ascend_store));
+    for (ascend_id id = 1; id < body.values.count; id++)
+        body.values.items[id].at = fus_estimate_affine(&open->values.items[id].at);
+    for (uint32_t s = 0; s < body.stores.count; s++)
+        body.stores.items[s].at = fus_estimate_affine(&open->stores.items[s].at);
+    return body;
+}
+
+bool ascend_solve_vector(const ascend_module *module, const ascend_body *open,
                          ascend_tiling *tiling)
 {
+    const ascend_body example = example_of(open), *body = &example;
     const int rank = body->space.rank;
     candidate found[(FUS_MAX_RANK + 1) * (FUS_MAX_RANK + 1)];
     int count = 0;

@@ -83,9 +83,14 @@ static void vary_each_side(search *s, int64_t box, int64_t element_bytes)
     }
 }
 
-bool ascend_solve_cube(const ascend_module *module, const ascend_product *product,
+bool ascend_solve_cube(const ascend_module *module, const ascend_product *open,
                        ascend_tiling *tiling)
 {
+    /* The walk that prices a program reads the estimates of the other sizes. */
+    ascend_product example = *open, *product = &example;
+    example.m = fus_estimate(open->m);
+    example.n = fus_estimate(open->n);
+    example.k = fus_estimate(open->k);
     const fus_dtype dtype = module->buffers.items[product->slots[ASCEND_X].buffer].dtype;
     const int64_t bytes = (int64_t)fus_dtype_size(dtype);
     const int64_t box = fus_max(ASCEND_BOX_ROWS, ASCEND_BLOCK_BYTES / bytes);

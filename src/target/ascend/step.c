@@ -202,7 +202,8 @@ static const ascend_where *record(ascend_step *step, const ascend_value *select,
     const ascend_tiling *tiling = nest->tiling;
     fus_shape extents = {2, {spread & ASCEND_DOWN ? tiling->rows : 1, 1}};
     if (spread & ASCEND_ACROSS)
-        extents.dims[1] = fus_min(tiling->columns, nest->body->space.dims[tiling->column_axis]);
+        extents.dims[1] =
+            fus_min(tiling->columns, fus_estimate(nest->body->space.dims[tiling->column_axis]));
     const int64_t strides[] = {ascend_tile_of(nest->program, result)->row_bytes /
                                    (int64_t)fus_dtype_size(result->dtype),
                                1};

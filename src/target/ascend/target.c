@@ -2,6 +2,7 @@
 #include "target/ascend/target.h"
 
 #include "base/quota.h"
+#include "program/sizes.h"
 #include "reference/reference.h"
 #include "target/ascend/interpret.h"
 #include "target/ascend/report.h"
@@ -72,7 +73,7 @@ static fus_status resolve(fus_options *options, fus_error *error)
 
 /* Plans */
 
-void ascend_set_up(fus_graph *graph, const fus_options *options)
+static void set_up(fus_graph *graph, const fus_options *options)
 {
     (void)options;
     graph->is_strict = true; /* The rewrites are tuned to CPUs, and their bounds tested there. */
@@ -85,19 +86,24 @@ static fus_status compile(fus_plan *plan, fus_error *error)
     FUS_TRY(ascend_settle(plan, settings, error));
     FUS_TRY(fus_fold_constants(&plan->graph, error));
     plan->executable = FUS_NEW(&plan->arena, ascend_module, 1);
-    return ascend_compile(&plan->graph, settings, NULL, &plan->arena, plan->executable, error);
+    const fus_status status =
+        ascend_compile(&plan->graph, settings, NULL, &plan->arena, plan->executable, error);
+    if (status == FUS_UNSUPPORTED) /* The chip may lack only what a plan for one shape folds. */
+        fus_fix_computed_sizes(&plan->graph, NULL);
+    return status;
 }
 
 static fus_status build(fus_plan *plan, fus_error *error)
 {
     const ascend_module *module = plan->executable;
     return fus_check_fit("the outputs and working memory",
-                         (double)module->workspace_bytes + fus_output_bytes(&plan->graph, NULL),
+                         (double)fus_size_in(plan->sizes, module->workspace_bytes) +
+                             fus_output_bytes(&plan->graph, plan->sizes),
                          error);
 }
 
 typedef struct {
-    const ascend_module *module;
+    const fus_plan *plan;
     const void *const *inputs;
     void *const *outputs;
     fus_arena arena;
@@ -106,14 +112,14 @@ typedef struct {
 static fus_status simulate(void *job, fus_error *error)
 {
     simulation *s = job;
-    return ascend_run(s->module, s->inputs, s->outputs, &s->arena, error);
+    return ascend_run(s->plan->executable, s->plan->sizes, s->inputs, s->outputs, &s->arena, error);
 }
 
 static fus_status run(const fus_plan *plan, const void *const *inputs, void *const *outputs,
                       fus_workspace *workspace, fus_error *error)
 {
     (void)workspace;
-    simulation s = {plan->executable, inputs, outputs, .arena = {0}};
+    simulation s = {plan, inputs, outputs, .arena = {0}};
     const fus_status status = fus_guarded(simulate, &s, error);
     fus_arena_release(&s.arena);
     return status;
@@ -124,9 +130,12 @@ const fus_target fus_ascend = {
     .options = own_options,
     .only_simulates = true,
     .sums_follow_tiles = true,
+    .takes_open_sizes = true,
+    .has_wide_families = true,
+    .exports_ranges = true,
     .exports_samples = true,
     .resolve = resolve,
-    .set_up = ascend_set_up,
+    .set_up = set_up,
     .compile = compile,
     .build = build,
     .run = run,

@@ -4,8 +4,6 @@
 #include "target/ascend/module.h"
 #include "target/report.h"
 
-/* The target's `set_up`. */
-void ascend_set_up(fus_graph *graph, const fus_options *options);
 fus_status ascend_settle(fus_plan *plan, ascend_settings *settings, fus_error *error);
 fus_status ascend_export(const fus_coverage *coverage, const char *prefix, fus_folder *export,
                          fus_error *error);

@@ -52,7 +52,7 @@ static route plan_route(ascend_nest *nest, const char *name, uint32_t buffer, fu
 
     const int64_t run = along == FUS_NO_AXIS ? 1 : nest->body->space.dims[along];
     nest->is_impossible |= (along != FUS_NO_AXIS && at->strides[along] != 1) ||
-                           (between != FUS_NO_AXIS && at->strides[between] < run);
+                           (between != FUS_NO_AXIS && fus_below(at->strides[between], run));
     way.global.argument = argument_for(nest, buffer);
     program->arguments.items[way.global.argument].dtype = dtype;
     way.global.offset =

@@ -18,9 +18,9 @@ typedef struct {
 
 bool ascend_is_decided(const fus_kernel *kernel, const fus_access *guard, bool *holds)
 {
-    ascend_range visited = ascend_range_of_access(&kernel->space, &guard->at);
-    *holds = visited.low >= 0 && visited.high < (double)guard->limit;
-    return *holds || visited.high < 0 || visited.low >= (double)guard->limit;
+    const fus_interval visited = fus_visited_positions(&kernel->space, &guard->at);
+    *holds = visited.first >= 0 && !fus_below(guard->limit, visited.end);
+    return *holds || visited.end <= 0 || !fus_below(visited.first, guard->limit);
 }
 
 static ascend_id position(translation *t, const fus_affine *at)
@@ -40,7 +40,8 @@ static ascend_id guard(translation *t, const fus_statement *statement)
         inside = ascend_real(body, holds);
     } else {
         ascend_id at = position(t, &statement->access.at);
-        ascend_id last = position(t, &(fus_affine){.origin = statement->access.limit - 1});
+        ascend_id last =
+            position(t, &(fus_affine){.origin = fus_minus(statement->access.limit, 1)});
         ascend_id nearest =
             ascend_binary(body, ASCEND_MIN, ascend_with(body, at, ASCEND_MAX, 0), last);
         inside = ascend_compare(body, nearest, ASCEND_EQUAL, at);

@@ -29,7 +29,7 @@ static int64_t size_along(const ascend_tiling *tiling, int axis)
 bool ascend_holds_all_terms(const ascend_body *body, const ascend_tiling *tiling)
 {
     FUS_EACH_BIT (a, body->serial)
-        if (size_along(tiling, a) < body->space.dims[a])
+        if (fus_below(size_along(tiling, a), body->space.dims[a]))
             return false;
     return true;
 }

@@ -21,8 +21,9 @@ int64_t ascend_ub_budget(const ascend_chip *chip);
 /* Whether a tile of this size holds all the terms of the body's reductions. */
 bool ascend_holds_all_terms(const ascend_body *body, const ascend_tiling *tiling);
 
-/* The tiling that the cost model likes best, if any fits. It is the same on every run. */
-bool ascend_solve_vector(const ascend_module *module, const ascend_body *body,
+/* The tiling that the cost model likes best for the example, if any fits. It is the same on every
+ * run. */
+bool ascend_solve_vector(const ascend_module *module, const ascend_body *open,
                          ascend_tiling *tiling);
 /* The cycles of one tiling at its best number of blocks; infinite if it does not fit. */
 double ascend_try_vector(const ascend_module *module, const ascend_body *body,

@@ -100,9 +100,9 @@ static fus_status check_transfer(const ascend_walk *walk, const ascend_instructi
     bool is_boxed_load = transfer->op == ASCEND_LOAD && tile->layout != ASCEND_ROWS;
     if (stride < length || (is_boxed_load && stride > ASCEND_LONGEST_CUBE_STRIDE))
         return FAULT(error, "runs of %" PRId64 " cannot be %" PRId64 " apart", length, stride);
-    if (first < 0 || first + (runs - 1) * stride + length > argument->elements)
-        return FAULT(error, "it leaves the %" PRId64 " elements of %s", argument->elements,
-                     argument->name);
+    const int64_t elements = ascend_size_at(walk, argument->elements);
+    if (first < 0 || first + (runs - 1) * stride + length > elements)
+        return FAULT(error, "it leaves the %" PRId64 " elements of %s", elements, argument->name);
     return FUS_OK;
 }
 

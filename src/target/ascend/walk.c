@@ -5,8 +5,10 @@
 int64_t ascend_value_of(const ascend_walk *walk, ascend_scalar scalar)
 {
     const ascend_expression *expression = ascend_expression_of(walk->program, scalar);
-    if (expression->form == ASCEND_NUMBER || expression->is_parameter)
+    if (expression->form == ASCEND_NUMBER)
         return expression->value;
+    if (expression->is_parameter)
+        return ascend_size_at(walk, expression->value);
     if (expression->form == ASCEND_VARIABLE)
         return walk->values ? walk->values[scalar.index] : 0;
 

@@ -16,6 +16,7 @@ struct ascend_walk {
     int64_t leading_rounds;
     ascend_visitor *visit;
     void *job;
+    const int64_t *sizes; /* As fus_size_in takes them. While a family is planned, NULL. */
 
     /* During the walk: */
     int64_t *values; /* Of the variables, by expression. */
@@ -24,6 +25,11 @@ struct ascend_walk {
 
 /* Stops at the visitor's first failure. Runs under a guard. */
 fus_status ascend_run_walk(ascend_walk walk, fus_arena *arena, fus_error *error);
+
+static inline int64_t ascend_size_at(const ascend_walk *walk, int64_t size)
+{
+    return fus_estimate(fus_size_in(walk->sizes, size));
+}
 
 int64_t ascend_value_of(const ascend_walk *walk, ascend_scalar scalar);
 /* The address of the operand's slot in its memory. */

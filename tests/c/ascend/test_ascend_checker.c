@@ -147,7 +147,8 @@ static fus_ref build_subject(fus_graph *graph, int which, ascend_tiling *tiling)
 static void *run(const subject *it, fus_arena *arena)
 {
     void *output = fus_alloc(arena, it->output_bytes, 1);
-    return ascend_run(&it->module, it->inputs, &output, arena, NULL) == FUS_OK ? output : NULL;
+    return ascend_run(&it->module, NULL, it->inputs, &output, arena, NULL) == FUS_OK ? output
+                                                                                     : NULL;
 }
 
 static void prepare(subject *it, fus_graph *graph, int which, const ascend_chip *chip)
