@@ -1,3 +1,5 @@
+/* A layout decides the order of a convolution's sums. So each choice here leaves a guard, and what
+ * is constant for each shape of a family is laid out as a constant is. */
 #include "ir/layout.h"
 
 #include "base/integer.h"
@@ -10,15 +12,22 @@ static int64_t contiguous_stride(const fus_shape *shape, fus_axes innermost)
     return innermost ? dense[__builtin_ctz(innermost)] : 1;
 }
 
+/* Whether `count` steps take in the dimension that has this stride: alone, or joined with some that
+ * follow it. */
+static bool runs_through(int64_t stride, int64_t step, int64_t count)
+{
+    if (step <= 0 || step == stride)
+        return step > 0;
+    return !fus_below(stride, step) && !fus_below(fus_reach(count, step), stride) &&
+           fus_modulo(stride, step) == 0;
+}
+
 static fus_axes innermost_of_view(const fus_node *view, const fus_node *source)
 {
     int64_t stride = contiguous_stride(&source->shape, source->innermost);
     fus_affine position = fus_view_position(view->view);
     for (int a = view->shape.rank; a-- > 0;) {
-        /* It may have joined that dimension with some that follow it. */
-        const int64_t step = position.strides[a];
-        if (step > 0 && fus_surely_divides(step, stride) &&
-            (step == stride || fus_below(fus_over(stride, step), view->shape.dims[a])))
+        if (runs_through(stride, position.strides[a], view->shape.dims[a]))
             return fus_bit(a);
         if (position.strides[a] == 0 && view->shape.dims[a] > 1)
             break; /* A broadcast reads as well in one order as in another. */
@@ -44,7 +53,7 @@ static fus_axes inherited(const fus_graph *graph, const fus_node *node)
 fus_axes fus_infer_layout(const fus_graph *graph, const fus_node *node)
 {
     enum { SHORTEST_INNERMOST = 8 }; /* Less would not fill a vector. */
-    fus_axes innermost = node->is_constant ? 0 : inherited(graph, node);
+    fus_axes innermost = node->reads_input ? inherited(graph, node) : 0;
     bool matters = innermost &&
                    !fus_below(node->shape.dims[__builtin_ctz(innermost)], SHORTEST_INNERMOST) &&
                    contiguous_stride(&node->shape, innermost) > 1;

@@ -229,6 +229,35 @@ def test_strides_are_open_too():
     assert count_plans_of_equal_runs(content, feeds) == 2
 
 
+def count_plans_of_convolving(nodes, constants, shapes):
+    """The nodes make an image, whose layout decides the order of a narrow convolution's sums."""
+    nodes = [*nodes, helper.make_node("Conv", ["image", "narrow"], ["y"])]
+    feeds = [{"x": noise(*shape)} for shape in shapes]
+    model = model_of(nodes, feeds[0], {**constants, "narrow": noise(4, 32, 3, 3)})
+    return count_plans_of_equal_runs(opened(model), feeds)
+
+
+def test_what_follows_from_sizes_alone_is_laid_out_as_a_constant():
+    nodes = [
+        helper.make_node("Shape", ["x"], ["ends"]),
+        helper.make_node("Slice", ["table", "starts", "ends"], ["part"]),
+        helper.make_node("Transpose", ["part"], ["image"], perm=[0, 3, 1, 2]),
+    ]
+    constants = {"table": noise(1, 50, 12, 32), "starts": np.array([0, 0])}
+    shapes = [(1, n) for n in range(20, 26)]
+    assert count_plans_of_convolving(nodes, constants, shapes) < len(shapes)
+
+
+def test_a_layout_that_holds_at_some_sizes_is_guarded():
+    nodes = [
+        helper.make_node("Conv", ["x", "wide"], ["channels_last"]),
+        helper.make_node("Reshape", ["channels_last", "regrouped"], ["image"]),
+    ]
+    constants = {"wide": noise(32, 16, 1, 1), "regrouped": np.array([-1, 32, 16, 12])}
+    shapes = [(4, 16, n, 12) for n in (20, 28, 36, 16, 32, 24, 48)]
+    assert count_plans_of_convolving(nodes, constants, shapes) < len(shapes)
+
+
 def test_a_size_that_an_operator_must_know_leaves_the_others_open():
     node = helper.make_node("TopK", ["x", "k"], ["y", "where"])
     content = opened(model_of([node], {"x": noise(2, 2)}, {"k": np.array([3])}))
