@@ -115,13 +115,24 @@ static fus_strip_loop *compute(fus_op op, fus_bound_kind bound, fus_overload typ
         FOR_EACH_VECTOR(__VA_ARGS__) \
     }
 
-#define AS_ACCUMULATION(op, function, Result, T, ...)                                      \
-    LOOP(accumulate_##function)                                                            \
-    {                                                                                      \
-        const int n = size->lanes;                                                         \
-        FOR_EACH_VECTOR(const fus_##T##v total =                                           \
-                            fus_##function(fus_load_##T((fus_##T *)A.at, n), READ(T, B));  \
-                        fus_store_##T((fus_##T *)A.at, total, n); WRITE(T, RESULT, total)) \
+#define ACCUMULATE(function, T, term) \
+    const fus_##T##v total = fus_##function(fus_load_##T((fus_##T *)A.at, n), term); \
+    fus_store_##T((fus_##T *)A.at, total, n); \
+    if (is_kept) \
+    WRITE(T, RESULT, total)
+
+LOOP(accumulate_widened)
+{
+    const _Bool is_kept = result->at;
+    FOR_EACH_VECTOR_OF_N(ACCUMULATE(add_f64, f64, fus_cast_f64_f32(READ(f32, B))))
+}
+
+#define AS_ACCUMULATION(op, function, Result, T, ...) \
+    LOOP(accumulate_##function) \
+    { \
+        const _Bool is_kept = result->at; \
+        const int n = size->lanes; \
+        FOR_EACH_VECTOR(ACCUMULATE(function, T, READ(T, B))) \
     }
 #define AS_ACCUMULATION_CASE(op, function, ...) AS_CASE(op, accumulate_##function, __VA_ARGS__)
 FUS_COMBINER_OVERLOADS(AS_ACCUMULATION)
@@ -203,4 +214,4 @@ static const fus_memory_loops *memory(fus_dtype dtype)
 }
 
 const fus_interpreter FUS_PER_ISA(fus_interpreter) = {FUS_PER_ISA(fus_interpret_map), compute,
-                                                      accumulate, memory};
+                                                      accumulate, accumulate_widened, memory};

@@ -1,5 +1,5 @@
-/* From the statements of a map to instructions: chooses the loop of each, finds the copies that can
- * be left out, and allocates registers in one linear scan. */
+/* From the statements of a map to instructions: chooses the loop of each, merges loops into folds,
+ * finds the copies that can be left out, and allocates registers in one linear scan. */
 #include "target/cpu/interpreter/program.h"
 
 static const fus_statement *statement_at(const fus_step *step, uint32_t s)
@@ -15,7 +15,7 @@ static uint32_t lane_bytes(fus_dtype dtype)
 /* Whether vectors look the same in this slot as in a register. */
 static bool is_like_a_register(const fus_slot *slot)
 {
-    return slot->lanes == FUS_CONTIGUOUS && !slot->streams &&
+    return slot->lanes == FUS_CONTIGUOUS &&
            fus_dtype_size(slot->dtype) == lane_bytes(slot->dtype);
 }
 
@@ -76,6 +76,7 @@ static fus_instruction select_instruction(const fus_interpreter *interpreter, co
     fus_instruction it = {.scope = step->scopes[s],
                           .value = s,
                           .slot = statement->access.buffer,
+                          .home = FUS_NO_REGISTER,
                           .destination = FUS_NO_SLOT};
     for (int a = 0; a < FUS_ARGS; a++)
         it.args[a] = statement->args[a];
@@ -94,14 +95,113 @@ static fus_instruction select_instruction(const fus_interpreter *interpreter, co
     return it;
 }
 
-/* Has the instruction that makes a stored value write it in place. */
-static void coalesce_store(const fus_step *step, fus_instruction *all, const fus_instruction *store)
+/* Fewer loops */
+
+typedef struct {
+    const fus_step *step;
+    fus_instruction *all; /* By statement. */
+    uint32_t *uses;       /* Of each value. */
+    fus_arena *arena;
+} lowering;
+
+static void absorb(const lowering *l, uint32_t s)
 {
-    fus_instruction *maker = &all[store->args[0]];
-    while (maker->opcode == FUS_DO_CHOOSE && !maker->args[FUS_GUARD_ARG])
-        maker = &all[maker->args[0]];
-    if (maker->scope == FUS_EACH_VECTOR && is_like_a_register(&step->slots.items[store->slot]))
+    l->all[s] = (fus_instruction){.opcode = FUS_DO_NOTHING};
+}
+
+static void absorb_widening(const lowering *l, const fus_interpreter *interpreter, uint32_t s)
+{
+    const uint32_t term = l->all[s].args[1];
+    const fus_statement *cast = statement_at(l->step, term);
+    if (statement_at(l->step, s)->op == FUS_OP_ADD && l->uses[term] == 1 &&
+        l->all[term].loop == interpreter->compute(FUS_OP_CAST, FUS_NO_BOUND, (fus_overload){FUS_F64, FUS_F32})) {
+        l->all[s].loop = interpreter->accumulate_widened;
+        l->all[s].args[1] = cast->args[0];
+        absorb(l, term);
+    }
+}
+
+typedef enum { ALONE, MATH = ALONE, LEFT, RIGHT, PRODUCT } link_form;
+
+/* The kind of link that does statement s in this form, or -1. */
+static int find_link(const lowering *l, uint32_t s, link_form form)
+{
+#define AS_ROW(id, op, bound, form, function) {FUS_OP_##op, bound, form},
+    static const struct {
+        fus_op op;
+        fus_bound_kind bound;
+        link_form form;
+    } links[] = {FUS_LINKS(AS_ROW)};
+    const fus_statement *it = statement_at(l->step, s);
+    if (l->all[s].opcode != FUS_DO_COMPUTE || it->dtype != FUS_F32 ||
+        l->all[s].scope != FUS_EACH_VECTOR)
+        return -1;
+    if (form == RIGHT && fus_has_trait(it->op, FUS_COMMUTES) && it->bound == FUS_NO_BOUND)
+        form = LEFT;
+    for (int k = 0; k < FUS_COUNT(links); k++)
+        if (links[k].op == it->op && links[k].bound == it->bound && links[k].form == form)
+            return k;
+    return -1;
+}
+
+static bool is_link(const lowering *l, uint32_t s)
+{
+    return find_link(l, s, LEFT) >= 0 || find_link(l, s, ALONE) >= 0;
+}
+
+static bool can_absorb(const lowering *l, uint32_t s)
+{
+    return l->uses[s] == 1 && is_link(l, s);
+}
+
+static bool is_lone_product(const lowering *l, uint32_t s)
+{
+    return can_absorb(l, s) && statement_at(l->step, s)->op == FUS_OP_MUL;
+}
+
+/* Adds the link for statement s, and returns the argument that it takes as its total. That is one
+ * which lets the fold go on, and if both do, one that is not a product. */
+static uint32_t add_link(const lowering *l, fus_instruction *fold, uint32_t s)
+{
+    const fus_statement *it = statement_at(l->step, s);
+    const uint32_t a = it->args[0], b = it->args[1];
+    const bool is_right = b && find_link(l, s, RIGHT) >= 0 && can_absorb(l, b) &&
+                          (!can_absorb(l, a) || (is_lone_product(l, a) && !is_lone_product(l, b)));
+    const uint32_t other = is_right ? a : b;
+    fus_link link = {(fus_link_kind)find_link(l, s, !b ? ALONE : is_right ? RIGHT : LEFT), .x = other};
+    if (is_lone_product(l, other) && find_link(l, s, PRODUCT) >= 0 && link.kind != FUS_LINK_SUB_FROM) {
+        link = (fus_link){(fus_link_kind)find_link(l, s, PRODUCT), l->all[other].args[0],
+                          l->all[other].args[1]};
+        absorb(l, other);
+    }
+    FUS_PUSH(l->arena, fold->links, link);
+    return is_right ? b : a;
+}
+
+static void form_fold(const lowering *l, uint32_t s)
+{
+    fus_instruction *fold = &l->all[s];
+    uint32_t total = add_link(l, fold, s);
+    while (can_absorb(l, total)) {
+        const uint32_t link = total;
+        total = add_link(l, fold, link);
+        absorb(l, link);
+    }
+    fold->opcode = FUS_DO_FOLD;
+    fold->args[0] = total;
+    fold->args[1] = 0;
+}
+
+/* Has the instruction that makes a stored value write it in place. What is streamed is not read. */
+static void coalesce_store(const lowering *l, const fus_instruction *store)
+{
+    const fus_slot *slot = &l->step->slots.items[store->slot];
+    fus_instruction *maker = &l->all[store->args[0]];
+    const bool can_stream = maker->opcode == FUS_DO_FOLD && l->uses[maker->value] == 1;
+    if (maker->scope == FUS_EACH_VECTOR && is_like_a_register(slot) && (can_stream || !slot->streams)) {
         maker->destination = store->slot;
+        maker->streams = slot->streams;
+    }
 }
 
 /* Registers */
@@ -121,31 +221,50 @@ static uint32_t take_register(register_pool *pool, uint32_t now, uint32_t until)
     return free;
 }
 
-/* What a choice may name lives as long as the choice does. */
-static const uint32_t *find_last_uses(const fus_instruction *all, uint32_t count, fus_arena *arena)
+static void keep_until(uint32_t *last_use, uint32_t s)
 {
-    uint32_t *last = FUS_NEW(arena, uint32_t, count);
-    for (uint32_t s = count; s-- > 1;) {
-        last[s] = (uint32_t)fus_max(last[s], s);
+    *last_use = s > *last_use ? s : *last_use;
+}
+
+/* What a choice may name lives as long as the choice does. 0 for a value that is not used. */
+static const uint32_t *find_last_uses(const lowering *l, uint32_t value_count)
+{
+    uint32_t *last = FUS_NEW(l->arena, uint32_t, value_count);
+    for (uint32_t s = l->step->body.count; s-- > 1;) {
+        const fus_instruction *it = &l->all[s];
         for (int a = 0; a < FUS_GUARD_ARG; a++)
-            last[all[s].args[a]] = (uint32_t)fus_max(last[all[s].args[a]],
-                                                     all[s].opcode == FUS_DO_CHOOSE ? last[s] : s);
+            keep_until(&last[it->args[a]], it->opcode == FUS_DO_CHOOSE ? last[s] : s);
+        for (uint32_t i = 0; i < it->links.count; i++) {
+            keep_until(&last[it->links.items[i].x], s);
+            keep_until(&last[it->links.items[i].y], s);
+        }
     }
     return last;
 }
 
-static void allocate_registers(fus_map_program *program, const uint32_t *last_uses,
-                               fus_arena *arena)
+static bool needs_spare(const fus_instruction *it)
 {
+    return it->opcode == FUS_DO_BORROW || it->destination != FUS_NO_SLOT;
+}
+
+/* The values of rows come first and last to the end, so no fold overwrites one that an earlier fold
+ * has yet to read for a later block. */
+static void allocate_registers(const lowering *l, fus_map_program *program)
+{
+    const uint32_t *last_uses = find_last_uses(l, program->value_count);
     fus_instruction *first = program->each_strip.items, *end = first + program->each_strip.count;
-    register_pool regular = {FUS_NEW(arena, uint32_t, program->value_count), 0};
-    register_pool spare = {FUS_NEW(arena, uint32_t, program->value_count), 0};
-    for (fus_instruction *it = first; it < end; it++)
-        if (it->opcode != FUS_DO_CHOOSE && it->opcode < FUS_DO_STORE)
-            it->home = take_register(it->opcode == FUS_DO_BORROW ? &spare : &regular, it->value,
-                                     last_uses[it->value]);
+    register_pool regular = {FUS_NEW(l->arena, uint32_t, program->value_count), 0};
+    register_pool spare = {FUS_NEW(l->arena, uint32_t, program->value_count), 0};
     for (fus_instruction *it = first; it < end; it++) {
-        it->home += it->opcode == FUS_DO_BORROW ? regular.count : 0;
+        const bool is_unused_total = it->opcode == FUS_DO_ACCUMULATE && !last_uses[it->value];
+        if (it->opcode != FUS_DO_CHOOSE && it->opcode < FUS_DO_STORE && !is_unused_total)
+            it->home = take_register(needs_spare(it) ? &spare : &regular, it->value,
+                                     it->scope == FUS_EACH_ROW ? UINT32_MAX : last_uses[it->value]);
+    }
+    for (fus_instruction *it = first; it < end; it++) {
+        if (it->home == FUS_NO_REGISTER)
+            continue;
+        it->home += needs_spare(it) ? regular.count : 0;
         program->widest_lane = (uint32_t)fus_max(program->widest_lane, it->lane_bytes);
     }
     for (uint32_t i = 0; i < program->once.count; i++)
@@ -154,41 +273,79 @@ static void allocate_registers(fus_map_program *program, const uint32_t *last_us
     program->spare_registers = spare.count;
 }
 
-static void add_prefetches(fus_map_program *program, const fus_step *step, fus_arena *arena)
+/* The program */
+
+/* A fold spreads them over its blocks. Without one, those of a strip go all at once. */
+static void add_prefetches(const lowering *l, fus_map_program *program)
 {
-    for (uint32_t k = 0; k < step->slots.count; k++)
-        if (step->slots.items[k].lanes == FUS_AHEAD)
-            FUS_PUSH(arena, program->each_strip,
-                     (fus_instruction){FUS_DO_PREFETCH, .slot = k,
-                                       .element_bytes =
-                                           (uint32_t)fus_dtype_size(step->slots.items[k].dtype)});
+    fus_instruction *fold = NULL;
+    for (uint32_t s = 1; s < l->step->body.count; s++)
+        fold = l->all[s].opcode == FUS_DO_FOLD ? &l->all[s] : fold;
+    for (uint32_t k = 0; k < l->step->slots.count; k++) {
+        const fus_slot *slot = &l->step->slots.items[k];
+        if (slot->lanes != FUS_AHEAD)
+            continue;
+        const uint32_t value = program->value_count++;
+        FUS_PUSH(l->arena, program->each_strip,
+                 (fus_instruction){fold ? FUS_DO_AIM : FUS_DO_PREFETCH, FUS_EACH_VECTOR, .value = value, .slot = k,
+                     .element_bytes = (uint32_t)fus_dtype_size(slot->dtype), .home = FUS_NO_REGISTER});
+        if (fold)
+            FUS_PUSH(l->arena, fold->links, (fus_link){FUS_LINK_PREFETCH, .x = value});
+    }
+}
+
+static void list_instructions(const lowering *l, fus_scope scope, fus_map_program *program)
+{
+    for (const fus_instruction *it = l->all + 1; it < l->all + l->step->body.count; it++) {
+        fus_instructions *list = it->opcode == FUS_DO_GUARD ? &program->guards
+                                 : scope == FUS_ONCE        ? &program->once
+                                                            : &program->each_strip;
+        if (it->scope == scope && it->opcode != FUS_DO_NOTHING)
+            FUS_PUSH(l->arena, *list, *it);
+    }
+}
+
+static void link_folds(const fus_instructions *list)
+{
+    const fus_instruction *next = NULL;
+    for (uint32_t i = list->count; i-- > 0;) {
+        list->items[i].next_fold = next;
+        next = list->items[i].opcode == FUS_DO_FOLD ? &list->items[i] : next;
+    }
 }
 
 const fus_map_program *fus_lower_map(const fus_interpreter *interpreter, const fus_step *step,
                                      fus_arena *arena)
 {
     const uint32_t count = step->body.count;
+    const lowering l = {step, FUS_NEW(arena, fus_instruction, count), FUS_NEW(arena, uint32_t, count), arena};
     fus_map_program *program = FUS_NEW(arena, fus_map_program, 1);
-    fus_instruction *all = FUS_NEW(arena, fus_instruction, count);
     program->value_count = count;
     for (uint32_t s = 1; s < count; s++) {
-        all[s] = select_instruction(interpreter, step, s);
-        if (all[s].opcode == FUS_DO_STORE && step->slots.items[all[s].slot].streams)
-            program->stream = &all[s];
-        else if (all[s].opcode == FUS_DO_STORE && all[s - 1].opcode != FUS_DO_ACCUMULATE)
-            coalesce_store(step, all, &all[s]);
+        if (fus_accumulates(step, s - 1) || (s + 1 < count && fus_accumulates(step, s + 1)))
+            absorb(&l, s);
+        else
+            l.all[s] = select_instruction(interpreter, step, s);
+        for (int a = 0; a < FUS_GUARD_ARG; a++)
+            l.uses[l.all[s].args[a]]++;
+    }
+    for (uint32_t s = count; s-- > 1;) {
+        if (l.all[s].opcode == FUS_DO_ACCUMULATE)
+            absorb_widening(&l, interpreter, s);
+        else if (is_link(&l, s))
+            form_fold(&l, s);
+    }
+    for (const fus_instruction *it = l.all + 1; it < l.all + count; it++) {
+        if (it->opcode == FUS_DO_STORE)
+            coalesce_store(&l, it);
+        if (it->opcode == FUS_DO_STORE && step->slots.items[it->slot].streams)
+            program->stream = it;
     }
 
-    add_prefetches(program, step, arena);
-    for (uint32_t s = 1; s < count; s++) {
-        if (all[s - 1].opcode == FUS_DO_ACCUMULATE ||
-            (s + 1 < count && all[s + 1].opcode == FUS_DO_ACCUMULATE))
-            continue;
-        fus_instructions *list = all[s].opcode == FUS_DO_GUARD ? &program->guards
-                                 : all[s].scope == FUS_ONCE    ? &program->once
-                                                               : &program->each_strip;
-        FUS_PUSH(arena, *list, all[s]);
-    }
-    allocate_registers(program, find_last_uses(all, count, arena), arena);
+    add_prefetches(&l, program);
+    for (fus_scope scope = FUS_ONCE; scope <= FUS_EACH_VECTOR; scope++)
+        list_instructions(&l, scope, program);
+    link_folds(&program->each_strip);
+    allocate_registers(&l, program);
     return program;
 }

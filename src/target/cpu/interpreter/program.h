@@ -3,11 +3,11 @@
  * It cuts a tile into strips of a few rows by a few vectors, and takes each strip through the
  * statements one at a time. A statement is then one small loop, which the library has built from
  * the function that generated code would inline. Values wait in registers, which are arrays on the
- * stack that stay in L1. For y = exp(x * c), a strip takes two loops:
+ * stack that stay in L1. For y = float(i / n), a strip takes two loops:
  *
- *     x is read where it lies
- *     register 0 = x * c            c was splatted once for the tile
- *     y = exp(register 0)           and the store finds nothing left to do
+ *     i is read where it lies
+ *     register 0 = i / n            n was splatted once for the tile
+ *     y = float(register 0)         and the store finds nothing left to do
  *
  * Guards are constant over a strip, so they cost nothing for each element.
  */
@@ -42,28 +42,72 @@ typedef struct {
 struct fus_interpreter {
     fus_step_function *run; /* Runs tile->program. */
     fus_strip_loop *(*compute)(fus_op op, fus_bound_kind bound, fus_overload types);
-    /* a = result = op(a, b), where a is contiguous memory. */
+    /* a = result = op(a, b), where a is contiguous memory, and the result may be NULL. */
     fus_strip_loop *(*accumulate)(fus_op combiner, fus_dtype carrier);
+    fus_strip_loop *accumulate_widened; /* The same, for a sum of f32 in f64. */
     const fus_memory_loops *(*memory)(fus_dtype dtype);
 };
 
 typedef enum {
     FUS_DO_COMPUTE,
+    FUS_DO_FOLD,
     FUS_DO_CHOOSE, /* Names one of two values, and copies nothing. */
     FUS_DO_LOAD,
     FUS_DO_BORROW,    /* A load that can leave whole vectors where they are. */
     FUS_DO_LOAD_ROWS, /* A gather with one index for each row. */
     FUS_DO_POSITION,
     FUS_DO_ACCUMULATE,
+
+    /* These take no register, and nor does a choice. */
     FUS_DO_STORE,
     FUS_DO_GUARD,
+    FUS_DO_AIM,      /* Says where the links of a fold are to prefetch. */
     FUS_DO_PREFETCH,
+    FUS_DO_NOTHING, /* Another instruction has taken over its work. */
 } fus_opcode;
 
+/* Arithmetic on f32 is most of what maps do, so it has a quicker way than a loop for each statement.
+ * A fold is a run of operations in which each feeds only the next. It takes a block of vectors at a
+ * time, and keeps their totals in machine registers while it goes through its links. A polynomial is
+ * one fold, and so is a window's weighted sum with its bias and its clamp. Folds that follow one
+ * another take each block in turn, which lets their arithmetic overlap the wait for memory. */
+/* clang-format off */
+#define FUS_LINKS(X) /* id, primitive, bound, where the total is among the arguments, function */ \
+    X(NEG,            NEG,     FUS_NO_BOUND,    ALONE,   fus_neg_f32) \
+    X(ABS,            ABS,     FUS_NO_BOUND,    ALONE,   fus_abs_f32) \
+    X(RINT,           RINT,    FUS_NO_BOUND,    ALONE,   fus_rint_f32) \
+    X(EXP,            EXP,     FUS_NO_BOUND,    MATH,    fus_exp_f32) \
+    X(TANH,           TANH,    FUS_NO_BOUND,    MATH,    fus_tanh_f32) \
+    X(ERF,            ERF,     FUS_NO_BOUND,    MATH,    fus_erf_f32) \
+    X(SIGMOID,        SIGMOID, FUS_NO_BOUND,    MATH,    fus_sigmoid_f32) \
+    X(ADD,            ADD,     FUS_NO_BOUND,    LEFT,    fus_add_f32) \
+    X(ADD_PRODUCT,    ADD,     FUS_NO_BOUND,    PRODUCT, fus_add_f32) \
+    X(SUB,            SUB,     FUS_NO_BOUND,    LEFT,    fus_sub_f32) \
+    X(SUB_FROM,       SUB,     FUS_NO_BOUND,    RIGHT,   fus_sub_f32) \
+    X(SUB_PRODUCT,    SUB,     FUS_NO_BOUND,    PRODUCT, fus_sub_f32) \
+    X(MUL,            MUL,     FUS_NO_BOUND,    LEFT,    fus_mul_f32) \
+    X(DIV,            DIV,     FUS_NO_BOUND,    LEFT,    fus_div_f32) \
+    X(MAX,            MAX,     FUS_NO_BOUND,    LEFT,    fus_max_f32) \
+    X(MIN,            MIN,     FUS_NO_BOUND,    LEFT,    fus_min_f32) \
+    X(MAX_WITH_BOUND, MAX,     FUS_PLAIN_BOUND, LEFT,    fus_max_with_bound_f32) \
+    X(MIN_WITH_BOUND, MIN,     FUS_PLAIN_BOUND, LEFT,    fus_min_with_bound_f32) \
+    X(MAX_WITH_ZERO,  MAX,     FUS_ZERO_BOUND,  LEFT,    fus_max_with_zero_f32)
+/* clang-format on */
+
+#define FUS_AS_LINK(id, ...) FUS_LINK_##id,
+typedef enum { FUS_LINKS(FUS_AS_LINK) FUS_LINK_PREFETCH } fus_link_kind;
+#undef FUS_AS_LINK
+
+typedef struct {
+    fus_link_kind kind;
+    uint32_t x, y; /* The other argument, or the factors of that. */
+} fus_link;
+
 #define FUS_NO_SLOT UINT32_MAX
+#define FUS_NO_REGISTER UINT32_MAX
 
 /* Values go by the number of their statement. */
-typedef struct {
+typedef struct fus_instruction {
     fus_opcode opcode;
     fus_scope scope;
     fus_strip_loop *loop;
@@ -71,6 +115,10 @@ typedef struct {
     uint32_t slot, element_bytes;
     uint32_t home, lane_bytes; /* The register for its result. */
     uint32_t destination;      /* A slot that can take whole vectors of the result instead. */
+    bool streams;              /* To its destination. */
+
+    FUS_LIST(fus_link) links; /* Of a fold, from the last to the first. It starts with args[0]. */
+    const struct fus_instruction *next_fold;
 } fus_instruction;
 
 typedef FUS_LIST(fus_instruction) fus_instructions;

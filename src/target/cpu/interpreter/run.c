@@ -4,7 +4,7 @@
 
 enum {
     REGISTER_FILE_BYTES = 16 << 10, /* Leaves room in L1 for the operands. */
-    LONGEST_STRIP = 1024 / FUS_LANES,
+    LONGEST_STRIP = 4096 / FUS_LANES,
     WIDEST_VECTOR = sizeof(fus_f64v),
     LINE_BYTES = 64,
 };
@@ -71,81 +71,96 @@ static void count_positions(const machine *m, const fus_strip *result, const fus
     }
 }
 
-static void prefetch(const machine *m, const fus_instruction *it)
+FUS_TEMPLATE fus_strip lines_ahead(const machine *m, const fus_instruction *it)
 {
     const fus_operand *ahead = &m->operands[it->slot];
-    const fus_index first = m->c / FUS_LANES * ahead->stride;
-    const fus_index end = first + m->size.vectors * ahead->stride;
-    for (fus_index r = 0; r < m->size.rows && m->size.lanes == FUS_LANES; r++) {
-        const char *row = fus_element(ahead, m->r + r, 0, it->element_bytes);
-        for (const char *line = row + first; line < row + end;)
-            line = fus_prefetch(line, LINE_BYTES);
-    }
+    char *row = fus_element(ahead, m->r, 0, it->element_bytes);
+    return (fus_strip){row + m->c / FUS_LANES * ahead->stride, ahead->row * it->element_bytes, ahead->stride};
 }
 
-FUS_TEMPLATE void read_memory(const machine *m, const fus_instruction *it, fus_strip_size *size)
+static void prefetch(fus_strip ahead, const fus_strip_size *size)
+{
+    for (fus_index r = 0; r < size->rows; r++, ahead.at += ahead.row)
+        for (const char *line = ahead.at; line < ahead.at + size->vectors * ahead.step;)
+            line = fus_prefetch(line, LINE_BYTES);
+}
+
+/* Does the instruction if all that it takes is to say where its value lies. */
+FUS_TEMPLATE bool bind(const machine *m, const fus_instruction *it)
 {
     static const fus_f64v zeros;
     fus_strip *result = &m->values[it->value];
-    const fus_strip *indices = &m->values[it->args[0]];
-    if (!m->holds[it->args[FUS_GUARD_ARG]]) {
+    const bool holds = m->holds[it->args[FUS_GUARD_ARG]];
+    if (it->opcode == FUS_DO_CHOOSE) {
+        const fus_strip *chosen = &m->values[it->args[!holds]];
+        *result = (fus_strip){chosen->at, chosen->row, chosen->step};
+    } else if (!holds) {
         *result = (fus_strip){.at = (char *)&zeros};
-        return;
-    }
-    if (it->opcode == FUS_DO_BORROW && size->lanes == FUS_LANES) {
+    } else if (it->opcode == FUS_DO_BORROW && m->size.lanes == FUS_LANES) {
         *result = in_memory(m, it->slot, it->element_bytes);
-        return;
+    } else if (it->opcode == FUS_DO_AIM) {
+        *result = lines_ahead(m, it);
+    } else {
+        return it->opcode == FUS_DO_STORE &&
+               m->values[it->args[0]].at == in_memory(m, it->slot, it->element_bytes).at;
     }
-    const fus_strip source = in_memory(m, it->slot, it->element_bytes);
-    *result = place_result(m, it);
-    size->operand = &m->operands[it->slot];
-    if (it->opcode == FUS_DO_LOAD_ROWS)
-        load_rows(it, *result, source, *indices, *size);
-    else
-        it->loop(result, &source, indices, indices, size);
+    return true;
 }
 
-static void execute(const machine *m, const fus_instructions *list)
+static void run_loop(const machine *m, const fus_instruction *it)
 {
-    fus_strip *values = m->values;
-    fus_strip_size sizes[] = {[FUS_ONCE] = {1, 1, FUS_LANES, NULL},
-                              [FUS_EACH_ROW] = {m->size.rows, 1, FUS_LANES, NULL},
-                              [FUS_EACH_VECTOR] = m->size};
+    fus_strip *values = m->values, *result = &values[it->value], memory;
+    const fus_strip *a = &values[it->args[0]], *b = &values[it->args[1]];
+    const fus_strip_size size = {
+        it->scope == FUS_ONCE ? 1 : m->size.rows, it->scope == FUS_EACH_VECTOR ? m->size.vectors : 1,
+        it->scope == FUS_EACH_VECTOR ? m->size.lanes : FUS_LANES, &m->operands[it->slot]};
+    *result = it->home == FUS_NO_REGISTER ? (fus_strip){0} : place_result(m, it);
+    if (it->opcode == FUS_DO_COMPUTE) {
+        it->loop(result, a, b, &values[it->args[2]], &size);
+        return;
+    }
+    if (it->opcode == FUS_DO_POSITION) {
+        count_positions(m, result, &size);
+        return;
+    }
+    memory = in_memory(m, it->slot, it->element_bytes);
+    switch (it->opcode) {
+    case FUS_DO_ACCUMULATE:
+        it->loop(result, &memory, b, b, &size);
+        break;
+    case FUS_DO_STORE:
+        it->loop(&memory, a, a, a, &size);
+        break;
+    case FUS_DO_LOAD_ROWS:
+        load_rows(it, *result, memory, *a, size);
+        break;
+    case FUS_DO_PREFETCH:
+        prefetch(lines_ahead(m, it), &size);
+        break;
+    default:
+        it->loop(result, &memory, a, a, &size);
+    }
+}
+
+/* Folds wait until another kind of loop has to run. */
+FUS_TEMPLATE void execute(const machine *m, const fus_instructions *list)
+{
+    const fus_instruction *first_fold = NULL;
+    uint32_t waiting = 0;
     for (uint32_t i = 0; i < list->count; i++) {
         const fus_instruction *it = &list->items[i];
-        fus_strip_size *size = &sizes[it->scope];
-        fus_strip *result = &values[it->value], memory;
-        const fus_strip *a = &values[it->args[0]], *b = &values[it->args[1]];
-        switch (it->opcode) {
-        case FUS_DO_COMPUTE:
-            *result = place_result(m, it);
-            it->loop(result, a, b, &values[it->args[2]], size);
-            break;
-        case FUS_DO_CHOOSE:
-            *result = m->holds[it->args[FUS_GUARD_ARG]] ? *a : *b;
-            break;
-        case FUS_DO_POSITION:
-            *result = place_result(m, it);
-            size->operand = &m->operands[it->slot];
-            count_positions(m, result, size);
-            break;
-        case FUS_DO_ACCUMULATE:
-            *result = place_result(m, it);
-            memory = in_memory(m, it->slot, it->element_bytes);
-            it->loop(result, &memory, b, b, size);
-            break;
-        case FUS_DO_STORE:
-            memory = in_memory(m, it->slot, it->element_bytes);
-            if (memory.at != a->at)
-                it->loop(&memory, a, a, a, size);
-            break;
-        case FUS_DO_PREFETCH:
-            prefetch(m, it);
-            break;
-        default:
-            read_memory(m, it, size);
+        if (it->opcode == FUS_DO_FOLD) {
+            m->values[it->value] = place_result(m, it);
+            first_fold = waiting++ ? first_fold : it;
+        } else if (!bind(m, it)) {
+            if (waiting)
+                FUS_PER_ISA(fus_run_folds)(first_fold, waiting, m->values, &m->size);
+            waiting = 0;
+            run_loop(m, it);
         }
     }
+    if (waiting)
+        FUS_PER_ISA(fus_run_folds)(first_fold, waiting, m->values, &m->size);
 }
 
 /* Strips */
@@ -157,8 +172,9 @@ static void run_strips(machine *m, fus_index top, fus_index bottom, fus_index fi
     const fus_map_program *program = m->program;
     const uint32_t registers = program->registers + (lanes < FUS_LANES) * program->spare_registers;
     const uint32_t vector_bytes = program->widest_lane * FUS_LANES;
-    const uint32_t longest = (uint32_t)fus_min(
-        LONGEST_STRIP, (uint32_t)m->file_bytes / (vector_bytes * (registers + !registers)));
+    uint32_t longest = LONGEST_STRIP;
+    if (longest * vector_bytes * registers > m->file_bytes)
+        longest = (uint32_t)m->file_bytes / (vector_bytes * registers);
     const fus_index rows = vectors < longest ? longest / (uint32_t)vectors : 1;
     m->register_bytes = (fus_index)longest * vector_bytes;
     for (m->r = top; m->r < bottom; m->r += rows) {
@@ -173,7 +189,7 @@ static void run_strips(machine *m, fus_index top, fus_index bottom, fus_index fi
 
 /* Whether a position that moves by `step` from i on is in [0, limit). Lowers *end to where that
  * changes. */
-static bool is_within(fus_index position, fus_index step, fus_index limit, fus_index i,
+FUS_TEMPLATE bool is_within(fus_index position, fus_index step, fus_index limit, fus_index i,
                       fus_index *end)
 {
     return step ? fus_stays_within(position, step, limit, i, end) : fus_is_within(position, limit);
@@ -188,12 +204,15 @@ static fus_index end_of_band(const machine *m, const fus_tile *tile, fus_index r
     fus_index bottom = tile->rows;
     for (uint32_t g = 0; g < program->guards.count; g++) {
         const fus_operand *guard = &m->operands[program->guards.items[g].slot];
+        if (guard->row == 0)
+            continue;
         fus_index end = tile->columns;
         is_within(position_in(guard, r, 0), guard->column, guard->limit, 0, &end);
-        if (guard->row && end < tile->columns)
+        if (end < tile->columns)
             return r + 1;
         is_within(position_in(guard, r, 0), guard->row, guard->limit, r, &bottom);
-        is_within(position_in(guard, r, end - 1), guard->row, guard->limit, r, &bottom);
+        if (guard->column != 0)
+            is_within(position_in(guard, r, end - 1), guard->row, guard->limit, r, &bottom);
     }
     return bottom;
 }

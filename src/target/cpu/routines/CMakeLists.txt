@@ -9,7 +9,7 @@ function(add_isa name)
   if(name STREQUAL avx512-emulated) # Its own would be large, and give the same bits.
     set(interpreter avx2)
   else()
-    list(APPEND sources ../interpreter/loops.c ../interpreter/run.c)
+    list(APPEND sources ../interpreter/fold.c ../interpreter/loops.c ../interpreter/run.c)
   endif()
   add_library(routines_${suffix} OBJECT ${sources})
   target_include_directories(routines_${suffix} PRIVATE
@@ -20,6 +20,9 @@ function(add_isa name)
                              FUS_INTERPRETER=fus_interpreter_${interpreter})
   target_sources(fusile_core PRIVATE $<TARGET_OBJECTS:routines_${suffix}>)
 endfunction()
+
+# A wide load of fields that were just stored one by one has to wait for them.
+set_source_files_properties(../interpreter/run.c PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
 
 add_isa(generic)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -1,0 +1,111 @@
+/* Runs folds: see program.h. Built for each instruction set. */
+#include "target/cpu/interpreter/loops.h"
+#include "target/cpu/kernels/loop.h"
+
+enum { BLOCK = 8 }; /* Vectors in machine registers at once. */
+
+/* Some vectors of a strip, from vector v of row r on, along that row or else across rows. */
+typedef struct {
+    fus_index r, v;
+    bool is_across;
+} block;
+
+typedef struct {
+    char *at;
+    fus_index stride;
+} cursor;
+
+FUS_TEMPLATE cursor open_cursor(const fus_strip *strip, block where)
+{
+    return (cursor){strip->at + where.r * strip->row + where.v * strip->step,
+                    where.is_across ? strip->row : strip->step};
+}
+
+FUS_TEMPLATE fus_f32 *advance(cursor *c)
+{
+    fus_f32 *vector = (fus_f32 *)c->at;
+    c->at += c->stride;
+    return vector;
+}
+
+FUS_TEMPLATE fus_f32v next(cursor *c)
+{
+    return fus_load_f32(advance(c), FUS_LANES);
+}
+
+#define FOR_EACH_TOTAL FUS_UNROLLED for (int i = 0; i < count; i++)
+
+/* clang-format off */
+#define CALL_ALONE(function)   function(totals[i])
+#define CALL_MATH(function)    function(NULL, totals[i])
+#define CALL_LEFT(function)    function(totals[i], next(&x))
+#define CALL_RIGHT(function)   function(next(&x), totals[i])
+#define CALL_PRODUCT(function) function(totals[i], fus_mul_f32(next(&x), next(&y)))
+#define AS_CASE(id, op, bound, form, function) \
+    case FUS_LINK_##id: \
+        x = open_cursor(&values[link->x], where), y = open_cursor(&values[link->y], where); \
+        FOR_EACH_TOTAL totals[i] = CALL_##form(function); \
+        break;
+/* clang-format on */
+
+FUS_TEMPLATE void fold_block(const fus_instruction *fold, const fus_strip *values, block where,
+                             int count, bool is_whole)
+{
+    fus_f32v totals[BLOCK];
+    cursor first = open_cursor(&values[fold->args[0]], where);
+    FOR_EACH_TOTAL totals[i] = next(&first);
+    const fus_link *const last = fold->links.items, *link = last + fold->links.count;
+    do {
+        link--;
+        cursor x, y;
+        switch (link->kind) {
+            FUS_LINKS(AS_CASE)
+        case FUS_LINK_PREFETCH:
+            x = open_cursor(&values[link->x], where);
+            FOR_EACH_TOTAL fus_prefetch(advance(&x), 0);
+            break;
+        default:
+            __builtin_unreachable();
+        }
+    } while (link != last);
+    cursor result = open_cursor(&values[fold->value], where);
+    if (fold->streams && is_whole)
+        FOR_EACH_TOTAL fus_stream_f32(advance(&result), totals[i]);
+    else
+        FOR_EACH_TOTAL fus_store_f32(advance(&result), totals[i], FUS_LANES);
+}
+
+typedef struct {
+    const fus_instruction *first;
+    const fus_strip *values;
+    const fus_strip_size *size;
+    uint32_t folds;
+    bool is_across;
+} group;
+
+/* Takes blocks of `count` vectors for as long as they fit. Returns where it got to. */
+FUS_TEMPLATE fus_index fold_blocks(group g, fus_index from, int count)
+{
+    const fus_index length = g.is_across ? g.size->rows : g.size->vectors;
+    const fus_index end = from + (length - from) / count * count;
+    const fus_index rows = g.is_across ? end : g.size->rows;
+    const fus_index vectors = g.is_across ? g.size->vectors : end;
+    const bool is_whole = g.size->lanes == FUS_LANES;
+    for (fus_index r = g.is_across ? from : 0; r < rows && from < end; r += g.is_across ? count : 1) {
+        for (fus_index v = g.is_across ? 0 : from; v < vectors; v += g.is_across ? 1 : count) {
+            const fus_instruction *fold = g.first;
+            for (uint32_t left = g.folds; left > 0; left--, fold = fold->next_fold)
+                fold_block(fold, g.values, (block){r, v, g.is_across}, count, is_whole);
+        }
+    }
+    return end;
+}
+
+void FUS_PER_ISA(fus_run_folds)(const fus_instruction *first, uint32_t count,
+                                const fus_strip *values, const fus_strip_size *size)
+{
+    /* Blocks go across rows only where the rows would not fill them. */
+    const group g = {first, values, size, count,
+                     .is_across = size->vectors % (BLOCK / 2) != 0 && size->rows > size->vectors};
+    fold_blocks(g, fold_blocks(g, fold_blocks(g, 0, BLOCK), BLOCK / 2), 1);
+}
