@@ -3,8 +3,6 @@
  * FUS_SEEDS=123 one seed, whose graph it prints.
  */
 #include "base/integer.h"
-#include "reference/arithmetic.h"
-#include "reference/array.h"
 #include "support/random_graph.h"
 #include "support/test.h"
 #include "target/cpu/compile.h"
@@ -73,18 +71,6 @@ static void **run_fenced(trial *run, const fus_plan *plan, bool at_start)
     fus_error error;
     expect_ok(fus_plan_run(plan, run->maker.inputs.items, outputs, &workspace, &error), &error);
     return outputs;
-}
-
-/* Which NaN comes of two depends on the order of an instruction's operands, and so on the tile. */
-static bool have_same_bits(const fus_node *node, const void *first, const void *second)
-{
-    for (int64_t i = 0; i < fus_elements(&node->shape); i++) {
-        uint64_t a = fus_get_element(&(fus_array){.node = node, .data = first}, i);
-        uint64_t b = fus_get_element(&(fus_array){.node = node, .data = second}, i);
-        if (a != b && !(fus_encodes_nan(node->dtype, a) && fus_encodes_nan(node->dtype, b)))
-            return false;
-    }
-    return true;
 }
 
 static fus_status expect_plans_agree(void *job, fus_error *error)

@@ -1,13 +1,12 @@
-/* Neither the choice of tiling nor the description of the machine changes a bit of a result. */
+/* No tiling, description of the machine or kind of code changes a bit of a result. */
 #include "support/graph.h"
 #include "support/random_graph.h"
 #include "target/cpu/cost/trial.h"
 #include "target/cpu/report.h"
 
 #include <inttypes.h>
-#include <string.h>
 
-enum { FIRST_SEED = 1000, SEEDS = 5, THREADS = 3 };
+enum { FIRST_SEED = 1000, SEEDS = 25, COMPILED_SEEDS = 5, THREADS = 3 };
 
 /* Tiny caches, so that even small kernels prefetch and stream, and dear work that threads share. */
 static fus_machine strange_machine(void)
@@ -71,24 +70,36 @@ static void count_schedules(const fus_cpu_executable *executable, coverage *seen
     }
 }
 
+static void expect_outputs(const fus_trial *trial, const generator *maker, void **expected,
+                           const char *what)
+{
+    const fus_graph *graph = trial->graph;
+    for (uint32_t e = 0; e < trial->entrants.count; e++) {
+        fences memory = {.arena = graph->arena};
+        void **found = run(trial->entrants.items[e].executable, maker, &memory);
+        for (uint32_t i = 0; i < graph->outputs.count; i++)
+            if (!have_same_bits(fus_at(graph, graph->outputs.items[i]), found[i], expected[i]))
+                fail_msg("%s: entrant %" PRIu32 " changes output %" PRIu32, what, e, i);
+        release_fences(&memory);
+    }
+}
+
 static void expect_agreement(fus_graph *graph, uint64_t seed, const fus_options *options,
                              coverage *seen)
 {
     generator maker = grow_random_graph(graph, seed);
     expect_ok(fus_fold_constants(graph, graph->error), graph->error);
     fus_trial trial = enter_all(graph, options->of.cpu.isa);
-    expect_ok(fus_build_trials(&trial, 1, options, graph->error), graph->error);
     void **expected = run(trial.entrants.items[0].executable, &maker, &maker.memory);
-    for (uint32_t e = 1; e < trial.entrants.count; e++) {
-        fences memory = {.arena = graph->arena};
-        void **found = run(trial.entrants.items[e].executable, &maker, &memory);
-        for (uint32_t i = 0; i < graph->outputs.count; i++)
-            if (memcmp(found[i], expected[i], output_bytes(graph, i)) != 0)
-                fail_msg("seed %" PRIu64 ": candidate %" PRIu32 " changes output %" PRIu32, seed,
-                         e - 1, i);
-        release_fences(&memory);
-        count_schedules(trial.entrants.items[e].executable, seen);
+    expect_outputs(&trial, &maker, expected,
+                   fus_format(graph->arena, "seed %" PRIu64 ", interpreted", seed));
+    if (seed < FIRST_SEED + COMPILED_SEEDS) {
+        expect_ok(fus_build_trials(&trial, 1, options, graph->error), graph->error);
+        expect_outputs(&trial, &maker, expected,
+                       fus_format(graph->arena, "seed %" PRIu64 ", compiled", seed));
     }
+    for (uint32_t e = 0; e < trial.entrants.count; e++)
+        count_schedules(trial.entrants.items[e].executable, seen);
     release_fences(&maker.memory);
 }
 

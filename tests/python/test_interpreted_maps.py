@@ -34,7 +34,11 @@ def totals(x, y, rows):
 
 def narrow_and_wide(x, y, rows):
     small = (x * 40).astype(np.int8)
-    return small + small[::-1], x.astype(np.float16) * y.astype(np.float64), np.where(rows > 0, x, y)
+    return (
+        small + small[::-1],
+        x.astype(np.float16) * y.astype(np.float64),
+        np.where(rows > 0, x, y),
+    )
 
 
 def gathers(x, y, rows):
@@ -64,13 +68,3 @@ def test_both_kinds_of_code_agree(function, shape):
     x, y = noise(2, *shape)
     inputs = x, y, noise(shape[0], 1)
     assert bits(function, inputs, compile="never") == bits(function, inputs, compile="wait")
-
-
-def test_streamed_rows_need_not_be_aligned(fixed_machine, isa):
-    def scale(x, rows):
-        return x * rows + 1
-
-    x, rows = np.resize(noise(1001), (4001, 4099)), noise(4001, 1)
-    compiled = fusile.jit(scale, compile="never", isa=isa)
-    assert "streaming" in compiled.explain(x, rows).split("rejected")[0]
-    assert np.array_equal(compiled(x, rows), scale(x, rows))

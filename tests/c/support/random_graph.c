@@ -1,5 +1,8 @@
 #include "support/random_graph.h"
 
+#include "reference/arithmetic.h"
+#include "reference/array.h"
+
 #include "base/integer.h"
 
 /* A step makes a new value from x, or returns x if it does not apply. */
@@ -372,4 +375,15 @@ generator grow_random_graph(fus_graph *graph, uint64_t seed)
     if (one_in(&maker.luck, 3))
         fus_output(graph, random_value(&maker));
     return maker;
+}
+
+bool have_same_bits(const fus_node *node, const void *first, const void *second)
+{
+    for (int64_t i = 0; i < fus_elements(&node->shape); i++) {
+        uint64_t a = fus_get_element(&(fus_array){.node = node, .data = first}, i);
+        uint64_t b = fus_get_element(&(fus_array){.node = node, .data = second}, i);
+        if (a != b && !(fus_encodes_nan(node->dtype, a) && fus_encodes_nan(node->dtype, b)))
+            return false;
+    }
+    return true;
 }

@@ -91,7 +91,8 @@ FUS_TEMPLATE fus_index fold_blocks(group g, fus_index from, int count)
     const fus_index rows = g.is_across ? end : g.size->rows;
     const fus_index vectors = g.is_across ? g.size->vectors : end;
     const bool is_whole = g.size->lanes == FUS_LANES;
-    for (fus_index r = g.is_across ? from : 0; r < rows && from < end; r += g.is_across ? count : 1) {
+    for (fus_index r = g.is_across ? from : 0; r < rows && from < end;
+         r += g.is_across ? count : 1) {
         for (fus_index v = g.is_across ? 0 : from; v < vectors; v += g.is_across ? 1 : count) {
             const fus_instruction *fold = g.first;
             for (uint32_t left = g.folds; left > 0; left--, fold = fold->next_fold)

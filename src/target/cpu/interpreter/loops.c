@@ -115,10 +115,10 @@ static fus_strip_loop *compute(fus_op op, fus_bound_kind bound, fus_overload typ
         FOR_EACH_VECTOR(__VA_ARGS__) \
     }
 
-#define ACCUMULATE(function, T, term) \
+#define ACCUMULATE(function, T, term)                                                \
     const fus_##T##v total = fus_##function(fus_load_##T((fus_##T *)A.at, n), term); \
-    fus_store_##T((fus_##T *)A.at, total, n); \
-    if (is_kept) \
+    fus_store_##T((fus_##T *)A.at, total, n);                                        \
+    if (is_kept)                                                                     \
     WRITE(T, RESULT, total)
 
 LOOP(accumulate_widened)
@@ -127,11 +127,11 @@ LOOP(accumulate_widened)
     FOR_EACH_VECTOR_OF_N(ACCUMULATE(add_f64, f64, fus_cast_f64_f32(READ(f32, B))))
 }
 
-#define AS_ACCUMULATION(op, function, Result, T, ...) \
-    LOOP(accumulate_##function) \
-    { \
-        const _Bool is_kept = result->at; \
-        const int n = size->lanes; \
+#define AS_ACCUMULATION(op, function, Result, T, ...)        \
+    LOOP(accumulate_##function)                              \
+    {                                                        \
+        const _Bool is_kept = result->at;                    \
+        const int n = size->lanes;                           \
         FOR_EACH_VECTOR(ACCUMULATE(function, T, READ(T, B))) \
     }
 #define AS_ACCUMULATION_CASE(op, function, ...) AS_CASE(op, accumulate_##function, __VA_ARGS__)

@@ -15,8 +15,7 @@ static uint32_t lane_bytes(fus_dtype dtype)
 /* Whether vectors look the same in this slot as in a register. */
 static bool is_like_a_register(const fus_slot *slot)
 {
-    return slot->lanes == FUS_CONTIGUOUS &&
-           fus_dtype_size(slot->dtype) == lane_bytes(slot->dtype);
+    return slot->lanes == FUS_CONTIGUOUS && fus_dtype_size(slot->dtype) == lane_bytes(slot->dtype);
 }
 
 static bool changes_no_bit(fus_op op, fus_overload types)
@@ -114,7 +113,8 @@ static void absorb_widening(const lowering *l, const fus_interpreter *interprete
     const uint32_t term = l->all[s].args[1];
     const fus_statement *cast = statement_at(l->step, term);
     if (statement_at(l->step, s)->op == FUS_OP_ADD && l->uses[term] == 1 &&
-        l->all[term].loop == interpreter->compute(FUS_OP_CAST, FUS_NO_BOUND, (fus_overload){FUS_F64, FUS_F32})) {
+        l->all[term].loop ==
+            interpreter->compute(FUS_OP_CAST, FUS_NO_BOUND, (fus_overload){FUS_F64, FUS_F32})) {
         l->all[s].loop = interpreter->accumulate_widened;
         l->all[s].args[1] = cast->args[0];
         absorb(l, term);
@@ -168,8 +168,13 @@ static uint32_t add_link(const lowering *l, fus_instruction *fold, uint32_t s)
     const bool is_right = b && find_link(l, s, RIGHT) >= 0 && can_absorb(l, b) &&
                           (!can_absorb(l, a) || (is_lone_product(l, a) && !is_lone_product(l, b)));
     const uint32_t other = is_right ? a : b;
-    fus_link link = {(fus_link_kind)find_link(l, s, !b ? ALONE : is_right ? RIGHT : LEFT), .x = other};
-    if (is_lone_product(l, other) && find_link(l, s, PRODUCT) >= 0 && link.kind != FUS_LINK_SUB_FROM) {
+    fus_link link = {(fus_link_kind)find_link(l, s,
+                                              !b         ? ALONE
+                                              : is_right ? RIGHT
+                                                         : LEFT),
+                     .x = other};
+    if (is_lone_product(l, other) && find_link(l, s, PRODUCT) >= 0 &&
+        link.kind != FUS_LINK_SUB_FROM) {
         link = (fus_link){(fus_link_kind)find_link(l, s, PRODUCT), l->all[other].args[0],
                           l->all[other].args[1]};
         absorb(l, other);
@@ -198,7 +203,8 @@ static void coalesce_store(const lowering *l, const fus_instruction *store)
     const fus_slot *slot = &l->step->slots.items[store->slot];
     fus_instruction *maker = &l->all[store->args[0]];
     const bool can_stream = maker->opcode == FUS_DO_FOLD && l->uses[maker->value] == 1;
-    if (maker->scope == FUS_EACH_VECTOR && is_like_a_register(slot) && (can_stream || !slot->streams)) {
+    if (maker->scope == FUS_EACH_VECTOR && is_like_a_register(slot) &&
+        (can_stream || !slot->streams)) {
         maker->destination = store->slot;
         maker->streams = slot->streams;
     }
@@ -287,8 +293,10 @@ static void add_prefetches(const lowering *l, fus_map_program *program)
             continue;
         const uint32_t value = program->value_count++;
         FUS_PUSH(l->arena, program->each_strip,
-                 (fus_instruction){fold ? FUS_DO_AIM : FUS_DO_PREFETCH, FUS_EACH_VECTOR, .value = value, .slot = k,
-                     .element_bytes = (uint32_t)fus_dtype_size(slot->dtype), .home = FUS_NO_REGISTER});
+                 (fus_instruction){fold ? FUS_DO_AIM : FUS_DO_PREFETCH, FUS_EACH_VECTOR,
+                                   .value = value, .slot = k,
+                                   .element_bytes = (uint32_t)fus_dtype_size(slot->dtype),
+                                   .home = FUS_NO_REGISTER});
         if (fold)
             FUS_PUSH(l->arena, fold->links, (fus_link){FUS_LINK_PREFETCH, .x = value});
     }
@@ -318,7 +326,8 @@ const fus_map_program *fus_lower_map(const fus_interpreter *interpreter, const f
                                      fus_arena *arena)
 {
     const uint32_t count = step->body.count;
-    const lowering l = {step, FUS_NEW(arena, fus_instruction, count), FUS_NEW(arena, uint32_t, count), arena};
+    const lowering l = {step, FUS_NEW(arena, fus_instruction, count),
+                        FUS_NEW(arena, uint32_t, count), arena};
     fus_map_program *program = FUS_NEW(arena, fus_map_program, 1);
     program->value_count = count;
     for (uint32_t s = 1; s < count; s++) {

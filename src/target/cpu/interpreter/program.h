@@ -61,16 +61,17 @@ typedef enum {
     /* These take no register, and nor does a choice. */
     FUS_DO_STORE,
     FUS_DO_GUARD,
-    FUS_DO_AIM,      /* Says where the links of a fold are to prefetch. */
+    FUS_DO_AIM, /* Says where the links of a fold are to prefetch. */
     FUS_DO_PREFETCH,
     FUS_DO_NOTHING, /* Another instruction has taken over its work. */
 } fus_opcode;
 
-/* Arithmetic on f32 is most of what maps do, so it has a quicker way than a loop for each statement.
- * A fold is a run of operations in which each feeds only the next. It takes a block of vectors at a
- * time, and keeps their totals in machine registers while it goes through its links. A polynomial is
- * one fold, and so is a window's weighted sum with its bias and its clamp. Folds that follow one
- * another take each block in turn, which lets their arithmetic overlap the wait for memory. */
+/* Arithmetic on f32 is most of what maps do, so it has a quicker way than a loop for each
+ * statement. A fold is a run of operations in which each feeds only the next. It takes a block of
+ * vectors at a time, and keeps their totals in machine registers while it goes through its links. A
+ * polynomial is one fold, and so is a window's weighted sum with its bias and its clamp. Folds that
+ * follow one another take each block in turn, which lets their arithmetic overlap the wait for
+ * memory. */
 /* clang-format off */
 #define FUS_LINKS(X) /* id, primitive, bound, where the total is among the arguments, function */ \
     X(NEG,            NEG,     FUS_NO_BOUND,    ALONE,   fus_neg_f32) \

@@ -75,7 +75,8 @@ FUS_TEMPLATE fus_strip lines_ahead(const machine *m, const fus_instruction *it)
 {
     const fus_operand *ahead = &m->operands[it->slot];
     char *row = fus_element(ahead, m->r, 0, it->element_bytes);
-    return (fus_strip){row + m->c / FUS_LANES * ahead->stride, ahead->row * it->element_bytes, ahead->stride};
+    return (fus_strip){row + m->c / FUS_LANES * ahead->stride, ahead->row * it->element_bytes,
+                       ahead->stride};
 }
 
 static void prefetch(fus_strip ahead, const fus_strip_size *size)
@@ -111,9 +112,10 @@ static void run_loop(const machine *m, const fus_instruction *it)
 {
     fus_strip *values = m->values, *result = &values[it->value], memory;
     const fus_strip *a = &values[it->args[0]], *b = &values[it->args[1]];
-    const fus_strip_size size = {
-        it->scope == FUS_ONCE ? 1 : m->size.rows, it->scope == FUS_EACH_VECTOR ? m->size.vectors : 1,
-        it->scope == FUS_EACH_VECTOR ? m->size.lanes : FUS_LANES, &m->operands[it->slot]};
+    const fus_strip_size size = {it->scope == FUS_ONCE ? 1 : m->size.rows,
+                                 it->scope == FUS_EACH_VECTOR ? m->size.vectors : 1,
+                                 it->scope == FUS_EACH_VECTOR ? m->size.lanes : FUS_LANES,
+                                 &m->operands[it->slot]};
     *result = it->home == FUS_NO_REGISTER ? (fus_strip){0} : place_result(m, it);
     if (it->opcode == FUS_DO_COMPUTE) {
         it->loop(result, a, b, &values[it->args[2]], &size);
@@ -190,7 +192,7 @@ static void run_strips(machine *m, fus_index top, fus_index bottom, fus_index fi
 /* Whether a position that moves by `step` from i on is in [0, limit). Lowers *end to where that
  * changes. */
 FUS_TEMPLATE bool is_within(fus_index position, fus_index step, fus_index limit, fus_index i,
-                      fus_index *end)
+                            fus_index *end)
 {
     return step ? fus_stays_within(position, step, limit, i, end) : fus_is_within(position, limit);
 }
