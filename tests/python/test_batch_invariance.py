@@ -106,3 +106,12 @@ def test_narrow_products_have_one_order_on_each_instruction_set(name, dtype, isa
 def test_a_batch_too_large_to_transform_at_once_goes_in_parts():
     conv = "y = Conv<pads = [1, 1, 1, 1]>(x, w)", {"x": (N, 64, 256, 256)}, {"w": (64, 64, 3, 3)}, 0
     assert_samples_stay_apart(conv, sizes=(1, 4))
+
+
+@pytest.mark.parametrize("op", ["Sin", "Cos", "Tan"])
+def test_an_angle_is_reduced_alike_beside_a_huge_one(op, isa):
+    text = f'<ir_version: 10, opset_import: ["" : 21]> main (float[N] x) => (y) {{ y = {op}(x) }}'
+    model = fusile.load(parser.parse_model(text).SerializeToString(), isa=isa)
+    alone = noise(20_000) * 20
+    mixed = np.stack([alone, np.full_like(alone, 1e30)], 1).ravel()
+    np.testing.assert_array_equal(model.run({"x": mixed})["y"][::2], model.run({"x": alone})["y"])

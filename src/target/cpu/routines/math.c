@@ -11,21 +11,22 @@
 #endif
 
 /* SLEEF's function for the widest register that the compiler was allowed, and that register. An
- * exported model has only libm. */
+ * exported model has only libm. Without `finz`, one large lane changes the sines of all the others.
+ */
 #ifdef FUS_WITHOUT_SLEEF
 #define SLEEF(name, accuracy) name
 #define LANES_OF_vector 1
 typedef float vector;
 #elif defined(__AVX512F__) && defined(FUS_ISA_AVX512)
-#define SLEEF(name, accuracy) Sleef_##name##16##accuracy##avx512f
+#define SLEEF(name, accuracy) Sleef_finz_##name##16##accuracy##avx512f
 #define LANES_OF_vector 16
 typedef __m512 vector;
 #elif defined(__AVX2__) && FUS_LANES >= 8
-#define SLEEF(name, accuracy) Sleef_##name##8##accuracy##avx2
+#define SLEEF(name, accuracy) Sleef_finz_##name##8##accuracy##avx2
 #define LANES_OF_vector 8
 typedef __m256 vector;
 #elif defined(FUS_ISA_NEON)
-#define SLEEF(name, accuracy) Sleef_##name##4##accuracy##advsimd
+#define SLEEF(name, accuracy) Sleef_finz_##name##4##accuracy##advsimd
 #define LANES_OF_vector 4
 typedef float32x4_t vector;
 #else
