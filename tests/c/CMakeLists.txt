@@ -21,7 +21,11 @@ list(FILTER headers EXCLUDE REGEX "/moe\\.h$")
 add_test(NAME exports COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh $<TARGET_FILE:fusile> ${headers})
 
 if(NOT FUSILE_SANITIZE)
-  add_test(NAME size COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/size.sh $<TARGET_FILE:fusile>)
+  if(TARGET routines_avx512_emulated)
+    set(emulation $<TARGET_OBJECTS:routines_avx512_emulated>)
+  endif()
+  add_test(NAME size COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/size.sh $<TARGET_FILE:fusile> ${emulation}
+           COMMAND_EXPAND_LISTS)
 endif()
 
 add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install.sh ${PROJECT_BINARY_DIR}

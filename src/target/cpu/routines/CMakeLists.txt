@@ -24,6 +24,10 @@ endfunction()
 # A wide load of fields that were just stored one by one has to wait for them.
 set_source_files_properties(../interpreter/run.c PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
 
+# Hundreds of small loops, which nothing unwinds through.
+set_source_files_properties(../interpreter/loops.c PROPERTIES COMPILE_OPTIONS
+                            "-fno-asynchronous-unwind-tables;-falign-functions=1")
+
 add_isa(generic)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -mavx2 -mfma -mf16c)
