@@ -17,7 +17,7 @@ static const mlir_affine *make(map_parser *parser, mlir_affine expression)
     if (++parser->terms > MOST_TERMS)
         mlir_fail_at(parser->in, parser->in->at, FUS_UNSUPPORTED,
                      "this map has more than %d terms, which is the limit", MOST_TERMS);
-    return fus_copy(parser->in->arena, &expression, 1, sizeof expression);
+    return MLIR_KEEP(parser->in->arena, mlir_affine, expression);
 }
 
 static const mlir_affine *negated(map_parser *parser, const mlir_affine *x)

@@ -3,14 +3,12 @@
 
 #include <string.h>
 
-static mlir_attribute *make(fus_arena *arena, mlir_attribute attribute)
+void mlir_add_attribute(mlir_parser *parser, mlir_op *op, const char *name, mlir_attribute value)
 {
-    return fus_copy(arena, &attribute, 1, sizeof attribute);
-}
-
-mlir_attribute *mlir_integer_attribute(fus_arena *arena, int64_t integer)
-{
-    return make(arena, (mlir_attribute){MLIR_INTEGER, .integer = integer});
+    if (mlir_find_entry(&op->attributes, name))
+        mlir_fail_at(parser->in, op->at, FUS_INVALID, "attribute \"%s\" is given twice", name);
+    FUS_PUSH(parser->arena, op->attributes,
+             (mlir_entry){name, MLIR_KEEP(parser->arena, mlir_attribute, value), op->at, op->at});
 }
 
 const mlir_attribute *mlir_find_entry(const mlir_entries *entries, const char *name)
@@ -25,11 +23,6 @@ const mlir_attribute *mlir_find_alias(const mlir_parser *parser, const char *nam
 {
     uint32_t index = fus_table_get(&parser->aliases_by_name, fus_hash_text(name));
     return index == FUS_ABSENT ? NULL : parser->aliases.items[index];
-}
-
-static const mlir_type *keep_type(mlir_parser *parser, mlir_type type)
-{
-    return fus_copy(parser->arena, &type, 1, sizeof type);
 }
 
 static mlir_attribute parse_number(mlir_parser *parser, bool takes_type)
@@ -49,7 +42,7 @@ static mlir_attribute parse_number(mlir_parser *parser, bool takes_type)
         mlir_fail_at(in, at, FUS_INVALID, "found a number, expected dense<...> for a tensor");
     attribute.kind = fus_is(type.dtype, FUS_FLOAT) ? MLIR_OPAQUE : MLIR_INTEGER;
     if (takes_type) {
-        attribute.type = keep_type(parser, type);
+        attribute.type = MLIR_KEEP(parser->arena, mlir_type, type);
         attribute.literal = mlir_parse_literal(parser, at, &type);
     }
     return attribute;
@@ -71,7 +64,7 @@ static mlir_attribute parse_dense(mlir_parser *parser, const char *form)
     else if (!type.lack && (!type.is_tensor || mlir_is_dynamic(&type)))
         mlir_fail_at(in, at, FUS_INVALID, "found %s, expected a tensor with a static shape",
                      mlir_type_text(parser->arena, &type));
-    return (mlir_attribute){MLIR_OPAQUE, .type = keep_type(parser, type),
+    return (mlir_attribute){MLIR_OPAQUE, .type = MLIR_KEEP(parser->arena, mlir_type, type),
                             .literal = mlir_parse_literal(parser, contents, &type)};
 }
 
@@ -197,7 +190,7 @@ static const mlir_attribute *parse_nested(mlir_parser *parser, bool takes_type)
         attribute = parse_value(parser, takes_type);
         mlir_leave(parser->in);
     }
-    return make(parser->arena, attribute);
+    return MLIR_KEEP(parser->arena, mlir_attribute, attribute);
 }
 
 const mlir_attribute *mlir_parse_attribute(mlir_parser *parser)
@@ -241,11 +234,12 @@ void mlir_parse_alias(mlir_parser *parser)
     if (mlir_find_alias(parser, name))
         mlir_fail_at(in, at, FUS_INVALID, "alias %s is already defined", name);
     mlir_expect(in, "=");
-    const mlir_attribute *value =
-        *at == '#' ? mlir_parse_attribute(parser)
-                   : make(parser->arena,
-                          (mlir_attribute){.type = keep_type(parser, mlir_parse_type(parser))});
+    mlir_attribute value = {MLIR_OPAQUE};
+    if (*at == '#')
+        value = *mlir_parse_attribute(parser);
+    else
+        value.type = MLIR_KEEP(parser->arena, mlir_type, mlir_parse_type(parser));
     fus_table_set(parser->arena, &parser->aliases_by_name, fus_hash_text(name),
                   parser->aliases.count);
-    FUS_PUSH(parser->arena, parser->aliases, value);
+    FUS_PUSH(parser->arena, parser->aliases, MLIR_KEEP(parser->arena, mlir_attribute, value));
 }

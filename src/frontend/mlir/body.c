@@ -26,11 +26,9 @@ static const mlir_value *term_of(const body *self, uint32_t output)
 {
     const mlir_value *accumulator = self->region->arguments.items[self->nest->input_count + output];
     const mlir_value *result = self->yielded[output];
-    if (!mlir_combiner_name(result->producer) || result->use_count != 1 ||
-        accumulator->use_count != 1)
-        return NULL;
-    mlir_value *const *pair = result->producer->operands.items;
-    return pair[0] == accumulator ? pair[1] : pair[1] == accumulator ? pair[0] : NULL;
+    const mlir_update update = mlir_update_of(accumulator, result->producer);
+    return update.combiner && result->use_count == 1 && accumulator->use_count == 1 ? update.term
+                                                                                    : NULL;
 }
 
 static mlir_known known(const body *self, const mlir_value *value)
@@ -40,12 +38,8 @@ static mlir_known known(const body *self, const mlir_value *value)
 
 static void convert_once(const body *self, const mlir_known *arguments)
 {
-    mlir_converter *converter = self->converter;
-    mlir_bind_arguments(converter, self->region, arguments, self->region->arguments.count);
-    mlir_loops outer = converter->loops;
-    converter->loops = self->nest->loops;
-    mlir_convert_region(converter, self->region);
-    converter->loops = outer;
+    mlir_bind_arguments(self->converter, self->region, arguments, self->region->arguments.count);
+    mlir_convert_region(self->converter, self->region, self->nest->loops);
 }
 
 /* The input that an output starts from, or NULL if it starts from `outs`. */
@@ -139,17 +133,10 @@ static series series_of(const body *self, uint32_t output, const mlir_update *up
     return made;
 }
 
-static fus_value_id compare_floats(mlir_converter *converter, const char *predicate, fus_value_id a,
-                                   fus_value_id b)
-{
-    fus_value_id truth = MLIR_EMIT(converter, "hfusion.cmpf", a, b);
-    mlir_with_text(converter, "predicate", predicate);
-    return truth;
-}
-
 static fus_value_id unless_nan(mlir_converter *converter, fus_value_id start, fus_value_id x)
 {
-    fus_value_id is_nan = compare_floats(converter, "uno", start, start);
+    fus_value_id is_nan = MLIR_EMIT(converter, "hfusion.cmpf", start, start);
+    mlir_with_text(converter, "predicate", "uno");
     return MLIR_EMIT(converter, "hfusion.select", is_nan, start, x);
 }
 

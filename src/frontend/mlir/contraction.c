@@ -15,7 +15,7 @@ typedef struct {
 
 static const mlir_affine *make(const equation *self, mlir_affine x)
 {
-    return fus_copy(self->converter->arena, &x, 1, sizeof x);
+    return MLIR_KEEP(self->converter->arena, mlir_affine, x);
 }
 
 static const mlir_affine *loop_named(const equation *self, char letter)
@@ -72,24 +72,24 @@ static const mlir_map *equation_maps(mlir_converter *converter, const char *text
 }
 
 /* An input's element in the output's type. */
-static fus_value_id element(mlir_converter *converter, const mlir_nest *nest, uint32_t operand,
-                            fus_type_fn fallback)
+static fus_value_id element(mlir_converter *converter, const mlir_nest *nest, uint32_t operand)
 {
+    bool is_unsigned = strstr(converter->frame.op->name, "_unsigned");
+    int fallback = is_unsigned ? FUS_TYPE_FN_CAST_UNSIGNED : FUS_TYPE_FN_CAST_SIGNED;
     return mlir_convert_to(converter, mlir_read(converter, nest, operand).id,
                            mlir_operand_type(converter, nest->input_count)->dtype,
                            (fus_type_fn)mlir_enumerator(converter, "cast", "type_fn", fallback));
 }
 
-static fus_value_id factor(mlir_converter *converter, const mlir_nest *nest, uint32_t operand,
-                           fus_type_fn cast)
+static fus_value_id factor(mlir_converter *converter, const mlir_nest *nest, uint32_t operand)
 {
-    fus_value_id x = element(converter, nest, operand, cast);
+    fus_value_id x = element(converter, nest, operand);
     if (nest->input_count == 2)
         return x;
-    return MLIR_EMIT(converter, "hfusion.sub", x, element(converter, nest, operand + 2, cast));
+    return MLIR_EMIT(converter, "hfusion.sub", x, element(converter, nest, operand + 2));
 }
 
-static void convert_with(mlir_converter *converter, fus_type_fn cast)
+static void convert_product(mlir_converter *converter)
 {
     mlir_nest nest = mlir_open_nest(
         converter, equation_maps(converter, converter->frame.op->definition->variant));
@@ -97,22 +97,12 @@ static void convert_with(mlir_converter *converter, fus_type_fn cast)
         return;
     mlir_known start = mlir_read(converter, &nest, nest.input_count);
     mlir_folding fold = {"add", .start = start.is_empty ? MLIR_NO_VALUE : start.id};
-    fold.terms = factor(converter, &nest, 0, cast);
-    fold.factor = factor(converter, &nest, 1, cast);
+    fold.terms = factor(converter, &nest, 0);
+    fold.factor = factor(converter, &nest, 1);
     if (mlir_operand_type(converter, nest.input_count)->dtype == FUS_BOOL)
         fold = (mlir_folding){"or", MLIR_EMIT(converter, "hfusion.vand", fold.terms, fold.factor),
                               fold.start};
     mlir_write(converter, &nest, 0, mlir_fold(converter, &nest, 0, fold));
-}
-
-static void convert_product(mlir_converter *converter)
-{
-    convert_with(converter, FUS_TYPE_FN_CAST_SIGNED);
-}
-
-static void convert_unsigned_product(mlir_converter *converter)
-{
-    convert_with(converter, FUS_TYPE_FN_CAST_UNSIGNED);
 }
 
 /* The variant is a combiner and an equation. The second input only gives the window its size. */
@@ -123,9 +113,7 @@ static void convert_pool(mlir_converter *converter)
     mlir_nest nest = mlir_open_nest(converter, equation_maps(converter, text));
     if (mlir_rejected(converter))
         return;
-    bool is_unsigned = fold.combiner[0] == 'u';
-    fold.terms = element(converter, &nest, 0,
-                         is_unsigned ? FUS_TYPE_FN_CAST_UNSIGNED : FUS_TYPE_FN_CAST_SIGNED);
+    fold.terms = element(converter, &nest, 0);
     fold.start = mlir_read(converter, &nest, nest.input_count).id;
     mlir_write(converter, &nest, 0, mlir_fold(converter, &nest, 0, fold));
 }
@@ -155,7 +143,7 @@ const mlir_definition mlir_contraction_ops[] = {
     PRODUCT(batch_matvec,             "bmk,bk>bm"),
     PRODUCT(batch_vecmat,             "bk,bkn>bn"),
     PRODUCT(dot,                      "k,k>"),
-    {"linalg.matmul_unsigned", SYNTAX, convert_unsigned_product, "mk,kn>mn"},
+    PRODUCT(matmul_unsigned,          "mk,kn>mn"),
 
     PRODUCT(conv_1d,                      "W,x>w"),
     PRODUCT(conv_2d,                      "HW,yx>hw"),

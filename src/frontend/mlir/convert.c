@@ -78,10 +78,13 @@ mlir_value *const *mlir_yielded(mlir_converter *converter, const mlir_region *re
     return count > 0 ? last->operands.items : none;
 }
 
-void mlir_convert_region(mlir_converter *converter, const mlir_region *region)
+void mlir_convert_region(mlir_converter *converter, const mlir_region *region, mlir_loops loops)
 {
+    mlir_loops outer = converter->loops;
+    converter->loops = loops;
     for (uint32_t i = 0; i + 1 < region->ops.count; i++)
         convert_op(converter, region->ops.items[i]);
+    converter->loops = outer;
 }
 
 static const mlir_value *value_at(mlir_converter *converter, const char *side,

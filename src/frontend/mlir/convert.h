@@ -75,8 +75,8 @@ void mlir_bind_arguments(mlir_converter *converter, const mlir_region *region,
 /* The values that the region yields or returns. NULL, and a failure, unless there are `count`. */
 mlir_value *const *mlir_yielded(mlir_converter *converter, const mlir_region *region,
                                 uint32_t count);
-/* Converts all but the last operator. */
-void mlir_convert_region(mlir_converter *converter, const mlir_region *region);
+/* Converts all but the last operator, as the body of these loops. */
+void mlir_convert_region(mlir_converter *converter, const mlir_region *region, mlir_loops loops);
 
 /* Operands and results. An operand that is never asked for, or a result never set, is an error. */
 
@@ -111,6 +111,7 @@ mlir_ints mlir_integers_in(mlir_converter *converter, const char *name, const ml
 mlir_ints mlir_integers(mlir_converter *converter, const char *name);
 /* Distinct axes of a tensor of `rank`; none after a failure. */
 mlir_ints mlir_axes(mlir_converter *converter, const char *name, int rank);
+/* Negative items stand for no axis. */
 fus_axes mlir_axis_set(const mlir_ints *axes);
 /* One axis. A negative one counts from the end. */
 int mlir_axis(mlir_converter *converter, const char *name, int rank);
@@ -130,6 +131,8 @@ int mlir_enumerator(mlir_converter *converter, const char *name, const char *key
 
 fus_value_id mlir_emit(mlir_converter *converter, const char *op, const fus_value_id *inputs,
                        uint32_t count);
+/* The inputs are the operator's first `count` operands. */
+fus_value_id mlir_emit_on_operands(mlir_converter *converter, const char *op, uint32_t count);
 /* These add to the latest node. */
 fus_value_id mlir_another_output(mlir_converter *converter);
 void mlir_with_ints(mlir_converter *converter, const char *name, const int64_t *values, int count);
@@ -170,6 +173,8 @@ unsigned mlir_predicate_of(const mlir_op *op);
  * from `first_converted` on first take its element type. Without a function, it is a copy. */
 void mlir_convert_dps(mlir_converter *converter, const char *function, uint32_t count,
                       uint32_t first_converted);
+void mlir_convert_copy(mlir_converter *converter);
+void mlir_convert_select(mlir_converter *converter);
 /* One of its inputs, checked against the shape of `outs`. */
 fus_value_id mlir_dps_input(mlir_converter *converter, uint32_t index, uint32_t count);
 /* Applies such a row to the first `count` operands, which have one shape or are scalars. */

@@ -33,6 +33,16 @@ void mlir_convert_dps(mlir_converter *converter, const char *function, uint32_t 
     mlir_set_result(converter, 0, mlir_match(converter, result, mlir_operand(converter, count)));
 }
 
+void mlir_convert_copy(mlir_converter *converter)
+{
+    mlir_convert_dps(converter, NULL, 1, 0);
+}
+
+void mlir_convert_select(mlir_converter *converter)
+{
+    mlir_convert_dps(converter, "select", 3, 1);
+}
+
 fus_value_id mlir_emit_pointwise(mlir_converter *converter, const char *function, uint32_t count)
 {
     fus_value_id inputs[MOST_INPUTS] = {0};

@@ -38,6 +38,14 @@ fus_value_id mlir_emit(mlir_converter *converter, const char *op, const fus_valu
     return mlir_another_output(converter);
 }
 
+fus_value_id mlir_emit_on_operands(mlir_converter *converter, const char *op, uint32_t count)
+{
+    fus_value_id *inputs = FUS_NEW(converter->arena, fus_value_id, count);
+    for (uint32_t i = 0; i < count; i++)
+        inputs[i] = mlir_operand(converter, i);
+    return mlir_emit(converter, op, inputs, count);
+}
+
 fus_value_id mlir_another_output(mlir_converter *converter)
 {
     fus_value_id id = add_value(converter, (fus_value){0});
@@ -76,7 +84,7 @@ static fus_value_id small_constant(mlir_converter *converter, fus_dtype dtype, f
     fus_arena *arena = &converter->program->arena;
     fus_literal literal = {dtype, shape,
                            fus_copy(arena, words, (size_t)fus_elements(&shape), sizeof *words)};
-    return mlir_constant(converter, fus_copy(arena, &literal, 1, sizeof literal));
+    return mlir_constant(converter, MLIR_KEEP(arena, fus_literal, literal));
 }
 
 fus_value_id mlir_zero(mlir_converter *converter, fus_dtype dtype)

@@ -21,7 +21,7 @@ mlir_value *const *mlir_inline(mlir_converter *converter, const mlir_function *f
                          mlir_type_text(converter->arena, &results[i]->type),
                          mlir_type_text(converter->arena, &declared.items[i]));
     mlir_bind_arguments(converter, body, arguments, count);
-    mlir_convert_region(converter, body);
+    mlir_convert_region(converter, body, converter->loops);
     return mlir_rejected(converter) ? NULL : results;
 }
 

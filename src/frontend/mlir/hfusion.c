@@ -1,50 +1,27 @@
 /* The hfusion dialect. */
+#include "base/enums.h"
 #include "frontend/mlir/convert.h"
 
 /* Elementwise operators */
 
-static const char *function_of(mlir_converter *converter, fus_enum type, const char *name,
-                               const char *key, int fallback)
+/* The variant is the key of the enum whose member the operator applies. */
+static void convert_function(mlir_converter *converter)
 {
-    return fus_enum_mnemonic(type, mlir_enumerator(converter, name, key, fallback));
-}
-
-static void convert_unary(mlir_converter *converter)
-{
-    mlir_convert_dps(
-        converter, function_of(converter, FUS_ENUM_UNARY_FN, "fun", "unary_fn", FUS_UNARY_FN_SQRT),
-        1, 0);
-}
-
-static void convert_binary(mlir_converter *converter)
-{
-    mlir_convert_dps(
-        converter,
-        function_of(converter, FUS_ENUM_BINARY_FN, "fun", "binary_fn", FUS_BINARY_FN_VAND), 2, 0);
-}
-
-static void convert_ternary(mlir_converter *converter)
-{
-    int function = mlir_enumerator(converter, "fun", "ternary_fn", FUS_TERNARY_FN_FMA);
-    mlir_convert_dps(converter, fus_enum_mnemonic(FUS_ENUM_TERNARY_FN, function), 3,
-                     function == FUS_TERNARY_FN_SELECT);
-}
-
-static void convert_compare(mlir_converter *converter)
-{
-    mlir_convert_dps(
-        converter,
-        function_of(converter, FUS_ENUM_COMPARE_FN, "fun", "compare_fn", FUS_COMPARE_FN_VEQ), 2, 2);
-}
-
-static void convert_select(mlir_converter *converter)
-{
-    mlir_convert_dps(converter, "select", 3, 1);
-}
-
-static void convert_load(mlir_converter *converter)
-{
-    mlir_convert_dps(converter, NULL, 1, 0);
+    static const struct {
+        int fallback;
+        uint32_t count, first_converted;
+    } kinds[] = {[FUS_ENUM_UNARY_FN] = {FUS_UNARY_FN_SQRT, 1, 0},
+                 [FUS_ENUM_BINARY_FN] = {FUS_BINARY_FN_VAND, 2, 0},
+                 [FUS_ENUM_TERNARY_FN] = {FUS_TERNARY_FN_FMA, 3, 0},
+                 [FUS_ENUM_COMPARE_FN] = {FUS_COMPARE_FN_VEQ, 2, 2}};
+    const char *key = converter->frame.op->definition->variant;
+    fus_enum type = (fus_enum)fus_enum_keyed(key);
+    int function = mlir_enumerator(converter, "fun", key, kinds[type].fallback);
+    if (type == FUS_ENUM_TERNARY_FN && function == FUS_TERNARY_FN_SELECT)
+        mlir_convert_select(converter);
+    else
+        mlir_convert_dps(converter, fus_enum_mnemonic(type, function), kinds[type].count,
+                         kinds[type].first_converted);
 }
 
 static void set_matched(mlir_converter *converter, uint32_t result, fus_value_id x, uint32_t outs)
@@ -204,9 +181,7 @@ static void convert_flip(mlir_converter *converter)
 static void convert_interleave(mlir_converter *converter)
 {
     any_rank(converter);
-    mlir_set_result(converter, 0,
-                    MLIR_EMIT(converter, "mlir.interleave", mlir_operand(converter, 0),
-                              mlir_operand(converter, 1)));
+    mlir_set_result(converter, 0, mlir_emit_on_operands(converter, "mlir.interleave", 2));
 }
 
 static void convert_deinterleave(mlir_converter *converter)
@@ -242,15 +217,9 @@ static void convert_arange(mlir_converter *converter)
                                     FUS_TYPE_FN_CAST_SIGNED));
 }
 
-static fus_value_id emit_on_three(mlir_converter *converter, const char *op)
-{
-    return MLIR_EMIT(converter, op, mlir_operand(converter, 0), mlir_operand(converter, 1),
-                     mlir_operand(converter, 2));
-}
-
 static void convert_gather(mlir_converter *converter)
 {
-    fus_value_id gathered = emit_on_three(converter, "mlir.gather");
+    fus_value_id gathered = mlir_emit_on_operands(converter, "mlir.gather", 3);
     mlir_with_int(converter, "axis", mlir_axis(converter, "axis", any_rank(converter)));
     mlir_set_result(converter, 0, gathered);
 }
@@ -266,7 +235,7 @@ static void convert_histogram(mlir_converter *converter)
 
 static void convert_gather_mask(mlir_converter *converter)
 {
-    fus_value_id packed = emit_on_three(converter, "mlir.gather_mask");
+    fus_value_id packed = mlir_emit_on_operands(converter, "mlir.gather_mask", 3);
     fus_value_id count = mlir_another_output(converter);
     mlir_set_result(converter, 0, packed);
     set_converted(converter, 1, mlir_match(converter, count, mlir_operand(converter, 3)));
@@ -319,12 +288,10 @@ static void convert_convolution(mlir_converter *converter)
 
 static void convert_matmul_mx(mlir_converter *converter)
 {
-    fus_value_id inputs[5];
-    for (uint32_t i = 0; i < FUS_COUNT(inputs); i++) {
+    enum { OPERANDS = 5 };
+    for (uint32_t i = 0; i < OPERANDS; i++)
         mlir_operand_rank(converter, i, 2, 2);
-        inputs[i] = mlir_operand(converter, i);
-    }
-    fus_value_id product = mlir_emit(converter, "mlir.matmul_mx", inputs, FUS_COUNT(inputs));
+    fus_value_id product = mlir_emit_on_operands(converter, "mlir.matmul_mx", OPERANDS);
     pass_on(converter, "lhsFormat");
     pass_on(converter, "rhsFormat");
     mlir_set_result(converter, 0, product);
@@ -339,14 +306,14 @@ static void convert_matmul_mx(mlir_converter *converter)
 #define RESULTS " ?( -> @results )? =outs"
 
 const mlir_definition mlir_hfusion_ops[] = {
-    {"hfusion.elemwise_unary",   MLIR_DPS, convert_unary,   .role = MLIR_POINTWISE},
-    {"hfusion.elemwise_binary",  MLIR_DPS, convert_binary,  .role = MLIR_POINTWISE},
-    {"hfusion.elemwise_ternary", MLIR_DPS, convert_ternary},
-    {"hfusion.compare",          MLIR_DPS, convert_compare, .role = MLIR_POINTWISE},
-    {"hfusion.select",           MLIR_DPS, convert_select,  .role = MLIR_POINTWISE},
+    {"hfusion.elemwise_unary",   MLIR_DPS, convert_function, "unary_fn",   .role = MLIR_POINTWISE},
+    {"hfusion.elemwise_binary",  MLIR_DPS, convert_function, "binary_fn",  .role = MLIR_POINTWISE},
+    {"hfusion.elemwise_ternary", MLIR_DPS, convert_function, "ternary_fn"},
+    {"hfusion.compare",          MLIR_DPS, convert_function, "compare_fn", .role = MLIR_POINTWISE},
+    {"hfusion.select",           MLIR_DPS, mlir_convert_select, .role = MLIR_POINTWISE},
     {"hfusion.cast",             MLIR_DPS, convert_cast,    .role = MLIR_POINTWISE},
     {"hfusion.bitcast",          MLIR_DPS, convert_bitcast, .role = MLIR_POINTWISE},
-    {"hfusion.load",             MLIR_DPS, convert_load,    .role = MLIR_GLUE},
+    {"hfusion.load",             MLIR_DPS, mlir_convert_copy, .role = MLIR_GLUE},
     {"hfusion.store",            MLIR_DPS, convert_store,   .role = MLIR_GLUE},
     {"hfusion.atomic_rmw",       MLIR_DPS, convert_atomic_rmw},
     {"hfusion.atomic_cas",       MLIR_DPS, convert_atomic_cas},

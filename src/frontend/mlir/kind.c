@@ -53,7 +53,6 @@ typedef struct {
 
 typedef struct {
     int producer, consumer;
-    int depths[2];
 } edge;
 
 typedef struct {
@@ -101,10 +100,12 @@ static node classify(const mlir_op *op)
     return made;
 }
 
-static int compare_edges(const void *left, const void *right)
+static int compare_edges(const void *left, const void *right, void *graph)
 {
     const edge *a = left, *b = right;
-    const int differences[] = {a->depths[0] - b->depths[0], a->depths[1] - b->depths[1],
+    const node *nodes = graph;
+    const int differences[] = {nodes[a->consumer].depth - nodes[b->consumer].depth,
+                               nodes[a->producer].depth - nodes[b->producer].depth,
                                a->consumer - b->consumer, a->producer - b->producer};
     int i = 0;
     while (i + 1 < FUS_COUNT(differences) && differences[i] == 0)
@@ -131,18 +132,14 @@ static grouping build_graph(const mlir_module *module, const mlir_region *body, 
                 continue;
             FUS_PUSH(arena, made->producers, producer);
             FUS_PUSH(arena, self.nodes[producer].users, index);
+            FUS_PUSH(arena, self.edges, (edge){producer, index});
             made->depth = (int)fus_max(made->depth, self.nodes[producer].depth + 1);
-        }
-        for (uint32_t k = 0; k < made->producers.count; k++) {
-            int producer = made->producers.items[k];
-            FUS_PUSH(arena, self.edges,
-                     (edge){producer, index, {made->depth, self.nodes[producer].depth}});
         }
         for (uint32_t k = 0; k < op->results.count; k++)
             makers[op->results.items[k]->index] = index + 1;
     }
     if (self.edges.count > 0)
-        qsort(self.edges.items, self.edges.count, sizeof(edge), compare_edges);
+        qsort_r(self.edges.items, self.edges.count, sizeof(edge), compare_edges, self.nodes);
     return self;
 }
 

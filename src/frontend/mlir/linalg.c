@@ -42,16 +42,6 @@ static void convert_binary(mlir_converter *converter)
     mlir_convert_dps(converter, special ? special : rows[row].usual, 2, 0);
 }
 
-static void convert_select(mlir_converter *converter)
-{
-    mlir_convert_dps(converter, "select", 3, 1);
-}
-
-static void convert_copy(mlir_converter *converter)
-{
-    mlir_convert_dps(converter, NULL, 1, 0);
-}
-
 static void convert_softmax(mlir_converter *converter)
 {
     int rank = mlir_operand_rank(converter, 0, 1, FUS_MAX_RANK);
@@ -151,9 +141,9 @@ static void convert_index(mlir_converter *converter)
 const mlir_definition mlir_linalg_ops[] = {
     {"linalg.elemwise_unary",  MLIR_DPS, convert_unary,  .role = MLIR_POINTWISE},
     {"linalg.elemwise_binary", MLIR_DPS, convert_binary, .role = MLIR_POINTWISE},
-    {"linalg.fill",            MLIR_DPS, convert_copy,   .role = MLIR_FILL},
-    {"linalg.copy",            MLIR_DPS, convert_copy},
-    {"linalg.select",          MLIR_DPS, convert_select},
+    {"linalg.fill",            MLIR_DPS, mlir_convert_copy, .role = MLIR_FILL},
+    {"linalg.copy",            MLIR_DPS, mlir_convert_copy},
+    {"linalg.select",          MLIR_DPS, mlir_convert_select},
     {"linalg.softmax",         "dimension ( $dimension ) " MLIR_DPS, convert_softmax},
 
     {"linalg.broadcast", "@ins @outs dimensions= =outs",  convert_broadcast, .role = MLIR_BROADCAST},

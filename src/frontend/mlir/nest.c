@@ -7,10 +7,9 @@
 mlir_map mlir_map_onto(fus_arena *arena, int loop_count, const mlir_ints *loops)
 {
     mlir_map map = {.variable_count = (uint32_t)loop_count};
-    for (int i = 0; i < loops->count; i++) {
-        mlir_affine loop = {MLIR_VARIABLE, loops->items[i]};
-        FUS_PUSH(arena, map.results, fus_copy(arena, &loop, 1, sizeof loop));
-    }
+    for (int i = 0; i < loops->count; i++)
+        FUS_PUSH(arena, map.results,
+                 MLIR_KEEP(arena, mlir_affine, {MLIR_VARIABLE, loops->items[i]}));
     return map;
 }
 
@@ -125,7 +124,6 @@ mlir_nest mlir_open_nest(mlir_converter *converter, const mlir_map *maps)
         return (mlir_nest){0};
 
     mlir_nest nest = {{.count = (int)maps[0].variable_count}, maps, count - outputs, outputs};
-    fus_value_id *operands = FUS_NEW(converter->arena, fus_value_id, count);
     FUS_LIST(int64_t) loops = {0};
     fus_axes sized = 0;
     for (uint32_t i = 0; i < count; i++) {
@@ -136,17 +134,15 @@ mlir_nest mlir_open_nest(mlir_converter *converter, const mlir_map *maps)
             return nest;
         if (i >= nest.input_count)
             check_output(converter, &maps[i], mlir_operand_type(converter, i));
-        operands[i] = mlir_operand(converter, i);
         mlir_ints followed = followed_loops(&maps[i]);
-        for (int axis = 0; axis < followed.count; axis++) {
+        for (int axis = 0; axis < followed.count; axis++)
             FUS_PUSH(converter->arena, loops, followed.items[axis]);
-            sized |= followed.items[axis] < 0 ? 0 : fus_bit((int)followed.items[axis]);
-        }
+        sized |= mlir_axis_set(&followed);
     }
     if (sized != fus_bit(nest.loops.count) - 1)
         mlir_reject(converter, FUS_INVALID, "no operand gives loop %d its size",
                     fus_next_bit(~sized, 0));
-    nest.loops.space = mlir_emit(converter, "mlir.space", operands, count);
+    nest.loops.space = mlir_emit_on_operands(converter, "mlir.space", count);
     mlir_with_int(converter, "count", nest.loops.count);
     mlir_with_ints(converter, "loops", loops.items, (int)loops.count);
     return nest;
@@ -203,10 +199,7 @@ mlir_known mlir_read(mlir_converter *converter, const mlir_nest *nest, uint32_t 
 fus_axes mlir_reduced_loops(const mlir_nest *nest, uint32_t output)
 {
     mlir_ints followed = followed_loops(&nest->maps[nest->input_count + output]);
-    fus_axes reduced = fus_bit(nest->loops.count) - 1;
-    for (int axis = 0; axis < followed.count; axis++)
-        reduced &= followed.items[axis] < 0 ? ~0U : ~fus_bit((int)followed.items[axis]);
-    return reduced;
+    return (fus_bit(nest->loops.count) - 1) & ~mlir_axis_set(&followed);
 }
 
 void mlir_with_axes(mlir_converter *converter, fus_axes axes)

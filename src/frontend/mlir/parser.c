@@ -26,8 +26,8 @@ static void skip_location(mlir_scanner *in)
 
 mlir_value *mlir_new_value(mlir_parser *parser, const char *name, mlir_type type)
 {
-    mlir_value value = {name, type, .index = parser->module.value_count++};
-    return fus_copy(parser->arena, &value, 1, sizeof value);
+    return MLIR_KEEP(parser->arena, mlir_value,
+                     {name, type, .index = parser->module.value_count++});
 }
 
 /* A region's names go out of scope by being cut from the list; the table may still point there. */
@@ -193,12 +193,6 @@ bool mlir_sees_dictionary(mlir_parser *parser)
 
 /* Operators */
 
-static void add_attribute(mlir_parser *parser, mlir_op *op, const char *name, mlir_attribute value)
-{
-    FUS_PUSH(parser->arena, op->attributes,
-             (mlir_entry){name, fus_copy(parser->arena, &value, 1, sizeof value), op->at, op->at});
-}
-
 static void parse_function(mlir_parser *parser, mlir_op *op)
 {
     mlir_scanner *in = parser->in;
@@ -206,7 +200,7 @@ static void parse_function(mlir_parser *parser, mlir_op *op)
         mlir_accept(in, "nested");
     if (!mlir_sees(in, "@"))
         mlir_expected(in, "the function's @name");
-    add_attribute(parser, op, "sym_name", *mlir_parse_attribute(parser));
+    mlir_add_attribute(parser, op, "sym_name", *mlir_parse_attribute(parser));
 
     mlir_region *body = FUS_NEW(parser->arena, mlir_region, 1);
     mlir_attribute of_arguments = {MLIR_ARRAY};
@@ -215,8 +209,8 @@ static void parse_function(mlir_parser *parser, mlir_op *op)
     parse_arguments(parser, body, &of_arguments.entries);
     if (mlir_accept(in, "->"))
         signature.results = mlir_parse_result_types(parser);
-    add_attribute(parser, op, "arg_attrs", of_arguments);
-    add_attribute(parser, op, "function_type", signature);
+    mlir_add_attribute(parser, op, "arg_attrs", of_arguments);
+    mlir_add_attribute(parser, op, "function_type", signature);
     if (mlir_accept(in, "attributes"))
         mlir_parse_dictionary(parser, &op->attributes);
     if (mlir_sees(in, "{")) {

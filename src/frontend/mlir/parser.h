@@ -46,7 +46,7 @@ void mlir_parse_dictionary(mlir_parser *parser, mlir_entries *entries);
 void mlir_parse_alias(mlir_parser *parser);
 /* NULL if there is none. */
 const mlir_attribute *mlir_find_alias(const mlir_parser *parser, const char *name);
-mlir_attribute *mlir_integer_attribute(fus_arena *arena, int64_t integer);
+void mlir_add_attribute(mlir_parser *parser, mlir_op *op, const char *name, mlir_attribute value);
 
 /* literal.c */
 

@@ -22,8 +22,7 @@ static bool is_op(const mlir_op *op, const char *name, uint32_t operand_count)
     return op && strcmp(op->name, name) == 0 && op->operands.count == operand_count;
 }
 
-/* Leaves the term NULL if the accumulator is neither folded nor picked. */
-static mlir_update update_of(const mlir_value *accumulator, const mlir_op *op)
+mlir_update mlir_update_of(const mlir_value *accumulator, const mlir_op *op)
 {
     mlir_update update = {accumulator, .combiner = mlir_combiner_name(op)};
     bool is_picked = is_op(op, "arith.select", 3);
@@ -224,7 +223,7 @@ bool mlir_find_recurrence(mlir_converter *converter, const mlir_region *region,
     *found = (mlir_recurrence){updates};
     mlir_value *const *accumulators = region->arguments.items + region->arguments.count - count;
     for (uint32_t i = 0; i < count; i++)
-        updates[i] = update_of(accumulators[i], yielded[i]->producer);
+        updates[i] = mlir_update_of(accumulators[i], yielded[i]->producer);
 
     const bool *reads_any = find_dependents(converter, region, updates, count, false);
     const bool *reads_picked = find_dependents(converter, region, updates, count, true);

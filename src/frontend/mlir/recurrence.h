@@ -28,6 +28,8 @@ typedef struct {
 /* The name in ops/mlir/combiner.h of an associative operator; NULL for any other, and for no
  * operator. */
 const char *mlir_combiner_name(const mlir_op *op);
+/* Leaves the term NULL if the accumulator is neither folded nor picked by the operator. */
+mlir_update mlir_update_of(const mlir_value *accumulator, const mlir_op *op);
 
 /* The region's last `count` arguments are the accumulators. False if the body does anything else
  * with them. */

@@ -101,7 +101,7 @@ fus_axes mlir_axis_set(const mlir_ints *axes)
 {
     fus_axes set = 0;
     for (int i = 0; i < axes->count; i++)
-        set |= fus_bit((int)axes->items[i]);
+        set |= axes->items[i] < 0 ? 0 : fus_bit((int)axes->items[i]);
     return set;
 }
 

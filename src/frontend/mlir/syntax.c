@@ -32,14 +32,6 @@ static void add_result(reading *state, mlir_type type)
     FUS_PUSH(state->parser->arena, state->results, type);
 }
 
-static void add_attribute(reading *state, const char *name, const mlir_attribute *value)
-{
-    mlir_op *op = state->op;
-    if (mlir_find_entry(&op->attributes, name))
-        mlir_fail_at(state->in, op->at, FUS_INVALID, "attribute \"%s\" is given twice", name);
-    FUS_PUSH(state->parser->arena, op->attributes, (mlir_entry){name, value, op->at, op->at});
-}
-
 static mlir_type operand_type(const reading *state, uint32_t index)
 {
     const mlir_values *operands = &state->op->operands;
@@ -72,10 +64,9 @@ static void read_second_operand(reading *state)
 static void read_list(reading *state, const char *name)
 {
     fus_arena *arena = state->parser->arena;
-    mlir_attribute *list = FUS_NEW(arena, mlir_attribute, 1);
-    list->kind = MLIR_ARRAY;
+    mlir_attribute list = {MLIR_ARRAY};
     mlir_expect(state->in, "[");
-    while (mlir_has_item(state->in, list->entries.count, "]")) {
+    while (mlir_has_item(state->in, list.entries.count, "]")) {
         int64_t item = MLIR_DYNAMIC;
         if (mlir_sees(state->in, "%"))
             read_operand(state);
@@ -83,9 +74,10 @@ static void read_list(reading *state, const char *name)
             item = -mlir_natural(state->in, "an integer");
         else
             item = mlir_natural(state->in, "an integer or a value");
-        FUS_PUSH(arena, list->entries, (mlir_entry){.value = mlir_integer_attribute(arena, item)});
+        FUS_PUSH(arena, list.entries,
+                 (mlir_entry){.value = MLIR_KEEP(arena, mlir_attribute, {MLIR_INTEGER, item})});
     }
-    add_attribute(state, name, list);
+    mlir_add_attribute(state->parser, state->op, name, list);
 }
 
 /* "(%a : A, %b : B)" or "(%a, %b : A, B)". */
@@ -210,7 +202,7 @@ static void read_constant(reading *state)
 {
     const char *at = state->in->at;
     const mlir_attribute *value = mlir_parse_attribute(state->parser);
-    add_attribute(state, "value", value);
+    mlir_add_attribute(state->parser, state->op, "value", *value);
     if (value->type)
         add_result(state, *value->type);
     else
@@ -228,7 +220,7 @@ static void read_flags(reading *state)
 static void read_word_as(reading *state, const char *name)
 {
     mlir_attribute word = {MLIR_TEXT, .text = mlir_word_or_string(state->in, name)};
-    add_attribute(state, name, fus_copy(state->parser->arena, &word, 1, sizeof word));
+    mlir_add_attribute(state->parser, state->op, name, word);
 }
 
 static void read_predicate(reading *state)
@@ -297,7 +289,7 @@ static const mlir_region *combiner_region(reading *state)
     mlir_op yield = {"linalg.yield", combiner->at, mlir_find_definition("linalg.yield"),
                      .operands = combiner->results};
     FUS_PUSH(arena, region->ops, combiner);
-    FUS_PUSH(arena, region->ops, fus_copy(arena, &yield, 1, sizeof yield));
+    FUS_PUSH(arena, region->ops, MLIR_KEEP(arena, mlir_op, yield));
     return region;
 }
 
@@ -352,7 +344,8 @@ static const char *without_last(const reading *state, const char *word)
 static void read_assignment(reading *state, const char *name)
 {
     mlir_expect(state->in, "=");
-    add_attribute(state, name, mlir_parse_untyped_attribute(state->parser));
+    mlir_add_attribute(state->parser, state->op, name,
+                       *mlir_parse_untyped_attribute(state->parser));
 }
 
 static void follow_word(reading *state, const char *word)
@@ -363,7 +356,8 @@ static void follow_word(reading *state, const char *word)
             return;
         }
     if (word[0] == '$') {
-        add_attribute(state, word + 1, mlir_parse_untyped_attribute(state->parser));
+        mlir_add_attribute(state->parser, state->op, word + 1,
+                           *mlir_parse_untyped_attribute(state->parser));
     } else if (word[0] == '[' && word[1]) {
         read_list(state, without_last(state, word + 1));
     } else if (is_keyword(word)) {

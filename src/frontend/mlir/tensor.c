@@ -1,6 +1,8 @@
 /* The tensor dialect. */
 #include "frontend/mlir/nest.h"
 
+#include <string.h>
+
 /* Making tensors */
 
 /* x in the result's shape, whose open sizes are the operands from `first` on. */
@@ -26,20 +28,13 @@ static void convert_splat(mlir_converter *converter)
     mlir_set_result(converter, 0, splat(converter, mlir_operand(converter, 0), 1));
 }
 
-static fus_value_id emit_on_operands(mlir_converter *converter, const char *op, uint32_t count)
-{
-    fus_value_id *inputs = FUS_NEW(converter->arena, fus_value_id, count);
-    for (uint32_t i = 0; i < count; i++)
-        inputs[i] = mlir_operand(converter, i);
-    return mlir_emit(converter, op, inputs, count);
-}
-
 static void convert_from_elements(mlir_converter *converter)
 {
     const fus_shape *shape = &mlir_result_type(converter, 0)->shape;
     uint32_t count = mlir_operand_count(converter);
-    fus_value_id elements = count > 0 ? emit_on_operands(converter, "mlir.from_elements", count)
-                                      : splat(converter, result_zero(converter), 0);
+    fus_value_id elements = count > 0
+                                ? mlir_emit_on_operands(converter, "mlir.from_elements", count)
+                                : splat(converter, result_zero(converter), 0);
     if (count > 0)
         mlir_with_ints(converter, "shape", shape->dims, shape->rank);
     mlir_set_result(converter, 0, elements);
@@ -52,14 +47,12 @@ static fus_value_id convert_generator(mlir_converter *converter, fus_value_id sp
     mlir_value *const *yielded = mlir_yielded(converter, region, 1);
     if (!yielded)
         return space;
-    mlir_loops outer = converter->loops;
-    converter->loops = (mlir_loops){space, rank};
+    mlir_loops loops = {space, rank};
     mlir_known indices[FUS_MAX_RANK];
     for (int axis = 0; axis < rank; axis++)
-        indices[axis] = mlir_loop_index(converter, converter->loops, axis);
+        indices[axis] = mlir_loop_index(converter, loops, axis);
     mlir_bind_arguments(converter, region, indices, (uint32_t)rank);
-    mlir_convert_region(converter, region);
-    converter->loops = outer;
+    mlir_convert_region(converter, region, loops);
     return converter->known[yielded[0]->index].id;
 }
 
@@ -74,7 +67,7 @@ static void convert_generate(mlir_converter *converter)
 
 static void convert_dim(mlir_converter *converter)
 {
-    mlir_set_result(converter, 0, emit_on_operands(converter, "mlir.dim", 2));
+    mlir_set_result(converter, 0, mlir_emit_on_operands(converter, "mlir.dim", 2));
 }
 
 static void convert_rank(mlir_converter *converter)
@@ -96,7 +89,7 @@ static void convert_cast(mlir_converter *converter)
 
 static void convert_reshape(mlir_converter *converter)
 {
-    set_reshaped(converter, emit_on_operands(converter, "mlir.reshape", 2));
+    set_reshaped(converter, mlir_emit_on_operands(converter, "mlir.reshape", 2));
 }
 
 /* Gives the latest node the groups in which `rank` axes are merged. */
@@ -122,7 +115,7 @@ static void with_groups(mlir_converter *converter, int rank)
 
 static void convert_collapse_shape(mlir_converter *converter)
 {
-    fus_value_id collapsed = emit_on_operands(converter, "mlir.collapse_shape", 1);
+    fus_value_id collapsed = mlir_emit_on_operands(converter, "mlir.collapse_shape", 1);
     with_groups(converter, mlir_operand_type(converter, 0)->shape.rank);
     set_reshaped(converter, collapsed);
 }
@@ -158,13 +151,13 @@ static void convert_expand_shape(mlir_converter *converter)
 static void convert_extract(mlir_converter *converter)
 {
     uint32_t rank = (uint32_t)mlir_operand_type(converter, 0)->shape.rank;
-    mlir_set_result(converter, 0, emit_on_operands(converter, "mlir.extract", 1 + rank));
+    mlir_set_result(converter, 0, mlir_emit_on_operands(converter, "mlir.extract", 1 + rank));
 }
 
 static void convert_insert(mlir_converter *converter)
 {
     uint32_t rank = (uint32_t)mlir_operand_type(converter, 1)->shape.rank;
-    mlir_set_result(converter, 0, emit_on_operands(converter, "mlir.insert", 2 + rank));
+    mlir_set_result(converter, 0, mlir_emit_on_operands(converter, "mlir.insert", 2 + rank));
 }
 
 /* Applies ONNX's Squeeze or Unsqueeze. */
@@ -226,7 +219,7 @@ static void convert_insert_slice(mlir_converter *converter)
 static void convert_concat(mlir_converter *converter)
 {
     int axis = mlir_axis(converter, "dim", mlir_operand_type(converter, 0)->shape.rank);
-    fus_value_id joined = emit_on_operands(converter, "Concat", mlir_operand_count(converter));
+    fus_value_id joined = mlir_emit_on_operands(converter, "Concat", mlir_operand_count(converter));
     mlir_with_int(converter, "axis", axis);
     mlir_set_result(converter, 0, joined);
 }
@@ -245,9 +238,11 @@ static void convert_pad(mlir_converter *converter)
 
 /* Tiles and tuples of indices */
 
-/* `plain` is the operand that is not tiled. */
-static void convert_tiling(mlir_converter *converter, const char *op, uint32_t plain)
+/* The variant is the row. */
+static void convert_tiling(mlir_converter *converter)
 {
+    const char *op = converter->frame.op->definition->variant;
+    uint32_t plain = strcmp(op, "mlir.unpack") == 0; /* The operand that is not tiled. */
     int rank = mlir_operand_type(converter, plain)->shape.rank;
     mlir_ints inner = mlir_axes(converter, "inner_dims_pos", rank);
     mlir_operand_rank(converter, 1 - plain, rank + inner.count, rank + inner.count);
@@ -273,16 +268,6 @@ static void convert_tiling(mlir_converter *converter, const char *op, uint32_t p
     mlir_with_ints(converter, "outer", outer.items, outer.count);
     mlir_with_ints(converter, "inner", inner.items, inner.count);
     mlir_set_result(converter, 0, result);
-}
-
-static void convert_pack(mlir_converter *converter)
-{
-    convert_tiling(converter, "mlir.pack", 0);
-}
-
-static void convert_unpack(mlir_converter *converter)
-{
-    convert_tiling(converter, "mlir.unpack", 1);
 }
 
 /* x with the axes that tuples of indices pick along moved to the front, or back from there. */
@@ -368,8 +353,8 @@ const mlir_definition mlir_tensor_ops[] = {
     {"tensor.pad",            "% ?( nofold )? low [static_low] high [static_high] @region "
                               ": @first_type to @results", convert_pad, .role = MLIR_MOVEMENT},
 
-    {"tensor.pack",           "% ?( padding_value @group )? " TILES, convert_pack},
-    {"tensor.unpack",         "% " TILES, convert_unpack},
+    {"tensor.pack",           "% ?( padding_value @group )? " TILES, convert_tiling, "mlir.pack"},
+    {"tensor.unpack",         "% " TILES, convert_tiling, "mlir.unpack"},
     {"tensor.gather",         "% [ % ] gather_dims ( $gather_dims ) ?( unique )? : @signature",
      convert_gather},
     {"tensor.scatter",        "% into % [ % ] scatter_dims ( $scatter_dims ) ?( unique )? "

@@ -7,6 +7,10 @@
 /* In a list of sizes or offsets, stands for the operator's next operand. */
 #define MLIR_DYNAMIC INT64_MIN
 
+/* A pointer to a copy of one value, in the arena. */
+#define MLIR_KEEP(arena, type, ...) \
+    ((type *)fus_copy(arena, (type[]){__VA_ARGS__}, 1, sizeof(type)))
+
 /* A scalar has rank 0. An integer without a sign has the signed dtype. */
 typedef struct {
     fus_dtype dtype;

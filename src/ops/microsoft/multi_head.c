@@ -78,11 +78,6 @@ static int64_t recall(fus_graph *graph, fus_projections *heads, fus_ref keys, fu
     return fus_extent_of(graph, keys, FUS_TOKEN);
 }
 
-static fus_ref entry_of(fus_graph *graph, fus_ref x, int axis, int64_t position)
-{
-    return fus_squeeze(graph, fus_slice(graph, x, axis, position, 1, 1), fus_bit(axis));
-}
-
 /* Attention and QAttention project their input themselves, and have one cache for keys and values.
  */
 static fus_ref attend_to_self(fus_graph *graph, fus_lowering *node, fus_ref projected)
@@ -104,7 +99,7 @@ static fus_ref attend_to_self(fus_graph *graph, fus_lowering *node, fus_ref proj
         fus_shape shape = fus_shape_of(graph, both);
         shape.dims[0] = 2;
         fus_expect_shape(node, past_slot, &shape);
-        past = recall(graph, &heads, entry_of(graph, both, 0, 0), entry_of(graph, both, 0, 1));
+        past = recall(graph, &heads, fus_entry(graph, both, 0, 0), fus_entry(graph, both, 0, 1));
     }
     if (node->call->outputs.count > PRESENT && node->call->outputs.items[PRESENT].index) {
         const fus_ref keys = fus_align(graph, heads.key, 1, 5);

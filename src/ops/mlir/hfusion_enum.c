@@ -78,9 +78,8 @@ static fus_ref lower_select(fus_graph *graph, fus_lowering *node)
 }
 
 /* Lowers the node by another row, which has the same number of slots, but may take fewer dtypes. */
-static fus_ref lower_as(fus_lowering *node, const char *name)
+static fus_ref lower_as(fus_graph *graph, fus_lowering *node, const char *name)
 {
-    fus_graph *graph = node->graph;
     fus_call call = *node->call;
     call.row = fus_find_operator(FUS_HFUSION_DOMAIN, name, call.opset);
     fus_dtype shared = fus_type_of(graph, fus_operand(node, 1 % call.inputs.count));
@@ -99,33 +98,20 @@ static fus_ref lower_as(fus_lowering *node, const char *name)
     return call.row->lower(graph, &other);
 }
 
-static fus_ref lower_member(fus_lowering *node, const char *name, fus_enum type, int fallback)
+/* The row's one attribute names the function. */
+static fus_ref lower_member(fus_graph *graph, fus_lowering *node)
 {
-    return lower_as(node, fus_enum_mnemonic(type, fus_enum_attribute(node, name, type, fallback)));
-}
-
-static fus_ref lower_unary_fn(fus_graph *graph, fus_lowering *node)
-{
-    (void)graph;
-    return lower_member(node, "fun", FUS_ENUM_UNARY_FN, FUS_UNARY_FN_SQRT);
-}
-
-static fus_ref lower_binary_fn(fus_graph *graph, fus_lowering *node)
-{
-    (void)graph;
-    return lower_member(node, "fun", FUS_ENUM_BINARY_FN, FUS_BINARY_FN_VAND);
-}
-
-static fus_ref lower_ternary_fn(fus_graph *graph, fus_lowering *node)
-{
-    (void)graph;
-    return lower_member(node, "fun", FUS_ENUM_TERNARY_FN, FUS_TERNARY_FN_FMA);
-}
-
-static fus_ref lower_compare_fn(fus_graph *graph, fus_lowering *node)
-{
-    (void)graph;
-    return lower_member(node, "compare_fn", FUS_ENUM_COMPARE_FN, FUS_COMPARE_FN_VEQ);
+    static const struct {
+        fus_enum type;
+        int fallback;
+    } kinds[] = {{FUS_ENUM_UNARY_FN, FUS_UNARY_FN_SQRT},
+                 {FUS_ENUM_BINARY_FN, FUS_BINARY_FN_VAND},
+                 {FUS_ENUM_TERNARY_FN, FUS_TERNARY_FN_FMA},
+                 {FUS_ENUM_COMPARE_FN, FUS_COMPARE_FN_VEQ}};
+    const fus_operator *row = node->call->row;
+    int k = fus_word_position("elemwise_unary elemwise_binary elemwise_ternary compare", row->name);
+    int member = fus_enum_attribute(node, row->attributes, kinds[k].type, kinds[k].fallback);
+    return lower_as(graph, node, fus_enum_mnemonic(kinds[k].type, member));
 }
 
 /* What memory would hold after the update. */
@@ -143,7 +129,7 @@ static fus_ref lower_atomic(fus_graph *graph, fus_lowering *node)
                           fus_enum_mnemonic(FUS_ENUM_ATOMIC_KIND, kind),
                           kind == FUS_ATOMIC_KIND_CAS ? "needs" : "does not take");
     if (combiners[kind])
-        return lower_as(node, combiners[kind]);
+        return lower_as(graph, node, combiners[kind]);
     fus_ref old = fus_operand(node, 0), value = fus_operand(node, 1);
     fus_ref is_stored = kind == FUS_ATOMIC_KIND_CAS ? fus_equal(graph, old, fus_operand(node, 2))
                                                     : fus_int(graph, FUS_BOOL, 1);
@@ -166,12 +152,12 @@ const fus_operator fus_hfusion_enum_operators[] = {
     ROW("select", FUS_SLOTS({"condition", FUS_ONLY(BOOL)}, {"A", FUS_T}, {"B", FUS_T}),
         .lower = lower_select),
 
-    ROW("elemwise_unary",   fus_slots_x,  .attributes = "fun", .lower = lower_unary_fn),
-    ROW("elemwise_binary",  fus_slots_ab, .attributes = "fun", .lower = lower_binary_fn),
+    ROW("elemwise_unary",   fus_slots_x,  .attributes = "fun", .lower = lower_member),
+    ROW("elemwise_binary",  fus_slots_ab, .attributes = "fun", .lower = lower_member),
     ROW("elemwise_ternary", FUS_SLOTS({"A", FUS_ALL_DTYPES}, {"B", FUS_T}, {"C", FUS_T}),
-        .attributes = "fun", .lower = lower_ternary_fn),
+        .attributes = "fun", .lower = lower_member),
     ROW("compare", fus_slots_ab, FUS_SLOTS({"Y", FUS_ONLY(BOOL)}), .attributes = "compare_fn",
-        .lower = lower_compare_fn),
+        .lower = lower_member),
     ROW("atomic", FUS_SLOTS({"old", FUS_T}, {"value", FUS_T}, {"expected", FUS_T | FUS_OPTIONAL}),
         .attributes = "atomic_kind", .lower = lower_atomic),
     {0},

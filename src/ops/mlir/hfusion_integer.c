@@ -2,48 +2,42 @@
 #include "ops/mlir/signless.h"
 #include "ops/shared/composite.h"
 
+typedef fus_ref operand_reader(fus_lowering *node, uint32_t slot);
+
 /* The row's primitive. A comparison's result is not wrapped. */
-static fus_ref apply(fus_lowering *node, fus_ref a, fus_ref b)
+static fus_ref apply(fus_graph *graph, fus_lowering *node, operand_reader *read, bool is_reversed)
 {
     fus_op op = node->call->row->primitive;
-    if (fus_op_info(op)->arity == 1)
-        return fus_wrapped(node, fus_unary(node->graph, op, a));
-    fus_ref result = fus_binary(node->graph, op, a, b);
+    fus_ref a = read(node, 0), b = read(node, 1);
+    fus_ref result = is_reversed ? fus_binary(graph, op, b, a) : fus_binary(graph, op, a, b);
     return fus_has_trait(op, FUS_COMPARES) ? result : fus_wrapped(node, result);
 }
 
 static fus_ref lower_signed(fus_graph *graph, fus_lowering *node)
 {
-    (void)graph;
-    fus_ref a = fus_signed_operand(node, 0);
-    return apply(node, a, fus_signed_operand(node, 1));
+    return apply(graph, node, fus_signed_operand, false);
 }
 
 static fus_ref lower_unsigned(fus_graph *graph, fus_lowering *node)
 {
-    (void)graph;
-    fus_ref a = fus_unsigned_operand(node, 0);
-    return apply(node, a, fus_unsigned_operand(node, 1));
+    return apply(graph, node, fus_unsigned_operand, false);
 }
 
 static fus_ref lower_signed_reversed(fus_graph *graph, fus_lowering *node)
 {
-    (void)graph;
-    fus_ref first = fus_signed_operand(node, 0);
-    return apply(node, fus_signed_operand(node, 1), first);
+    return apply(graph, node, fus_signed_operand, true);
 }
 
 static fus_ref lower_unsigned_reversed(fus_graph *graph, fus_lowering *node)
 {
-    (void)graph;
-    fus_ref first = fus_unsigned_operand(node, 0);
-    return apply(node, fus_unsigned_operand(node, 1), first);
+    return apply(graph, node, fus_unsigned_operand, true);
 }
 
 /* Of a float, these change the sign bit alone, even of a NaN. */
 static fus_ref lower_sign_change(fus_graph *graph, fus_lowering *node)
 {
-    return apply(node, fus_as_signed(graph, fus_operand(node, 0)), FUS_NO_REF);
+    fus_ref x = fus_as_signed(graph, fus_operand(node, 0));
+    return fus_wrapped(node, fus_unary(graph, node->call->row->primitive, x));
 }
 
 static fus_ref lower_unequal(fus_graph *graph, fus_lowering *node)
@@ -70,32 +64,32 @@ static fus_ref lower_square(fus_graph *graph, fus_lowering *node)
 /* Division and powers */
 
 /* a / b, rounded up if `step` is 1 and down if it is -1. */
-static fus_ref rounded_quotient(fus_graph *graph, fus_ref a, fus_ref b, int step)
+static fus_ref rounded_quotient(fus_graph *graph, fus_lowering *node, operand_reader *read,
+                                int step)
 {
+    fus_ref a = read(node, 0), b = read(node, 1);
     fus_ref quotient = fus_div(graph, a, b);
     fus_ref is_exact = fus_equal(graph, fus_mul(graph, quotient, b), a);
     fus_ref stays = fus_or(graph, is_exact, fus_with(graph, b, FUS_OP_EQ, 0));
     fus_ref is_negative = fus_with(graph, fus_binary(graph, FUS_OP_XOR, a, b), FUS_OP_LT, 0);
     stays = fus_or(graph, stays, step > 0 ? is_negative : fus_not(graph, is_negative));
-    return fus_select(graph, stays, quotient, fus_with_int(graph, quotient, FUS_OP_ADD, step));
+    fus_ref stepped = fus_with_int(graph, quotient, FUS_OP_ADD, step);
+    return fus_wrapped(node, fus_select(graph, stays, quotient, stepped));
 }
 
 static fus_ref lower_ceil_div(fus_graph *graph, fus_lowering *node)
 {
-    fus_ref a = fus_signed_operand(node, 0);
-    return fus_wrapped(node, rounded_quotient(graph, a, fus_signed_operand(node, 1), 1));
+    return rounded_quotient(graph, node, fus_signed_operand, 1);
 }
 
 static fus_ref lower_unsigned_ceil_div(fus_graph *graph, fus_lowering *node)
 {
-    fus_ref a = fus_unsigned_operand(node, 0);
-    return fus_wrapped(node, rounded_quotient(graph, a, fus_unsigned_operand(node, 1), 1));
+    return rounded_quotient(graph, node, fus_unsigned_operand, 1);
 }
 
 static fus_ref lower_floor_div(fus_graph *graph, fus_lowering *node)
 {
-    fus_ref a = fus_signed_operand(node, 0);
-    return fus_wrapped(node, rounded_quotient(graph, a, fus_signed_operand(node, 1), -1));
+    return rounded_quotient(graph, node, fus_signed_operand, -1);
 }
 
 static fus_ref lower_power(fus_graph *graph, fus_lowering *node)
