@@ -98,10 +98,7 @@ static bool *choose_nodes(folding *fold, const int64_t *stored)
 static fus_status write_current(void *job, void *bytes, fus_error *error)
 {
     folding *fold = job;
-    const fus_array *array;
-    FUS_TRY(fus_get(&fold->evaluation, fold->current, &array, error));
-    fus_write_dense(array, bytes);
-    return FUS_OK;
+    return fus_write_value(&fold->evaluation, fold->current, bytes, error);
 }
 
 /* A large result that another plan has in the store is not computed again. */
@@ -130,17 +127,6 @@ static fus_status fold_node(folding *fold, fus_ref x, fus_error *error)
     return FUS_OK;
 }
 
-static fus_status get_scalar(folding *fold, fus_ref x, void *bytes, fus_error *error)
-{
-    fold->current = x;
-    return x.index ? write_current(fold, bytes, error) : FUS_OK;
-}
-
-static bool is_settled(const fus_requirement *requirement, const int64_t *stored)
-{
-    return stored[requirement->failed.index] != NOT_FOLDABLE;
-}
-
 /* Fails on a constant requirement that is broken, and removes those that hold. One whose culprit
  * depends on an input is left for the run to describe. */
 static fus_status settle_requirements(folding *fold, const int64_t *stored, fus_error *error)
@@ -149,13 +135,13 @@ static fus_status settle_requirements(folding *fold, const int64_t *stored, fus_
     uint32_t kept = 0;
     for (uint32_t i = 0; i < graph->requirements.count; i++) {
         const fus_requirement requirement = graph->requirements.items[i];
+        const bool is_settled = stored[requirement.failed.index] != NOT_FOLDABLE;
         bool may_fail = true;
-        if (is_settled(&requirement, stored))
-            FUS_TRY(get_scalar(fold, requirement.failed, &may_fail, error));
-        if (may_fail && is_settled(&requirement, stored) &&
-            stored[requirement.culprit.index] != NOT_FOLDABLE) {
+        if (is_settled)
+            FUS_TRY(fus_write_value(&fold->evaluation, requirement.failed, &may_fail, error));
+        if (may_fail && is_settled && stored[requirement.culprit.index] != NOT_FOLDABLE) {
             int64_t culprit = 0;
-            FUS_TRY(get_scalar(fold, requirement.culprit, &culprit, error));
+            FUS_TRY(fus_write_value(&fold->evaluation, requirement.culprit, &culprit, error));
             return fus_fail_requirement(&requirement, culprit, error);
         }
         if (may_fail)
@@ -167,7 +153,7 @@ static fus_status settle_requirements(folding *fold, const int64_t *stored, fus_
 
 static void want_if_foldable(folding *fold, fus_ref x, const int64_t *stored)
 {
-    if (x.index && stored[x.index] != NOT_FOLDABLE)
+    if (stored[x.index] != NOT_FOLDABLE)
         fus_want(&fold->evaluation, x);
 }
 

@@ -46,7 +46,8 @@ static void use(fus_evaluation *evaluation, fus_ref x)
 
 void fus_want(fus_evaluation *evaluation, fus_ref x)
 {
-    use(evaluation, x);
+    if (x.index)
+        use(evaluation, x);
     while (evaluation->pending.count > 0) {
         fus_cell *cell = evaluation->pending.items[--evaluation->pending.count];
         const fus_node *node = fus_at(evaluation->graph, cell->ref);
@@ -94,7 +95,6 @@ static fus_status compute(fus_evaluation *evaluation, fus_cell *cell, const fus_
         FUS_TRY(fus_compute_loop(evaluation, cell, operands, result, error));
     } else {
         fus_compute(node, operands, result, &evaluation->scratch);
-        evaluation->computed_count++;
     }
     fus_arena_release(&evaluation->scratch);
     cell->array = (fus_array){.node = node, .data = result};
@@ -142,6 +142,16 @@ fus_status fus_get(fus_evaluation *evaluation, fus_ref x, const fus_array **arra
             FUS_TRY(make_ready(evaluation, cell, error));
     }
     *array = &wanted->array;
+    return FUS_OK;
+}
+
+fus_status fus_write_value(fus_evaluation *evaluation, fus_ref x, void *to, fus_error *error)
+{
+    if (!x.index)
+        return FUS_OK;
+    const fus_array *array;
+    FUS_TRY(fus_get(evaluation, x, &array, error));
+    fus_write_dense(array, to);
     return FUS_OK;
 }
 

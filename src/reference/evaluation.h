@@ -19,7 +19,6 @@ typedef struct {
 typedef struct {
     const fus_graph *graph;
     const void *const *inputs;
-    uint64_t computed_count;
 
     fus_arena arena;   /* Holds the cells, and small results, which stay until the release. */
     fus_arena scratch; /* For one primitive at a time. */
@@ -32,8 +31,11 @@ enum { FUS_SMALL_RESULT_BYTES = 1024 };
 
 /* Says what x is, before anything is wanted. The array is borrowed. */
 void fus_give(fus_evaluation *evaluation, fus_ref x, const fus_array *array);
+/* FUS_NO_REF may be wanted and written, to no effect. */
 void fus_want(fus_evaluation *evaluation, fus_ref x);
 fus_status fus_get(fus_evaluation *evaluation, fus_ref x, const fus_array **array,
                    fus_error *error);
+/* Gets x, and writes its dense elements. */
+fus_status fus_write_value(fus_evaluation *evaluation, fus_ref x, void *to, fus_error *error);
 void fus_drop(fus_evaluation *evaluation, fus_ref x);
 void fus_release_evaluation(fus_evaluation *evaluation);

@@ -8,23 +8,14 @@ typedef struct {
     void *const *outputs;
 } interpretation;
 
-static fus_status get_scalar(fus_evaluation *evaluation, fus_ref x, uint64_t *bits,
-                             fus_error *error)
-{
-    const fus_array *array;
-    FUS_TRY(fus_get(evaluation, x, &array, error));
-    *bits = fus_get_element(array, 0);
-    return FUS_OK;
-}
-
 static fus_status check_requirement(fus_evaluation *evaluation, const fus_requirement *requirement,
                                     fus_error *error)
 {
-    uint64_t failed, culprit = 0;
-    FUS_TRY(get_scalar(evaluation, requirement->failed, &failed, error));
-    if (requirement->culprit.index)
-        FUS_TRY(get_scalar(evaluation, requirement->culprit, &culprit, error));
-    return failed ? fus_fail_requirement(requirement, (int64_t)culprit, error) : FUS_OK;
+    bool failed = false;
+    int64_t culprit = 0;
+    FUS_TRY(fus_write_value(evaluation, requirement->failed, &failed, error));
+    FUS_TRY(fus_write_value(evaluation, requirement->culprit, &culprit, error));
+    return failed ? fus_fail_requirement(requirement, culprit, error) : FUS_OK;
 }
 
 static fus_status interpret(void *job, fus_error *error)
@@ -34,8 +25,7 @@ static fus_status interpret(void *job, fus_error *error)
     const fus_graph *graph = evaluation->graph;
     for (uint32_t i = 0; i < graph->requirements.count; i++) {
         fus_want(evaluation, graph->requirements.items[i].failed);
-        if (graph->requirements.items[i].culprit.index)
-            fus_want(evaluation, graph->requirements.items[i].culprit);
+        fus_want(evaluation, graph->requirements.items[i].culprit);
     }
     for (uint32_t i = 0; i < graph->outputs.count; i++)
         fus_want(evaluation, graph->outputs.items[i]);
@@ -43,20 +33,17 @@ static fus_status interpret(void *job, fus_error *error)
     for (uint32_t i = 0; i < graph->requirements.count; i++)
         FUS_TRY(check_requirement(evaluation, &graph->requirements.items[i], error));
     for (uint32_t i = 0; i < graph->outputs.count; i++) {
-        const fus_array *array;
-        FUS_TRY(fus_get(evaluation, graph->outputs.items[i], &array, error));
-        fus_write_dense(array, run->outputs[i]);
+        FUS_TRY(fus_write_value(evaluation, graph->outputs.items[i], run->outputs[i], error));
         fus_drop(evaluation, graph->outputs.items[i]);
     }
     return FUS_OK;
 }
 
 fus_status fus_interpret(const fus_graph *graph, const void *const *inputs, void *const *outputs,
-                         uint64_t *op_count, fus_error *error)
+                         fus_error *error)
 {
     interpretation run = {{.graph = graph, .inputs = inputs}, outputs};
     fus_status status = fus_guarded(interpret, &run, error);
-    *op_count += run.evaluation.computed_count;
     fus_release_evaluation(&run.evaluation);
     return status;
 }

@@ -17,11 +17,6 @@ typedef struct {
     bool *is_copy;            /* For each node, whether its bits are those of inputs and consts. */
 } judgement;
 
-bool fus_needs_judging(const fus_node *node)
-{
-    return !fus_is_lazy(node);
-}
-
 static bool only_moves_bits(const fus_node *node)
 {
     switch (node->op) {
@@ -61,12 +56,6 @@ typedef struct {
     int64_t wrong_count, first_wrong;
 } comparison;
 
-static void count_wrong(comparison *compared, int64_t index)
-{
-    if (compared->wrong_count++ == 0)
-        compared->first_wrong = index;
-}
-
 static void record(judgement *judging, const comparison *compared, int64_t output,
                    const char *subject)
 {
@@ -100,7 +89,20 @@ static const char *describe_primitive(fus_arena *arena, const fus_node *node,
     return fus_text(&text);
 }
 
-static void compare_exactly(comparison *compared, bool nans_are_equal)
+static bool is_within(const fus_bound *bound, int64_t index, uint64_t found, uint64_t expected,
+                      fus_check_report *report)
+{
+    const bool is_scalar = fus_is_scalar_op(bound->node->op);
+    double *worst = is_scalar ? &report->worst_ulps : &report->worst_sum_error;
+    const double error = fus_error_at(bound, index, found, expected);
+    if (isfinite(error) && error > *worst)
+        *worst = error;
+    return !(error > (is_scalar ? FUS_ALLOWED_ULPS : 1));
+}
+
+/* Without a bound, the bits must agree. */
+static void compare(judgement *judging, comparison *compared, bool nans_are_equal,
+                    const fus_bound *bound)
 {
     fus_dtype dtype = compared->found->node->dtype;
     int64_t count = fus_elements(&compared->found->node->shape);
@@ -108,31 +110,13 @@ static void compare_exactly(comparison *compared, bool nans_are_equal)
     FUS_EACH_BATCH (first, size, count) {
         fus_get_elements(compared->found, first, 1, size, a);
         fus_get_elements(compared->expected, first, 1, size, b);
-        for (int64_t i = 0; i < size; i++)
-            if (a[i] != b[i] &&
-                !(nans_are_equal && fus_encodes_nan(dtype, a[i]) && fus_encodes_nan(dtype, b[i])))
-                count_wrong(compared, first + i);
-    }
-}
-
-static void compare_within_bound(judgement *judging, comparison *compared,
-                                 const fus_array *const *operands)
-{
-    const fus_node *node = compared->found->node;
-    const fus_bound bound = fus_bound_for(node, operands, &judging->scratch);
-    bool is_scalar = fus_is_scalar_op(node->op);
-    double *worst = is_scalar ? &judging->report->worst_ulps : &judging->report->worst_sum_error;
-    int64_t count = fus_elements(&node->shape);
-    uint64_t found[FUS_BATCH], expected[FUS_BATCH];
-    FUS_EACH_BATCH (first, size, count) {
-        fus_get_elements(compared->found, first, 1, size, found);
-        fus_get_elements(compared->expected, first, 1, size, expected);
         for (int64_t i = 0; i < size; i++) {
-            double error = fus_error_at(&bound, first + i, found[i], expected[i]);
-            if (error > (is_scalar ? FUS_ALLOWED_ULPS : 1))
-                count_wrong(compared, first + i);
-            if (isfinite(error) && error > *worst)
-                *worst = error;
+            const bool is_right =
+                a[i] == b[i] ||
+                (nans_are_equal && fus_encodes_nan(dtype, a[i]) && fus_encodes_nan(dtype, b[i])) ||
+                (bound && is_within(bound, first + i, a[i], b[i], judging->report));
+            if (!is_right && compared->wrong_count++ == 0)
+                compared->first_wrong = first + i;
         }
     }
 }
@@ -145,10 +129,10 @@ static void judge_primitive(judgement *judging, const fus_array *found,
     fus_compute(node, operands, reference, &judging->scratch);
     comparison compared = {.found = found,
                            .expected = &(fus_array){.node = node, .data = reference}};
-    if (fus_is_inexact(node))
-        compare_within_bound(judging, &compared, operands);
-    else
-        compare_exactly(&compared, !only_moves_bits(node));
+    const bool is_inexact = fus_is_inexact(node);
+    const fus_bound bound =
+        is_inexact ? fus_bound_for(node, operands, &judging->scratch) : (fus_bound){0};
+    compare(judging, &compared, !only_moves_bits(node), is_inexact ? &bound : NULL);
 
     judging->report->primitive_count++;
     judging->report->element_count += fus_elements(&node->shape);
@@ -168,7 +152,7 @@ static void judge_node(judgement *judging, uint32_t index)
             judging->is_copy[index] &= judging->is_copy[node->args[a].index];
     }
     fus_array *array = &judging->arrays[index];
-    if (fus_needs_judging(node)) {
+    if (!fus_is_lazy(node)) {
         *array = (fus_array){.node = node, .data = judging->evidence->values[index]};
         judge_primitive(judging, array, operands);
         return;
@@ -187,7 +171,7 @@ static void judge_output(judgement *judging, uint32_t output)
     const fus_array *unfused = &judging->arrays[index];
     const fus_array fused = {.node = unfused->node, .data = judging->evidence->outputs[output]};
     comparison compared = {.found = &fused, .expected = unfused};
-    compare_exactly(&compared, !judging->is_copy[index]);
+    compare(judging, &compared, !judging->is_copy[index], NULL);
     judging->report->output_count++;
     if (compared.wrong_count > 0)
         record(judging, &compared, output,

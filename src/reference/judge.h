@@ -1,5 +1,6 @@
 /* Holding compiled code to the numerical contract, one primitive at a time. Each is judged on the
- * operands that the compiled code gave it, so an allowed difference does not spread. */
+ * operands that the compiled code gave it, so an allowed difference does not spread. Inputs,
+ * consts and views compute nothing, and are judged through their users. */
 #pragma once
 
 #include "ir/graph.h"
@@ -30,12 +31,9 @@ typedef struct {
 /* What compiled code made of a graph. */
 typedef struct {
     const void *const *inputs;
-    const void *const *values;  /* For each live node that fus_needs_judging, its dense elements. */
+    const void *const *values;  /* For each live node that is not lazy, its dense elements. */
     const void *const *outputs; /* From the ordinary, fused kernels; NULL if they gave none. */
 } fus_evidence;
-
-/* Whether the node computes anything. Inputs, consts and views are judged through their users. */
-bool fus_needs_judging(const fus_node *node);
 
 /* Adds to the report. Needs no guard. */
 fus_status fus_judge(const fus_graph *graph, const fus_evidence *evidence, fus_check_report *report,

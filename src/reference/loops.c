@@ -66,14 +66,6 @@ static void give_leaf(looping *run, fus_ref leaf, const char *elements, int64_t 
              &(fus_array){.node = node, .data = elements + position * fus_node_bytes(node)});
 }
 
-static fus_status write_value(looping *run, fus_ref x, char *to, fus_error *error)
-{
-    const fus_array *array;
-    FUS_TRY(fus_get(&run->body, x, &array, error));
-    fus_write_dense(array, to);
-    return FUS_OK;
-}
-
 static fus_status take_trip(void *job, fus_error *error)
 {
     looping *run = job;
@@ -91,10 +83,10 @@ static fus_status take_trip(void *job, fus_error *error)
 
     const int64_t bytes = fus_node_bytes(fus_at(run->body.graph, value));
     if (run->node->op == FUS_OP_STACK)
-        FUS_TRY(write_value(run, value, run->result + run->trip * bytes, error));
+        FUS_TRY(fus_write_value(&run->body, value, run->result + run->trip * bytes, error));
     for (uint32_t a = 0; a < loop->arg_count; a += 2) {
         char *next = run->values[a + 1];
-        FUS_TRY(write_value(run, loop->args[a + 1], next, error));
+        FUS_TRY(fus_write_value(&run->body, loop->args[a + 1], next, error));
         run->values[a + 1] = run->values[a];
         run->values[a] = next;
     }
@@ -121,7 +113,6 @@ fus_status fus_compute_loop(fus_evaluation *outer, const fus_cell *cell,
         FUS_TRY(fus_consult_watch(error));
         run.body = (fus_evaluation){.graph = graph};
         const fus_status status = fus_guarded(take_trip, &run, error);
-        outer->computed_count += run.body.computed_count;
         fus_release_evaluation(&run.body);
         FUS_TRY(status);
     }

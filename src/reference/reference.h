@@ -9,9 +9,9 @@
 #include "ir/graph.h"
 
 /* Computes every output into outputs[i], or fails on the first requirement that does not hold.
- * Adds the number of primitives that it computed to *op_count. Needs no guard. */
+ * Needs no guard. */
 fus_status fus_interpret(const fus_graph *graph, const void *const *inputs, void *const *outputs,
-                         uint64_t *op_count, fus_error *error);
+                         fus_error *error);
 
 /* The dense elements of x, in the graph's arena, for a lowering whose result depends on them. If x
  * depends on inputs, they are pinned. Returns NULL, with the failure in the graph, if it cannot. */

@@ -23,18 +23,17 @@ double *fus_slack_of_nodes(const fus_graph *graph, fus_arena *arena)
 
 void fus_forgive(const fus_node *node, double slack, void *fused, const void *unfused)
 {
+    const fus_array ours = {.node = node, .data = fused}, probes = {.node = node, .data = unfused};
     const int64_t count = fus_elements(&node->shape);
     double mean = 0;
     for (int64_t i = 0; i < count; i++) {
-        double value = fus_decode_float(
-            node->dtype, fus_get_element(&(fus_array){.node = node, .data = unfused}, i));
+        double value = fus_decode_float(node->dtype, fus_get_element(&probes, i));
         mean += isfinite(value) ? fabs(value) / (double)count : 0;
     }
     for (int64_t i = 0; i < count; i++) {
-        const uint64_t bits = fus_get_element(&(fus_array){.node = node, .data = unfused}, i);
+        const uint64_t bits = fus_get_element(&probes, i);
         const double expected = fus_decode_float(node->dtype, bits);
-        const double found = fus_decode_float(
-            node->dtype, fus_get_element(&(fus_array){.node = node, .data = fused}, i));
+        const double found = fus_decode_float(node->dtype, fus_get_element(&ours, i));
         if (isfinite(expected) && fabs(found - expected) <= slack * (fabs(expected) + mean))
             fus_set_element(fused, node->dtype, i, bits);
     }

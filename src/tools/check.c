@@ -2,6 +2,7 @@
 
 #include "base/quota.h"
 #include "program/unroll.h"
+#include "reference/array.h"
 #include "reference/slack.h"
 #include "runtime/context.h"
 
@@ -37,7 +38,7 @@ fus_status fus_check_work(const fus_graph *graph, fus_arena *arena, fus_error *e
     double steps = 0;
     for (uint32_t i = 0; i < graph->nodes.count; i++) {
         const fus_node *node = &graph->nodes.items[i];
-        if (node->op == FUS_OP_INPUT || (is_live[i] && fus_needs_judging(node)))
+        if (node->op == FUS_OP_INPUT || (is_live[i] && !fus_is_lazy(node)))
             steps += steps_for(graph, node);
     }
     for (uint32_t i = 0; i < graph->outputs.count; i++)
@@ -66,11 +67,11 @@ static void build_probe(const checking *check)
     probe->outputs.count = probe->requirements.count = 0;
     const bool *is_live = fus_live_nodes(graph, probe->arena);
     for (uint32_t i = 0; i < graph->nodes.count; i++)
-        if (is_live[i] && fus_needs_judging(&graph->nodes.items[i]))
+        if (is_live[i] && !fus_is_lazy(&graph->nodes.items[i]))
             FUS_PUSH(probe->arena, probe->outputs, (fus_ref){i});
     for (const fus_ref *x = graph->outputs.items; x < graph->outputs.items + graph->outputs.count;
          x++)
-        if (is_forgiven(check, *x) && !fus_needs_judging(fus_at(graph, *x)))
+        if (is_forgiven(check, *x) && fus_is_lazy(fus_at(graph, *x)))
             FUS_PUSH(probe->arena, probe->outputs, *x);
     check->probe->program = check->plan->program;
     check->probe->inputs = check->plan->inputs;

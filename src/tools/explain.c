@@ -44,9 +44,10 @@ static const fus_port *name_inputs(fus_arena *arena, const fus_program *program,
     return ports.items;
 }
 
-/* Gives the report of the last stage, which leads to the others. */
-static fus_status report_stages(explainer *e, const fus_report **last, fus_error *error)
+/* Leaves the report of the last stage, which leads to the others. */
+static fus_status report_stages(void *job, fus_error *error)
 {
+    explainer *e = job;
     const fus_stages *stages;
     void **outputs = NULL;
     const fus_target *target = e->context->model->options.target;
@@ -70,21 +71,15 @@ static fus_status report_stages(explainer *e, const fus_report **last, fus_error
         report->outputs = is_last ? program->outputs.items : inputs + known;
         report->with_source = e->flags & (FUS_REPORT_SOURCE | FUS_REPORT_AS_HTML);
         report->program = is_last ? program : NULL;
-        report->earlier = *last;
+        report->earlier = e->report;
         report->asker = stages->plans[s]->stage.asker;
         if (measures)
             FUS_TRY(target->measure(plan, fus_stage_inputs(stages),
                                     is_last ? outputs : stages->addresses + known,
                                     &e->context->workspace, &e->arena, &report->measured, error));
-        *last = report;
+        e->report = report;
     }
     return FUS_OK;
-}
-
-static fus_status gather(void *job, fus_error *error)
-{
-    explainer *e = job;
-    return report_stages(e, &e->report, error);
 }
 
 /* The page draws itself from the JSON report, so nothing from the model is ever markup. */
@@ -115,7 +110,7 @@ fus_status fus_explain_model(fus_context *context, const fus_tensor *inputs, uns
                              char **text, fus_error *error)
 {
     explainer e = {context, inputs, flags, .arena = {0}};
-    fus_status status = fus_guarded(gather, &e, error);
+    fus_status status = fus_guarded(report_stages, &e, error);
     if (status == FUS_OK)
         status = fus_guarded_deep(print, &e, error);
     for (size_t i = 0; e.outputs && i < fus_model_output_count(context->model); i++)

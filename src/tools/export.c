@@ -40,7 +40,7 @@ static fus_status add_samples(const fus_plan *plan, const fus_tensor *inputs, fu
             add_sample(folder, "input", i, &plan->inputs[i], inputs[i].data);
     }
     void **outputs = fus_new_outputs(&plan->graph, folder->arena);
-    FUS_TRY(fus_interpret(&plan->graph, addresses, outputs, &(uint64_t){0}, error));
+    FUS_TRY(fus_interpret(&plan->graph, addresses, outputs, error));
     for (uint32_t o = 0; o < plan->graph.outputs.count; o++)
         add_sample(folder, "expected", o, &plan->outputs[o], outputs[o]);
     return FUS_OK;

@@ -167,11 +167,9 @@ static void satisfy(fus_arena *arena, const fus_graph *graph, uint32_t requireme
         if (is_live[i] && node->op == FUS_OP_INPUT && samples[node->input].tensor)
             FUS_PUSH(arena, causes, &samples[node->input]);
     }
-    uint64_t op_count = 0;
     fus_error failure;
     bool can_change = causes.count > 0;
-    while (can_change &&
-           fus_interpret(&probe, addresses, NULL, &op_count, &failure) == FUS_INVALID) {
+    while (can_change && fus_interpret(&probe, addresses, NULL, &failure) == FUS_INVALID) {
         can_change = false;
         for (uint32_t i = 0; i < causes.count; i++)
             can_change |= halve_range(causes.items[i]);

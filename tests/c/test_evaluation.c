@@ -2,23 +2,21 @@
 #include "reference/evaluation.h"
 #include "support/graph.h"
 
-static fus_status interpret(fus_graph *g, const void *input, void *output, uint64_t *op_count)
+static fus_status interpret(fus_graph *g, const void *input, void *output)
 {
-    return fus_interpret(g, &input, &output, op_count, g->error);
+    return fus_interpret(g, &input, &output, g->error);
 }
 
-static void the_interpreter_reads_strided_inputs_and_counts_its_work(void **state)
+static void the_interpreter_reads_strided_inputs_and_skips_dead_work(void **state)
 {
     fus_graph *g = *state;
     const float data[] = {4, 5, 0, 7, 8, 9};
     fus_ref x = fus_input(g, 0, &(fus_tensor){NULL, FUS_F32, 2, {3, 2}, (int64_t[]){-1, 3}});
-    fus_unary(g, FUS_OP_EXP, x);
+    fus_scan(g, FUS_OP_ADD, fus_iota(g, INT64_C(1) << 50), 0); /* No memory would hold it. */
     fus_output(g, fus_binary(g, FUS_OP_ADD, x, fus_int(g, FUS_F32, 1)));
     float result[6];
-    uint64_t op_count = 10;
-    expect_ok(interpret(g, data + 2, result, &op_count), g->error);
+    expect_ok(interpret(g, data + 2, result), g->error);
     assert_memory_equal(result, ((float[]){1, 10, 6, 9, 5, 8}), sizeof result);
-    assert_int_equal(op_count, 11);
 }
 
 static void a_broken_requirement_names_its_culprit(void **state)
@@ -30,11 +28,10 @@ static void a_broken_requirement_names_its_culprit(void **state)
                 " is negative");
     fus_output(g, x);
     int32_t result[3] = {0};
-    uint64_t op_count = 0;
-    expect_failure(interpret(g, (int32_t[]){7, -5, 9}, result, &op_count), g->error, FUS_INVALID,
+    expect_failure(interpret(g, (int32_t[]){7, -5, 9}, result), g->error, FUS_INVALID,
                    "node \"lookup\" (Gather): index -5 is negative");
     assert_int_equal(result[0], 0);
-    expect_ok(interpret(g, (int32_t[]){7, 5, 9}, result, &op_count), g->error);
+    expect_ok(interpret(g, (int32_t[]){7, 5, 9}, result), g->error);
     assert_int_equal(result[1], 5);
 }
 
@@ -171,7 +168,7 @@ static void a_constant_requirement_is_settled(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        test_with_graph(the_interpreter_reads_strided_inputs_and_counts_its_work),
+        test_with_graph(the_interpreter_reads_strided_inputs_and_skips_dead_work),
         test_with_graph(a_broken_requirement_names_its_culprit),
         test_with_graph(a_deep_graph_needs_no_deep_stack),
         test_with_graph(a_huge_view_takes_no_memory),

@@ -57,7 +57,7 @@ static fus_status compare_with_reference(trial *t, const fus_tensor *input,
     const size_t bytes = (size_t)exact->outputs[0].high;
     void *expected = fenced(1, bytes, false), *found = fenced(2, bytes, false);
     scramble(found, bytes);
-    FUS_TRY(fus_interpret(&exact->graph, inputs, &expected, &(uint64_t){0}, error));
+    FUS_TRY(fus_interpret(&exact->graph, inputs, &expected, error));
     FUS_TRY(ascend_run(family->plan->executable, sizes, inputs, &found, &t->arena, error));
     assert_memory_equal(found, expected, bytes);
     return FUS_OK;
