@@ -15,14 +15,6 @@ enum { FEWEST_RUNS = 5, MOST_RUNS = 10 * 1000 * 1000 };
 
 typedef FUS_LIST(double) duration_list;
 
-static fus_status time_run(invocation *call, double *seconds, fus_error *error)
-{
-    double start = fus_seconds();
-    FUS_TRY(fus_run(call->context, call->inputs, call->outputs, error));
-    *seconds = fus_seconds() - start;
-    return FUS_OK;
-}
-
 /* `runs` is 0 to fill the budget. */
 static bool is_enough(int64_t runs, uint32_t done, double spent)
 {
@@ -41,8 +33,9 @@ static fus_status time_runs(invocation *call, int64_t runs, duration_list *times
             show_progress("Timing run %" PRIu32 "...", times->count + 1);
             next_progress = spent + PROGRESS_SECONDS;
         }
-        double seconds = 0;
-        FUS_TRY(time_run(call, &seconds, error));
+        const double start = fus_seconds();
+        FUS_TRY(fus_run(call->context, call->inputs, call->outputs, error));
+        const double seconds = fus_seconds() - start;
         FUS_PUSH(&call->arena, *times, seconds);
         spent += seconds;
     } while (!is_enough(runs, times->count, spent));

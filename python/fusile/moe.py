@@ -154,8 +154,8 @@ class Group:
             }
             if failure := _moe.dispatch(self._group, memory, arrays, *modes):
                 return failure
-            shape, dtype_name = _moe.describe_tokens(memory)
-            return Sent(*_moe.view_sent(memory, lease), lease, shape, np.dtype(dtype_name))
+            views, shape, dtype_name = _moe.view_sent(memory, lease)
+            return Sent(*views, lease, shape, np.dtype(dtype_name))
 
         return self._call("dispatch", dispatch)
 

@@ -136,26 +136,20 @@ static PyObject *view_or_none(fus_tensor tensor, PyObject *keeper)
     return tensor.dtype == FUS_NO_DTYPE ? Py_NewRef(Py_None) : view_tensor(tensor, keeper);
 }
 
+/* Gives its arrays, and the shape and dtype of the tokens that were dispatched. */
 static PyObject *view_sent(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     fus_moe_sent *sent = NULL;
     PyObject *keeper = NULL;
     if (!PyArg_ParseTuple(arguments, "O&O", read_sent, &sent, &keeper))
         return NULL;
-    return Py_BuildValue(
-        "NNNNN", view_tensor(sent->expand_x, keeper), view_or_none(sent->dynamic_scales, keeper),
-        view_tensor(sent->expert_token_nums, keeper), view_tensor(sent->ep_recv_count, keeper),
-        view_tensor(sent->assist_info_for_combine, keeper));
-}
-
-static PyObject *describe_tokens(PyObject *Py_UNUSED(module), PyObject *capsule)
-{
-    fus_moe_sent *sent = NULL;
-    if (!read_sent(capsule, &sent))
-        return NULL;
     const fus_route *route = (const fus_route *)sent;
-    return Py_BuildValue("(ll)s", route->tokens, sent->expand_x.shape[1],
-                         fus_dtype_name(route->token));
+    return Py_BuildValue("(NNNNN)(ll)s", view_tensor(sent->expand_x, keeper),
+                         view_or_none(sent->dynamic_scales, keeper),
+                         view_tensor(sent->expert_token_nums, keeper),
+                         view_tensor(sent->ep_recv_count, keeper),
+                         view_tensor(sent->assist_info_for_combine, keeper), route->tokens,
+                         sent->expand_x.shape[1], fus_dtype_name(route->token));
 }
 
 /* Dispatch and combine */
@@ -238,15 +232,11 @@ PyMODINIT_FUNC PyInit__moe(void);
 
 PyMODINIT_FUNC PyInit__moe(void)
 {
-    static PyMethodDef functions[] = {{"open_group", open_group, METH_VARARGS, NULL},
-                                      {"close_group", close_group, METH_O, NULL},
-                                      {"refuse", refuse, METH_VARARGS, NULL},
-                                      {"new_sent", new_sent, METH_O, NULL},
-                                      {"view_sent", view_sent, METH_VARARGS, NULL},
-                                      {"describe_tokens", describe_tokens, METH_O, NULL},
-                                      {"dispatch", dispatch, METH_VARARGS, NULL},
-                                      {"combine", combine, METH_VARARGS, NULL},
-                                      {0}};
+    static PyMethodDef functions[] = {
+        {"open_group", open_group, METH_VARARGS, NULL}, {"close_group", close_group, METH_O, NULL},
+        {"refuse", refuse, METH_VARARGS, NULL},         {"new_sent", new_sent, METH_O, NULL},
+        {"view_sent", view_sent, METH_VARARGS, NULL},   {"dispatch", dispatch, METH_VARARGS, NULL},
+        {"combine", combine, METH_VARARGS, NULL},       {0}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "fusile._moe", .m_size = -1,
                                      .m_methods = functions};
     return start_errors() && start_arrays() ? PyModule_Create(&definition) : NULL;

@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -166,12 +167,6 @@ static bool is_hash_with(const char *name, const char *suffix)
     return digits == FUS_HASH_DIGITS && strcmp(name + digits, suffix) == 0;
 }
 
-static bool is_scratch(const char *name)
-{
-    return strlen(name) == strlen(SCRATCH_TEMPLATE) &&
-           strncmp(name, SCRATCH_PREFIX, strlen(SCRATCH_PREFIX)) == 0;
-}
-
 static void list_file(inventory *stock, const char *name)
 {
     const char *path = fus_format(&stock->arena, "%s/%s", stock->directory, name);
@@ -182,7 +177,7 @@ static void list_file(inventory *stock, const char *name)
         FUS_PUSH(&stock->arena, stock->libraries,
                  (cached_file){path, status.st_size, status.st_mtim});
         stock->bytes += status.st_size;
-    } else if (is_scratch(name) && lstat(path, &status) == 0) {
+    } else if (fnmatch(SCRATCH_PREFIX "??????", name, 0) == 0 && lstat(path, &status) == 0) {
         FUS_PUSH(&stock->arena, stock->builds, (cached_file){path, 0, status.st_mtim});
     }
 }

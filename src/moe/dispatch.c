@@ -13,7 +13,7 @@ typedef struct {
     fus_arena arena;
 
     fus_wire wire;
-    const char *x;
+    const void *x;
     const float *factors;  /* Or NULL. */
     int64_t factor_stride; /* From one expert's to the next; 0 if all have the same. */
 } dispatch;
@@ -32,11 +32,8 @@ static fus_status read_tokens(dispatch *job, fus_error *error)
                         x->shape[0], settings->max_tokens);
     job->route->token = x->dtype;
     job->route->tokens = x->rank == 2 ? fus_max(x->shape[0], 0) : settings->max_tokens;
-    const void *elements = NULL;
     fus_argument argument = {"x", x, x->dtype, 2, .shape = {job->route->tokens, settings->hidden}};
-    FUS_TRY(fus_read_argument(&job->arena, argument, &elements, error));
-    job->x = elements;
-    return FUS_OK;
+    return fus_read_argument(&job->arena, argument, &job->x, error);
 }
 
 static fus_status read_factors(dispatch *job, fus_error *error)
@@ -136,7 +133,8 @@ static fus_status send_token(const dispatch *job, int64_t token, fus_error *erro
 {
     fus_moe_group *group = job->group;
     const fus_route *route = job->route;
-    const char *values = job->x + token * job->wire.hidden * (int64_t)fus_dtype_size(route->token);
+    const char *values =
+        (const char *)job->x + token * job->wire.hidden * (int64_t)fus_dtype_size(route->token);
     const char *encoded = NULL;
     for (int64_t index = 0; index < route->shape.slots; index++) {
         const fus_moe_slot *slot = &route->slots[token * route->shape.slots + index];

@@ -175,11 +175,6 @@ fus_status fus_route_tokens(const fus_moe_group *group, fus_arena *arena,
 
 /* The rows that came here */
 
-static fus_tensor vector(void *data, fus_dtype dtype, int64_t length)
-{
-    return (fus_tensor){.data = data, .dtype = dtype, .rank = 1, .shape = {length}};
-}
-
 static void describe_results(fus_route *route, const fus_wire *wire, int64_t rows)
 {
     int64_t experts = route->shape.local_experts;
@@ -187,9 +182,10 @@ static void describe_results(fus_route *route, const fus_wire *wire, int64_t row
     route->scales = (char *)route->rows + fus_round_up(rows * row_bytes, 64);
     route->results = (fus_moe_sent){
         .expand_x = {route->rows, wire->element, 2, .shape = {rows, wire->hidden}},
-        .expert_token_nums = vector(route->expert_token_nums, FUS_I64, experts),
-        .ep_recv_count = vector(route->ep_recv_count, FUS_I32, experts * route->shape.ranks),
-        .assist_info_for_combine = vector(route->triples, FUS_I32, 3 * rows),
+        .expert_token_nums = {route->expert_token_nums, FUS_I64, 1, .shape = {experts}},
+        .ep_recv_count = {route->ep_recv_count, FUS_I32, 1,
+                          .shape = {experts * route->shape.ranks}},
+        .assist_info_for_combine = {route->triples, FUS_I32, 1, .shape = {3 * rows}},
     };
     if (wire->scale != FUS_NO_DTYPE)
         route->results.dynamic_scales =

@@ -4,39 +4,25 @@
 
 enum { LAST_MODE = 4, DISPATCH_GROUP = 128, CODE_PADDING = 32 };
 
-static fus_wire lay_out(fus_wire wire, int64_t padding, int64_t scale_count)
+static fus_wire unscaled(fus_dtype token, int64_t hidden, fus_dtype element)
 {
-    wire.scale_count = scale_count;
-    wire.scales_at = fus_round_up(wire.hidden, padding) * (int64_t)fus_dtype_size(wire.element);
-    wire.bytes = wire.scales_at + scale_count * (int64_t)fus_dtype_size(wire.scale);
+    const int64_t length = fus_round_up(hidden, element == token ? 1 : CODE_PADDING);
+    fus_wire wire = {.token = token, .element = element, .hidden = hidden};
+    wire.bytes = wire.scales_at = length * (int64_t)fus_dtype_size(element);
     return wire;
 }
 
-static fus_wire unscaled(fus_dtype token, int64_t hidden, fus_dtype element)
-{
-    fus_wire wire = {.token = token, .element = element, .hidden = hidden};
-    return lay_out(wire, element == token ? 1 : CODE_PADDING, 0);
-}
-
-static fus_wire scaled(fus_dtype token, int64_t hidden, fus_dtype element, int64_t group)
+/* Codes of one byte, with a scale for each group. Scales that are narrower than f32 come in pairs.
+ */
+static fus_wire scaled(fus_dtype token, int64_t hidden, fus_dtype element, fus_dtype scale,
+                       int64_t group)
 {
     fus_wire wire = {
-        .token = token, .element = element, .scale = FUS_F32, .hidden = hidden, .group = group};
-    return lay_out(wire, CODE_PADDING, fus_ceil_div(hidden, group));
-}
-
-static fus_wire int8(fus_dtype token, int64_t hidden)
-{
-    fus_wire wire = {.token = token, .element = FUS_I8, .scale = token, .hidden = hidden};
-    wire.group = FUS_INT8_GROUP;
-    return lay_out(wire, CODE_PADDING, fus_round_up(fus_ceil_div(hidden, wire.group), 2));
-}
-
-static fus_wire microscaled(fus_dtype token, int64_t hidden, fus_dtype element)
-{
-    fus_wire wire = {.token = token, .element = element, .scale = FUS_F8E8M0, .hidden = hidden};
-    wire.group = FUS_MX_GROUP;
-    return lay_out(wire, FUS_ROW_PADDING, fus_round_up(fus_ceil_div(hidden, wire.group), 2));
+        .token = token, .element = element, .scale = scale, .hidden = hidden, .group = group};
+    wire.scale_count = fus_round_up(fus_ceil_div(hidden, group), scale == FUS_F32 ? 1 : 2);
+    wire.scales_at = fus_round_up(hidden, scale == FUS_F8E8M0 ? FUS_ROW_PADDING : CODE_PADDING);
+    wire.bytes = wire.scales_at + wire.scale_count * (int64_t)fus_dtype_size(scale);
+    return wire;
 }
 
 fus_status fus_dispatch_wire(fus_dtype token, int64_t hidden, int quant_mode, fus_dtype y_dtype,
@@ -57,10 +43,11 @@ fus_status fus_dispatch_wire(fus_dtype token, int64_t hidden, int quant_mode, fu
         return fus_fail(error, FUS_INVALID, "y_dtype is %s, which quant_mode %d cannot give",
                         fus_dtype_name(y_dtype) ? fus_dtype_name(y_dtype) : "no dtype", quant_mode);
 
-    *wire = quant_mode <= 1   ? unscaled(token, hidden, *choice)
-            : quant_mode == 2 ? scaled(token, hidden, *choice, fus_round_up(hidden, CODE_PADDING))
-            : quant_mode == 3 ? scaled(token, hidden, *choice, DISPATCH_GROUP)
-                              : microscaled(token, hidden, *choice);
+    *wire = quant_mode <= 1 ? unscaled(token, hidden, *choice)
+            : quant_mode == 2
+                ? scaled(token, hidden, *choice, FUS_F32, fus_round_up(hidden, CODE_PADDING))
+            : quant_mode == 3 ? scaled(token, hidden, *choice, FUS_F32, DISPATCH_GROUP)
+                              : scaled(token, hidden, *choice, FUS_F8E8M0, FUS_MX_GROUP);
     wire->is_scaled_whole = quant_mode == 2;
     return FUS_OK;
 }
@@ -72,9 +59,9 @@ fus_status fus_combine_wire(fus_dtype token, int64_t hidden, int comm_quant_mode
         return fus_fail(error, FUS_INVALID, "comm_quant_mode is %d; expected 0, 2, 3 or 4",
                         comm_quant_mode);
     *wire = comm_quant_mode == 0   ? unscaled(token, hidden, token)
-            : comm_quant_mode == 2 ? int8(token, hidden)
-            : comm_quant_mode == 3 ? microscaled(token, hidden, FUS_F8E5M2)
-                                   : microscaled(token, hidden, FUS_F8E4M3FN);
+            : comm_quant_mode == 2 ? scaled(token, hidden, FUS_I8, token, FUS_INT8_GROUP)
+            : comm_quant_mode == 3 ? scaled(token, hidden, FUS_F8E5M2, FUS_F8E8M0, FUS_MX_GROUP)
+                                   : scaled(token, hidden, FUS_F8E4M3FN, FUS_F8E8M0, FUS_MX_GROUP);
     return FUS_OK;
 }
 

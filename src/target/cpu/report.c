@@ -103,9 +103,8 @@ static void schedule_as_text(const fus_report *report, uint32_t k, fus_writer *w
 {
     const fus_launch *launch = &executable_of(report)->list.launches.items[k];
     fus_line(w, "schedule   %s", fus_describe_tiling(&launch->tiling, w->arena));
-    fus_write(w, "predicted  %.2f us for %.0f bytes, limited by %s", launch->cost.time / 1e3,
-              launch->cost.bytes, fus_pipe_name(fus_limiting_pipe(&launch->cost)));
-    fus_end_line(w);
+    fus_line(w, "predicted  %.2f us for %.0f bytes, limited by %s", launch->cost.time / 1e3,
+             launch->cost.bytes, fus_pipe_name(fus_limiting_pipe(&launch->cost)));
     if (report->measured)
         fus_line(w, "measured   %.2f us", report->measured[k] / 1e3);
 

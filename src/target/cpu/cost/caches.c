@@ -103,19 +103,19 @@ static double miss_rate(double bytes, double capacity, fus_level level)
     return fullness / (1 + fullness);
 }
 
-static fus_depth depth_after(const double room[FUS_MEMORY], const fus_machine *machine)
+typedef struct {
+    double bytes[FUS_MEMORY];
+} footprint;
+
+static fus_depth depth_after(footprint room, double share, const fus_machine *machine)
 {
     fus_depth depth = {{1}};
     for (int level = FUS_L1; level < FUS_MEMORY; level++)
         depth.reach[level + 1] =
             depth.reach[level] *
-            miss_rate(room[level], machine->cache_bytes[level], (fus_level)level);
+            miss_rate(room.bytes[level] * share, machine->cache_bytes[level], (fus_level)level);
     return depth;
 }
-
-typedef struct {
-    double bytes[FUS_MEMORY];
-} footprint;
 
 static footprint footprint_of(const fus_tiling *tiling, const fus_machine *machine, fus_axes whole)
 {
@@ -130,26 +130,19 @@ static footprint footprint_of(const fus_tiling *tiling, const fus_machine *machi
     return room;
 }
 
-static fus_depth depth_after_share(footprint room, double share, const fus_machine *machine)
-{
-    for (int level = FUS_L1; level < FUS_MEMORY; level++)
-        room.bytes[level] *= share;
-    return depth_after(room.bytes, machine);
-}
-
 static fus_depth depth_after_box(const fus_tiling *tiling, const fus_machine *machine,
                                  fus_axes whole)
 {
-    return depth_after_share(footprint_of(tiling, machine, whole), 1, machine);
+    return depth_after(footprint_of(tiling, machine, whole), 1, machine);
 }
 
 fus_caches fus_survey_caches(const fus_tiling *tiling, const fus_machine *machine)
 {
     const fus_kernel *kernel = tiling->kernel;
     const footprint tile = footprint_of(tiling, machine, 0);
-    fus_caches caches = {.step = depth_after_share(tile, 0.7, machine),
-                         .tile = depth_after_share(tile, 1, machine),
-                         .prefetch = depth_after_share(tile, 1.5, machine),
+    fus_caches caches = {.step = depth_after(tile, 0.7, machine),
+                         .tile = depth_after(tile, 1, machine),
+                         .prefetch = depth_after(tile, 1.5, machine),
                          .kernel = depth_after_box(tiling, machine, fus_all_axes(&kernel->space))};
     caches.pass = fus_tile_count(tiling, kernel->roles.serial) > 1
                       ? depth_after_box(tiling, machine, kernel->roles.serial)
@@ -166,8 +159,8 @@ fus_caches fus_survey_caches(const fus_tiling *tiling, const fus_machine *machin
 
 fus_depth fus_depth_of(fus_runs runs, const fus_machine *machine)
 {
-    double room[FUS_MEMORY];
+    footprint room;
     for (int level = FUS_L1; level < FUS_MEMORY; level++)
-        room[level] = room_for(runs, (fus_level)level, machine);
-    return depth_after(room, machine);
+        room.bytes[level] = room_for(runs, (fus_level)level, machine);
+    return depth_after(room, 1, machine);
 }

@@ -2,7 +2,7 @@
  * Each probe leans on a few figures; the fit then moves all of them together. */
 #include "base/integer.h"
 #include "base/quota.h"
-#include "ir/build.h"
+#include "ir/formula.h"
 #include "reference/reference.h"
 #include "target/cpu/cost/calibration.h"
 #include "target/cpu/cost/fit.h"
@@ -25,25 +25,21 @@ static fus_ref another(fus_graph *graph, fus_dtype dtype, uint32_t index, int64_
                      &(fus_tensor){.dtype = dtype, .rank = 2, .shape = {rows, columns}});
 }
 
-static int64_t extent(const fus_graph *graph, fus_ref x, int axis)
-{
-    return fus_at(graph, x)->shape.dims[axis];
-}
-
 static fus_ref sum(fus_graph *graph, fus_ref x)
 {
-    return fus_binary(graph, FUS_OP_ADD, x,
-                      another(graph, FUS_F32, 1, extent(graph, x, 0), extent(graph, x, 1)));
+    return fus_add(
+        graph, x,
+        another(graph, FUS_F32, 1, fus_extent_of(graph, x, 0), fus_extent_of(graph, x, 1)));
 }
 
 static fus_ref biased(fus_graph *graph, fus_ref x)
 {
-    return fus_binary(graph, FUS_OP_ADD, x, another(graph, FUS_F32, 1, 1, extent(graph, x, 1)));
+    return fus_add(graph, x, another(graph, FUS_F32, 1, 1, fus_extent_of(graph, x, 1)));
 }
 
 static fus_ref exponential(fus_graph *graph, fus_ref x)
 {
-    return fus_binary(graph, FUS_OP_MUL, x, fus_unary(graph, FUS_OP_EXP, x));
+    return fus_mul(graph, x, fus_unary(graph, FUS_OP_EXP, x));
 }
 
 static fus_ref sine(fus_graph *graph, fus_ref x)
@@ -53,7 +49,7 @@ static fus_ref sine(fus_graph *graph, fus_ref x)
 
 static fus_ref every_third(fus_graph *graph, fus_ref x)
 {
-    return fus_slice(graph, x, 1, 0, 3, extent(graph, x, 1) / 3);
+    return fus_slice(graph, x, 1, 0, 3, fus_extent_of(graph, x, 1) / 3);
 }
 
 static fus_ref transposed(fus_graph *graph, fus_ref x)
@@ -78,17 +74,16 @@ static fus_ref column_maxima(fus_graph *graph, fus_ref x)
 
 static fus_ref softmax(fus_graph *graph, fus_ref x)
 {
-    x = fus_binary(graph, FUS_OP_SUB, x, fus_reduce(graph, FUS_OP_MAX, x, fus_bit(1)));
+    x = fus_sub(graph, x, fus_reduce(graph, FUS_OP_MAX, x, fus_bit(1)));
     x = fus_unary(graph, FUS_OP_EXP, x);
-    return fus_binary(graph, FUS_OP_DIV, x, row_sums(graph, x));
+    return fus_div(graph, x, row_sums(graph, x));
 }
 
 static fus_ref product(fus_graph *graph, fus_ref x)
 {
-    int64_t rows = extent(graph, x, 0), depth = extent(graph, x, 1);
+    int64_t depth = fus_extent_of(graph, x, 1);
     fus_ref right = another(graph, FUS_F32, 1, depth, depth);
-    return fus_contract(graph, fus_reshape(graph, x, &(fus_shape){3, {1, rows, depth}}),
-                        fus_reshape(graph, right, &(fus_shape){3, {1, depth, depth}}));
+    return fus_contract(graph, fus_align(graph, x, 1, 3), fus_align(graph, right, 1, 3));
 }
 
 /* Formulas of an f32 matrix. Sizes of one formula share its code, which keeps compiling short. */

@@ -61,12 +61,6 @@ static void add_step(pricer *p, const fus_pass *pass, const fus_step *step)
     p->total.operations += cost.operations;
 }
 
-static void add_pass(pricer *p, const fus_pass *pass)
-{
-    for (uint32_t s = 0; !pass->is_conditional && s < pass->steps.count; s++)
-        add_step(p, pass, &pass->steps.items[s]);
-}
-
 static double task_count(int64_t parts, int threads)
 {
     return (double)fus_min(parts, (int64_t)threads * FUS_TASKS_PER_THREAD);
@@ -90,8 +84,11 @@ static double busiest_share(int64_t parts, int threads, const fus_machine *machi
 fus_cost fus_price(const fus_tiling *tiling, const fus_machine *machine)
 {
     pricer p = {tiling, machine, .caches = fus_survey_caches(tiling, machine)};
-    for (uint32_t i = 0; i < tiling->passes.count; i++)
-        add_pass(&p, &tiling->passes.items[i]);
+    for (uint32_t i = 0; i < tiling->passes.count; i++) {
+        const fus_pass *pass = &tiling->passes.items[i];
+        for (uint32_t s = 0; !pass->is_conditional && s < pass->steps.count; s++)
+            add_step(&p, pass, &pass->steps.items[s]);
+    }
 
     double work = p.own_memory_time + overlap(p.total.time - p.own_memory_time, p.ahead_memory_time,
                                               far_exposure(p.has_prefetches, machine));
