@@ -49,7 +49,7 @@ FUS_TEMPLATE fus_f32v next(cursor *c)
 /* clang-format on */
 
 FUS_TEMPLATE void fold_block(const fus_instruction *fold, const fus_strip *values, block where,
-                             int count, bool is_whole)
+                             int count, bool streams)
 {
     fus_f32v totals[BLOCK];
     cursor first = open_cursor(&values[fold->args[0]], where);
@@ -69,44 +69,31 @@ FUS_TEMPLATE void fold_block(const fus_instruction *fold, const fus_strip *value
         }
     } while (link != last);
     cursor result = open_cursor(&values[fold->value], where);
-    if (fold->streams && is_whole)
+    if (streams)
         FOR_EACH_TOTAL fus_stream_f32(advance(&result), totals[i]);
     else
         FOR_EACH_TOTAL fus_store_f32(advance(&result), totals[i], FUS_LANES);
 }
 
-typedef struct {
-    const fus_instruction *first;
-    const fus_strip *values;
-    const fus_strip_size *size;
-    uint32_t folds;
-    bool is_across;
-} group;
-
 /* Takes blocks of `count` vectors for as long as they fit. Returns where it got to. */
-FUS_TEMPLATE fus_index fold_blocks(group g, fus_index from, int count)
+FUS_TEMPLATE fus_index fold_blocks(const fus_instruction *fold, const fus_strip *values,
+                                   const fus_strip_size *size, fus_index from, int count)
 {
-    const fus_index length = g.is_across ? g.size->rows : g.size->vectors;
-    const fus_index end = from + (length - from) / count * count;
-    const fus_index rows = g.is_across ? end : g.size->rows;
-    const fus_index vectors = g.is_across ? g.size->vectors : end;
-    const bool is_whole = g.size->lanes == FUS_LANES;
-    for (fus_index r = g.is_across ? from : 0; r < rows && from < end;
-         r += g.is_across ? count : 1) {
-        for (fus_index v = g.is_across ? 0 : from; v < vectors; v += g.is_across ? 1 : count) {
-            const fus_instruction *fold = g.first;
-            for (uint32_t left = g.folds; left > 0; left--, fold = fold->next_fold)
-                fold_block(fold, g.values, (block){r, v, g.is_across}, count, is_whole);
-        }
-    }
+    /* Blocks go across rows only where the rows would not fill them. */
+    const bool is_across = size->vectors % (BLOCK / 2) != 0 && size->rows > size->vectors;
+    const fus_index end = from + ((is_across ? size->rows : size->vectors) - from) / count * count;
+    const fus_index rows = is_across ? end : size->rows, vectors = is_across ? size->vectors : end;
+    const bool streams = fold->streams && size->lanes == FUS_LANES;
+    for (fus_index r = is_across ? from : 0; r < rows && from < end; r += is_across ? count : 1)
+        for (fus_index v = is_across ? 0 : from; v < vectors; v += is_across ? 1 : count)
+            fold_block(fold, values, (block){r, v, is_across}, count, streams);
     return end;
 }
 
-void FUS_PER_ISA(fus_run_folds)(const fus_instruction *first, uint32_t count,
-                                const fus_strip *values, const fus_strip_size *size)
+void FUS_PER_ISA(fus_run_fold)(const fus_instruction *fold, const fus_strip *values,
+                               const fus_strip_size *size)
 {
-    /* Blocks go across rows only where the rows would not fill them. */
-    const group g = {first, values, size, count,
-                     .is_across = size->vectors % (BLOCK / 2) != 0 && size->rows > size->vectors};
-    fold_blocks(g, fold_blocks(g, fold_blocks(g, 0, BLOCK), BLOCK / 2), 1);
+    fus_index done = fold_blocks(fold, values, size, 0, BLOCK);
+    done = fold_blocks(fold, values, size, done, BLOCK / 2);
+    fold_blocks(fold, values, size, done, 1);
 }

@@ -183,6 +183,12 @@ static uint32_t add_link(const lowering *l, fus_instruction *fold, uint32_t s)
     return is_right ? b : a;
 }
 
+static bool prefetches(const fus_step *step)
+{
+    return step->slots.items[step->slots.count - 1].lanes == FUS_AHEAD;
+}
+
+/* One operation is quicker in its own loop, but only a fold can prefetch as it goes. */
 static void form_fold(const lowering *l, uint32_t s)
 {
     fus_instruction *fold = &l->all[s];
@@ -191,6 +197,10 @@ static void form_fold(const lowering *l, uint32_t s)
         const uint32_t link = total;
         total = add_link(l, fold, link);
         absorb(l, link);
+    }
+    if (fold->links.count == 1 && !fold->links.items->y && !prefetches(l->step)) {
+        fold->links.count = 0;
+        return;
     }
     fold->opcode = FUS_DO_FOLD;
     fold->args[0] = total;
@@ -253,8 +263,6 @@ static bool needs_spare(const fus_instruction *it)
     return it->opcode == FUS_DO_BORROW || it->destination != FUS_NO_SLOT;
 }
 
-/* The values of rows come first and last to the end, so no fold overwrites one that an earlier fold
- * has yet to read for a later block. */
 static void allocate_registers(const lowering *l, fus_map_program *program)
 {
     const uint32_t *last_uses = find_last_uses(l, program->value_count);
@@ -264,8 +272,8 @@ static void allocate_registers(const lowering *l, fus_map_program *program)
     for (fus_instruction *it = first; it < end; it++) {
         const bool is_unused_total = it->opcode == FUS_DO_ACCUMULATE && !last_uses[it->value];
         if (it->opcode != FUS_DO_CHOOSE && it->opcode < FUS_DO_STORE && !is_unused_total)
-            it->home = take_register(needs_spare(it) ? &spare : &regular, it->value,
-                                     it->scope == FUS_EACH_ROW ? UINT32_MAX : last_uses[it->value]);
+            it->home =
+                take_register(needs_spare(it) ? &spare : &regular, it->value, last_uses[it->value]);
     }
     for (fus_instruction *it = first; it < end; it++) {
         if (it->home == FUS_NO_REGISTER)
@@ -302,23 +310,14 @@ static void add_prefetches(const lowering *l, fus_map_program *program)
     }
 }
 
-static void list_instructions(const lowering *l, fus_scope scope, fus_map_program *program)
+static void list_instructions(const lowering *l, fus_map_program *program)
 {
     for (const fus_instruction *it = l->all + 1; it < l->all + l->step->body.count; it++) {
         fus_instructions *list = it->opcode == FUS_DO_GUARD ? &program->guards
-                                 : scope == FUS_ONCE        ? &program->once
+                                 : it->scope == FUS_ONCE    ? &program->once
                                                             : &program->each_strip;
-        if (it->scope == scope && it->opcode != FUS_DO_NOTHING)
+        if (it->opcode != FUS_DO_NOTHING)
             FUS_PUSH(l->arena, *list, *it);
-    }
-}
-
-static void link_folds(const fus_instructions *list)
-{
-    const fus_instruction *next = NULL;
-    for (uint32_t i = list->count; i-- > 0;) {
-        list->items[i].next_fold = next;
-        next = list->items[i].opcode == FUS_DO_FOLD ? &list->items[i] : next;
     }
 }
 
@@ -352,9 +351,7 @@ const fus_map_program *fus_lower_map(const fus_interpreter *interpreter, const f
     }
 
     add_prefetches(&l, program);
-    for (fus_scope scope = FUS_ONCE; scope <= FUS_EACH_VECTOR; scope++)
-        list_instructions(&l, scope, program);
-    link_folds(&program->each_strip);
+    list_instructions(&l, program);
     allocate_registers(&l, program);
     return program;
 }

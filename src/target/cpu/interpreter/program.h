@@ -69,9 +69,7 @@ typedef enum {
 /* Arithmetic on f32 is most of what maps do, so it has a quicker way than a loop for each
  * statement. A fold is a run of operations in which each feeds only the next. It takes a block of
  * vectors at a time, and keeps their totals in machine registers while it goes through its links. A
- * polynomial is one fold, and so is a window's weighted sum with its bias and its clamp. Folds that
- * follow one another take each block in turn, which lets their arithmetic overlap the wait for
- * memory. */
+ * polynomial is one fold, and so is a window's weighted sum with its bias and its clamp. */
 /* clang-format off */
 #define FUS_LINKS(X) /* id, primitive, bound, where the total is among the arguments, function */ \
     X(NEG,            NEG,     FUS_NO_BOUND,    ALONE,   fus_neg_f32) \
@@ -108,7 +106,7 @@ typedef struct {
 #define FUS_NO_REGISTER UINT32_MAX
 
 /* Values go by the number of their statement. */
-typedef struct fus_instruction {
+typedef struct {
     fus_opcode opcode;
     fus_scope scope;
     fus_strip_loop *loop;
@@ -119,7 +117,6 @@ typedef struct fus_instruction {
     bool streams;              /* To its destination. */
 
     FUS_LIST(fus_link) links; /* Of a fold, from the last to the first. It starts with args[0]. */
-    const struct fus_instruction *next_fold;
 } fus_instruction;
 
 typedef FUS_LIST(fus_instruction) fus_instructions;

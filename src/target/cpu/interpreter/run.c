@@ -121,6 +121,10 @@ static void run_loop(const machine *m, const fus_instruction *it)
         it->loop(result, a, b, &values[it->args[2]], &size);
         return;
     }
+    if (it->opcode == FUS_DO_FOLD) {
+        FUS_PER_ISA(fus_run_fold)(it, values, &size);
+        return;
+    }
     if (it->opcode == FUS_DO_POSITION) {
         count_positions(m, result, &size);
         return;
@@ -144,25 +148,11 @@ static void run_loop(const machine *m, const fus_instruction *it)
     }
 }
 
-/* Folds wait until another kind of loop has to run. */
 FUS_TEMPLATE void execute(const machine *m, const fus_instructions *list)
 {
-    const fus_instruction *first_fold = NULL;
-    uint32_t waiting = 0;
-    for (uint32_t i = 0; i < list->count; i++) {
-        const fus_instruction *it = &list->items[i];
-        if (it->opcode == FUS_DO_FOLD) {
-            m->values[it->value] = place_result(m, it);
-            first_fold = waiting++ ? first_fold : it;
-        } else if (!bind(m, it)) {
-            if (waiting)
-                FUS_PER_ISA(fus_run_folds)(first_fold, waiting, m->values, &m->size);
-            waiting = 0;
-            run_loop(m, it);
-        }
-    }
-    if (waiting)
-        FUS_PER_ISA(fus_run_folds)(first_fold, waiting, m->values, &m->size);
+    for (uint32_t i = 0; i < list->count; i++)
+        if (!bind(m, &list->items[i]))
+            run_loop(m, &list->items[i]);
 }
 
 /* Strips */
