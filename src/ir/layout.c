@@ -19,7 +19,7 @@ static bool runs_through(int64_t stride, int64_t step, int64_t count)
     if (step <= 0 || step == stride)
         return step > 0;
     return !fus_below(stride, step) && !fus_below(fus_times(count, step), fus_plus(stride, step)) &&
-           fus_modulo(stride, step) == 0;
+           fus_divides(step, stride);
 }
 
 static fus_axes innermost_of_view(const fus_node *view, const fus_node *source)

@@ -61,6 +61,13 @@ static int64_t at_probe(fus_term_kind kind, int64_t a, int64_t b, fus_hash key)
     return result;
 }
 
+/* Half of an image's height, doubled, is the height at both points by one chance in two, and each
+ * such guard would halve the family. So a quotient that rounds is moved off its true probe. */
+static int64_t indivisible_near(int64_t probe)
+{
+    return probe - probe % 6 + (probe < 0 ? -7 : 7);
+}
+
 /* A handle that only this file may see, since it keeps none of the header's promises. */
 static int64_t term_for(fus_term_kind kind, int64_t a, int64_t b)
 {
@@ -72,8 +79,11 @@ static int64_t term_for(fus_term_kind kind, int64_t a, int64_t b)
     int64_t estimate = 0;
     if (!fus_apply_term(kind, fus_estimate(a), fus_estimate(b), &estimate))
         trace->is_too_large = true;
+    const int64_t probe = at_probe(kind, probe_of(a), probe_of(b), key);
+    const bool is_rounded = kind == FUS_TERM_QUOTIENT && !fus_varies(b) && b > 0 &&
+                            (fus_estimate(a) % b != 0 || probe_of(a) % b != 0);
     return add_term((fus_term){kind, .a = a, .b = b}, estimate,
-                    at_probe(kind, probe_of(a), probe_of(b), key));
+                    is_rounded && !trace->keeps_remainders ? indivisible_near(probe) : probe);
 }
 
 static void guard(int64_t handle, int64_t lowest, int64_t highest)
@@ -149,12 +159,19 @@ int64_t fus_derive(fus_term_kind kind, int64_t a, int64_t b)
     return kind == FUS_TERM_PRODUCT && b == 0 ? 0 : publish(term_for(kind, a, b));
 }
 
-int64_t fus_modulo(int64_t a, int64_t b)
+/* A term, as term_for gives one, unless both are plain. */
+static int64_t remainder_of(int64_t a, int64_t b)
 {
     if (a == 0 || (!fus_varies(a) && !fus_varies(b)))
         return a % b + (a % b < 0 ? b : 0);
     const int64_t whole = term_for(FUS_TERM_PRODUCT, term_for(FUS_TERM_QUOTIENT, a, b), b);
-    return publish(term_for(FUS_TERM_SUM, a, -whole));
+    return term_for(FUS_TERM_SUM, a, -whole);
+}
+
+int64_t fus_modulo(int64_t a, int64_t b)
+{
+    const int64_t remainder = remainder_of(a, b);
+    return fus_varies(remainder) ? publish(remainder) : remainder;
 }
 
 int64_t fus_room_for_either(int64_t a, int64_t b)
@@ -185,6 +202,11 @@ bool fus_matches(int64_t a, int64_t b)
     return a == b || !(fus_below(a, b) || fus_below(b, a));
 }
 
+bool fus_divides(int64_t divisor, int64_t size)
+{
+    return !fus_below(0, remainder_of(size, divisor));
+}
+
 int64_t fus_lesser(int64_t a, int64_t b)
 {
     return fus_below(b, a) ? b : a;
@@ -206,7 +228,7 @@ bool fus_surely_divides(int64_t divisor, int64_t size)
     if (probe == 0 || probe == -1 || probe_of(size) % probe != 0 ||
         (llabs(fus_estimate(size)) == fus_estimate(divisor) && llabs(size) != divisor))
         return false;
-    return fus_modulo(size, divisor) == 0;
+    return fus_divides(divisor, size);
 }
 
 void fus_refute(void)

@@ -24,9 +24,10 @@ typedef struct {
     bool has_size, is_fixed;
 } fus_term_notes;
 
-/* What one thread records while it plans a family. Starts as {.arena = arena}. */
+/* What one thread records while it plans a family. Starts with its first two fields. */
 typedef struct {
     fus_arena *arena;
+    bool keeps_remainders; /* The probe has the example's, and the family may be held to them. */
     FUS_LIST(fus_term) terms;
     FUS_LIST(int64_t) estimates;
     FUS_LIST(fus_term_notes) notes;
@@ -122,6 +123,7 @@ int64_t fus_room_for_either(int64_t a, int64_t b);
 /* These hold, or fail, throughout the family. */
 bool fus_below(int64_t a, int64_t b);
 bool fus_matches(int64_t a, int64_t b);
+bool fus_divides(int64_t divisor, int64_t size);
 int64_t fus_lesser(int64_t a, int64_t b);
 int64_t fus_greater(int64_t a, int64_t b);
 

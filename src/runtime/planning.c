@@ -123,6 +123,8 @@ bool fus_family_serves(const fus_cached_plan *family, const fus_plan_key *key)
 
 /* Planning */
 
+enum { ODD_REACH = 67, ROUND_REACH = 192 };
+
 typedef struct {
     const fus_program *program;
     const fus_plan_key *key;
@@ -223,7 +225,7 @@ static fus_status plan_family(void *job, fus_error *error)
         probes[g] = fus_advance(family->givens[g], p->reach, p->drift[g]);
 
     fus_size_trace *trace = FUS_NEW(arena, fus_size_trace, 1);
-    trace->arena = arena;
+    *trace = (fus_size_trace){arena, .keeps_remainders = p->reach == ROUND_REACH};
     const int64_t *sizes = fus_open_trace(trace, family->givens, probes, count);
     const fus_status status = lower_and_compile(p, sizes, trace, error);
     for (uint32_t g = 0; g < count; g++) {
@@ -285,7 +287,7 @@ fus_status fus_make_plan(const fus_model *model, const fus_plan_key *key, int64_
 {
     /* The first probe has other remainders than the example, so the family need not keep them. The
      * second is for a model whose sizes agree only if it does. */
-    static const int64_t reaches[] = {67, 192};
+    static const int64_t reaches[] = {ODD_REACH, ROUND_REACH};
     const uint32_t count = fus_count_givens(model->program, key);
     planning p = {.cached = NULL};
     fus_status status = FUS_UNSUPPORTED;

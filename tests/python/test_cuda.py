@@ -217,7 +217,7 @@ def test_a_graph_on_cuda_tensors_becomes_a_model_for_cuda():
     with FakeTensorMode():
         examples = [torch.empty(4, 64, device="cuda"), torch.empty(64, device="cuda")]
         module = make_fx(lambda x, bias: (x + bias).relu())(*examples)
-    [(step, _)] = CompiledGraph(module, {}, [1])._schedule_for(examples).steps
+    [(step, _)] = CompiledGraph(module, {}, [1])._schedule_for(examples, ()).steps
     inputs = {
         port.name: np.zeros(x.shape, "f")
         for port, x in zip(step.model.inputs, examples, strict=True)

@@ -1,6 +1,7 @@
 """One plan serves a family of shapes, with the bits that a plan for each shape alone would give."""
 
 import copy
+import itertools
 import random
 
 import numpy as np
@@ -288,3 +289,14 @@ def test_a_family_refuses_what_each_of_its_shapes_would():
         model.run({"x": noise(45), "i": np.array([45, 0])})
     with pytest.raises(fusile.Error, match="index -46 is out of range"):
         model.run({"x": noise(45), "i": np.array([0, -46])})
+
+
+def test_strides_do_not_tie_a_family_to_the_remainders_of_an_image():
+    names = ["x", "a", "b", "c", "y"]
+    nodes = [
+        helper.make_node("Conv", [x, "w"], [y], strides=[2, 2], pads=[1] * 4)
+        for x, y in itertools.pairwise(names)
+    ]
+    content = opened(model_of(nodes, {"x": noise(1, 4, 8, 8)}, {"w": noise(4, 4, 3, 3)}))
+    sizes = np.random.default_rng(0).integers(100, 300, (40, 2))
+    assert count_plans_of_equal_runs(content, [{"x": noise(1, 4, *map(int, s))} for s in sizes]) < 8

@@ -125,7 +125,7 @@ static fus_ref lower_deinterleave(fus_graph *graph, fus_lowering *node)
     fus_ref x = fus_operand(node, 0);
     int last = fus_rank_of(graph, x) - 1;
     int64_t extent = fus_extent_of(graph, x, last);
-    if (fus_modulo(extent, 2) != 0)
+    if (!fus_divides(2, extent))
         return fus_reject(graph, FUS_INVALID,
                           "found size %" PRId64 " on the last axis, expected an even one",
                           fus_estimate(extent));

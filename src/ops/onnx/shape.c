@@ -177,7 +177,7 @@ static fus_ref lower_space_to_depth(fus_graph *graph, fus_lowering *node)
     int64_t block = block_size(node);
     fus_shape shape = fus_shape_of(graph, x);
     const int64_t *dims = shape.dims;
-    if (fus_modulo(dims[2], block) != 0 || fus_modulo(dims[3], block) != 0)
+    if (!fus_divides(block, dims[2]) || !fus_divides(block, dims[3]))
         return fus_reject(graph, FUS_INVALID,
                           "found shape %s, expected a height and width that %" PRId64 " divides",
                           fus_shape_text(graph->arena, &shape), block);

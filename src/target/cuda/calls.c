@@ -90,7 +90,7 @@ static bool find_bias(const fus_graph *graph, const fus_node *contract, const fu
             .offset = fus_times(fus_view_position(&trace.view).origin, sizeof(float))};
         if (fus_trace_stride(&trace, 1, &row_stride) && row_stride == 0 &&
             fus_trace_stride(&trace, 2, &column_stride) && column_stride == 1)
-            return fus_modulo(bias->offset, FUS_CUDA_ALIGNMENT) == 0;
+            return fus_divides(FUS_CUDA_ALIGNMENT, bias->offset);
     }
     return false;
 }

@@ -24,7 +24,7 @@
 typedef struct {
     const fus_tiling *tiling;
     const fus_step *step;
-    const fus_volume *work;
+    const fus_workload *work;
     const fus_machine *machine;
     double segments, partial_vectors; /* In each row of a map, and in all. */
     fus_cost cost;
@@ -79,7 +79,7 @@ static void price_access(pricer *p, const fus_statement *statement, double count
 static void price_statement(pricer *p, uint32_t s)
 {
     const fus_step *step = p->step;
-    const fus_volume *work = p->work;
+    const fus_workload *work = p->work;
     const fus_statement *statement = &step->body.items[s];
     const double counts[] = {work->calls, work->rows, work->vectors};
     double count = counts[step->scopes[s]], *busy = p->cost.busy;
@@ -129,7 +129,7 @@ static void cut_rows(pricer *p)
 static void price_map(pricer *p)
 {
     const fus_step *step = p->step;
-    const fus_volume *work = p->work;
+    const fus_workload *work = p->work;
     const fus_machine *machine = p->machine;
     double *busy = p->cost.busy, starts = 1;
     bool has_chain = false;
@@ -254,7 +254,7 @@ static void price_lanewise_product(pricer *p)
         blocks * (depth + TERMS_TO_START) * (FUS_LANEWISE_ROWS + 1) * p->machine->multiply_time;
 }
 
-fus_cost fus_price_core(const fus_tiling *tiling, const fus_step *step, const fus_volume *work,
+fus_cost fus_price_core(const fus_tiling *tiling, const fus_step *step, const fus_workload *work,
                         const fus_machine *machine)
 {
     pricer p = {tiling, step, work, machine, .cost = {0}};

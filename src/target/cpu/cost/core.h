@@ -2,10 +2,10 @@
 #pragma once
 
 #include "target/cpu/cost/cost.h"
-#include "target/cpu/cost/volume.h"
+#include "target/cpu/cost/workload.h"
 
 /* Fills in `busy` and `operations`. */
-fus_cost fus_price_core(const fus_tiling *tiling, const fus_step *step, const fus_volume *work,
+fus_cost fus_price_core(const fus_tiling *tiling, const fus_step *step, const fus_workload *work,
                         const fus_machine *machine);
 
 /* Whether a map step's gather takes another index in each lane. */

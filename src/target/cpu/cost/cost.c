@@ -39,7 +39,7 @@ static void add_step(pricer *p, const fus_pass *pass, const fus_step *step)
 {
     const fus_machine *machine = p->machine;
     const int threads = p->tiling->schedule.threads;
-    fus_volume work = fus_step_volume(p->tiling, pass, step);
+    fus_workload work = fus_step_workload(p->tiling, pass, step);
     fus_cost cost = fus_price_core(p->tiling, step, &work, machine);
     fus_traffic traffic = fus_price_traffic(p->tiling, pass, step, &work, &p->caches, machine);
 

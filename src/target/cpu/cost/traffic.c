@@ -14,7 +14,7 @@ typedef struct {
     const fus_tiling *tiling;
     const fus_pass *pass;
     const fus_step *step;
-    const fus_volume *work;
+    const fus_workload *work;
     const fus_caches *caches;
     const fus_machine *machine;
     fus_traffic traffic;
@@ -338,7 +338,7 @@ static void price_crossing(pricer *p, const fus_slot *slot)
 }
 
 fus_traffic fus_price_traffic(const fus_tiling *tiling, const fus_pass *pass, const fus_step *step,
-                              const fus_volume *work, const fus_caches *caches,
+                              const fus_workload *work, const fus_caches *caches,
                               const fus_machine *machine)
 {
     pricer p = {tiling, pass, step, work, caches, .machine = machine};

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "target/cpu/cost/caches.h"
-#include "target/cpu/cost/volume.h"
+#include "target/cpu/cost/workload.h"
 
 typedef struct {
     double time[FUS_LEVELS]; /* Spent on what lies at each level, on all threads together. */
@@ -14,5 +14,5 @@ typedef struct {
 } fus_traffic;
 
 fus_traffic fus_price_traffic(const fus_tiling *tiling, const fus_pass *pass, const fus_step *step,
-                              const fus_volume *work, const fus_caches *caches,
+                              const fus_workload *work, const fus_caches *caches,
                               const fus_machine *machine);

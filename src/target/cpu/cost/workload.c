@@ -1,4 +1,4 @@
-#include "target/cpu/cost/volume.h"
+#include "target/cpu/cost/workload.h"
 
 #include "base/integer.h"
 
@@ -29,14 +29,14 @@ double fus_rounds(const fus_tiling *tiling, fus_axes axes, int64_t size)
            cut.count[1] * (double)fus_ceil_div(cut.points[1], size);
 }
 
-fus_volume fus_step_volume(const fus_tiling *tiling, const fus_pass *pass, const fus_step *step)
+fus_workload fus_step_workload(const fus_tiling *tiling, const fus_pass *pass, const fus_step *step)
 {
     const fus_shape *space = &tiling->kernel->space;
     double repeats =
         (double)fus_tile_count(tiling, fus_tiled_axes(tiling, pass) & ~fus_step_axes(step)) *
         (double)fus_points(space, step->outer);
     double lines = repeats * (double)fus_points(space, step->rows | step->depth);
-    fus_volume volume = {
+    fus_workload volume = {
         .calls = repeats * (double)fus_tile_count(tiling, step->rows | step->depth | step->columns),
         .points = lines * (double)fus_points(space, step->columns)};
 
