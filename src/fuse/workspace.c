@@ -205,11 +205,12 @@ static void place_together(placer *p, uint32_t first, uint32_t end, buffer_list 
 /* Lets each buffer down onto those that lie below it, and returns the height of the whole. */
 static int64_t stack_buffers(placer *p)
 {
-    stacking *order = p->shared.order.items, *end = order + p->shared.order.count;
-    if (order)
-        qsort(order, p->shared.order.count, sizeof *order, lowest_first);
+    stacking *order = p->shared.order.items;
+    if (!order)
+        return 0;
+    qsort(order, p->shared.order.count, sizeof *order, lowest_first);
     int64_t height = 0;
-    for (const stacking *s = order; s < end; s++) {
+    for (const stacking *s = order; s < order + p->shared.order.count; s++) {
         int64_t *offset = &p->offsets[s->upper];
         if (s->lower != FUS_ABSENT)
             *offset = fus_room_for_either(

@@ -62,8 +62,8 @@ fus_hash fus_kind_of(const fus_program *program, const fus_plan_key *key)
     for (int s = 0; s < stages_before(key); s++)
         kind = fus_hash_extend(kind, &(int64_t){fus_min(key->history->stages[s].size, 2)},
                                sizeof(int64_t));
-    for (const fus_tensor *input = key->inputs; input < key->inputs + program->inputs.count;
-         input++) {
+    for (uint32_t n = 0; n < program->inputs.count; n++) {
+        const fus_tensor *input = &key->inputs[n];
         int64_t traits[2 + 2 * FUS_MAX_RANK] = {input->dtype, input->dtype ? input->rank : 0};
         const int count = 2 + givens_of(input, traits + 2);
         for (int i = 2; i < count; i++)

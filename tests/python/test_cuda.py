@@ -226,7 +226,7 @@ def test_a_graph_on_cuda_tensors_becomes_a_model_for_cuda():
     values = dict.fromkeys(step.inputs, torch.zeros(64))
     step._run = Mock(side_effect=fusile.Error("in an earlier run"))
     with pytest.raises(fusile.Error, match="in an earlier run"):
-        step(values)
+        step(values, ())
     assert len(values) == len(examples)  # Eager was not asked.
     with pytest.raises(fusile.Error, match="the tensors are on cuda:0, but the target is 'cpu'"):
         CompiledGraph(module, {"target": "cpu"}, [])
