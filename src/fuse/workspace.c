@@ -184,10 +184,11 @@ static void spend(placer *p, uint32_t b)
 static void place_together(placer *p, uint32_t first, uint32_t end, buffer_list handed)
 {
     const fus_kernel *kernels = p->fusion->kernels.items;
-    for (const uint32_t *b = handed.items; b != handed.items + handed.count; b++) {
-        if (!p->is_placed[*b])
-            take(&p->shared, *b, fus_estimate(bytes_of(p->fusion, *b)));
-        p->is_placed[*b] = true;
+    for (uint32_t i = 0; i < handed.count; i++) {
+        const uint32_t b = handed.items[i];
+        if (!p->is_placed[b])
+            take(&p->shared, b, fus_estimate(bytes_of(p->fusion, b)));
+        p->is_placed[b] = true;
     }
     for (uint32_t chain = first; chain < end; chain += 1 + kernels[chain].followers) {
         int64_t band_end = 0;

@@ -202,9 +202,9 @@ bool fus_matches(int64_t a, int64_t b)
     return a == b || !(fus_below(a, b) || fus_below(b, a));
 }
 
-bool fus_divides(int64_t divisor, int64_t size)
+bool fus_divides(int64_t divisor, int64_t dividend)
 {
-    return !fus_below(0, remainder_of(size, divisor));
+    return !fus_below(0, remainder_of(dividend, divisor));
 }
 
 int64_t fus_lesser(int64_t a, int64_t b)
@@ -217,18 +217,18 @@ int64_t fus_greater(int64_t a, int64_t b)
     return fus_below(a, b) ? b : a;
 }
 
-bool fus_surely_divides(int64_t divisor, int64_t size)
+bool fus_surely_divides(int64_t divisor, int64_t dividend)
 {
-    if (fus_estimate(size) % fus_estimate(divisor) != 0)
+    if (fus_estimate(dividend) % fus_estimate(divisor) != 0)
         return false;
-    if (size == 0 || size == divisor || (!fus_varies(size) && !fus_varies(divisor)))
+    if (dividend == 0 || dividend == divisor || (!fus_varies(dividend) && !fus_varies(divisor)))
         return true;
     /* What does not hold at the probe, or gives 1 in the example alone, is a coincidence. */
     const int64_t probe = probe_of(divisor);
-    if (probe == 0 || probe == -1 || probe_of(size) % probe != 0 ||
-        (llabs(fus_estimate(size)) == fus_estimate(divisor) && llabs(size) != divisor))
+    if (probe == 0 || probe == -1 || probe_of(dividend) % probe != 0 ||
+        (llabs(fus_estimate(dividend)) == fus_estimate(divisor) && llabs(dividend) != divisor))
         return false;
-    return fus_divides(divisor, size);
+    return fus_divides(divisor, dividend);
 }
 
 void fus_refute(void)

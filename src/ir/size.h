@@ -36,14 +36,14 @@ typedef struct {
     bool is_refuted;   /* No shape that passes the guards is valid. */
 } fus_size_trace;
 
-/* Has this thread record into `trace`, under a guard, and gives the size for each given. One is
+/* Has this thread record into a trace, under a guard, and gives the size for each given. One is
  * open if its probe differs from its estimate. */
-const int64_t *fus_open_trace(fus_size_trace *trace, const int64_t *estimates,
+const int64_t *fus_open_trace(fus_size_trace *opened, const int64_t *estimates,
                               const int64_t *probes, uint32_t count);
 void fus_close_trace(void);
 bool fus_is_tracing(void);
 /* Whether fus_fix has been given something that depends on this size. */
-bool fus_was_fixed(const fus_size_trace *trace, int64_t size);
+bool fus_was_fixed(const fus_size_trace *closed, int64_t size);
 
 /* What the inline functions do with anything but plain numbers. */
 bool fus_is_handle(int64_t size);
@@ -86,9 +86,9 @@ static inline int64_t fus_times(int64_t a, int64_t b)
                                               : fus_derive(FUS_TERM_PRODUCT, a, b);
 }
 
-static inline int64_t fus_advance(int64_t start, int64_t steps, int64_t stride)
+static inline int64_t fus_advance(int64_t start, int64_t count, int64_t pace)
 {
-    return fus_plus(start, fus_times(steps, stride));
+    return fus_plus(start, fus_times(count, pace));
 }
 
 /* From the first of `count` points to the last. */
@@ -123,13 +123,13 @@ int64_t fus_room_for_either(int64_t a, int64_t b);
 /* These hold, or fail, throughout the family. */
 bool fus_below(int64_t a, int64_t b);
 bool fus_matches(int64_t a, int64_t b);
-bool fus_divides(int64_t divisor, int64_t size);
+bool fus_divides(int64_t divisor, int64_t dividend);
 int64_t fus_lesser(int64_t a, int64_t b);
 int64_t fus_greater(int64_t a, int64_t b);
 
 /* If these hold, they hold throughout the family. A "no" only means "not always". */
 bool fus_surely_below(int64_t a, int64_t b);
-bool fus_surely_divides(int64_t divisor, int64_t size);
+bool fus_surely_divides(int64_t divisor, int64_t dividend);
 
 /* These are for code that is about to reject a graph that has not failed before. They let an export
  * skip all the shapes that fail alike. */

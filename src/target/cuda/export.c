@@ -78,7 +78,7 @@ static void describe_tensors(const exporter *x, fus_writer *w)
 
 static const char *header(const exporter *x)
 {
-    const fus_cuda_fault fault = {0};
+    const fus_cuda_fault *fault;
     fus_writer w = {.arena = x->arena};
     fus_line(&w, "/* A model, exported by Fusile. Its tensors are dense and row-major:\n *");
     describe_tensors(x, &w);
@@ -94,8 +94,8 @@ static const char *header(const exporter *x)
         "/* Puts one run on the stream. The two arrays are the host's. All else is memory that\n"
         " * the device can reach, aligned to %d bytes; `fault` starts as zeros%s. */\n"
         "#ifdef __cplusplus\nextern \"C\"\n#endif\n%s;",
-        x->weight_bytes, x->scratch_offset + x->program.scratch_bytes, sizeof fault.message.before,
-        sizeof fault.message.after, FUS_CUDA_ALIGNMENT,
+        x->weight_bytes, x->scratch_offset + x->program.scratch_bytes, sizeof fault->message.before,
+        sizeof fault->message.after, FUS_CUDA_ALIGNMENT,
         x->graph->requirements.count ? "" : ", or may be NULL", signature);
     return fus_text(&w);
 }
