@@ -43,6 +43,10 @@ void fus_arena_clear(fus_arena *arena);
         uint32_t count, capacity; \
     }
 
+/* Just past the last item. An empty list may have no memory, and C lets nothing be added to NULL.
+ */
+#define FUS_END(list) ((list).count ? (list).items + (list).count : (list).items)
+
 /* Appends an item, which is evaluated after the list has grown and must not itself append to it. */
 #define FUS_PUSH(arena, list, ...)                                                      \
     do {                                                                                \

@@ -439,7 +439,7 @@ static void place_loop(fuser *f, const fus_node *node)
     fus_loop loop = {.end = cross_edge(f, node->input),
                      .trips = fus_trips_of(node),
                      .is_conditional = fus_trips_of(node) == FUS_WHILE};
-    for (const fus_ref *stack = f->stacks.items; stack < f->stacks.items + f->stacks.count; stack++)
+    for (const fus_ref *stack = f->stacks.items; stack < FUS_END(f->stacks); stack++)
         if (is_stack_of(f, *stack, node))
             hand_on(f, &loop, FUS_STACKS, fus_at(f->graph, *stack)->args[1],
                     f->buffer_of[stack->index]);
@@ -449,7 +449,7 @@ static void place_loop(fuser *f, const fus_node *node)
     const fus_refs body = fus_nodes_in_loop(f->graph, node->input, f->groups.arena);
     place_all(f, body);
     loop.first = cross_edge(f, node->loop);
-    for (const fus_ref *x = body.items; x < body.items + body.count; x++) {
+    for (const fus_ref *x = body.items; x < FUS_END(body); x++) {
         const fus_node *leaf = fus_at(f->graph, *x);
         if ((leaf->op == FUS_OP_CARRIED || leaf->op == FUS_OP_SLICE) &&
             f->buffer_of[x->index] != FUS_ABSENT)

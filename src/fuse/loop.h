@@ -34,7 +34,7 @@ static inline bool fus_loop_holds(const fus_loop *loop, uint32_t kernel)
 
 #define FUS_EACH_HANDOVER(handover, loop, kind)                        \
     for (const fus_handover *handover = (loop)->handovers[kind].items; \
-         handover != (loop)->handovers[kind].items + (loop)->handovers[kind].count; handover++)
+         handover != FUS_END((loop)->handovers[kind]); handover++)
 
 /* In the order of their first kernels, each before those within it. */
 typedef FUS_LIST(fus_loop) fus_loops;

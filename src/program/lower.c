@@ -132,7 +132,7 @@ fus_status fus_lower_stage(const fus_program *program, const fus_tensor *inputs,
     state.producers = FUS_NEW(graph->arena, const fus_call *, program->values.count);
     state.block_starts = FUS_NEW(graph->arena, const fus_call *, program->values.count + 1);
     FUS_TRY(lower_inputs(&state, inputs));
-    fus_lower_calls(&state, 0, program->nodes.items, program->nodes.items + program->nodes.count);
+    fus_lower_calls(&state, 0, program->nodes.items, FUS_END(program->nodes));
     if (state.staging.question.index)
         graph->error->status = FUS_OK;
     else

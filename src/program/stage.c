@@ -153,7 +153,7 @@ static bool *find_wanted(const fus_lowering *state)
 {
     const fus_program *program = state->program;
     bool *is_wanted = FUS_NEW(state->graph->arena, bool, state->graph->nodes.count);
-    const fus_call *end = program->nodes.items + program->nodes.count;
+    const fus_call *end = FUS_END(program->nodes);
     for (const fus_call *call = state->staging.resumption; call < end; call++)
         for (uint32_t slot = 0; slot < call->inputs.count; slot++)
             is_wanted[state->refs[call->inputs.items[slot].index].index] = true;

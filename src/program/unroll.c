@@ -48,7 +48,7 @@ static void unroll(unroller *u, const fus_node *loop)
         u->copies[loop->args[a].index] = u->copies[fus_at(graph, loop->args[a])->args[0].index];
     for (int64_t trip = 0; goes_on(u, loop, trip); trip++) {
         copy_body(u, loop->input, trip);
-        for (const fus_ref *x = body.items; x < body.items + body.count; x++)
+        for (const fus_ref *x = body.items; x < FUS_END(body); x++)
             FUS_PUSH(graph->arena, u->stacks[x->index], u->copies[x->index]);
         for (uint32_t a = 0; a < loop->arg_count; a += 2)
             nexts[a] = u->copies[loop->args[a + 1].index];
@@ -89,7 +89,7 @@ static fus_ref copy_node(unroller *u, fus_ref x, int64_t trip)
 static void copy_body(unroller *u, uint32_t number, int64_t trip)
 {
     const fus_refs body = u->bodies[number];
-    for (const fus_ref *x = body.items; x < body.items + body.count && !fus_failed(u->graph); x++) {
+    for (const fus_ref *x = body.items; x < FUS_END(body) && !fus_failed(u->graph); x++) {
         if (u->is_live[x->index])
             u->copies[x->index] = copy_node(u, *x, trip);
         if (number == 0 && fus_failed(u->graph))

@@ -46,7 +46,7 @@ static void write_chain(const fus_fusion *fusion, uint32_t k, fus_json *json)
 static void write_loops(const fus_loops *loops, uint32_t k, fus_json *json)
 {
     fus_json_open_array(json, "loops");
-    for (const fus_loop *loop = loops->items; loop != loops->items + loops->count; loop++) {
+    for (const fus_loop *loop = loops->items; loop != FUS_END(*loops); loop++) {
         if (!fus_loop_holds(loop, k))
             continue;
         fus_json_open_object(json, NULL);

@@ -69,8 +69,7 @@ static void build_probe(const checking *check)
     for (uint32_t i = 0; i < graph->nodes.count; i++)
         if (is_live[i] && !fus_is_lazy(&graph->nodes.items[i]))
             FUS_PUSH(probe->arena, probe->outputs, (fus_ref){i});
-    for (const fus_ref *x = graph->outputs.items; x < graph->outputs.items + graph->outputs.count;
-         x++)
+    for (const fus_ref *x = graph->outputs.items; x < FUS_END(graph->outputs); x++)
         if (is_forgiven(check, *x) && fus_is_lazy(fus_at(graph, *x)))
             FUS_PUSH(probe->arena, probe->outputs, *x);
     check->probe->program = check->plan->program;

@@ -380,8 +380,7 @@ static fus_status visit_axis(search *s, uint32_t d, uint32_t ones, fus_error *er
 
 static void fix_at_example(search *s, const fus_named_size *dimension)
 {
-    for (fus_named_size *size = s->sizes->named.items;
-         size < s->sizes->named.items + s->sizes->named.count; size++)
+    for (fus_named_size *size = s->sizes->named.items; size < FUS_END(s->sizes->named); size++)
         if (is_same_dimension(size, dimension))
             size->range.lowest = size->range.highest = size->example;
     s->must_restart = true;

@@ -311,13 +311,13 @@ static iteration scan_entry(fus_lowering *node, int64_t entry, int64_t length, i
     fus_graph *graph = node->graph;
     iteration it = read_scan(node, 1);
     it.trips_before = fus_times(entry, longest);
-    for (fus_ref *x = it.carried.items; x != it.carried.items + it.carried.count; x++)
+    for (fus_ref *x = it.carried.items; x != FUS_END(it.carried); x++)
         *x = fus_entry(graph, *x, 0, entry);
-    for (fus_ref *x = it.sequences.items; x != it.sequences.items + it.sequences.count; x++)
+    for (fus_ref *x = it.sequences.items; x != FUS_END(it.sequences); x++)
         *x = fus_slice(graph, fus_entry(graph, *x, 0, entry), 0, 0, 1, length);
     scan(&it, "directions");
     const int64_t before[FUS_MAX_RANK] = {0}, after[FUS_MAX_RANK] = {fus_minus(longest, length)};
-    for (fus_ref *x = it.stacks.items; x != it.stacks.items + it.stacks.count; x++)
+    for (fus_ref *x = it.stacks.items; x != FUS_END(it.stacks); x++)
         *x = fus_pad(graph, *x, before, after, fus_like(graph, *x, 0));
     return it;
 }

@@ -55,7 +55,7 @@ static const fus_function *function_for(compiler *c, const fus_step *step)
 
 static void mark_banded_slots(const fus_placement *placement, fus_step *step)
 {
-    for (fus_slot *slot = step->slots.items; slot < step->slots.items + step->slots.count; slot++) {
+    for (fus_slot *slot = step->slots.items; slot < FUS_END(step->slots); slot++) {
         if (slot->place == FUS_AT_BUFFER && placement->is_banded[slot->access.buffer]) {
             slot->is_banded = true;
             slot->scratch_offset = placement->offsets[slot->access.buffer];

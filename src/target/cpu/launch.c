@@ -53,10 +53,8 @@ static cursor open_cursor(const fus_launch *launch, const fus_memory *memory, in
     fus_operand *operand = c.operands;
     for (uint32_t p = 0; p < tiling->passes.count; p++) {
         const fus_pass *pass = &tiling->passes.items[p];
-        for (const fus_step *step = pass->steps.items; step < pass->steps.items + pass->steps.count;
-             step++) {
-            for (const fus_slot *slot = step->slots.items;
-                 slot < step->slots.items + step->slots.count; slot++)
+        for (const fus_step *step = pass->steps.items; step < FUS_END(pass->steps); step++) {
+            for (const fus_slot *slot = step->slots.items; slot < FUS_END(step->slots); slot++)
                 *operand++ = (fus_operand){address_of(&c, memory, slot, private),
                                            fus_size_in(sizes, slot->access.at.origin),
                                            fus_size_in(sizes, slot->row),

@@ -38,7 +38,7 @@ fus_candidates fus_candidates_of(const fus_cpu_executable *executable, uint32_t 
     subject->space = fus_band_space(subject);
     target.threads = 1;
     fus_candidates ranked = fus_rank_tilings(fusion, subject, &target, arena);
-    for (fus_candidate *c = ranked.items; c < ranked.items + ranked.count; c++) {
+    for (fus_candidate *c = ranked.items; c < FUS_END(ranked); c++) {
         c->tiling.schedule.threads = threads;
         c->cost = fus_price_bands(c->cost, bands, threads, subject->followers == 0, target.machine);
     }
@@ -122,7 +122,7 @@ static void schedule_as_text(const fus_report *report, uint32_t k, fus_writer *w
 static double runs_of(const fus_loops *loops, uint32_t kernel)
 {
     double runs = 1;
-    for (const fus_loop *loop = loops->items; loop != loops->items + loops->count; loop++)
+    for (const fus_loop *loop = loops->items; loop != FUS_END(*loops); loop++)
         if (fus_loop_holds(loop, kernel) && !loop->is_conditional)
             runs *= (double)loop->trips;
     return runs;

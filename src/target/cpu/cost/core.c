@@ -136,8 +136,7 @@ static void price_map(pricer *p)
     cut_rows(p);
     for (uint32_t s = 1; s < step->body.count; s++)
         price_statement(p, s);
-    for (const fus_slot *slot = step->slots.items; slot < step->slots.items + step->slots.count;
-         slot++) {
+    for (const fus_slot *slot = step->slots.items; slot < FUS_END(step->slots); slot++) {
         starts += slot->lanes != FUS_SCALAR;
         starts += slot->streams ? STREAM_STARTS : 0;
         has_chain |= slot->is_written && slot->row == 0 && step->rows;

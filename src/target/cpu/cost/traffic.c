@@ -47,12 +47,9 @@ static company company_of(const pricer *p, const fus_slot *slot)
     bool has_one_period = fus_tile_count(tiling, tiling->kernel->roles.serial) == 1;
     bool is_before = true;
     company found = {0};
-    for (const fus_pass *pass = tiling->passes.items;
-         pass < tiling->passes.items + tiling->passes.count; pass++) {
-        for (const fus_step *step = pass->steps.items; step < pass->steps.items + pass->steps.count;
-             step++) {
-            for (const fus_slot *other = step->slots.items;
-                 other < step->slots.items + step->slots.count; other++) {
+    for (const fus_pass *pass = tiling->passes.items; pass < FUS_END(tiling->passes); pass++) {
+        for (const fus_step *step = pass->steps.items; step < FUS_END(pass->steps); step++) {
+            for (const fus_slot *other = step->slots.items; other < FUS_END(step->slots); other++) {
                 is_before &= other != slot;
                 if (other->place != slot->place || other->access.buffer != slot->access.buffer)
                     continue;
@@ -342,8 +339,7 @@ fus_traffic fus_price_traffic(const fus_tiling *tiling, const fus_pass *pass, co
                               const fus_machine *machine)
 {
     pricer p = {tiling, pass, step, work, caches, .machine = machine};
-    for (const fus_slot *slot = step->slots.items; slot < step->slots.items + step->slots.count;
-         slot++) {
+    for (const fus_slot *slot = step->slots.items; slot < FUS_END(step->slots); slot++) {
         if (slot->place == FUS_AT_NO_PLACE || slot->lanes == FUS_SCALAR)
             continue;
         if (slot->lanes == FUS_AHEAD) {

@@ -153,8 +153,7 @@ static const bool *find_read_buffers(const exporter *e)
         }
     }
     const fus_launch_list *list = &e->executable->list;
-    for (const fus_run_check *c = list->checks.items; c < list->checks.items + list->checks.count;
-         c++)
+    for (const fus_run_check *c = list->checks.items; c < FUS_END(list->checks); c++)
         is_read[c->failed] = is_read[c->has_culprit ? c->culprit : c->failed] = true;
     for (uint32_t l = 0; l < list->loops.count; l++)
         for (int kind = 0; kind < FUS_HANDOVER_KINDS; kind++)
@@ -210,7 +209,7 @@ static void add_loops(exporter *e)
 {
     const fus_loops *loops = &e->executable->list.loops;
     fus_writer rows = new_writer(e);
-    for (const fus_loop *loop = loops->items; loop != loops->items + loops->count; loop++) {
+    for (const fus_loop *loop = loops->items; loop != FUS_END(*loops); loop++) {
         fus_write(&rows, "{%u, %u, %s, .is_conditional = %s", loop->first, loop->end,
                   fus_size_source(rows.arena, loop->trips),
                   loop->is_conditional ? "true" : "false");
@@ -234,8 +233,7 @@ static void add_checks(exporter *e)
 {
     const fus_launch_list *list = &e->executable->list;
     fus_writer rows = new_writer(e);
-    for (const fus_run_check *c = list->checks.items; c < list->checks.items + list->checks.count;
-         c++)
+    for (const fus_run_check *c = list->checks.items; c < FUS_END(list->checks); c++)
         fus_line(&rows, "{%u, %u, %s, %s, %s},", c->failed, c->has_culprit ? c->culprit : 0,
                  c->has_culprit ? "true" : "false", fus_c_string(rows.arena, c->before),
                  fus_c_string(rows.arena, c->after));

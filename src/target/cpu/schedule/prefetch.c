@@ -106,8 +106,7 @@ static void prefetch_for(const fus_tiling *tiling, const period *when, fus_arena
 {
     FUS_LIST(fus_slot) wanted = {0};
     for (const fus_pass *pass = when->first; pass < when->end; pass++) {
-        for (const fus_step *step = pass->steps.items; step < pass->steps.items + pass->steps.count;
-             step++) {
+        for (const fus_step *step = pass->steps.items; step < FUS_END(pass->steps); step++) {
             for (uint32_t k = 0; k < step->slots.count; k++) {
                 const fus_slot *slot = &step->slots.items[k];
                 bool is_new = is_worth_fetching(tiling, slot);
