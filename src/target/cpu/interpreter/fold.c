@@ -17,14 +17,14 @@ typedef struct {
 
 FUS_TEMPLATE cursor open_cursor(const fus_strip *strip, block where)
 {
-    return (cursor){strip->at + where.r * strip->row + where.v * strip->step,
+    return (cursor){fus_past(strip->at, where.r * strip->row + where.v * strip->step),
                     where.is_across ? strip->row : strip->step};
 }
 
 FUS_TEMPLATE fus_f32 *advance(cursor *c)
 {
     fus_f32 *vector = (fus_f32 *)c->at;
-    c->at += c->stride;
+    c->at = fus_past(c->at, c->stride);
     return vector;
 }
 

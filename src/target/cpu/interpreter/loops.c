@@ -13,24 +13,18 @@
 #define READ(T, strip) FOR_REGISTER(load, T)((const void *)(strip).at, FUS_LANES)
 #define WRITE(T, strip, vector) FOR_REGISTER(store, T)((void *)(strip).at, vector, FUS_LANES)
 
-/* As a number, because a strip that the operator has no use for is at NULL. */
-FUS_TEMPLATE void move_strip(fus_strip *strip, fus_index bytes)
-{
-    strip->at = (char *)((uintptr_t)strip->at + (uintptr_t)bytes);
-}
-
 FUS_TEMPLATE void next_vector(fus_strip strips[4])
 {
     FUS_UNROLLED
     for (int i = 0; i < 4; i++)
-        move_strip(&strips[i], strips[i].step);
+        strips[i].at = fus_past(strips[i].at, strips[i].step);
 }
 
 FUS_TEMPLATE void next_row(fus_strip strips[4], fus_index vectors)
 {
     FUS_UNROLLED
     for (int i = 0; i < 4; i++)
-        move_strip(&strips[i], strips[i].row - vectors * strips[i].step);
+        strips[i].at = fus_past(strips[i].at, strips[i].row - vectors * strips[i].step);
 }
 
 /* Runs the body at each vector of the strips, which it knows as RESULT, A, B and C. */

@@ -23,6 +23,12 @@ typedef struct {
     fus_index row, step;
 } fus_strip;
 
+/* As a number, because a strip that an instruction has no use for is at NULL. */
+static inline char *fus_past(char *at, fus_index bytes)
+{
+    return (char *)((__UINTPTR_TYPE__)at + (__UINTPTR_TYPE__)bytes);
+}
+
 typedef struct {
     fus_index rows, vectors;
     int lanes;                  /* That are in use. Fewer than all only if `vectors` is 1. */
