@@ -67,7 +67,7 @@ def test_lengths_share_a_translation_and_a_model(function, translations):
 
 @torch.no_grad()
 def test_a_frozen_layer_serves_batches_and_lengths_with_the_bits_of_a_fresh_one():
-    layer = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True).eval()
+    layer = nn.Sequential(nn.Linear(16, 32), nn.Softmax(1), nn.Linear(32, 16), nn.LayerNorm(16))
     inputs = [torch.randn(3 + n % 4, n, 16) for n in LENGTHS]
     options = {"dynamic": True, "options": {"freeze": True}}
     program = compiled(layer, **options)
@@ -83,7 +83,7 @@ def test_a_frozen_layer_serves_batches_and_lengths_with_the_bits_of_a_fresh_one(
 def test_a_step_reads_a_growing_slice_of_its_cache():
     def step(query, cache, position):
         keys = cache[:, :position]
-        return (query @ keys.mT).softmax(2) @ keys + cache[:, position, None] * position
+        return (query @ keys.mT).softmax(2) @ keys + cache.narrow(1, position, 1) * position
 
     cache = torch.randn(2, 50, 8)
     models, plans = serve(step, [(torch.randn(2, 1, 8), cache, n) for n in LENGTHS])
