@@ -26,6 +26,7 @@ typedef struct {
 /* As a number, because a strip that an instruction has no use for is at NULL. */
 static inline char *fus_past(char *at, fus_index bytes)
 {
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     return (char *)((__UINTPTR_TYPE__)at + (__UINTPTR_TYPE__)bytes);
 }
 
