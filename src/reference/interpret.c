@@ -3,6 +3,8 @@
 #include "reference/evaluation.h"
 #include "reference/reference.h"
 
+#include <inttypes.h>
+
 typedef struct {
     fus_evaluation evaluation;
     void *const *outputs;
@@ -54,10 +56,17 @@ typedef struct {
     fus_ref x;
 } inquiry;
 
-static void pin_input(fus_graph *graph, uint32_t input)
+/* Its values are hashed whenever a plan is looked for, however few of them are read. */
+static fus_status pin_input(fus_graph *graph, const fus_node *input, fus_error *error)
 {
-    if (!fus_is_pinned(graph, input))
-        FUS_PUSH(graph->arena, graph->pinned_inputs, input);
+    if (fus_node_bytes(input) > INT64_C(1) << 30)
+        return fus_fail(error, FUS_UNSUPPORTED,
+                        "the values of input %" PRIu32 " decide a shape, and it has %" PRId64
+                        " bytes; the limit is 1 GiB",
+                        input->input, fus_node_bytes(input));
+    if (!fus_is_pinned(graph, input->input))
+        FUS_PUSH(graph->arena, graph->pinned_inputs, input->input);
+    return FUS_OK;
 }
 
 static void remember(fus_graph *graph, fus_ref x, const fus_array *array)
@@ -83,7 +92,7 @@ static fus_status inquire(void *job, fus_error *error)
         const fus_cell *cell = asked->evaluation.cells.items[i];
         const fus_node *node = fus_at(asked->graph, cell->ref);
         if (node->op == FUS_OP_INPUT)
-            pin_input(asked->graph, node->input);
+            FUS_TRY(pin_input(asked->graph, node, error));
         if (!fus_is_lazy(node) && fus_node_bytes(node) <= FUS_SMALL_RESULT_BYTES)
             remember(asked->graph, cell->ref, &cell->array);
     }

@@ -3,8 +3,11 @@
 import resource
 import subprocess
 
+import numpy as np
 import pytest
 from onnx import parser
+
+import fusile
 
 CAP = 512 << 20
 
@@ -111,3 +114,11 @@ def test_tensors_that_do_not_fit(refusal, tmp_path, count):
     )
     message = refusal("run", tmp_path / "m.mlir", status=2)
     assert ("out of memory for 1073741824 bytes" if count == 2**28 else "would take") in message
+
+
+def test_an_export_is_not_tied_to_a_huge_input(tmp_path):
+    text = "(float[N] x, int64[2] i) => (y) { picked = Gather(x, i) y = NonZero(picked) }"
+    model = parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21]> main {text}')
+    inputs = {"x": np.zeros(2**28 + 1, "f"), "i": np.array([0, 1])}
+    with pytest.raises(fusile.UnsupportedError, match=r"input 0 decide a shape.*limit is 1 GiB"):
+        fusile.load(model.SerializeToString()).export(inputs, tmp_path / "c")
