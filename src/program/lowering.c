@@ -82,6 +82,12 @@ fus_ref fus_operand(fus_lowering *node, uint32_t slot)
                              : fus_value_ref(node, node->call->inputs.items[slot]);
 }
 
+bool fus_has_elements(fus_lowering *node, uint32_t slot)
+{
+    const fus_shape shape = fus_shape_of(node->graph, fus_operand(node, slot));
+    return fus_has_operand(node, slot) && fus_elements(&shape) > 0;
+}
+
 fus_ref fus_wide_operand(fus_lowering *node, uint32_t slot)
 {
     return fus_widen(node->graph, fus_operand(node, slot));

@@ -59,6 +59,8 @@ fus_dtype fus_operand_dtype(const fus_lowering *node, uint32_t slot);
 /* One for each of the node's inputs, as infer_shape takes them. */
 const fus_shape *fus_operand_shapes(fus_lowering *node);
 bool fus_has_operand(const fus_lowering *node, uint32_t slot);
+/* Exporters write an empty tensor for an operand that they mean to leave out. */
+bool fus_has_elements(fus_lowering *node, uint32_t slot);
 /* FUS_NO_REF if the slot is empty. */
 fus_ref fus_operand(fus_lowering *node, uint32_t slot);
 /* The operand, widened to its carrier. */

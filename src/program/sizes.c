@@ -3,7 +3,7 @@
 #include "ir/formula.h"
 #include "reference/reference.h"
 
-enum { LONGEST_LIST = 64, DEEPEST_LOOK = 16 };
+enum { DEEPEST_LOOK = 16 };
 
 fus_ref fus_size_list(fus_graph *graph, const fus_shape *shape, const int64_t *sizes)
 {
@@ -115,7 +115,7 @@ static int64_t apply(walk *w, fus_op op, bool is_logic, int64_t a, int64_t b)
 static int64_t reduced_element(walk *w, const fus_node *node)
 {
     const int64_t count = fus_elements(&fus_at(w->graph, node->args[0])->shape);
-    if (fus_elements(&node->shape) != 1 || fus_varies(count) || count > LONGEST_LIST)
+    if (fus_elements(&node->shape) != 1 || fus_varies(count) || count > FUS_LONGEST_SIZE_LIST)
         return give_up(w);
     int64_t total = element_of(w, node->args[0], 0);
     for (int64_t i = 1; i < count; i++)
@@ -146,7 +146,7 @@ static int64_t computed_element(walk *w, const fus_node *node, int64_t position)
 static bool is_short_list(const fus_node *node)
 {
     return (node->dtype == FUS_I64 || node->dtype == FUS_I32 || node->dtype == FUS_BOOL) &&
-           !fus_shape_varies(&node->shape) && fus_elements(&node->shape) <= LONGEST_LIST;
+           !fus_shape_varies(&node->shape) && fus_elements(&node->shape) <= FUS_LONGEST_SIZE_LIST;
 }
 
 static int64_t element_of(walk *w, fus_ref x, int64_t position)

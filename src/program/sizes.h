@@ -9,6 +9,8 @@
 
 #include "ir/graph.h"
 
+enum { FUS_LONGEST_SIZE_LIST = 64 };
+
 /* An i64 tensor of these sizes. Its shape is plain. */
 fus_ref fus_size_list(fus_graph *graph, const fus_shape *shape, const int64_t *sizes);
 

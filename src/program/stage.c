@@ -3,11 +3,9 @@
 #include "program/sizes.h"
 #include "reference/reference.h"
 
-enum { LONGEST_SIZE_LIST = 64 };
-
 static bool is_size_arithmetic(const fus_node *node)
 {
-    if (fus_elements(&node->shape) > LONGEST_SIZE_LIST)
+    if (fus_elements(&node->shape) > FUS_LONGEST_SIZE_LIST)
         return false;
     if (!fus_is_scalar_op(node->op))
         return node->op != FUS_OP_REDUCE && node->op != FUS_OP_CONTRACT &&

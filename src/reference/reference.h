@@ -1,6 +1,5 @@
 /* The reference: a plain scalar interpreter of the graph, written to be obviously right. It is the
- * oracle, the constant folder, and the slow path where there is no C compiler. It shares no
- * arithmetic with kernels.
+ * oracle and the constant folder. It shares no arithmetic with kernels.
  *
  * Throughout, inputs[i] is the caller's pointer to the model's input i.
  */

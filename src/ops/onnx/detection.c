@@ -14,15 +14,10 @@ typedef struct {
     fus_ref low[2], high[2];
 } box;
 
-static bool is_given(fus_lowering *node, uint32_t slot)
-{
-    return fus_has_operand(node, slot) &&
-           fus_elements(&fus_at(node->graph, fus_operand(node, slot))->shape) != 0;
-}
-
 static fus_ref setting(fus_lowering *node, uint32_t slot, fus_dtype dtype)
 {
-    return is_given(node, slot) ? fus_scalar_operand(node, slot) : fus_int(node->graph, dtype, 0);
+    return fus_has_elements(node, slot) ? fus_scalar_operand(node, slot)
+                                        : fus_int(node->graph, dtype, 0);
 }
 
 static fus_ref largest_of(fus_graph *graph, fus_ref x)
@@ -46,7 +41,7 @@ static int64_t ask_for_room(fus_lowering *node, fus_ref count)
 static fus_ref rank_candidates(fus_lowering *node, fus_ref scores)
 {
     fus_graph *graph = node->graph;
-    if (!is_given(node, LEAST_SCORE))
+    if (!fus_has_elements(node, LEAST_SCORE))
         return fus_argsort_downward(graph, scores);
     fus_shape shape = fus_shape_of(graph, scores);
     fus_ref boxes = fus_broadcast(graph, fus_iota(graph, shape.dims[CANDIDATE]), &shape);

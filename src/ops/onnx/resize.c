@@ -255,13 +255,6 @@ static geometry unchanged_geometry(fus_lowering *node)
     return all;
 }
 
-/* Exporters write an empty tensor for an operand that they mean to leave out. */
-static bool is_given(fus_lowering *node, uint32_t slot)
-{
-    fus_shape shape = fus_shape_of(node->graph, fus_operand(node, slot));
-    return fus_has_operand(node, slot) && fus_elements(&shape) > 0;
-}
-
 /* `scales` is NULL after a failure. */
 static void apply_scales(fus_graph *graph, geometry *all, const double *scales)
 {
@@ -333,14 +326,14 @@ static fus_ref lower_resize(fus_graph *graph, fus_lowering *node)
     enum { REGION = 1, SCALES, SIZES };
     method how = read_method(node);
     geometry all = unchanged_geometry(node);
-    if (is_given(node, SCALES) == is_given(node, SIZES))
+    if (fus_has_elements(node, SCALES) == fus_has_elements(node, SIZES))
         fus_reject(graph, FUS_INVALID, "expected either scales or sizes");
-    else if (is_given(node, SCALES))
+    else if (fus_has_elements(node, SCALES))
         apply_scales(graph, &all, fus_known_floats(node, SCALES, all.count));
     else
         apply_sizes(node, &all);
 
-    const double *region = how.mapping == CROP && is_given(node, REGION)
+    const double *region = how.mapping == CROP && fus_has_elements(node, REGION)
                                ? fus_known_floats(node, REGION, 2 * all.count)
                                : NULL;
     for (int i = 0; region && i < all.count; i++) {
