@@ -45,7 +45,7 @@ enum { FIXED, OPEN };
     X(integer_product,  OPEN,  "Domain `com.microsoft`: products of bytes") \
     X(qlinear,          OPEN,  "Domain `com.microsoft`: other operators on bytes") \
     X(optimizer,        OPEN,  "Domain `ai.onnx.preview.training`: optimisers") \
-    X(aten,             OPEN,  "Domain `aten`: windows, complex numbers and Python's division") \
+    X(aten,             OPEN,  "Domain `aten`: what PyTorch and NumPy need beyond ONNX") \
     X(cann,             OPEN,  "Domain `cann`: sums, copies and scale words") \
     X(conv2d,           OPEN,  "Domain `cann`: convolutions") \
     X(hfusion_integer,  OPEN,  "Domain `hfusion`: arithmetic, bits and comparison") \

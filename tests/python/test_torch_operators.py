@@ -20,6 +20,8 @@ from fusile._torch.decompositions import decompositions
 from fusile._torch.rules import RULES, aten
 from switches import RUNS_ALL
 
+pytestmark = pytest.mark.filterwarnings("ignore:torch.searchsorted.*non-contiguous")
+
 IN_TORCH = """
 abs acos acosh add addcdiv addcmul addmm addmv addr all amax amin aminmax any argmax argmin argsort
 as_strided as_strided_scatter asin asinh atan atan2 atanh baddbmm bitwise_and bitwise_left_shift
@@ -36,6 +38,7 @@ scatter scatter_add scatter_reduce.amax scatter_reduce.amin scatter_reduce.mean 
 scatter_reduce.sum select select_scatter sigmoid sign signbit sin sinh slice slice_scatter softmax
 sort split_with_sizes sqrt square squeeze stack std sub sum t take_along_dim tan tanh topk transpose
 tril triu trunc unbind unfold unsqueeze var var_mean view where zeros_like
+bucketize cummax cummin histc kthvalue logcumsumexp median nanmedian searchsorted
 """
 IN_FUNCTIONAL = """
 adaptive_avg_pool2d adaptive_avg_pool3d avg_pool1d avg_pool2d avg_pool3d batch_norm conv1d conv2d
@@ -144,7 +147,17 @@ def what_argsort_defines(call, order):
     return order if options.get("stable") else (x.gather(axis, order), order.sort(axis).values)
 
 
+def what_kth_value_defines(call, result):
+    (x, _, *rest), _ = call
+    axis, (values, positions) = rest[0] if rest else -1, result
+    if positions.ndim < x.ndim:
+        values, positions = values.unsqueeze(axis), positions.unsqueeze(axis)
+    assert x.gather(axis, positions).equal(values)
+    return result[0]
+
+
 LEAVE_TIES_OPEN = {
+    "kthvalue": what_kth_value_defines,
     "topk": what_top_k_defines,
     "argsort": what_argsort_defines,
     "sort": lambda call, result: (result[0], what_argsort_defines(call, result[1])),

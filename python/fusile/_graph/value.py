@@ -103,6 +103,11 @@ class Value:
     def __invert__(self) -> Value:
         return self.apply("Not")
 
+    def required(self, condition: Value) -> Value:
+        """The same, but a run fails unless the condition holds, which is one bool."""
+        only = (~condition).to(np.int64).reshape()
+        return self.reshape(1, *self.shape).take(0, only)
+
     # Movement
 
     def reshape(self, *shape: int) -> Value:

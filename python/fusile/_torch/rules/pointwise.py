@@ -180,10 +180,14 @@ def _stand_in(x: Operand) -> Any:
     return example_of(x)
 
 
+def common_dtype(a: Operand, b: Operand) -> DType:
+    return numpy_dtype(torch.result_type(_stand_in(a), _stand_in(b)))
+
+
 def _comparison(op: str, name: str, *, negated: bool = False) -> None:
     @rule(*_with_scalar(name))
     def compare(out: Value, a: Value, b: Operand) -> Value:
-        a = a.to(numpy_dtype(torch.result_type(_stand_in(a), _stand_in(b))))
+        a = a.to(common_dtype(a, b))
         holds = a.widened().apply(op, a.like(b).widened(), dtype=bool)
         return ~holds if negated else holds
 

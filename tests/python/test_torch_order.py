@@ -1,0 +1,42 @@
+"""Searching, histograms, medians and running extremes, on what PyTorch's samples leave out."""
+
+import math
+
+import pytest
+
+from torch_harness import compiled, expect_fallbacks, torch, traced
+
+
+def check_exactly(program, *inputs):
+    with expect_fallbacks(0):
+        actual = traced(program)(*inputs)
+    torch.testing.assert_close(actual, program(*inputs), rtol=0, atol=0, equal_nan=True)
+
+
+def test_nans_and_ties_are_picked_as_in_eager():
+    x = torch.randint(4, (12, 9), generator=torch.Generator().manual_seed(0)).float()
+    x[3:6, 2] = x[5:8, 6] = x[9] = math.nan
+    x[10, :3] = -math.inf
+
+    def program(x):
+        along_rows = [*x.cummax(1), *x.cummin(1), *x.median(1), *x[:9].nanmedian(1)]
+        return [*along_rows, x.nanmedian(1).values, x.median(), x.nanmedian(), x[:0].median()]
+
+    check_exactly(program, x)
+
+
+def test_a_search_finds_every_place_in_rows_of_any_length():
+    values = torch.tensor([math.nan, math.inf, -math.inf, *torch.arange(-1, 10, 0.5)])
+
+    def program(entries, values):
+        rows = [entries[:length] for length in range(len(entries) + 1)]
+        return [torch.bucketize(values, row, right=side) for row in rows for side in (False, True)]
+
+    check_exactly(program, torch.arange(18.0) // 2, values)
+
+
+def test_a_histogram_skips_what_is_outside_and_refuses_an_endless_range():
+    x = torch.tensor([math.nan, math.inf, -1, 0, 0.3, 0.5, 1, 1.5])
+    check_exactly(lambda x: [x.histc(4, 0, 1), x[2:].histc(5), x[3:4].histc(3)], x)
+    with pytest.raises(RuntimeError, match="is not finite"):
+        compiled(lambda x: x.histc(4))(x)
