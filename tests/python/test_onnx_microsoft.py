@@ -62,9 +62,9 @@ def node(op, *operands, results=1, **attributes):
     return model, inputs
 
 
-def assert_agrees(model, inputs, atol=2e-5):
+def assert_agrees(model, inputs, atol=2e-5, options=None):
     content = model.SerializeToString()
-    expected = onnxruntime.InferenceSession(content).run(None, inputs)
+    expected = onnxruntime.InferenceSession(content, options).run(None, inputs)
     for found, wanted in zip(fusile.load(content).run(inputs).values(), expected, strict=True):
         assert found.dtype == wanted.dtype
         if wanted.itemsize == 1:  # A near tie may round either way.
@@ -378,14 +378,16 @@ def test_halves():
 
 
 @pytest.mark.parametrize("grid", [(2,), (2, 32)])
-def test_lstm_agrees_but_for_the_rounding_of_its_states(grid):
+def test_lstm_rounds_its_inputs_and_states_to_bytes(grid):
     matrices = [Weight(drawn(np.int8, -20, 20, 2, rows, 32)) for rows in (24, 8)]
     parameters = [Weight(scales(*grid).array / 2), Weight(np.zeros(grid, np.int8))] * 2
     operands = X, *matrices, weights(2, 64), None, None, None, None, *parameters
     lstm = node(
         "DynamicQuantizeLSTM", *operands, results=3, hidden_size=8, direction="bidirectional"
     )
-    assert_agrees(*lstm, atol=0.03)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # Each thread's share of a batch would get its own grid.
+    assert_agrees(*lstm, options=options)
 
 
 def test_the_manuals_operators_have_the_inputs_and_defaults_of_their_schemas():

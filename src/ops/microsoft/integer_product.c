@@ -2,6 +2,7 @@
 #include "ops/microsoft/integer_product.h"
 
 #include "ops/microsoft/domain.h"
+#include "ops/onnx/recurrent.h"
 #include "ops/shared/quantized.h"
 
 static fus_ref parameter_of(fus_lowering *node, uint32_t slot, fus_ref x, int axis)
@@ -112,27 +113,36 @@ static int64_t float_unless_quantized(const fus_call *node, uint32_t slot, int64
     return declared ? declared : FUS_F32;
 }
 
-/* ONNX Runtime also rounds the input and each state to bytes. Here they stay floats. */
+/* A scale or a zero point: one for all of a direction, or one for each column. */
+static fus_ref lstm_parameter(fus_lowering *node, uint32_t slot, fus_ref weights, int direction)
+{
+    fus_shape shape = fus_shape_of(node->graph, weights);
+    shape.dims[1] = shape.dims[2];
+    shape.rank = fus_rank_of(node->graph, fus_operand(node, slot)) == 1 ? 1 : 2;
+    fus_expect_shape(node, slot, &shape);
+    return fus_entry(node->graph, fus_operand(node, slot), 0, direction);
+}
+
+/* The inputs of all steps share a grid. The states of a batch get a new one at each step. */
+static fus_ref weigh_as_bytes(fus_lowering *node, fus_ref x, uint32_t slot, int direction)
+{
+    enum { WEIGHTS = 1, WEIGHT_SCALE = 8 };
+    fus_graph *graph = node->graph;
+    const uint32_t scale_slot = WEIGHT_SCALE + 2 * (slot - WEIGHTS);
+    const fus_ref weights = fus_operand(node, slot);
+    fus_expect_zero_point(node, scale_slot + 1, slot);
+    fus_quantized a;
+    a.integers = fus_quantize_to_fit(graph, x, &a.scale, &a.zero);
+    const fus_quantized b = {fus_entry(graph, weights, 0, direction),
+                             lstm_parameter(node, scale_slot, weights, direction),
+                             lstm_parameter(node, scale_slot + 1, weights, direction)};
+    return fus_integer_product(node, a, b, FUS_NO_REF);
+}
+
 static fus_ref lower_lstm(fus_graph *graph, fus_lowering *node)
 {
-    enum { WEIGHTS = 1, RECURRENCE, PARAMETERS = 8 };
-    fus_ref operands[PARAMETERS];
-    for (uint32_t slot = 0; slot < PARAMETERS; slot++)
-        operands[slot] = fus_operand(node, slot);
-    for (uint32_t slot = WEIGHTS; slot <= RECURRENCE && fus_expect_rank(node, slot, 3, 3); slot++) {
-        const uint32_t scale_slot = PARAMETERS + 2 * (slot - WEIGHTS);
-        const fus_ref weights = fus_swap_axes(graph, operands[slot], 1, 2);
-        const fus_shape shape = fus_shape_of(graph, weights);
-        fus_ref scale = fus_align(graph, fus_operand(node, scale_slot), 0, 3);
-        fus_ref zero = fus_align(graph, fus_operand(node, scale_slot + 1), 0, 3);
-        fus_ref steps = fus_centered(graph, weights, fus_broadcast(graph, zero, &shape));
-        operands[slot] =
-            fus_mul(graph, fus_cast(graph, steps, FUS_F32), fus_broadcast(graph, scale, &shape));
-    }
-    fus_delegate *lstm = fus_delegate_to(node, "LSTM", operands, PARAMETERS);
-    fus_pass_output(lstm, 1);
-    fus_pass_output(lstm, 2);
-    return fus_lower_delegate(lstm);
+    (void)graph;
+    return fus_lower_weighed_lstm(node, weigh_as_bytes);
 }
 
 /* clang-format off */

@@ -1,8 +1,9 @@
 /* Recurrent layers. The inputs of all steps go through their weights in one product, and a loop
  * does the rest. */
+#include "ops/onnx/recurrent.h"
+
 #include "ir/loop.h"
 #include "ops/shared/composite.h"
-#include "program/lowering.h"
 
 #include <string.h>
 #include <strings.h>
@@ -24,6 +25,7 @@ typedef struct {
     /* `drive` is what the step's input gives to all gates: [batch, gates * hidden]. */
     state (*step)(fus_graph *graph, const one_way *layer, fus_ref drive, state before);
     bool has_memory;
+    fus_weighing *weigh; /* If not NULL, it takes both products. */
 } cell_kind;
 
 /* One direction of a node. */
@@ -31,8 +33,10 @@ struct one_way {
     fus_lowering *node;
     int64_t steps, batch, width;
     bool is_batch_first;
+    const cell_kind *cell;
+    int direction;
     const fus_call *functions; /* Each activation, as a node of the operator that it names. */
-    fus_ref recurrence, recurrent_bias, peepholes; /* Gates lie along their last axes. */
+    fus_ref recurrent_bias, peepholes; /* Gates lie along their last axes. */
 };
 
 static fus_ref gates_of(fus_graph *graph, const one_way *layer, fus_ref x, int first, int count)
@@ -46,12 +50,22 @@ static fus_ref gate(fus_graph *graph, const one_way *layer, fus_ref x, int numbe
     return gates_of(graph, layer, x, number, 1);
 }
 
-/* What a hidden state gives to some gates. */
+/* What x gives to some gates, through the weights in this slot. */
+static fus_ref weighed(const one_way *layer, fus_ref x, uint32_t slot, int first, int count)
+{
+    fus_graph *graph = layer->node->graph;
+    if (layer->cell->weigh)
+        return gates_of(graph, layer, layer->cell->weigh(layer->node, x, slot, layer->direction),
+                        first, count);
+    fus_ref weights = fus_entry(graph, fus_wide_operand(layer->node, slot), 0, layer->direction);
+    weights = gates_of(graph, layer, fus_swap_axes(graph, weights, 0, 1), first, count);
+    return fus_matmul(graph, x, weights);
+}
+
 static fus_ref feed_back(fus_graph *graph, const one_way *layer, fus_ref hidden, int first,
                          int count)
 {
-    fus_ref weights = gates_of(graph, layer, layer->recurrence, first, count);
-    return fus_add(graph, fus_matmul(graph, hidden, weights),
+    return fus_add(graph, weighed(layer, hidden, RECURRENCE, first, count),
                    gates_of(graph, layer, layer->recurrent_bias, first, count));
 }
 
@@ -127,21 +141,23 @@ static state step_with_memory(fus_graph *graph, const one_way *layer, fus_ref dr
 
 /* Reading the node */
 
-static bool expect_shapes(const one_way *layer, int gates, int directions)
+static bool expect_shapes(const one_way *layer, int directions)
 {
     fus_lowering *node = layer->node;
-    int64_t width = layer->width, rows = gates * width;
+    int64_t width = layer->width, rows = layer->cell->gates * width;
     int64_t features = fus_extent_of(node->graph, fus_operand(node, INPUT), 2);
     fus_shape states = {3, {directions, layer->batch, width}};
     if (layer->is_batch_first)
         states = (fus_shape){3, {layer->batch, directions, width}};
-    const fus_shape shapes[] = {[WEIGHTS] = {3, {directions, rows, features}},
-                                [RECURRENCE] = {3, {directions, rows, width}},
-                                [BIAS] = {2, {directions, 2 * rows}},
-                                [LENGTHS] = {1, {layer->batch}},
-                                [FIRST_STATE] = states,
-                                [FIRST_MEMORY] = states,
-                                [PEEPHOLES] = {2, {directions, 3 * width}}};
+    fus_shape shapes[] = {[WEIGHTS] = {3, {directions, rows, features}},
+                          [RECURRENCE] = {3, {directions, rows, width}},
+                          [BIAS] = {2, {directions, 2 * rows}},
+                          [LENGTHS] = {1, {layer->batch}},
+                          [FIRST_STATE] = states,
+                          [FIRST_MEMORY] = states,
+                          [PEEPHOLES] = {2, {directions, 3 * width}}};
+    for (uint32_t slot = WEIGHTS; layer->cell->weigh && slot <= RECURRENCE; slot++)
+        shapes[slot] = (fus_shape){3, {directions, shapes[slot].dims[2], rows}};
     for (uint32_t slot = WEIGHTS; slot <= PEEPHOLES; slot++)
         if (fus_has_operand(node, slot))
             fus_expect_shape(node, slot, &shapes[slot]);
@@ -226,7 +242,7 @@ static const fus_call *read_functions(fus_lowering *node, const cell_kind *cell,
 }
 
 /* One direction's part of an operand. If that is absent, zeros of `shape`, or else FUS_NO_REF. */
-static fus_ref part_of(const one_way *layer, uint32_t slot, int direction, const fus_shape *shape)
+static fus_ref part_of(const one_way *layer, uint32_t slot, const fus_shape *shape)
 {
     fus_lowering *node = layer->node;
     fus_graph *graph = node->graph;
@@ -234,21 +250,20 @@ static fus_ref part_of(const one_way *layer, uint32_t slot, int direction, const
         return shape ? fus_filled(graph, fus_type_of(graph, fus_wide_operand(node, 0)), shape, 0)
                      : FUS_NO_REF;
     int axis = layer->is_batch_first && (slot == FIRST_STATE || slot == FIRST_MEMORY);
-    return fus_entry(graph, fus_wide_operand(node, slot), axis, direction);
+    return fus_entry(graph, fus_wide_operand(node, slot), axis, layer->direction);
 }
 
-/* Sets the layer's weights, and returns the drive of all steps, which lie along its first axis. */
-static fus_ref drive_layer(fus_graph *graph, one_way *layer, int gates, int direction)
+/* Sets the layer's vectors, and returns the drive of all steps, which lie along its first axis. */
+static fus_ref drive_layer(fus_graph *graph, one_way *layer)
 {
-    fus_ref biases = part_of(layer, BIAS, direction, &(fus_shape){1, {layer->width * gates * 2}});
+    const int gates = layer->cell->gates;
+    fus_ref biases = part_of(layer, BIAS, &(fus_shape){1, {layer->width * gates * 2}});
     layer->recurrent_bias = gates_of(graph, layer, biases, gates, gates);
-    layer->recurrence = fus_swap_axes(graph, part_of(layer, RECURRENCE, direction, NULL), 0, 1);
-    layer->peepholes = part_of(layer, PEEPHOLES, direction, NULL);
-    fus_ref weights = fus_swap_axes(graph, part_of(layer, WEIGHTS, direction, NULL), 0, 1);
+    layer->peepholes = part_of(layer, PEEPHOLES, NULL);
     fus_ref inputs =
         fus_swap_axes(graph, fus_wide_operand(layer->node, INPUT), 0, layer->is_batch_first);
-    fus_ref products = fus_matmul(graph, inputs, weights);
-    return fus_add(graph, products, gates_of(graph, layer, biases, 0, gates));
+    return fus_add(graph, weighed(layer, inputs, WEIGHTS, 0, gates),
+                   gates_of(graph, layer, biases, 0, gates));
 }
 
 /* The loop */
@@ -270,9 +285,9 @@ static fus_ref in_order(fus_graph *graph, fus_ref steps, bool is_backward)
 }
 
 /* Takes the state through all steps, and returns the hidden state after each. */
-static fus_ref run_steps(const one_way *layer, const cell_kind *cell, fus_ref drives,
-                         bool is_backward, state *now)
+static fus_ref run_steps(const one_way *layer, fus_ref drives, bool is_backward, state *now)
 {
+    const cell_kind *cell = layer->cell;
     fus_graph *graph = layer->node->graph;
     fus_loop_builder loop = fus_begin_loop(graph, layer->steps);
     fus_ref step =
@@ -298,20 +313,22 @@ static fus_ref lower_layer(fus_graph *graph, fus_lowering *node, const cell_kind
     const int way = fus_choice(node, "direction", "forward reverse bidirectional");
     const int directions = way == BOTH ? 2 : 1, time = fus_flag(node, "layout", false);
     const fus_shape input = fus_shape_of(graph, fus_operand(node, INPUT));
-    int64_t width = fus_fixed(graph, fus_extent_of(graph, fus_operand(node, RECURRENCE), 2));
+    int64_t width =
+        fus_fixed(graph, fus_extent_of(graph, fus_operand(node, RECURRENCE), cell->weigh ? 1 : 2));
     width = fus_bounded_int(node, "hidden_size", width, 1, INT32_MAX);
-    one_way layer = {node, input.dims[time], input.dims[!time], width, .is_batch_first = time};
+    one_way layer = {node,  input.dims[time],       input.dims[!time],
+                     width, .is_batch_first = time, .cell = cell};
     layer.functions = read_functions(node, cell, directions);
-    if (!expect_shapes(&layer, cell->gates, directions))
+    if (!expect_shapes(&layer, directions))
         return FUS_NO_REF;
 
     const fus_shape states = {2, {layer.batch, width}};
     fus_ref sequences[2], hiddens[2], memories[2];
     for (int d = 0; d < directions; d++, layer.functions += cell->function_count) {
-        fus_ref drives = drive_layer(graph, &layer, cell->gates, d);
-        state now = {part_of(&layer, FIRST_STATE, d, &states),
-                     part_of(&layer, FIRST_MEMORY, d, &states)};
-        fus_ref outputs = run_steps(&layer, cell, drives, way == REVERSE || d == 1, &now);
+        layer.direction = d;
+        fus_ref drives = drive_layer(graph, &layer);
+        state now = {part_of(&layer, FIRST_STATE, &states), part_of(&layer, FIRST_MEMORY, &states)};
+        fus_ref outputs = run_steps(&layer, drives, way == REVERSE || d == 1, &now);
         sequences[d] = fus_swap_axes(graph, outputs, 0, time);
         hiddens[d] = now.hidden;
         memories[d] = now.memory;
@@ -332,10 +349,16 @@ static fus_ref lower_gru(fus_graph *graph, fus_lowering *node)
     return lower_layer(graph, node, &(cell_kind){3, "Sigmoid Tanh", 2, .step = step_gated});
 }
 
+fus_ref fus_lower_weighed_lstm(fus_lowering *node, fus_weighing *weigh)
+{
+    const cell_kind cell = {4, "Sigmoid Tanh Tanh", 3, step_with_memory, true, .weigh = weigh};
+    return lower_layer(node->graph, node, &cell);
+}
+
 static fus_ref lower_lstm(fus_graph *graph, fus_lowering *node)
 {
-    return lower_layer(
-        graph, node, &(cell_kind){4, "Sigmoid Tanh Tanh", 3, step_with_memory, .has_memory = true});
+    (void)graph;
+    return fus_lower_weighed_lstm(node, NULL);
 }
 
 /* clang-format off */
