@@ -101,6 +101,8 @@ void fus_lower_calls(fus_lowering *state, uint32_t block, const fus_call *first,
         graph->origin = &call->origin;
         lower_call(state);
         state->producers[call->outputs.items[0].index] = call;
+        if (state->staging.history && !fus_failed(graph))
+            fus_name_results(state);
         /* A whole chain of places could crowd the cause out of the message. */
         if (fus_failed(graph) && (!block || !call->body.number))
             fus_locate_call(graph->error, call);

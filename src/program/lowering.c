@@ -294,6 +294,14 @@ fus_ints fus_known_sizes(fus_lowering *node, const char *name)
     const fus_ref list = fus_operand(node, fus_slot_named(node, name));
     const int64_t *sizes = fus_sizes_in(node->graph, list);
     const fus_shape shape = fus_shape_of(node->graph, list);
+    if (list.index && shape.rank <= 1 && fus_elements(&shape) == 1 && !sizes) {
+        const fus_ref size = fus_cast(node->graph, list, FUS_I64);
+        if (fus_takes_a_stage(node, size))
+            sizes = fus_copy(node->graph->arena, &(int64_t){fus_ask_size(node, size)}, 1,
+                             sizeof *sizes);
+        if (fus_failed(node->graph))
+            return (fus_ints){0};
+    }
     return sizes && shape.rank <= 1 ? (fus_ints){sizes, (int)fus_elements(&shape), true}
                                     : fus_known_ints(node, name);
 }

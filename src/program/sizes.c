@@ -196,7 +196,7 @@ void fus_fix_all_behind(fus_graph *graph, fus_ref x)
     is_behind[x.index] = true;
     for (uint32_t i = x.index; i > 0; i--) {
         const fus_node *node = &graph->nodes.items[i];
-        if (!is_behind[i] || !node->varies)
+        if (!is_behind[i] || !node->varies || node->evaluated)
             continue;
         fus_fix_shape(graph, (fus_ref){i});
         for (int a = 0; node->view && a < FUS_MAX_RANK; a++) {

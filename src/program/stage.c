@@ -5,7 +5,7 @@
 
 static bool is_size_arithmetic(const fus_node *node)
 {
-    if (fus_elements(&node->shape) > FUS_LONGEST_SIZE_LIST)
+    if (fus_shape_varies(&node->shape) || fus_elements(&node->shape) > FUS_LONGEST_SIZE_LIST)
         return false;
     if (!fus_is_scalar_op(node->op))
         return node->op != FUS_OP_REDUCE && node->op != FUS_OP_CONTRACT &&
@@ -24,7 +24,7 @@ static fus_ref data_behind(const fus_graph *graph, fus_ref x)
     while (pending.count > 0) {
         const fus_ref next = pending.items[--pending.count];
         const fus_node *node = fus_at(graph, next);
-        if (node->is_constant || node->evaluated || fus_table_get(&seen, node->hash) != FUS_ABSENT)
+        if (!node->reads_input || node->evaluated || fus_table_get(&seen, node->hash) != FUS_ABSENT)
             continue;
         if (!is_size_arithmetic(node))
             return next;
@@ -55,46 +55,65 @@ static void ask_for_lists_behind(fus_lowering *node, fus_ref x)
     }
 }
 
-static bool takes_a_stage(fus_lowering *node, fus_ref x)
+bool fus_takes_a_stage(fus_lowering *node, fus_ref x)
 {
     fus_graph *graph = node->graph;
     if (fus_at(graph, x)->loop && !fus_failed(graph))
         fus_demand_unrolling(node, x);
-    if (fus_failed(graph))
-        return false;
-    if (fus_at(graph, x)->varies)
-        fus_fix_all_behind(graph, x);
-    if (!node->staging.history || !x.index)
+    if (fus_failed(graph) || !node->staging.history || !x.index)
         return false;
     if (node->staging.first_unrolled)
         ask_for_lists_behind(node, x);
     return !fus_failed(graph) && data_behind(graph, x).index;
 }
 
+static const void *work_out(fus_lowering *node, fus_ref x)
+{
+    if (fus_at(node->graph, x)->varies && !fus_failed(node->graph))
+        fus_fix_all_behind(node->graph, x);
+    return fus_evaluate(node->graph, x, node->data);
+}
+
 /* The stage that has asked for x. If that is this one, it ends. */
 static const fus_past_stage *find_answer(fus_lowering *node, fus_ref x, bool is_size)
 {
+    fus_graph *graph = node->graph;
     fus_staging *staging = &node->staging;
+    const fus_past_stage *past = staging->history->stages;
+    fus_table *stages = &staging->stages_by_question;
+    for (int s = stages->count ? 0 : staging->history->count; s-- > 0;)
+        fus_table_set(graph->arena, stages, past[s].stage->results.items[0], (uint32_t)s);
+    /* Every layer of a decoder asks for the same size, and one stage answers them all. */
+    uint32_t stage = is_size ? fus_table_get(stages, fus_at(graph, x)->hash) : FUS_ABSENT;
+    if (stage != FUS_ABSENT)
+        return &past[stage];
+
     const uint32_t requirements =
-        staging->open_loops ? staging->requirements_outside : node->graph->requirements.count;
-    if (staging->answers_used < staging->history->count) {
+        staging->open_loops ? staging->requirements_outside : graph->requirements.count;
+    const fus_hash name = fus_name_question(node, x, is_size);
+    stage = fus_table_get(stages, name);
+    if (stage != FUS_ABSENT) {
+        if (is_size)
+            fus_table_set(graph->arena, stages, fus_at(graph, x)->hash, stage);
         staging->requirements_passed = requirements;
-        return &staging->history->stages[staging->answers_used++];
+        return &past[stage];
     }
-    node->graph->requirements.count = requirements;
+    graph->requirements.count = requirements;
     staging->resumption = node->call;
     staging->question = x;
+    staging->question_name = name;
     staging->asks_size = is_size;
-    fus_reject(node->graph, FUS_INTERNAL, "the stage has ended");
+    fus_reject(graph, FUS_INTERNAL, "the stage has ended");
     return NULL;
 }
 
 const void *fus_ask(fus_lowering *node, fus_ref x)
 {
     fus_graph *graph = node->graph;
-    if (!takes_a_stage(node, x))
-        return fus_evaluate(graph, x, node->data);
-    const fus_past_stage *past = find_answer(node, x, false);
+    if (!fus_takes_a_stage(node, x))
+        return work_out(node, x);
+    fus_fix_shape(graph, x);
+    const fus_past_stage *past = fus_failed(graph) ? NULL : find_answer(node, x, false);
     fus_node *asked = &graph->nodes.items[x.index];
     if (past)
         asked->evaluated = fus_copy(graph->arena, past->answer, (size_t)fus_node_bytes(asked), 1);
@@ -103,42 +122,35 @@ const void *fus_ask(fus_lowering *node, fus_ref x)
 
 int64_t fus_ask_size(fus_lowering *node, fus_ref x)
 {
-    fus_staging *staging = &node->staging;
     const int64_t *size = fus_sizes_in(node->graph, x);
     if (size)
         return *size;
-    if (x.index && x.index == staging->last_sized.index)
-        return staging->last_size;
     /* Working out a size that the caller gives would tie the plan to it. */
-    const bool is_given = staging->history && fus_at(node->graph, x)->reads_input;
-    if ((!takes_a_stage(node, x) && !is_given) || fus_failed(node->graph)) {
-        size = fus_evaluate(node->graph, x, node->data);
+    const bool is_given = node->staging.history && fus_at(node->graph, x)->reads_input;
+    if ((!fus_takes_a_stage(node, x) && !is_given) || fus_failed(node->graph)) {
+        size = work_out(node, x);
         return size ? *size : 0;
     }
     const fus_past_stage *past = find_answer(node, x, true);
-    staging->last_sized = x;
-    return staging->last_size = past ? past->size : 0;
+    return past ? past->size : 0;
 }
 
-/* Nodes keep their hashes, by which later stages know them too. One that an earlier stage built in
- * another form, because its sizes were open or were not, is computed again. */
+/* What has no name here, because this stage builds it in another form, is computed again. */
 static void inherit(fus_graph *graph, const fus_staging *staging, uint32_t input)
 {
     for (int s = 0; s < staging->history->count; s++) {
         const fus_stage *earlier = staging->history->stages[s].stage;
         for (uint32_t i = 0; i < earlier->results.count; i++, input++) {
-            uint32_t index = fus_table_get(&graph->by_hash, earlier->results.items[i]);
-            if (index == FUS_ABSENT && i > 0 && fus_is_tracing())
-                fus_reject(graph, FUS_UNSUPPORTED, "an earlier stage had other sizes open");
-            if (index == FUS_ABSENT)
-                continue;
-            fus_node *node = &graph->nodes.items[index];
-            *node = (fus_node){.op = FUS_OP_INPUT,
-                               .dtype = node->dtype,
-                               .shape = node->shape,
-                               .input = input,
-                               .reads_input = true,
-                               .hash = node->hash};
+            const fus_ref x = fus_node_named(&staging->names, earlier->results.items[i]);
+            fus_node *node = &graph->nodes.items[x.index];
+            if (x.index)
+                *node = (fus_node){.op = FUS_OP_INPUT,
+                                   .dtype = node->dtype,
+                                   .shape = node->shape,
+                                   .input = input,
+                                   .reads_input = true,
+                                   .varies = node->varies,
+                                   .hash = node->hash};
         }
     }
     graph->requirements.count -= staging->requirements_passed;
@@ -161,7 +173,7 @@ static bool *find_wanted(const fus_lowering *state)
 }
 
 /* What this stage need not compute is left to a later one, where it may fuse. */
-static void carry_over(const fus_lowering *state)
+static void carry_over(const fus_lowering *state, fus_stage *stage)
 {
     fus_graph *graph = state->graph;
     const bool *is_computed = fus_live_nodes(graph, graph->arena);
@@ -171,11 +183,14 @@ static void carry_over(const fus_lowering *state)
         if (!is_wanted[i] || node->is_constant || i == state->staging.question.index)
             continue;
         const uint32_t work = fus_is_loop_result(node) ? node->args[0].index : i;
-        if (is_computed[work] && !node->loop && node->op != FUS_OP_INPUT && node->op != FUS_OP_VIEW)
+        const fus_hash *name = fus_name_of(&state->staging.names, (fus_ref){i});
+        if (name && is_computed[work] && node->op != FUS_OP_INPUT) {
+            FUS_PUSH(graph->arena, stage->results, *name);
             fus_output(graph, (fus_ref){i});
-        else
-            for (uint32_t a = 0; a < node->arg_count; a++)
-                is_wanted[node->args[a].index] = true;
+            continue;
+        }
+        for (uint32_t a = 0; a < node->arg_count; a++)
+            is_wanted[node->args[a].index] = true;
     }
 }
 
@@ -187,11 +202,7 @@ void fus_end_stage(const fus_lowering *state, fus_stage *stage)
         inherit(graph, &state->staging, state->program->inputs.count);
     if (!state->staging.question.index)
         return;
+    FUS_PUSH(graph->arena, stage->results, state->staging.question_name);
     fus_output(graph, state->staging.question);
-    carry_over(state);
-    for (uint32_t i = 0; i < graph->outputs.count; i++) {
-        if (fus_at(graph, graph->outputs.items[i])->varies)
-            fus_fix_all_behind(graph, graph->outputs.items[i]);
-        FUS_PUSH(graph->arena, stage->results, fus_at(graph, graph->outputs.items[i])->hash);
-    }
+    carry_over(state, stage);
 }

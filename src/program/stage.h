@@ -5,16 +5,18 @@
  * graph has run, the program is lowered again from its start. It comes to the same nodes, finds the
  * answer, and goes on; what earlier stages gave then becomes inputs, after the program's own.
  *
- * An answer that is a size may be open, like a dimension of an input. But results are known by
- * their hashes, so one that depends on an open size cannot be carried over.
+ * An answer that is a size may be open, like a dimension of an input. Each stage has its own
+ * families, so two may build one value from different nodes. They therefore know a result by a
+ * *name*, which says what it is in the program's terms: this value, in this trip of its loop.
  */
 #pragma once
 
+#include "program/names.h"
 #include "program/program.h"
 
 /* What the graph of a stage was built for. It lives in the graph's arena. */
 typedef struct {
-    FUS_LIST(fus_hash) results; /* The nodes of its outputs; none if it is the last stage. */
+    FUS_LIST(fus_hash) results; /* The names of its outputs; none if it is the last stage. */
     const fus_origin *asker;
     bool asks_size;
 } fus_stage;
@@ -39,12 +41,12 @@ fus_status fus_lower_stage(const fus_program *program, const fus_tensor *inputs,
 
 typedef struct {
     const fus_history *history; /* NULL if there are no stages. */
-    int answers_used;
-    uint32_t requirements_passed; /* By the stages that gave those. */
+    fus_names names;
+    fus_table stages_by_question; /* By its name, and once it is answered, by its node too. */
+    uint32_t requirements_passed; /* By the stages that gave those answers. */
     fus_ref question;
+    fus_hash question_name;
     bool asks_size;
-    fus_ref last_sized;         /* Every layer of a decoder asks for the same size, */
-    int64_t last_size;          /* and one stage answers them all. */
     const fus_call *resumption; /* The first node that is yet to be lowered, or is lowered again. */
 
     /* For program/body.h: */
@@ -54,8 +56,8 @@ typedef struct {
     uint32_t first_unrolled;       /* The first node of a loop that is being unrolled, or 0. */
 } fus_staging;
 
-typedef struct fus_lowering fus_lowering;
-
+/* Whether x depends on data that kernels must compute. If not, asking just works it out. */
+bool fus_takes_a_stage(fus_lowering *node, fus_ref x);
 /* The dense elements of x. NULL if the lowering must stop: the graph then reads as failed. */
 const void *fus_ask(fus_lowering *node, fus_ref x);
 /* The same for one i64, which may then be open. 0 if the lowering must stop. */

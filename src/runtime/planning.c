@@ -155,7 +155,7 @@ static void describe_tensors(fus_plan *plan, const fus_tensor *inputs, const fus
  * they were measured to lose up to a sixth, and mostly nothing. */
 static int64_t near_example(const planning *p, int64_t size)
 {
-    if (p->plan->options->target->has_wide_families)
+    if (p->plan->options->target->has_wide_families || !fus_varies(size))
         return size;
     fus_surely_below(fus_estimate(size) / 3, size);
     fus_surely_below(size, 4 * fus_estimate(size) + 1);

@@ -114,8 +114,9 @@ static void note_answer(fus_plan_key *key, fus_past_stage *past, const fus_cache
         fus_hash_bytes(stage->results.items, stage->results.count * sizeof(fus_hash));
     key->answers =
         fus_hash_extend(fus_hash_extend(key->answers, &results, sizeof results), answer, bytes);
+    const bool may_be_open = stage->asks_size && past->size >= 0 && past->size <= FUS_MAX_ELEMENTS;
     key->path = fus_hash_extend(fus_hash_extend(key->path, &results, sizeof results), answer,
-                                stage->asks_size ? 0 : bytes);
+                                may_be_open ? 0 : bytes);
 }
 
 fus_status fus_reach_last_stage(fus_stages *stages, fus_model *model, const fus_tensor *inputs,

@@ -1,6 +1,7 @@
 """Models in which data decides a size or a branch, against ONNX Runtime and NumPy."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +12,7 @@ from onnxruntime import InferenceSession
 
 import fusile
 from onnx_models import noise, run_node
+from test_families import count_plans_of_equal_runs
 
 HEADER = '<ir_version: 10, opset_import: ["": 21]>'
 
@@ -59,6 +61,33 @@ main (float[N, 8] x, float[8, 8] w) => (float[] y, float[] z)
     z = Expand(t, shape)
 }"""
 
+# As a speech synthesiser does: it treats some tokens apart, and then repeats each for its duration.
+ALIGN = """
+main (float[N, 8] x, float[8, 8] w) => (float[] y, int64[] at)
+<float zero = {0}, float step = {1}, float low = {-99}, int64[1] one = {1}, int64 first = {0},
+ int64 next = {1}> {
+    t = MatMul(x, w)
+    turned = Transpose(t)
+    is_usual = Greater(turned, low)
+    at = NonZero(is_usual)
+    top = ReduceMax<keepdims = 0>(t, one)
+    is_kept = Greater(top, low)
+    kept = Compress<axis = 0>(t, is_kept)
+    size = Abs(top)
+    durations = Ceil(size)
+    ends = CumSum(durations, first)
+    total = ReduceSum<keepdims = 0>(durations)
+    count = Cast<to = 7>(total)
+    frames = Range(first, count, next)
+    length = Size(frames)
+    limit = Cast<to = 1>(length)
+    times = Range(zero, limit, step)
+    column = Unsqueeze(times, one)
+    is_before = Less(column, ends)
+    path = Cast<to = 1>(is_before)
+    y = MatMul(path, kept)
+}"""
+
 W = noise(8, 8)
 
 
@@ -83,7 +112,9 @@ def check(text, model, inputs):
         assert_allclose(found, wanted, rtol=1e-4, atol=1e-5, strict=True)
 
 
-@pytest.mark.parametrize("text", [DETECT, BRANCH, CHAIN], ids=["detect", "branch", "chain"])
+@pytest.mark.parametrize(
+    "text", [DETECT, BRANCH, CHAIN, ALIGN], ids=["detect", "branch", "chain", "align"]
+)
 def test_results_follow_the_data_on_any_thread(text):
     model = load(text)
     feeds = [feed(seed) for seed in range(24)] + [feed(0) | {"x": np.zeros((6, 8), "f4")}]
@@ -97,6 +128,23 @@ def test_sizes_from_data_share_their_plans():
     counts = {model.run(feed(seed))["at"].size for seed in range(60)}
     assert 3 < len(counts) <= 7
     assert fusile.stats()["plans_built"] - before < 1 + len(counts)
+
+
+def test_stages_hand_on_tensors_of_open_sizes():
+    feeds = [feed(rows, rows) for rows in range(40, 60)]
+    assert count_plans_of_equal_runs(content(ALIGN), feeds) < len(feeds)  # Each has four stages.
+    assert len(re.findall("(MIX_CV|SINGLE_CUBE) over", load(ALIGN).explain(feeds[0]))) == 2
+
+
+@pytest.mark.parametrize("end", [-(2**63), -2, 0, 3, 2**62, 2**63 - 1])
+def test_a_bound_from_data_may_be_any_number(end):
+    text = """main (float[N] x, int64[M] ends) => (float[] y) <int64[1] zero = {0}> {
+        end = ReduceMin(ends)
+        y = Slice(x, zero, end)
+    }"""
+    model, x = load(text), noise(9)
+    for each in 4, 5, end, 6, end, 7:
+        assert_array_equal(model.run({"x": x, "ends": np.array([each, each])})["y"], x[:each])
 
 
 def test_stages_outlive_the_cache_of_plans():

@@ -1,21 +1,21 @@
 /* Operators whose data decides the plan: the size of a result, or the branch that is taken. */
 #include "ops/shared/composite.h"
 #include "ops/shared/selection.h"
+#include "program/sizes.h"
 
 #include <inttypes.h>
 
 static fus_ref lower_non_zero(fus_graph *graph, fus_lowering *node)
 {
     fus_ref mask = fus_cast(graph, fus_operand(node, 0), FUS_BOOL);
-    fus_fix_shape(graph, mask);
     fus_shape shape = fus_shape_of(graph, mask);
     fus_ref positions = fus_positions_where(node, fus_join_axes(graph, mask, 0, shape.rank));
     int64_t strides[FUS_MAX_RANK];
     for (int axis = 0; axis < shape.rank; axis++)
         strides[axis] = fus_volume(&shape, fus_axis_range(axis + 1, shape.rank));
     const fus_shape column = {2, {shape.rank, 1}};
-    fus_ref steps = fus_div(graph, positions, fus_const(graph, FUS_I64, &column, strides));
-    return fus_binary(graph, FUS_OP_REM, steps, fus_const(graph, FUS_I64, &column, shape.dims));
+    fus_ref steps = fus_div(graph, positions, fus_size_list(graph, &column, strides));
+    return fus_binary(graph, FUS_OP_REM, steps, fus_size_list(graph, &column, shape.dims));
 }
 
 static fus_ref lower_compress(fus_graph *graph, fus_lowering *node)
@@ -27,9 +27,9 @@ static fus_ref lower_compress(fus_graph *graph, fus_lowering *node)
     if (!fus_expect_rank(node, 1, 1, 1))
         return FUS_NO_REF;
     fus_ref positions = fus_positions_where(node, fus_operand(node, 1));
-    int64_t extent = fus_fixed(graph, fus_extent_of(graph, x, axis));
-    if (fus_extent_of(graph, fus_operand(node, 1), 0) > extent)
-        fus_require_within(graph, "position", positions, 0, extent - 1);
+    int64_t extent = fus_extent_of(graph, x, axis);
+    if (fus_below(extent, fus_extent_of(graph, fus_operand(node, 1), 0)))
+        fus_require_within(graph, "position", positions, 0, fus_minus(extent, 1));
     return fus_take(graph, x, positions, axis);
 }
 

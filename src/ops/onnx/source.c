@@ -1,9 +1,11 @@
 /* Constants, sequences, casts and copies. */
 #include "ops/shared/convert.h"
 #include "program/lowering.h"
+#include "program/sizes.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 static fus_ref lower_identity(fus_graph *graph, fus_lowering *node)
@@ -124,16 +126,8 @@ static int64_t checked_length(fus_graph *graph, double length)
     return fus_failed(graph) ? 0 : (int64_t)fmax(length, 0);
 }
 
-static int64_t range_length(fus_lowering *node, bool is_float)
+static int64_t count_steps(fus_graph *graph, int64_t start, int64_t limit, int64_t delta)
 {
-    fus_graph *graph = node->graph;
-    if (is_float) {
-        double start = fus_known_float(node, 0);
-        double span = fus_known_float(node, 1) - start;
-        return checked_length(graph, ceil(span / fus_known_float(node, 2)));
-    }
-    const int64_t start = known_size(node, "start"), limit = known_size(node, "limit");
-    const int64_t delta = fus_known_int(node, "delta", 0);
     const int64_t low = delta > 0 ? start : limit, high = delta > 0 ? limit : start;
     if (delta == 0)
         return checked_length(graph, INFINITY);
@@ -145,6 +139,37 @@ static int64_t range_length(fus_lowering *node, bool is_float)
         return fus_over_up(fus_minus(high, low), stride < INT64_MAX ? (int64_t)stride : INT64_MAX);
     const uint64_t steps = ((uint64_t)high - (uint64_t)low - 1) / stride + 1;
     return checked_length(graph, (double)steps);
+}
+
+enum { EXACT_IN_FLOAT = 1 << 24 };
+
+static bool is_small_integer(double x)
+{
+    return x == floor(x) && fabs(x) < EXACT_IN_FLOAT;
+}
+
+/* The open size that x is an exact cast of, as in arange(n, dtype=float). Else NULL. */
+static const int64_t *size_behind(fus_graph *graph, fus_ref x)
+{
+    const fus_node *cast = fus_at(graph, x);
+    if (cast->op != FUS_OP_CAST || (cast->dtype != FUS_F32 && cast->dtype != FUS_F64))
+        return NULL;
+    const int64_t *size = fus_sizes_in(graph, cast->args[0]);
+    return size && fus_surely_below(llabs(*size), EXACT_IN_FLOAT) ? size : NULL;
+}
+
+static int64_t range_length(fus_lowering *node, bool is_float)
+{
+    fus_graph *graph = node->graph;
+    if (!is_float) {
+        const int64_t start = known_size(node, "start"), limit = known_size(node, "limit");
+        return count_steps(graph, start, limit, fus_known_int(node, "delta", 0));
+    }
+    const double start = fus_known_float(node, 0), delta = fus_known_float(node, 2);
+    const int64_t *limit = size_behind(graph, fus_scalar_operand(node, 1));
+    if (limit && is_small_integer(start) && is_small_integer(delta))
+        return count_steps(graph, (int64_t)start, *limit, (int64_t)delta);
+    return checked_length(graph, ceil((fus_known_float(node, 1) - start) / delta));
 }
 
 static fus_ref lower_range(fus_graph *graph, fus_lowering *node)
