@@ -196,13 +196,47 @@ static fus_use *demand_factor(fus_groups *groups, const fus_use *use, fus_ref fa
     return demand;
 }
 
+/* Compact weights are read in panels, so their columns must come in order. */
+static bool counts_columns(const fus_use *use)
+{
+    const fus_axes axes = axes_on_dim(use, 2);
+    const fus_affine column = fus_view_coordinate(&use->map, 2);
+    fus_affine in_order = {0};
+    fus_count_densely(&use->group->space, axes, 1, &in_order);
+    FUS_EACH_BIT (a, axes)
+        if (column.strides[a] != in_order.strides[a])
+            return false;
+    return true;
+}
+
+/* Each load names only how far its panels have got by the column. */
+static fus_use *demand_compact_weights(fus_groups *groups, const fus_use *use, const fus_node *node)
+{
+    const fus_affine column = fus_view_coordinate(&use->map, 2);
+    const fus_view columns = flat_view(&column, node->shape.dims[2]);
+    fus_use *weights = fus_new_use(groups, use->group, &columns);
+    weights->action = FUS_DECODE;
+    weights->dtype = node->dtype;
+    weights->limit = node->format;
+    for (uint32_t a = 1; a < node->arg_count; a++) {
+        const int64_t *dims = fus_at(groups->graph, node->args[a])->shape.dims;
+        fus_view map = columns;
+        map.source = (fus_shape){2, {dims[0] * dims[2], dims[1]}};
+        weights->args[a - 1] = demand_for(groups, use, node->args[a], &map);
+        weights->args[a - 1]->in_prologue = true;
+    }
+    return weights;
+}
+
 static fus_reason compute_contract(fus_groups *groups, fus_use *use, const fus_node *node)
 {
     fus_group *group = use->group;
     if (group->form != FUS_MAPS || group->roles.serial || fus_idle_axes(use) || !fus_covers(use))
         return FUS_OTHER_LOOPS;
     int64_t depth = fus_at(groups->graph, node->args[0])->shape.dims[2];
-    if (!fus_reshape_use(use, &node->shape) || !add_serial_axis(group, depth))
+    const bool is_compact = node->combiner == FUS_OP_DECODE;
+    if (!fus_reshape_use(use, &node->shape) || (is_compact && !counts_columns(use)) ||
+        !add_serial_axis(group, depth))
         return FUS_OTHER_SHAPE;
     group->form = FUS_CONTRACTS;
     group->roles.left = axes_on_dim(use, 1);
@@ -210,7 +244,8 @@ static fus_reason compute_contract(fus_groups *groups, fus_use *use, const fus_n
     use->action = FUS_CONTRACT;
     use->op = node->combiner;
     use->args[0] = demand_factor(groups, use, node->args[0], 2);
-    use->args[1] = demand_factor(groups, use, node->args[1], 1);
+    use->args[1] = is_compact ? demand_compact_weights(groups, use, node)
+                              : demand_factor(groups, use, node->args[1], 1);
     return FUS_FUSED;
 }
 

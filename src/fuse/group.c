@@ -97,7 +97,8 @@ static bool is_guarded(fus_action action)
 static bool has_access(fus_action action)
 {
     return action == FUS_LOAD || action == FUS_GATHER || action == FUS_POSITION ||
-           action == FUS_GUARD || action == FUS_STORE || action == FUS_SCATTER;
+           action == FUS_GUARD || action == FUS_DECODE || action == FUS_STORE ||
+           action == FUS_SCATTER;
 }
 
 /* The use whose statement gives an argument, or NULL. */

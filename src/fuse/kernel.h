@@ -19,8 +19,11 @@ typedef enum {
     FUS_ARGSORT,  /* Along the serial axes, the position of this rank of args[0]. */
     FUS_CONTRACT, /* args[0] times args[1], summed over the serial axes. If there is an args[2],
                    * the result is needed only where that holds, which is seldom. */
-    FUS_STORE,    /* Writes args[0] to the access. */
-    FUS_SCATTER,  /* Combines args[0] into the access, moved by stride times args[1]. */
+    FUS_DECODE, /* A compact weight from the loads of its code, scale and zero point. The access has
+                 * its column as the position, and its format as the limit. Only a contraction can
+                 * read it. */
+    FUS_STORE,  /* Writes args[0] to the access. */
+    FUS_SCATTER, /* Combines args[0] into the access, moved by stride times args[1]. */
 } fus_action;
 
 typedef struct {

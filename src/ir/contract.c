@@ -4,12 +4,6 @@
 #include "ir/reduce.h"
 #include "ir/words.h"
 
-enum {
-    /* A back end sums terms in runs, and then the runs one after another. That keeps the bound on
-     * sums up to this depth. */
-    DEEPEST_FLOAT_SUM = 1 << 16,
-};
-
 static fus_ref contract(fus_graph *graph, fus_ref a, fus_ref b, fus_op combiner)
 {
     const fus_shape left = fus_at(graph, a)->shape, right = fus_at(graph, b)->shape;
@@ -53,7 +47,7 @@ static fus_ref in_chunks(fus_graph *graph, fus_ref x, int axis, int64_t chunks)
 
 static fus_ref contract_in_chunks(fus_graph *graph, fus_ref a, fus_ref b, fus_shape result)
 {
-    int64_t chunks = fus_over_up(fus_at(graph, a)->shape.dims[2], DEEPEST_FLOAT_SUM);
+    int64_t chunks = fus_over_up(fus_at(graph, a)->shape.dims[2], FUS_DEEPEST_FLOAT_SUM);
     a = in_chunks(graph, a, 2, chunks);
     fus_ref parts = contract(graph, a, in_chunks(graph, b, 1, chunks), FUS_OP_NONE);
     parts = fus_reshape(graph, parts,
@@ -72,7 +66,7 @@ fus_ref fus_contract(fus_graph *graph, fus_ref a, fus_ref b)
     if (shape->dims[1] == 1 && shape->dims[2] == 1 && fus_estimate(depth) >= FUS_SHORTEST_ROW &&
         fus_is(fus_at(graph, plain)->dtype, FUS_INTEGER))
         return fus_dot_products(graph, a, b);
-    if (fus_at(graph, plain)->dtype == FUS_F32 && fus_below(DEEPEST_FLOAT_SUM, depth))
+    if (fus_at(graph, plain)->dtype == FUS_F32 && fus_below(FUS_DEEPEST_FLOAT_SUM, depth))
         return contract_in_chunks(graph, a, b, fus_at(graph, plain)->shape);
     const fus_words words = fus_pack_factors(graph, (fus_factor){a, 2}, (fus_factor){b, 1});
     if (words.term != FUS_OP_NONE) {

@@ -38,6 +38,8 @@ typedef struct {
     fus_axes axes;        /* reduce. */
     int axis;             /* concat, gather, scatter, scan. */
     bool is_seldom;       /* select: see fus_select_seldom. */
+    int64_t format;       /* contract: the number of its weights' format, if they are compact. */
+    const struct fus_weight_panels *in_panels; /* concat: see ir/panels.h. */
 
     uint32_t loop;      /* The number of the innermost loop that it is in, or 0: see ir/loop.h. */
     fus_axes innermost; /* The layout that it is best stored in: see ir/layout.h. */

@@ -76,9 +76,9 @@ bool fus_check_dtype(fus_graph *graph, const char *op, fus_ref x, fus_dtype expe
 
 static fus_hash hash_node(const fus_graph *graph, const fus_node *node)
 {
-    const int64_t fields[] = {node->op,     node->dtype,     node->input,
-                              node->offset, node->combiner,  node->axes,
-                              node->axis,   node->is_seldom, node->loop};
+    const int64_t fields[] = {node->op,       node->dtype, node->input, node->offset,
+                              node->combiner, node->axes,  node->axis,  node->is_seldom,
+                              node->loop,     node->format};
     fus_hash hash = node->view ? fus_view_hash(node->view) : node->hash;
     hash = fus_hash_extend(hash, fields, sizeof fields);
     hash = fus_hash_extend(hash, node->shape.dims, (size_t)node->shape.rank * sizeof(int64_t));

@@ -39,6 +39,8 @@ static fus_axes inherited(const fus_graph *graph, const fus_node *node)
 {
     if (node->op == FUS_OP_VIEW)
         return innermost_of_view(node, fus_at(graph, node->args[0]));
+    if (node->combiner == FUS_OP_DECODE)
+        return 0;
     if (node->op == FUS_OP_CONTRACT) /* Only its batch may be innermost. */
         return fus_at(graph, node->args[0])->innermost & fus_bit(0);
     /* A concat of one part is a copy, which asks for the stated order. */

@@ -104,6 +104,7 @@ typedef enum {
     X(SCAN,     scan)    \
     X(ARGSORT,  argsort) \
     X(CONTRACT, contract) \
+    X(DECODE,   decode)  /* Only the term of a contraction: see ir/compact.h. */ \
     X(CARRIED,  carried) \
     X(SLICE,    slice)   \
     X(LOOP,     loop)    \
@@ -127,6 +128,10 @@ typedef enum {
 /* clang-format on */
 
 enum { FUS_LARGEST_I7 = 64 };
+
+/* A back end sums the terms of a contraction in runs, and then the runs one after another. That
+ * keeps the bound on sums up to this depth. */
+enum { FUS_DEEPEST_FLOAT_SUM = 1 << 16 };
 
 #define FUS_AS_OP(id, ...) FUS_OP_##id,
 typedef enum {
@@ -155,6 +160,7 @@ const fus_dot_row *fus_dot_info(fus_op term);
 typedef struct {
     fus_op bytes; /* The quickest term for bytes by weights; FUS_OP_CONTRACT for a matrix unit. */
     bool has_bf16, has_low_u8;
+    int panel; /* The width of those in which it reads compact weights, or 0: see ir/compact.h. */
 } fus_multiplier;
 
 static inline bool fus_is_scalar_op(fus_op op)

@@ -1,18 +1,44 @@
-/* A matrix that lies in memory as [columns / width, depth, width], which is how a contraction reads
- * it best. To the graph it is a copy in the usual order, so every pass is right without knowing.
- * A back end that wants these very panels looks behind the copy, and never makes it. */
+/* A matrix that lies in memory as [columns / width, depth / group, width, group], which is how a
+ * contraction reads it best. To the graph it is a copy in the usual order, so every pass is right
+ * without knowing. Whoever wants these very panels looks behind the copy, which is then never made.
+ */
 #pragma once
 
 #include "ir/graph.h"
 
 typedef struct {
     int64_t depth, columns;
-    int width;          /* Divides the columns. 0 stands for no panels. */
+    int width;          /* 0 stands for no panels. */
     bool is_transposed; /* The usual order is [columns, depth], not [depth, columns]. */
+    int bits;           /* Of an element. Those of fewer than 8 lie end to end, as in ir/bits.h. */
+    int group;          /* 1, or as many elements as fill a 32-bit word. It divides the depth. */
 } fus_panels;
 
-/* The elements of such an f32 weight, in the usual order but not its shape. */
-fus_ref fus_weight_in_panels(fus_graph *graph, fus_panels panels, const void *data);
+typedef struct fus_weight_panels {
+    fus_panels panels; /* Their width divides their columns. */
+    const void *data;
+} fus_weight_panels;
+
+static inline bool fus_same_panels(fus_panels a, fus_panels b)
+{
+    return a.depth == b.depth && a.columns == b.columns && a.width == b.width &&
+           a.is_transposed == b.is_transposed && a.bits == b.bits && a.group == b.group;
+}
+
+/* The elements of such a weight, in the usual order but not its shape. */
+fus_ref fus_weight_in_panels(fus_graph *graph, fus_dtype dtype, fus_weight_panels weight);
 
 /* The data behind a node that is just these panels, or else NULL. */
 const void *fus_find_panels(const fus_graph *graph, const fus_node *node, fus_panels panels);
+
+/* The matrix whose elements x has, as [panel, depth / group, width] in memory of its own. A group
+ * of several is one u32. The last panel is filled up with zeros. */
+fus_ref fus_in_panels(fus_graph *graph, fus_ref x, fus_panels panels);
+
+/* The entries of the first axis of x that a list of i64 picks, if they are columns of a weight's
+ * panels, and are read from there. They come in any shape. Else FUS_NO_REF. */
+fus_ref fus_take_from_panels(fus_graph *graph, fus_ref x, fus_ref list);
+
+/* Moves one panel between the usual order of the whole matrix and its place among all panels. */
+void fus_fill_panel(fus_panels panels, int64_t panel, const void *usual, void *packed);
+void fus_empty_panel(fus_panels panels, int64_t panel, const void *packed, void *usual);

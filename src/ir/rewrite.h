@@ -7,6 +7,7 @@
 /* clang-format off */
 #define FUS_REWRITES(X) /* id, name */ \
     X(INTEGER_CONTRACTION, "dequantised operands multiplied as integers") \
+    X(ROUNDED_DATA,        "data rounded to 8 bits, as the model allows") \
     X(WINOGRAD,            "Winograd convolution")
 /* clang-format on */
 

@@ -108,8 +108,16 @@ fus_ref fus_held_input(fus_graph *graph, uint32_t index, const fus_tensor *tenso
     return fus_decoded(graph, fus_input(graph, index, &codes), tensor->dtype);
 }
 
-static fus_ref codes_of(fus_graph *graph, const fus_literal *literal)
+static fus_ref from_panels(fus_graph *graph, const fus_literal *literal, fus_dtype dtype)
 {
+    const fus_weight_panels weight = {literal->panels, literal->data};
+    return fus_reshape(graph, fus_weight_in_panels(graph, dtype, weight), &literal->shape);
+}
+
+fus_ref fus_literal_codes(fus_graph *graph, const fus_literal *literal)
+{
+    if (literal->panels.width)
+        return from_panels(graph, literal, FUS_U8);
     const fus_shape bytes = {1, {(int64_t)fus_literal_bytes(literal)}};
     fus_ref codes = fus_weight(graph, FUS_U8, &bytes, literal->data);
     const fus_shape *shape = &literal->shape;
@@ -135,10 +143,9 @@ fus_ref fus_packed_rows(fus_graph *graph, const fus_literal *literal)
 fus_ref fus_literal_ref(fus_graph *graph, const fus_literal *literal)
 {
     if (fus_is(literal->dtype, FUS_CODED))
-        return fus_decoded(graph, codes_of(graph, literal), literal->dtype);
+        return fus_decoded(graph, fus_literal_codes(graph, literal), literal->dtype);
     if (literal->panels.width)
-        return fus_reshape(graph, fus_weight_in_panels(graph, literal->panels, literal->data),
-                           &literal->shape);
+        return from_panels(graph, literal, literal->dtype);
     const fus_shape shape = fus_is(literal->dtype, FUS_COMPLEX)
                                 ? fus_shape_of_pairs(graph, &literal->shape)
                                 : literal->shape;

@@ -21,6 +21,8 @@ fus_shape fus_shape_of_pairs(fus_graph *graph, const fus_shape *shape);
 /* The model's input number `index`. */
 fus_ref fus_held_input(fus_graph *graph, uint32_t index, const fus_tensor *tensor);
 fus_ref fus_literal_ref(fus_graph *graph, const fus_literal *literal);
+/* The u8 codes of a literal whose dtype is coded. */
+fus_ref fus_literal_codes(fus_graph *graph, const fus_literal *literal);
 /* The u8 matrix of a bit-packed literal whose first axis steps by whole bytes; else FUS_NO_REF. */
 fus_ref fus_packed_rows(fus_graph *graph, const fus_literal *literal);
 /* The values of u8 codes, whose bits above the dtype's are ignored. */

@@ -79,6 +79,12 @@ struct fus_operator {
      * sums over, else FUS_NO_AXIS. A target may then pack those weights where they lie. */
     int (*terms_axis)(const fus_call *node, int rank);
 
+    /* For an operator that takes compact weights: the panels in which a product reads an input, but
+     * for their width. They have no depth if it does not. `terms_axis` is the axis of the node's
+     * result that its readers sum over, if all are such products. May be NULL. */
+    fus_panels (*wants_panels)(const fus_program *program, const fus_call *node, uint32_t slot,
+                               int terms_axis);
+
     /* Whether the node may draw random numbers that must differ from run to run. May be NULL. */
     bool (*needs_seed)(const fus_call *node);
 

@@ -129,6 +129,13 @@ static inline fus_value_id fus_seed_value(const fus_program *program)
                              : (fus_value_id){0};
 }
 
+/* Requires: the node has so many inputs. */
+static inline const fus_value *fus_operand_value(const fus_program *program, const fus_call *node,
+                                                 uint32_t slot)
+{
+    return &program->values.items[node->inputs.items[slot].index];
+}
+
 /* Needs no guard. */
 fus_status fus_program_new(fus_program **program, fus_error *error);
 void fus_program_free(fus_program *program);

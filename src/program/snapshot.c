@@ -62,17 +62,6 @@ static void transfer_text(walk *w, const char **text)
         transfer_items(w, text, size, 1);
 }
 
-static void unpack_panels(fus_panels panels, const float *from, char *to)
-{
-    const int64_t term_step = panels.is_transposed ? 1 : panels.columns;
-    const int64_t column_step = panels.is_transposed ? panels.depth : 1;
-    for (int64_t first = 0; first < panels.columns; first += panels.width)
-        for (int64_t term = 0; term < panels.depth; term++)
-            for (int64_t column = first; column < first + panels.width; column++)
-                memcpy(to + (term * term_step + column * column_step) * sizeof *from, from++,
-                       sizeof *from);
-}
-
 static void transfer_elements(walk *w, fus_literal *literal)
 {
     const size_t size = fus_literal_bytes(literal);
@@ -90,7 +79,8 @@ static void transfer_elements(walk *w, fus_literal *literal)
     fus_table_set(&w->scratch, &w->array_numbers, key, w->arrays.count);
     FUS_PUSH(&w->scratch, w->arrays, literal->data);
     if (w->to && literal->panels.width) {
-        unpack_panels(literal->panels, literal->data, w->to + w->size);
+        for (int64_t p = 0; p < literal->panels.columns / literal->panels.width; p++)
+            fus_empty_panel(literal->panels, p, literal->data, w->to + w->size);
         w->size += size;
     } else {
         transfer(w, (void *)literal->data, size);

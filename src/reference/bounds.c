@@ -34,10 +34,15 @@ static fus_array compute_distorted(const fus_bound *bound, double (*distort)(dou
                                    fus_arena *arena)
 {
     const fus_node *node = bound->node;
-    fus_array first = *bound->operands[0], last = *bound->operands[node->arg_count - 1];
-    first.distort = last.distort = distort;
+    fus_array *distorted = FUS_NEW(arena, fus_array, node->arg_count);
+    const fus_array **operands = FUS_NEW(arena, const fus_array *, node->arg_count);
+    for (uint32_t a = 0; a < node->arg_count; a++) {
+        distorted[a] = *bound->operands[a];
+        distorted[a].distort = distort;
+        operands[a] = &distorted[a];
+    }
     void *result = fus_alloc(arena, (size_t)fus_node_bytes(node), 1);
-    fus_compute(node, (const fus_array *[]){&first, &last}, result, arena);
+    fus_compute(node, operands, result, arena);
     return (fus_array){.node = node, .data = result};
 }
 

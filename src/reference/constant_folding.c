@@ -84,9 +84,13 @@ static bool *choose_nodes(folding *fold, const int64_t *stored)
     }
     const int64_t *largest = largest_steps(graph, arena);
     bool *is_chosen = FUS_NEW(arena, bool, graph->nodes.count);
+    bool *is_compact = FUS_NEW(arena, bool, graph->nodes.count); /* Whatever their making takes. */
     for (uint32_t i = graph->nodes.count; --i > 0;) {
         fus_node *node = &graph->nodes.items[i];
-        bool is_foldable = is_read[i] && stored[i] != NOT_FOLDABLE && !fus_is_lazy(node);
+        for (uint32_t a = 1; node->combiner == FUS_OP_DECODE && a < node->arg_count; a++)
+            is_compact[node->args[a].index] = true;
+        bool is_foldable =
+            is_read[i] && (stored[i] != NOT_FOLDABLE || is_compact[i]) && !fus_is_lazy(node);
         node->is_deferred = is_foldable && largest[i] > fold->most_elements;
         is_chosen[i] = is_foldable && !node->is_deferred;
         for (uint32_t a = 0; is_read[i] && !is_chosen[i] && a < node->arg_count; a++)

@@ -1,7 +1,9 @@
 #include "reference/primitives.h"
 
 #include "base/integer.h"
+#include "ir/compact_format.h"
 #include "reference/arithmetic.h"
+#include "reference/compact.h"
 
 #include <float.h>
 #include <math.h>
@@ -239,6 +241,11 @@ typedef union {
     uint64_t integer;
 } factor;
 
+static factor distorted(const fus_array *x, double value)
+{
+    return (factor){.real = x->distort ? x->distort(value) : value};
+}
+
 static factor part_of_word(const fus_array *x, fus_dtype dtype, uint64_t word, int part)
 {
     const int width = 8 * (int)fus_dtype_size(dtype);
@@ -246,7 +253,7 @@ static factor part_of_word(const fus_array *x, fus_dtype dtype, uint64_t word, i
     if (fus_is(dtype, FUS_INTEGER))
         return (factor){.integer = fus_extend_integer(dtype, bits)};
     const double value = fus_decode_float(dtype, bits), term = fabs(value) < FLT_MIN ? 0 : value;
-    return (factor){.real = x->distort ? x->distort(term) : term};
+    return distorted(x, term);
 }
 
 /* Each element gives one factor of `dtype`, or several if it is a word of narrower parts. */
@@ -263,6 +270,19 @@ static void read_factors(const fus_array *x, fus_dtype dtype, int64_t start, int
                 *factors++ = parts > 1  ? part_of_word(x, dtype, bits[i], part)
                              : is_float ? (factor){.real = real_term(x, bits[i])}
                                         : (factor){.integer = bits[i]};
+    }
+}
+
+static void read_rounded_data(const fus_array *x, int group, int64_t start, int64_t count,
+                              factor *factors)
+{
+    double values[FUS_LARGEST_GROUP];
+    for (int64_t first = start; first < start + count; first += group) {
+        for (int i = 0; i < group; i++)
+            values[i] = fus_decode_float(FUS_F32, fus_get_element(x, first + i));
+        fus_round_to_steps(values, group);
+        for (int i = 0; i < group; i++)
+            *factors++ = distorted(x, values[i]);
     }
 }
 
@@ -288,10 +308,12 @@ static uint64_t dot(const fus_node *node, const factor *a, const factor *b, int6
 }
 
 /* Takes the rows of one matrix of `a` a block at a time, and runs every column of `b` past them. */
-static void contract(const fus_node *node, const fus_array *a, const fus_array *b, void *result,
+static void contract(const fus_node *node, const fus_array *const *operands, void *result,
                      fus_arena *scratch)
 {
     enum { BLOCK_ROWS = 128 };
+    const fus_array *a = operands[0], *b = operands[1];
+    const fus_compact_format format = fus_numbered_format(node->format);
     int64_t rows = node->shape.dims[1], columns = node->shape.dims[2];
     int64_t depth = a->node->shape.dims[2];
     const fus_dot_row *words = fus_dot_info(node->combiner);
@@ -302,9 +324,17 @@ static void contract(const fus_node *node, const fus_array *a, const fus_array *
 
     for (int64_t first = 0, count; first < node->shape.dims[0] * rows; first += count) {
         count = fus_min(rows - first % rows, BLOCK_ROWS);
-        read_factors(a, term.left, first * depth, 1, count * depth, block);
+        if (format.rounds_data)
+            read_rounded_data(a, fus_group_terms(format), first * depth, count * depth, block);
+        else
+            read_factors(a, term.left, first * depth, 1, count * depth, block);
         for (int64_t n = 0; n < columns; n++) {
-            read_factors(b, term.right, first / rows * depth * columns + n, columns, depth, column);
+            if (node->combiner == FUS_OP_DECODE)
+                for (int64_t k = 0; k < depth; k++)
+                    column[k] = distorted(b, fus_compact_weight(node, operands, k, n));
+            else
+                read_factors(b, term.right, first / rows * depth * columns + n, columns, depth,
+                             column);
             for (int64_t m = 0; m < count; m++)
                 fus_set_element(result, node->dtype, (first + m) * columns + n,
                                 dot(node, block + m * terms, column, terms));
@@ -323,7 +353,7 @@ void fus_compute(const fus_node *node, const fus_array *const *operands, void *r
     case FUS_OP_REDUCE:   reduce(node, operands[0], result);                         break;
     case FUS_OP_SCAN:     scan(node, operands[0], result);                           break;
     case FUS_OP_ARGSORT:  argsort(node, operands[0], result, scratch);               break;
-    case FUS_OP_CONTRACT: contract(node, operands[0], operands[1], result, scratch); break;
+    case FUS_OP_CONTRACT: contract(node, operands, result, scratch);                 break;
     default:              compute_scalar(node, operands, result);                    break;
     }
     /* clang-format on */

@@ -12,6 +12,7 @@ import numpy as np
 import fusile
 import moe_model as model
 from eight_bit_floats import E4M3, E5M2
+from isas import usable_isas
 from moe_cases import Case
 from moe_model import BF16, F16, F32
 from switches import RUNS_ALL
@@ -31,15 +32,6 @@ def fails(text, kind=fusile.Error):
         failure = error
     assert type(failure) is kind, (failure, text)
     assert text in str(failure), (failure, text)
-
-
-def usable_isas():
-    for isa in ["generic", "avx2", "avx512", "avx512-emulated", "neon"]:
-        try:
-            fusile.load(b"", isa=isa)
-        except fusile.Error as refusal:
-            if "instruction set" not in str(refusal):
-                yield isa
 
 
 def random_cases():

@@ -1,13 +1,15 @@
 /* Weights of a few bits each, which are packed into bytes and have a scale for each block. They
- * stay packed: a product expands them a tile at a time, and a lookup only the rows that it takes.
+ * stay packed: a product decodes them as it reads, and a lookup only the rows that it takes.
  */
 #include "ir/bits.h"
+#include "ir/compact.h"
+#include "ir/rewrite.h"
 #include "ops/microsoft/domain.h"
 #include "ops/shared/quantized.h"
 
 #include <inttypes.h>
 
-enum { BYTE_BITS = 8, WORD_BITS = 32, SMALLEST_BLOCK = 16 };
+enum { BYTE_BITS = 8 };
 
 static int bits_of(fus_lowering *node)
 {
@@ -21,16 +23,11 @@ static int bits_of(fus_lowering *node)
 
 static int64_t block_of(fus_lowering *node)
 {
-    const int64_t block = fus_bounded_int(node, "block_size", 128, SMALLEST_BLOCK, INT32_MAX);
+    const int64_t block = fus_bounded_int(node, "block_size", 128, FUS_SMALLEST_BLOCK, INT32_MAX);
     if (block & (block - 1))
         fus_reject(node->graph, FUS_INVALID,
                    "attribute \"block_size\": found %" PRId64 ", expected a power of 2", block);
     return block;
-}
-
-static const fus_value *value_in(const fus_lowering *node, uint32_t slot)
-{
-    return &node->program->values.items[node->call->inputs.items[slot].index];
 }
 
 /* A parameter may also come flat. Before there is a graph, only a constant's shape is known. */
@@ -39,7 +36,7 @@ static void expect_packed(fus_lowering *node, uint32_t slot, fus_shape expected,
     if (!fus_has_operand(node, slot))
         return;
     fus_graph *graph = node->graph;
-    const fus_value *value = value_in(node, slot);
+    const fus_value *value = fus_operand_value(node->program, node->call, slot);
     if (is_loading && (!value->literal || value->is_input))
         return;
     if (!is_loading)
@@ -92,58 +89,6 @@ static void check_n_bits(fus_lowering *node)
     read_blocked_columns(node, true);
 }
 
-/* A product expands its weights from i32 words, which lie as [panel, word, block, column]. It takes
- * its terms as [field, word, block], so its inner loops have one shift and plain strides. */
-enum { PANEL, FIELD, WORD, BLOCK, COLUMN, EXPANDED_RANK };
-
-static fus_shape expanded_shape(const packed_matrix *m)
-{
-    enum { WIDEST_PANEL = 192, PANEL_STEP = 32 };
-    int64_t width = WIDEST_PANEL;
-    while (width > 0 && m->columns % width != 0)
-        width -= PANEL_STEP;
-    width = width ? width : m->columns;
-    const int64_t fields = WORD_BITS / m->bits;
-    return (fus_shape){
-        EXPANDED_RANK,
-        {m->columns / width, fields, m->block / fields, fus_ceil_div(m->depth, m->block), width}};
-}
-
-/* Puts the last axis of x in the order of the terms, and pads it with zeros. That is a kernel of
- * its own, or it would cut the loops of the products on either side into short pieces. */
-static fus_ref in_term_order(fus_graph *graph, fus_ref x, const packed_matrix *m)
-{
-    const fus_shape e = expanded_shape(m);
-    const int last = fus_rank_of(graph, x) - 1;
-    int64_t none[FUS_MAX_RANK] = {0}, after[FUS_MAX_RANK] = {0};
-    after[last] = e.dims[BLOCK] * m->block - m->depth;
-    x = fus_stored_copy(graph, fus_pad(graph, x, none, after, fus_like(graph, x, 0)));
-    const fus_shape shape = fus_shape_of(graph, x);
-    const int64_t rows = fus_volume(&shape, fus_axis_range(0, last));
-    x = fus_reshape(graph, x, &(fus_shape){4, {rows, e.dims[BLOCK], e.dims[WORD], e.dims[FIELD]}});
-    return fus_stored_copy(graph, fus_reshape(graph, fus_swap_axes(graph, x, 1, 3), &shape));
-}
-
-/* From [column, block, ...] to [panel, ..., block, column]. */
-static fus_ref in_panels(fus_graph *graph, fus_ref x, const packed_matrix *m)
-{
-    x = fus_split_axis(graph, x, 0, expanded_shape(m).dims[PANEL]);
-    return fus_settle(graph, fus_swap_axes(graph, x, 1, fus_rank_of(graph, x) - 1));
-}
-
-/* The integers of the weights, expanded. */
-static fus_ref levels_of(fus_graph *graph, fus_ref bytes, const packed_matrix *m)
-{
-    const fus_shape e = expanded_shape(m);
-    const fus_shape blocks = {3, {m->columns, e.dims[BLOCK], m->block * m->bits / BYTE_BITS}};
-    fus_ref words = fus_pack_bits(graph, fus_reshape(graph, bytes, &blocks), BYTE_BITS, FUS_U32);
-    words = in_panels(graph, fus_bitcast(graph, words, FUS_I32), m);
-    fus_ref shifts = fus_positions(graph, e.dims[FIELD], FIELD, EXPANDED_RANK);
-    shifts = fus_with_int(graph, fus_cast(graph, shifts, FUS_I32), FUS_OP_MUL, m->bits);
-    words = fus_binary(graph, FUS_OP_SHR, fus_join_axes(graph, words, FIELD, FIELD), shifts);
-    return fus_with_int(graph, words, FUS_OP_AND, (1 << m->bits) - 1);
-}
-
 /* An operand with its columns as the second of two axes. */
 static fus_ref by_columns(fus_lowering *node, uint32_t slot, const packed_matrix *m)
 {
@@ -153,24 +98,48 @@ static fus_ref by_columns(fus_lowering *node, uint32_t slot, const packed_matrix
     return fus_split_axis(graph, x, 0, m->columns);
 }
 
-/* A scale or zero point, from [column, block] to broadcast against the expanded weights. */
+/* A scale or zero point, from [column, block] to [column, term]. */
 static fus_ref for_each_term(fus_lowering *node, fus_ref parameter, const packed_matrix *m)
 {
     fus_graph *graph = node->graph;
-    fus_shape shape = expanded_shape(m);
-    parameter = in_panels(graph, fus_cast(graph, parameter, FUS_F32), m);
-    if (!fus_has_operand(node, GROUPS)) {
-        shape.dims[FIELD] = shape.dims[WORD] = 1;
-        return fus_reshape(graph, parameter, &shape);
-    }
+    parameter = fus_cast(graph, parameter, FUS_F32);
+    if (!fus_has_operand(node, GROUPS))
+        return fus_spread_blocks(graph, parameter, 1, m->block, m->depth);
     fus_expect_rank(node, GROUPS, 1, 1);
     fus_ref groups = fus_cast(graph, fus_operand(node, GROUPS), FUS_I64);
     groups = fus_slice(graph, groups, 0, 0, 1, m->depth);
-    fus_require_within(graph, "group", groups, 0, shape.dims[BLOCK] - 1);
-    if (fus_failed(graph))
-        return FUS_NO_REF;
-    return fus_reshape(graph, fus_take(graph, parameter, in_term_order(graph, groups, m), 1),
-                       &shape);
+    fus_require_within(graph, "group", groups, 0, fus_ceil_div(m->depth, m->block) - 1);
+    return fus_failed(graph) ? FUS_NO_REF : fus_take(graph, parameter, groups, 1);
+}
+
+/* All but the tensors, from attributes that have been checked. The depth is that of whole blocks.
+ */
+static fus_compact_matrix compact_columns(const fus_call *node, fus_coding coding)
+{
+    const int64_t block = fus_peek_int(node, "block_size", 0);
+    return (fus_compact_matrix){
+        {(unsigned)block, coding, (unsigned)fus_peek_int(node, "bits", 4), .rounding = FUS_F32},
+        fus_round_up(fus_peek_int(node, "K", 0), block),
+        fus_peek_int(node, "N", 0),
+        .is_transposed = true,
+        .element_bits = BYTE_BITS};
+}
+
+static fus_panels panels_for_columns(const fus_program *program, const fus_call *node,
+                                     uint32_t slot)
+{
+    const fus_compact_matrix matrix = compact_columns(node, FUS_CENTERED_CODES);
+    if (slot == SCALES)
+        return fus_panels_of_blocks(&matrix, fus_operand_value(program, node, slot)->dtype);
+    return slot == WEIGHTS ? fus_panels_of_codes(&matrix) : (fus_panels){0};
+}
+
+static fus_panels panels_for_n_bits(const fus_program *program, const fus_call *node, uint32_t slot,
+                                    int terms_axis)
+{
+    (void)terms_axis;
+    const bool has_groups = node->inputs.count > GROUPS && node->inputs.items[GROUPS].index;
+    return has_groups ? (fus_panels){0} : panels_for_columns(program, node, slot);
 }
 
 static bool expect_depth(fus_lowering *node, int64_t depth)
@@ -183,27 +152,47 @@ static bool expect_depth(fus_lowering *node, int64_t depth)
     return fus_expect_shape(node, DATA, &shape);
 }
 
+/* For a target or a form that cannot read them as they are. */
+static fus_ref expanded(fus_lowering *node, const packed_matrix *m, fus_ref zeros)
+{
+    fus_graph *graph = node->graph;
+    const fus_ref codes = fus_unpack_bits(graph, by_columns(node, WEIGHTS, m), m->bits, m->depth);
+    zeros =
+        zeros.index ? for_each_term(node, zeros, m) : fus_float(graph, FUS_F32, 1 << (m->bits - 1));
+    const fus_ref levels = fus_sub(graph, fus_cast(graph, codes, FUS_F32), zeros);
+    const fus_ref scales = for_each_term(node, by_columns(node, SCALES, m), m);
+    return fus_swap_axes(graph, fus_mul(graph, levels, scales), 0, 1);
+}
+
+static fus_ref multiply_n_bits(fus_graph *graph, fus_lowering *node, const packed_matrix *m)
+{
+    enum { ALLOWS_INT8 = 4 };
+    fus_compact_matrix matrix = compact_columns(node->call, FUS_CENTERED_CODES);
+    matrix.codes = fus_operand(node, WEIGHTS);
+    matrix.scales = fus_operand(node, SCALES);
+    if (fus_has_operand(node, ZEROS))
+        matrix.zeros = by_columns(node, ZEROS, m);
+    if (fus_operand_dtype(node, ZEROS) == FUS_U8)
+        matrix.zeros = fus_unpack_bits(graph, matrix.zeros, m->bits, matrix.depth / m->block);
+    const fus_ref data = fus_wide_operand(node, DATA);
+    if (fus_has_operand(node, GROUPS) || !fus_reads_compactly(graph, &matrix))
+        return fus_matmul(graph, data, expanded(node, m, matrix.zeros));
+
+    matrix.format.rounds_data = fus_int_attribute(node, "accuracy_level", 0) == ALLOWS_INT8 &&
+                                fus_multiplies_steps(graph, matrix.format) &&
+                                fus_may_rewrite(graph, FUS_REWRITE_ROUNDED_DATA);
+    int64_t none[FUS_MAX_RANK] = {0}, after[FUS_MAX_RANK] = {0};
+    after[fus_rank_of(graph, data) - 1] = matrix.depth - m->depth;
+    return fus_compact_product(graph, fus_pad(graph, data, none, after, fus_like(graph, data, 0)),
+                               &matrix);
+}
+
 static fus_ref lower_n_bits(fus_graph *graph, fus_lowering *node)
 {
     const packed_matrix m = read_blocked_columns(node, false);
     if (!expect_depth(node, m.depth))
         return FUS_NO_REF;
-    const int64_t blocks = fus_ceil_div(m.depth, m.block);
-    const fus_ref levels = levels_of(graph, fus_operand(node, WEIGHTS), &m);
-
-    fus_ref zeros = fus_float(graph, FUS_F32, 1 << (m.bits - 1));
-    if (fus_has_operand(node, ZEROS)) {
-        zeros = by_columns(node, ZEROS, &m);
-        if (fus_type_of(graph, zeros) == FUS_U8)
-            zeros = fus_unpack_bits(graph, zeros, m.bits, blocks);
-        zeros = for_each_term(node, zeros, &m);
-    }
-    fus_ref weights = fus_sub(graph, fus_cast(graph, levels, FUS_F32), zeros);
-    weights = fus_mul(graph, weights, for_each_term(node, by_columns(node, SCALES, &m), &m));
-    weights = fus_join_axes(graph, weights, FIELD, COLUMN);
-    weights = fus_join_axes(graph, fus_swap_axes(graph, weights, 0, 1), 1, 3);
-    const fus_ref data = in_term_order(graph, fus_wide_operand(node, DATA), &m);
-    return fus_add_bias(node, fus_matmul(graph, data, weights), BIAS);
+    return fus_add_bias(node, multiply_n_bits(graph, node, &m), BIAS);
 }
 
 /* bitsandbytes runs its blocks on from one column into the next. */
@@ -221,20 +210,34 @@ static void check_bits_and_bytes(fus_lowering *node)
     read_flat_matrix(node, true);
 }
 
+static bool has_blocked_columns(const fus_call *node)
+{
+    return fus_peek_int(node, "transB", 1) &&
+           fus_peek_int(node, "K", 0) % fus_peek_int(node, "block_size", 0) == 0;
+}
+
+static fus_panels panels_for_bits_and_bytes(const fus_program *program, const fus_call *node,
+                                            uint32_t slot, int terms_axis)
+{
+    (void)terms_axis;
+    return has_blocked_columns(node) ? panels_for_columns(program, node, slot) : (fus_panels){0};
+}
+
 static fus_ref lower_bits_and_bytes(fus_graph *graph, fus_lowering *node)
 {
-    /* What the codes stand for: a float of 4 bits, or a quantile of the normal distribution. */
-    static const float values[2][16] = {
-        {0, 1 / 192.F, 2 / 3.F, 1, 1 / 3.F, 1 / 2.F, 1 / 6.F, 1 / 4.F, -0.F, -1 / 192.F, -2 / 3.F,
-         -1, -1 / 3.F, -1 / 2.F, -1 / 6.F, -1 / 4.F},
-        {-1, -0.6961928F, -0.52507305F, -0.39491749F, -0.28444138F, -0.18477343F, -0.091050036F, 0,
-         0.0795803F, 0.1609302F, 0.2461123F, 0.33791524F, 0.44070983F, 0.562617F, 0.72295684F, 1}};
     const packed_matrix m = read_flat_matrix(node, false);
     const bool is_turned = fus_flag(node, "transB", true);
-    const fus_ref table = fus_const(graph, FUS_F32, &(fus_shape){1, {FUS_COUNT(values[0])}},
-                                    values[fus_flag(node, "quant_type", false)]);
+    const fus_coding coding = fus_flag(node, "quant_type", false) ? FUS_NF4_CODES : FUS_FP4_CODES;
     if (!expect_depth(node, is_turned ? m.depth : m.columns))
         return FUS_NO_REF;
+    fus_compact_matrix matrix = compact_columns(node->call, coding);
+    matrix.codes = fus_operand(node, WEIGHTS);
+    matrix.scales = fus_operand(node, SCALES);
+    if (has_blocked_columns(node->call) && fus_reads_compactly(graph, &matrix))
+        return fus_compact_product(graph, fus_operand(node, DATA), &matrix);
+
+    const fus_ref table =
+        fus_const(graph, FUS_F32, &(fus_shape){1, {1 << m.bits}}, fus_code_table(coding));
     const int64_t count = m.columns * m.depth;
     /* The high half of a byte comes first. */
     fus_ref bytes = fus_align(graph, fus_operand(node, WEIGHTS), 0, 2);
@@ -282,7 +285,7 @@ static packed_table read_table(fus_lowering *node, fus_shape shape, bool is_load
 
 static void check_lookup(fus_lowering *node)
 {
-    const fus_value *table = value_in(node, TABLE);
+    const fus_value *table = fus_operand_value(node->program, node->call, TABLE);
     fus_expect_zero_point(node, ZEROS, TABLE);
     if (table->literal && !table->is_input)
         read_table(node, table->literal->shape, true);
@@ -307,7 +310,7 @@ static fus_ref take_parameter(fus_lowering *node, uint32_t slot, const packed_ta
 static fus_ref take_levels(fus_lowering *node, const packed_table *t, fus_ref index)
 {
     fus_graph *graph = node->graph;
-    const fus_value *table = value_in(node, TABLE);
+    const fus_value *table = fus_operand_value(node->program, node->call, TABLE);
     const int last = t->values.rank - 1;
     const int64_t length = t->values.dims[last];
     if (table->literal && !table->is_input && table->literal->is_bit_packed &&
@@ -362,11 +365,12 @@ const fus_operator fus_block_quantized_operators[] = {
                   {"zero_points", FUS_NARROW_FLOATS | FUS_MAYBE(U8)}, {"g_idx", FUS_MAYBE(I32)},
                   {"bias", FUS_MAYBE_T}),
         .required = "K N block_size", .attributes = "accuracy_level bits weight_prepacked",
-        .check = check_n_bits, .lower = lower_n_bits),
+        .check = check_n_bits, .lower = lower_n_bits, .wants_panels = panels_for_n_bits),
     FUS_MICROSOFT_ROW("MatMulBnb4", FUS_NARROW_FLOATS,
         FUS_SLOTS({"A", FUS_T}, {"B", FUS_ONLY(U8)}, {"absmax", FUS_T}),
         .required = "K N block_size quant_type", .attributes = "training_mode transB",
-        .check = check_bits_and_bytes, .lower = lower_bits_and_bytes),
+        .check = check_bits_and_bytes, .lower = lower_bits_and_bytes,
+        .wants_panels = panels_for_bits_and_bytes),
     FUS_MICROSOFT_ROW("GatherBlockQuantized", FUS_NARROW_FLOATS,
         FUS_SLOTS({"data", TABLES}, {"indices", FUS_INDICES}, {"scales", FUS_T},
                   {"zero_points", TABLES | FUS_OPTIONAL}),

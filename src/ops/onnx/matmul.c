@@ -1,5 +1,6 @@
 /* Matrix products, and the determinant. */
 #include "ir/loop.h"
+#include "ops/shared/compact_factor.h"
 #include "ops/shared/composite.h"
 #include "ops/shared/integer_factors.h"
 
@@ -21,7 +22,10 @@ static fus_ref multiply(fus_graph *graph, fus_lowering *node, bool turns_a, bool
     const bool is_quantized = fus_find_integer_factors(node, terms, columns, &factors);
     a = turned_if(graph, is_quantized ? factors.data : a, turns_a);
     b = turned_if(graph, is_quantized ? factors.weights : b, turns_b);
-    fus_ref sums = fus_matmul(graph, a, b);
+    const fus_ref sums = fus_matmul(graph, a, b);
+    fus_compact_matrix compact;
+    if (!is_quantized && fus_find_compact_factor(node, turns_b, &compact))
+        return fus_compact_product(graph, a, &compact);
     return is_quantized ? fus_scale_sums(graph, sums, factors.unit) : sums;
 }
 

@@ -1,4 +1,5 @@
 /* Linear quantisation, and the matrix products of quantised operands. */
+#include "ops/shared/compact_factor.h"
 #include "ops/shared/composite.h"
 #include "ops/shared/convert.h"
 #include "ops/shared/quantized.h"
@@ -136,7 +137,8 @@ const fus_operator fus_quantize_operators[] = {
      FUS_SLOTS({"x", GRIDS | FUS_ONLY(I32)}, {"x_scale", FUS_T},
                {"x_zero_point", GRIDS | FUS_ONLY(I32) | FUS_OPTIONAL}),
      .attributes = "axis block_size output_dtype", .infer_dtype = output_dtype,
-     .lower = lower_dequantize},
+     .lower = lower_dequantize,
+     .wants_panels = fus_panels_for_dequantizer},
     {"DynamicQuantizeLinear", 11, FUS_ONLY(F32), fus_slots_x,
      FUS_SLOTS({"y", FUS_ONLY(U8)}, {"y_scale", FUS_T}, {"y_zero_point", FUS_ONLY(U8)}),
      .lower = lower_dynamic_quantize},

@@ -1,5 +1,7 @@
 #include "ops/shared/composite.h"
 
+#include "ir/panels.h"
+
 #include <inttypes.h>
 
 fus_ref fus_reciprocal(fus_graph *graph, fus_ref x)
@@ -205,6 +207,9 @@ fus_ref fus_take(fus_graph *graph, fus_ref x, fus_ref indices, int axis)
 
     shape.dims[axis] = fus_elements(&picks);
     fus_ref list = fus_reshape(graph, indices, &(fus_shape){1, {shape.dims[axis]}});
+    const fus_ref columns = axis == 0 ? fus_take_from_panels(graph, x, list) : FUS_NO_REF;
+    if (columns.index)
+        return fus_reshape(graph, columns, &result);
     fus_ref spread = fus_broadcast(graph, fus_align(graph, list, axis, shape.rank), &shape);
     return fus_reshape(graph, fus_take_along(graph, x, spread, axis), &result);
 }

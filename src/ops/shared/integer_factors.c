@@ -23,9 +23,8 @@ static uint32_t source_of(const fus_lowering *node, uint32_t slot)
     return value;
 }
 
-/* Whether the operand is the first result of ONNX's operator `op`, and if so that node. */
-static bool find_producer(const fus_lowering *node, uint32_t slot, const char *op,
-                          fus_lowering *producer)
+bool fus_find_producer(const fus_lowering *node, uint32_t slot, const char *op,
+                       fus_lowering *producer)
 {
     if (node->substitutes || !fus_has_operand(node, slot) || fus_failed(node->graph))
         return false;
@@ -40,7 +39,7 @@ static fus_ref split_dequantized(const fus_lowering *node, uint32_t slot, int ke
 {
     fus_graph *graph = node->graph;
     fus_lowering dequantizer;
-    if (!find_producer(node, slot, "DequantizeLinear", &dequantizer) ||
+    if (!fus_find_producer(node, slot, "DequantizeLinear", &dequantizer) ||
         !(FUS_BYTE_INTS >> fus_operand_dtype(&dequantizer, 0) & 1) ||
         fus_operand_dtype(node, slot) != FUS_F32)
         return FUS_NO_REF;

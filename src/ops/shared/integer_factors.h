@@ -19,3 +19,7 @@ bool fus_find_integer_factors(fus_lowering *node, int64_t terms, int kept_axis,
 
 /* The f32 values of integer sums. */
 fus_ref fus_scale_sums(fus_graph *graph, fus_ref sums, fus_ref unit);
+
+/* Whether the operand is the first result of ONNX's operator `op`, and if so that node. */
+bool fus_find_producer(const fus_lowering *node, uint32_t slot, const char *op,
+                       fus_lowering *producer);

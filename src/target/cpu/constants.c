@@ -78,7 +78,12 @@ static fus_status pack(void *context, void *panels, fus_error *error)
 static const void *ready_panels(const fus_graph *graph, const fus_node *node,
                                 const fus_packing *packing, int width)
 {
-    const fus_panels panels = {packing->depth, packing->columns, width, packing->depth_stride == 1};
+    const fus_panels panels = {packing->depth,
+                               packing->columns,
+                               width,
+                               packing->depth_stride == 1,
+                               fus_dtype_bits(node->dtype),
+                               1};
     bool is_dense = panels.is_transposed
                         ? packing->column_stride == packing->depth
                         : packing->column_stride == 1 && packing->depth_stride == packing->columns;

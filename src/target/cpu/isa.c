@@ -88,7 +88,8 @@ fus_multiplier fus_multiplier_of(const fus_isa *isa)
     while (*term != FUS_OP_PAIR && !isa->dot_contraction(*term))
         term++;
     return (fus_multiplier){*term, isa->dot_contraction(FUS_OP_DOT_BF16) != NULL,
-                            isa->dot_contraction(FUS_OP_DOT_LOW_U8) != NULL};
+                            isa->dot_contraction(FUS_OP_DOT_LOW_U8) != NULL,
+                            isa->compact_contraction->panel};
 }
 
 const char *fus_kernel_prelude(void)

@@ -36,6 +36,18 @@ typedef struct {
     fus_step_function *multiply_lanes;
 } fus_contraction;
 
+/* The operands of a product with compact weights (ir/compact.h). The tile has the whole depth, and
+ * writes no column of C but its own. */
+enum {
+    FUS_COMPACT_DATA,   /* A, whose column stride is 1. */
+    FUS_COMPACT_CODES,  /* Of these, the scales and the zero points, only `data` counts. */
+    FUS_COMPACT_SUMS,   /* C. */
+    FUS_COMPACT_COLUMN, /* The tile's first, as a position. Its `limit` is the format's number. */
+    FUS_COMPACT_SCALES,
+    FUS_COMPACT_ZEROS,
+    FUS_COMPACT_STEPS, /* If the data is rounded: room for an i16 in place of each element. */
+};
+
 enum { FUS_LANEWISE_ROWS = 4 }; /* In the register block of `multiply_lanes`. */
 
 typedef struct fus_interpreter fus_interpreter; /* See interpreter/program.h. */
@@ -57,6 +69,7 @@ typedef struct {
     const fus_contraction *(*contraction)(fus_dtype carrier);
     /* Of words. NULL also where the processor has no instructions for the term; all have pairs. */
     const fus_contraction *(*dot_contraction)(fus_op term);
+    const fus_contraction *compact_contraction;
 } fus_isa;
 
 fus_multiplier fus_multiplier_of(const fus_isa *isa);

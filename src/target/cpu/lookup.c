@@ -4,6 +4,8 @@
 
 const fus_contraction *fus_contraction_for(const fus_isa *isa, fus_op combiner, fus_dtype dtype)
 {
+    if (combiner == FUS_OP_DECODE)
+        return isa->compact_contraction;
     return combiner == FUS_OP_NONE ? isa->contraction(dtype) : isa->dot_contraction(combiner);
 }
 

@@ -8,7 +8,13 @@
 
 #include <string.h>
 
-enum { FEWEST_ELEMENTS = 1 << 16, TASK_ELEMENTS = 1 << 16, BAND_ELEMENTS = 1 << 18 };
+enum {
+    FEWEST_ELEMENTS = 1 << 16,
+    TASK_ELEMENTS = 1 << 16,
+    TASK_BYTES = 1 << 18,
+    BAND_BYTES = 1 << 20
+};
+enum { BYTE_BITS = 8, WORD_BITS = 32 };
 
 typedef struct {
     fus_step_function *function;
@@ -35,111 +41,167 @@ void fus_pack_matrix(fus_step_function *pack, const fus_tile *matrix, int thread
     fus_parallel(run_columns, &split, fus_ceil_div(matrix->columns, split.columns), threads);
 }
 
-/* How a weight is read. One that is read in more than one way is left alone. */
-enum { AS_ROWS_OF_TERMS = 1, AS_COLUMNS_OF_TERMS = 2, OTHERWISE = 4 };
+/* How a value is read: by products that sum over its first axis, or its second, or otherwise. */
+enum { OVER_FIRST = 1, OVER_SECOND = 2, OTHERWISE = 4 };
+
+typedef struct {
+    uint32_t uses;      /* By all but those that want `compact`. */
+    fus_panels compact; /* The first that any node wants, if they have a depth. */
+    bool is_aliased;    /* Another value or an attribute has its data. */
+} reading;
 
 typedef struct {
     fus_program *program;
     const fus_contraction *contraction;
     int threads;
     fus_arena arena;
-    fus_table uses; /* By the address of the data, which values may share. */
+    reading *readings; /* By value. */
+    fus_table holders; /* By the address of some data, the first value that has it. */
     void *spare;
     size_t spare_bytes;
 } packer;
 
-static uint32_t use_by(const fus_call *call, uint32_t slot, const fus_shape *shape)
+/* Which weights */
+
+/* What a node computes may have any shape, and is taken for a matrix. */
+static uint32_t use_by(const fus_call *call, uint32_t slot, const fus_literal *literal)
 {
+    const fus_shape *shape = literal ? &literal->shape : &(fus_shape){.rank = 2};
     const bool is_matrix =
         shape->rank >= 2 && shape->dims[0] * shape->dims[1] == fus_elements(shape);
     const int axis = slot == 1 && is_matrix && call->row->terms_axis
                          ? call->row->terms_axis(call, shape->rank)
                          : FUS_NO_AXIS;
-    return axis == 0 ? AS_COLUMNS_OF_TERMS : axis == 1 ? AS_ROWS_OF_TERMS : OTHERWISE;
+    return axis == 0 ? OVER_FIRST : axis == 1 ? OVER_SECOND : OTHERWISE;
 }
 
-static fus_hash key_of(const fus_literal *literal)
+static int terms_axis_of(const reading *r)
 {
-    return fus_hash_bytes(&literal->data, sizeof literal->data);
+    return r->uses == OVER_FIRST ? 0 : r->uses == OVER_SECOND ? 1 : FUS_NO_AXIS;
 }
 
-static uint32_t uses_of(const packer *p, const fus_literal *literal)
+static void note_holder(packer *p, const fus_literal *literal, uint32_t value)
 {
-    uint32_t uses = fus_table_get(&p->uses, key_of(literal));
-    return uses == FUS_ABSENT ? 0 : uses;
+    const fus_hash key = fus_hash_bytes(&literal->data, sizeof literal->data);
+    const uint32_t first = fus_table_get(&p->holders, key);
+    if (first == FUS_ABSENT)
+        fus_table_set(&p->arena, &p->holders, key, value);
+    else
+        p->readings[first].is_aliased = p->readings[value].is_aliased = true;
 }
 
-static bool is_large(const fus_literal *literal)
+static void note_reader(packer *p, const fus_call *call, uint32_t slot)
 {
-    return literal && literal->dtype == FUS_F32 && fus_elements(&literal->shape) >= FEWEST_ELEMENTS;
+    const fus_literal *literal = fus_operand_value(p->program, call, slot)->literal;
+    reading *r = &p->readings[call->inputs.items[slot].index];
+    const int axis = call->outputs.count ? terms_axis_of(&p->readings[call->outputs.items[0].index])
+                                         : FUS_NO_AXIS;
+    const fus_panels wanted = literal && call->row->wants_panels
+                                  ? call->row->wants_panels(p->program, call, slot, axis)
+                                  : (fus_panels){0};
+    if (wanted.depth && (!r->compact.depth || fus_same_panels(r->compact, wanted)))
+        r->compact = wanted;
+    else
+        r->uses |= use_by(call, slot, literal);
 }
 
-static void note_use(packer *p, const fus_literal *literal, uint32_t use)
-{
-    if (is_large(literal))
-        fus_table_set(&p->arena, &p->uses, key_of(literal), uses_of(p, literal) | use);
-}
-
+/* Goes backward, so that a node finds how its result is read. */
 static void survey(packer *p)
 {
     const fus_program *program = p->program;
-    const fus_value *values = program->values.items;
-    for (const fus_value *value = values; value < values + program->values.count; value++) {
-        if (!is_large(value->literal))
-            continue;
-        bool is_shared = fus_table_get(&p->uses, key_of(value->literal)) != FUS_ABSENT;
-        note_use(p, value->literal, is_shared ? OTHERWISE : 0);
-    }
-    for (uint32_t n = 0; n < program->nodes.count; n++) {
+    p->readings = FUS_NEW(&p->arena, reading, program->values.count);
+    for (uint32_t v = 0; v < program->values.count; v++)
+        if (program->values.items[v].literal)
+            note_holder(p, program->values.items[v].literal, v);
+    for (uint32_t n = program->nodes.count; n-- > 0;) {
         const fus_call *call = &program->nodes.items[n];
-        for (uint32_t slot = 0; slot < call->inputs.count; slot++) {
-            const fus_literal *literal = values[call->inputs.items[slot].index].literal;
-            if (literal)
-                note_use(p, literal, use_by(call, slot, &literal->shape));
-        }
+        for (uint32_t slot = 0; slot < call->inputs.count; slot++)
+            note_reader(p, call, slot);
         for (uint32_t a = 0; a < call->attributes.count; a++)
             if (call->attributes.items[a].kind == FUS_HOLDS_LITERAL)
-                note_use(p, call->attributes.items[a].literal, OTHERWISE);
+                note_holder(p, call->attributes.items[a].literal, 0);
     }
 }
 
+/* They have no depth if the weight is best left alone. Whole bytes of a column can also be looked
+ * up in panels, as those of a tied embedding are. */
+static fus_panels panels_for(const fus_literal *literal, const reading *r)
+{
+    const fus_panels none = {0};
+    const int bits = fus_dtype_bits(literal->dtype), axis = terms_axis_of(r);
+    const int64_t elements = fus_elements(&literal->shape), *dims = literal->shape.dims;
+    if (r->is_aliased || (uintptr_t)literal->data % sizeof(uint32_t) != 0)
+        return none;
+    if (r->compact.depth) {
+        const bool may_share = r->compact.is_transposed && bits >= BYTE_BITS;
+        const bool is_whole = elements == r->compact.depth * r->compact.columns &&
+                              literal->is_bit_packed == (bits < BYTE_BITS);
+        return is_whole && (!r->uses || may_share) ? r->compact : none;
+    }
+    if (literal->dtype != FUS_F32 || elements < FEWEST_ELEMENTS || axis == FUS_NO_AXIS)
+        return none;
+    return (fus_panels){dims[axis], dims[!axis], .is_transposed = axis == 1, bits, 1};
+}
+
+/* Packing them */
+
 typedef struct {
-    float *to;
-    const float *from;
-    int64_t count;
-} copying;
+    char *elements, *spare;
+    fus_panels panels;
+} band;
+
+static int64_t bytes_in(fus_panels panels)
+{
+    return panels.depth * panels.columns * panels.bits / BYTE_BITS;
+}
 
 static void copy_part(void *job, int64_t task, int worker)
 {
     (void)worker;
-    const copying *copy = job;
-    const int64_t first = task * TASK_ELEMENTS, count = fus_min(TASK_ELEMENTS, copy->count - first);
-    memcpy(copy->to + first, copy->from + first, (size_t)count * sizeof(float));
+    const band *b = job;
+    const int64_t first = task * TASK_BYTES;
+    memcpy(b->spare + first, b->elements + first,
+           (size_t)fus_min(TASK_BYTES, bytes_in(b->panels) - first));
 }
 
-static void pack_through_spare(const packer *p, float *elements, fus_panels panels)
+static void fill_panel(void *job, int64_t task, int worker)
 {
-    copying copy = {p->spare, elements, panels.depth * panels.columns};
-    fus_parallel(copy_part, &copy, fus_ceil_div(copy.count, TASK_ELEMENTS), p->threads);
+    (void)worker;
+    const band *b = job;
+    fus_fill_panel(b->panels, task, b->spare, b->elements);
+}
+
+/* The contraction's own routine moves whole words. */
+static void pack_through_spare(const packer *p, band b)
+{
+    const fus_panels panels = b.panels;
+    const int threads = (int)fus_min(p->threads, 1 + bytes_in(panels) / TASK_BYTES);
+    fus_parallel(copy_part, &b, fus_ceil_div(bytes_in(panels), TASK_BYTES), threads);
+    if (panels.bits * (panels.is_transposed ? panels.group : 1) != WORD_BITS) {
+        fus_parallel(fill_panel, &b, panels.columns / panels.width, threads);
+        return;
+    }
+    const int64_t words = panels.depth / panels.group;
     const fus_operand operands[] = {
-        {p->spare, 0, panels.is_transposed ? 1 : panels.columns,
-         .column = panels.is_transposed ? panels.depth : 1},
-        {elements, 0, panels.width, .column = panels.depth},
+        {b.spare, 0, panels.is_transposed ? 1 : panels.columns,
+         .column = panels.is_transposed ? words : 1},
+        {b.elements, 0, panels.width, .column = words},
     };
-    fus_pack_matrix(p->contraction->pack,
-                    &(fus_tile){panels.depth, panels.columns, .operands = operands}, p->threads);
+    fus_pack_matrix(p->contraction->pack, &(fus_tile){words, panels.columns, .operands = operands},
+                    threads);
 }
 
 /* The panels of a transposed weight each stay where they are, so it goes a band at a time. */
 static fus_status pack_in_place(packer *p, fus_value *value, fus_panels panels, fus_error *error)
 {
     fus_literal *packed = fus_copy(&p->program->arena, value->literal, 1, sizeof *packed);
-    fus_panels band = panels;
+    fus_panels part = panels;
     if (panels.is_transposed)
-        band.columns = fus_min(
-            panels.columns,
-            fus_round_up(1 + (int64_t)p->threads * BAND_ELEMENTS / panels.depth, panels.width));
-    const size_t bytes = (size_t)(band.depth * band.columns) * sizeof(float);
+        part.columns =
+            fus_min(panels.columns, fus_round_up(1 + (int64_t)p->threads * BAND_BYTES * BYTE_BITS /
+                                                         panels.bits / panels.depth,
+                                                 panels.width));
+    const size_t bytes = (size_t)bytes_in(part);
     if (bytes > p->spare_bytes) {
         fus_unmap_pages(p->spare, p->spare_bytes);
         p->spare = fus_map_pages(p->spare_bytes = bytes);
@@ -147,9 +209,10 @@ static fus_status pack_in_place(packer *p, fus_value *value, fus_panels panels, 
             return fus_fail(error, FUS_NO_MEMORY, "out of memory for %zu bytes of constants",
                             bytes);
     }
-    for (int64_t first = 0; first < panels.columns; first += band.columns) {
-        band.columns = fus_min(band.columns, panels.columns - first);
-        pack_through_spare(p, (float *)packed->data + first * panels.depth, band);
+    char *elements = (char *)packed->data;
+    for (int64_t first = 0; first < panels.columns; first += part.columns, elements += bytes) {
+        part.columns = fus_min(part.columns, panels.columns - first);
+        pack_through_spare(p, (band){elements, p->spare, part});
     }
     packed->panels = panels;
     value->literal = packed;
@@ -162,14 +225,11 @@ static fus_status pack_all(void *job, fus_error *error)
     survey(p);
     for (uint32_t v = 0; v < p->program->values.count; v++) {
         fus_value *value = &p->program->values.items[v];
-        uint32_t uses = is_large(value->literal) ? uses_of(p, value->literal) : 0;
-        if (uses != AS_ROWS_OF_TERMS && uses != AS_COLUMNS_OF_TERMS)
+        if (!value->literal)
             continue;
-        const bool is_transposed = uses == AS_ROWS_OF_TERMS;
-        const int64_t *dims = value->literal->shape.dims;
-        fus_panels panels = {dims[is_transposed], dims[!is_transposed], p->contraction->panel,
-                             is_transposed};
-        if (panels.columns % panels.width == 0)
+        fus_panels panels = panels_for(value->literal, &p->readings[v]);
+        panels.width = p->contraction->panel;
+        if (panels.depth && panels.columns && panels.columns % panels.width == 0)
             FUS_TRY(pack_in_place(p, value, panels, error));
     }
     return FUS_OK;

@@ -2,9 +2,11 @@
 
 #include "base/integer.h"
 #include "target/cpu/cost/primitives.h"
+#include "target/cpu/schedule/compact.h"
 #include "target/cpu/schedule/factors.h"
 #include "target/cpu/schedule/lanewise.h"
 
+#include <limits.h>
 #include <math.h>
 
 /* Proportions that follow from the code of the steps, so need no calibration. */
@@ -240,6 +242,31 @@ static void price_product(pricer *p)
         busy[FUS_OVERHEAD] += transpose_time(p, step->rows, step->depth, p->work->rows);
 }
 
+/* A tile takes whole panels, and streams them itself. The proportions are in multiply-adds of
+ * vectors. */
+static void price_compact_product(pricer *p)
+{
+    const double for_steps = 0.35, to_decode = 3, to_spread = 0.4, to_round = 12;
+    const fus_tiling *tiling = p->tiling;
+    const fus_step *step = p->step;
+    const fus_shape *space = &tiling->kernel->space;
+    const fus_compact_format format = fus_format_of_step(step);
+    const double rows = (double)fus_points(space, step->rows), lanes = tiling->unit.lanes;
+    const double depth = (double)fus_points(space, step->depth);
+    const double weights =
+        depth * fus_rounds(tiling, step->columns, tiling->unit.panel) * tiling->unit.panel;
+    const double passes = (double)fus_tile_count(tiling, step->rows);
+    const double for_each_vector =
+        format.rounds_data ? rows * for_steps + passes * to_spread : rows + passes * to_decode;
+    const double rounded =
+        format.rounds_data ? rows * depth * (double)fus_tile_count(tiling, step->columns) : 0;
+    p->cost.operations = 2 * p->work->points;
+    p->cost.bytes = weights * format.bits / CHAR_BIT;
+    p->cost.busy[FUS_ARITHMETIC] =
+        (weights * for_each_vector + rounded * to_round) / lanes * p->machine->multiply_time;
+    p->cost.busy[FUS_LOADS] = p->cost.bytes * p->machine->read_time[FUS_MEMORY];
+}
+
 /* Each multiply-add has a load of its own, and shares another. */
 static void price_lanewise_product(pricer *p)
 {
@@ -279,7 +306,7 @@ fus_cost fus_price_core(const fus_tiling *tiling, const fus_step *step, const fu
         price_row_reduction(&p);
         break;
     case FUS_STEP_MULTIPLY:
-        price_product(&p);
+        (step->op == FUS_OP_DECODE ? price_compact_product : price_product)(&p);
         break;
     case FUS_STEP_MULTIPLY_LANES:
         price_lanewise_product(&p);

@@ -57,7 +57,7 @@ static void add_step(pricer *p, const fus_pass *pass, const fus_step *step)
     cost.busy[FUS_STORES] += traffic.store_time;
     for (int pipe = 0; pipe < FUS_PIPES; pipe++)
         p->total.busy[pipe] += cost.busy[pipe];
-    p->total.bytes += traffic.fresh_bytes;
+    p->total.bytes += cost.bytes + traffic.fresh_bytes;
     p->total.operations += cost.operations;
 }
 

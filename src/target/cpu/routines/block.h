@@ -32,6 +32,13 @@ FUS_TEMPLATE fus_index fus_run_after(fus_index terms_done)
     return fus_min(terms_done + FUS_SHORTEST_RUN, FUS_LONGEST_RUN);
 }
 
+/* Of the next block, where so many are left for these rows. A short block waits on its own sums, so
+ * several share any shortfall. */
+FUS_TEMPLATE fus_index fus_block_height(fus_index rows, fus_index blocks)
+{
+    return blocks > FUS_BLOCK_ROWS ? FUS_BLOCK_ROWS : fus_ceil_div(rows, blocks);
+}
+
 /* The operands of one block, each at its first element. */
 typedef struct {
     const float *a, *b;

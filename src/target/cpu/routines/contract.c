@@ -113,8 +113,7 @@ static void multiply_group(const fus_block_set *blocks, const fus_tile *tile, co
     blocks = quickest_for(blocks, g);
     for (fus_index m = 0, left = fus_ceil_div(tile->rows, FUS_BLOCK_ROWS), rows; left > 0;
          m += rows, left--) {
-        /* A short block waits on its own sums, so several blocks share any shortfall. */
-        rows = left > FUS_BLOCK_ROWS ? FUS_BLOCK_ROWS : fus_ceil_div(tile->rows - m, left);
+        rows = fus_block_height(tile->rows - m, left);
         block.a = fus_element(a, m, g->k, sizeof(float));
         block.b = fus_element(&g->b, 0, 0, sizeof(float));
         block.c = (float *)fus_element(c, m, 0, sizeof(float)) + g->n;

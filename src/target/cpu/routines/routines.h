@@ -22,6 +22,7 @@ const fus_contraction *FUS_PER_ISA(fus_dot_contraction)(fus_op term);
 void FUS_PER_ISA(fus_transpose_cached)(const fus_tile *tile);
 void FUS_PER_ISA(fus_multiply_lanes)(const fus_tile *tile);
 extern const fus_contraction FUS_PER_ISA(fus_contraction_of_f64);
+extern const fus_contraction FUS_PER_ISA(fus_contraction_of_compact);
 extern const fus_contraction FUS_PER_ISA(fus_contraction_of_low_quads); /* AVX2 alone has it. */
 extern const fus_contraction FUS_PER_ISA(fus_contraction_of_bf16);      /* AVX-512 alone has it. */
 extern const fus_math FUS_PER_ISA(fus_math);

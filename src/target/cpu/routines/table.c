@@ -19,4 +19,5 @@ const fus_isa FUS_PER_ISA(fus_isa) = {
     .transpose = FUS_PER_ISA(fus_transpose),
     .contraction = FUS_PER_ISA(fus_contraction),
     .dot_contraction = FUS_PER_ISA(fus_dot_contraction),
+    .compact_contraction = &FUS_PER_ISA(fus_contraction_of_compact),
 };

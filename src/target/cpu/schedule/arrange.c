@@ -5,6 +5,7 @@
  * as a row's mean. Its sweep then goes along them, and feeds the reductions of the next level.
  */
 #include "base/integer.h"
+#include "target/cpu/schedule/compact.h"
 #include "target/cpu/schedule/factors.h"
 #include "target/cpu/schedule/lanewise.h"
 #include "target/cpu/schedule/phase.h"
@@ -196,9 +197,13 @@ static void add_contraction(arranger *a, uint32_t s)
     fus_axes rows = product.middle, columns = product.inner;
     bool is_swapped = columns != kernel->roles.right;
 
-    fus_slot left = fus_row_factor(phaser, &a->factors[0], factors[is_swapped], rows, columns);
-    fus_slot right =
-        fus_column_factor(phaser, &a->factors[1], factors[!is_swapped], rows, columns, &left);
+    const fus_statement *compact = fus_compact_weights_of(&phaser->body);
+    const fus_slot left =
+        compact ? fus_compact_data(phaser, &a->factors[0], factors[0])
+                : fus_row_factor(phaser, &a->factors[0], factors[is_swapped], rows, columns);
+    const fus_slot right = compact ? fus_buffer_slot(&phaser->body.items[compact->args[0]])
+                                   : fus_column_factor(phaser, &a->factors[1], factors[!is_swapped],
+                                                       rows, columns, &left);
     a->direct_store = direct_store(phaser, s, product);
     fus_slot sums = a->direct_store ? fus_buffer_slot(&phaser->body.items[a->direct_store])
                                     : give_spill_slot(phaser, s, &phaser->summaries[1]);
@@ -208,6 +213,8 @@ static void add_contraction(arranger *a, uint32_t s)
     step->rows = rows;
     step->columns = columns;
     step->depth = depth;
+    if (compact)
+        fus_add_compact_slots(phaser, &a->factors[0], step);
     if (fus_is_plain_load(&phaser->body.items[factors[2]]))
         add_test(a, &phaser->body.items[factors[2]]);
 }

@@ -29,9 +29,8 @@ bool fus_is_copied_in_bands(int64_t term_stride)
     return term_stride < 0 || term_stride > NEAR_TERMS || term_stride % CROWDING_TERMS == 0;
 }
 
-/* Scratch has room between its rows. The copy pays if many columns use it. */
-static bool is_worth_spacing_out(const fus_tiling *tiling, const fus_statement *load, fus_axes rows,
-                                 fus_axes columns)
+bool fus_is_worth_spacing_out(const fus_tiling *tiling, const fus_statement *load, fus_axes rows,
+                              fus_axes columns)
 {
     enum { MANY_COLUMNS = 1024 };
     return fus_rows_collide(fus_estimate(fus_stride_along(&load->access.at, rows)), load->dtype) &&
@@ -51,7 +50,7 @@ fus_slot fus_row_factor(fus_phaser *phaser, fus_phase *phase, uint32_t value, fu
                                    : (fus_scratch_layout){span, rows, depth});
     if (fus_is_plain_load(load) && fus_walks_as_one(&kernel->space, &load->access.at, rows) &&
         fus_walks_as_one(&kernel->space, &load->access.at, depth) &&
-        !is_worth_spacing_out(phaser->tiling, load, rows, columns))
+        !fus_is_worth_spacing_out(phaser->tiling, load, rows, columns))
         return fus_buffer_slot(load);
     return fus_spill_value(phaser, phase, value);
 }

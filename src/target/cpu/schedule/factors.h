@@ -24,3 +24,6 @@ bool fus_has_whole_vectors(const fus_tiling *tiling, fus_axes columns);
 
 /* Whether rows that lie so far apart all fall into the same sets of L1. */
 bool fus_rows_collide(int64_t row_stride, fus_dtype dtype);
+/* Scratch has room between its rows. A copy of such a load pays if many columns use it. */
+bool fus_is_worth_spacing_out(const fus_tiling *tiling, const fus_statement *load, fus_axes rows,
+                              fus_axes columns);

@@ -1,6 +1,7 @@
 #include "target/cpu/schedule/schedules.h"
 
 #include "base/integer.h"
+#include "target/cpu/schedule/compact.h"
 #include "target/cpu/schedule/lanewise.h"
 
 #include <string.h>
@@ -222,6 +223,26 @@ static void offer_products(lister *l, fus_axes rows, fus_axes columns)
         offer_product(l, rows, columns, FUS_FEW_ROWS, l->unit->panel * 4, 16 * DEPTH);
 }
 
+/* Weights are decoded for each tile of rows, and the data is read or rounded for each of columns.
+ */
+static void offer_compact_products(lister *l)
+{
+    enum { FEWEST_ROWS = 48, LARGEST_TILE = 1 << 17 };
+    const fus_shape *space = &l->kernel->space;
+    const fus_roles *roles = &l->kernel->roles;
+    const int64_t rows = fus_points(space, roles->left), columns = fus_points(space, roles->right);
+    const double row_bytes = (double)fus_points(space, roles->serial) * sizeof(float);
+    const int64_t fitting =
+        fus_max((int64_t)(l->machine->cache_bytes[FUS_L2] / 2 / row_bytes), FEWEST_ROWS);
+    const int64_t heights[] = {fitting, fus_min(fitting, fus_ceil_div(rows, l->threads)),
+                               FEWEST_ROWS};
+    const int64_t widths[] = {64, 128, 256, 1024, fus_ceil_div(columns, l->threads), columns};
+    for (int h = 0; h < FUS_COUNT(heights); h++)
+        for (int w = 0; w < FUS_COUNT(widths); w++)
+            offer_product(l, roles->left, roles->right, heights[h],
+                          fus_min(widths[w], LARGEST_TILE / fus_min(rows, heights[h])), INT64_MAX);
+}
+
 static void offer_lanewise(lister *l, int lane_axis)
 {
     enum { WIDEST = 256 };
@@ -259,6 +280,10 @@ fus_schedules fus_list_schedules(const fus_kernel *kernel, const fus_vector_unit
     const fus_roles *roles = &kernel->roles;
     switch (kernel->form) {
     case FUS_CONTRACTS:
+        if (fus_compact_weights_of(&kernel->body)) {
+            offer_compact_products(&l);
+            break;
+        }
         offer_products(&l, roles->left, roles->right);
         if (roles->left && may_swap_factors(kernel))
             offer_products(&l, roles->right, roles->left);

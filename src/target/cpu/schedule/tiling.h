@@ -145,8 +145,8 @@ enum { FUS_FEW_ROWS = 4 }; /* A product of up to so many rows turns its factor i
 /* Whether the slot is a product's transposed factor, which the routine turns as it goes. */
 static inline bool fus_turns_factor(const fus_step *step, const fus_slot *slot)
 {
-    return step->kind == FUS_STEP_MULTIPLY && slot == &step->slots.items[1] &&
-           slot->place == FUS_AT_BUFFER && slot->column > 1;
+    return step->kind == FUS_STEP_MULTIPLY && step->op != FUS_OP_DECODE &&
+           slot == &step->slots.items[1] && slot->place == FUS_AT_BUFFER && slot->column > 1;
 }
 
 /* Whether one tile takes all of some axes. */

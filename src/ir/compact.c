@@ -1,0 +1,79 @@
+#include "ir/compact.h"
+
+#include "ir/formula.h"
+#include "ir/intern.h"
+
+enum { BYTE_BITS = 8, WORD_BITS = 32 };
+
+fus_panels fus_panels_of_codes(const fus_compact_matrix *matrix)
+{
+    const int bits = matrix->element_bits;
+    return (fus_panels){matrix->depth * matrix->format.bits / bits, matrix->columns,
+                        .is_transposed = matrix->is_transposed, bits,
+                        bits <= BYTE_BITS ? WORD_BITS / bits : 1};
+}
+
+fus_panels fus_panels_of_blocks(const fus_compact_matrix *matrix, fus_dtype dtype)
+{
+    return (fus_panels){matrix->depth / matrix->format.block, matrix->columns,
+                        .is_transposed = matrix->is_transposed, fus_dtype_bits(dtype), 1};
+}
+
+static bool is_constant(const fus_graph *graph, fus_ref x)
+{
+    return !x.index || fus_at(graph, x)->is_constant;
+}
+
+bool fus_reads_compactly(const fus_graph *graph, const fus_compact_matrix *matrix)
+{
+    const int64_t block = matrix->format.block;
+    return graph->multiplier.panel && !fus_failed(graph) && is_constant(graph, matrix->codes) &&
+           is_constant(graph, matrix->scales) && is_constant(graph, matrix->zeros) &&
+           matrix->depth > 0 && matrix->depth <= FUS_DEEPEST_FLOAT_SUM && matrix->columns > 0 &&
+           (!block || (block % FUS_SMALLEST_BLOCK == 0 && matrix->depth % block == 0));
+}
+
+/* Only VNNI takes whole unsigned bytes. The others would saturate, or take them for signed. */
+bool fus_multiplies_steps(const fus_graph *graph, fus_compact_format format)
+{
+    const fus_op term = graph->multiplier.bytes;
+    return term == FUS_OP_DOT_U8_I8 ||
+           (format.bits < BYTE_BITS && (term == FUS_OP_DOT_U8_I7 || term == FUS_OP_DOT_I8));
+}
+
+static fus_ref in_panels(fus_graph *graph, fus_ref x, fus_panels panels)
+{
+    panels.width = graph->multiplier.panel;
+    return fus_in_panels(graph, x, panels);
+}
+
+fus_ref fus_compact_product(fus_graph *graph, fus_ref data, const fus_compact_matrix *matrix)
+{
+    fus_shape shape = fus_shape_of(graph, data);
+    const int64_t rows = fus_volume(&shape, fus_axis_range(0, shape.rank - 1));
+    fus_ref args[4];
+    uint32_t count = 0;
+    data = fus_reshape(graph, data, &(fus_shape){3, {1, rows, matrix->depth}});
+    args[count++] = fus_widen(graph, data);
+    args[count++] = in_panels(graph, matrix->codes, fus_panels_of_codes(matrix));
+
+    fus_compact_format format = matrix->format;
+    if (matrix->scales.index) {
+        format.scales = fus_type_of(graph, matrix->scales);
+        args[count++] =
+            in_panels(graph, matrix->scales, fus_panels_of_blocks(matrix, format.scales));
+    }
+    if (matrix->zeros.index) {
+        format.zeros = fus_type_of(graph, matrix->zeros);
+        args[count++] = in_panels(graph, matrix->zeros, fus_panels_of_blocks(matrix, format.zeros));
+    }
+    const fus_ref product = fus_add_node(graph, (fus_node){.op = FUS_OP_CONTRACT,
+                                                           .dtype = FUS_F32,
+                                                           .shape = {3, {1, rows, matrix->columns}},
+                                                           .args = args,
+                                                           .arg_count = count,
+                                                           .combiner = FUS_OP_DECODE,
+                                                           .format = fus_format_number(format)});
+    shape.dims[shape.rank - 1] = matrix->columns;
+    return fus_reshape(graph, product, &shape);
+}

@@ -1,0 +1,28 @@
+/* A product with compact weights, which stay as the model stores them: the contraction decodes them
+ * as it reads. Its node has the term FUS_OP_DECODE, and its operands are the data, the codes, and
+ * then the scales and zero points if there are any. */
+#pragma once
+
+#include "ir/compact_format.h"
+#include "ir/panels.h"
+
+/* Each tensor has the elements of a matrix, in any shape. */
+typedef struct {
+    fus_compact_format format; /* Its dtypes are filled in from the tensors. */
+    int64_t depth, columns;
+    bool is_transposed; /* They are [columns, terms or blocks], not the other way round. */
+    fus_ref codes, scales, zeros;
+    int element_bits; /* Those of each element of `codes` that hold one code, or several. */
+} fus_compact_matrix;
+
+/* How the product reads the codes, and how the scales or zero points. The width is left open. */
+fus_panels fus_panels_of_codes(const fus_compact_matrix *matrix);
+fus_panels fus_panels_of_blocks(const fus_compact_matrix *matrix, fus_dtype dtype);
+
+/* Whether the target takes such a product. It wants constants, and a depth of whole blocks. */
+bool fus_reads_compactly(const fus_graph *graph, const fus_compact_matrix *matrix);
+/* Whether it has integer dot products for this format, so that `rounds_data` may be set. */
+bool fus_multiplies_steps(const fus_graph *graph, fus_compact_format format);
+
+/* The f32 product of data [..., depth] and a matrix that the target reads compactly. */
+fus_ref fus_compact_product(fus_graph *graph, fus_ref data, const fus_compact_matrix *matrix);

@@ -1,0 +1,73 @@
+#include "ops/shared/compact_factor.h"
+
+#include "ops/shared/integer_factors.h"
+
+enum { CODES, SCALES, ZEROS };
+
+/* All but the tensors. It has no depth unless the codes suit, and their blocks lie along the terms.
+ */
+static fus_compact_matrix describe(const fus_call *dequantizer, fus_dtype dtype,
+                                   const fus_shape *shape, int terms_axis)
+{
+    const fus_dtypes unsigned_codes = FUS_ONLY(U2) | FUS_ONLY(U4) | FUS_ONLY(U8);
+    const fus_dtypes signed_codes = FUS_ONLY(I2) | FUS_ONLY(I4) | FUS_ONLY(I8);
+    const int64_t block = fus_peek_int(dequantizer, "block_size", 0);
+    const int64_t axis = fus_peek_int(dequantizer, "axis", 1);
+    if (!((unsigned_codes | signed_codes | FUS_ONLY(F4E2M1)) >> dtype & 1) || shape->rank != 2 ||
+        terms_axis == FUS_NO_AXIS || (axis != terms_axis && axis != terms_axis - 2) || block <= 0 ||
+        block > INT32_MAX || block % FUS_SMALLEST_BLOCK || fus_varies(fus_elements(shape)) ||
+        shape->dims[terms_axis] % block)
+        return (fus_compact_matrix){0};
+    const fus_coding coding = unsigned_codes >> dtype & 1 ? FUS_UNSIGNED_CODES
+                              : signed_codes >> dtype & 1 ? FUS_SIGNED_CODES
+                                                          : FUS_E2M1_CODES;
+    return (fus_compact_matrix){{(unsigned)block, coding, .bits = (unsigned)fus_dtype_bits(dtype)},
+                                shape->dims[terms_axis],
+                                shape->dims[!terms_axis],
+                                .is_transposed = terms_axis == 1,
+                                .element_bits = fus_dtype_bits(dtype)};
+}
+
+static fus_ref codes_of(fus_lowering *dequantizer)
+{
+    const fus_value *value = fus_operand_value(dequantizer->program, dequantizer->call, CODES);
+    if (fus_is(value->dtype, FUS_CODED) && value->literal && value->literal->is_bit_packed &&
+        !value->is_input)
+        return fus_literal_codes(dequantizer->graph, value->literal);
+    return fus_encoded(dequantizer->graph, fus_operand(dequantizer, CODES), value->dtype);
+}
+
+bool fus_find_compact_factor(fus_lowering *node, bool is_transposed, fus_compact_matrix *matrix)
+{
+    fus_graph *graph = node->graph;
+    fus_lowering dequantizer;
+    if (!fus_find_producer(node, 1, "DequantizeLinear", &dequantizer))
+        return false;
+    const fus_shape shape = fus_shape_of(graph, fus_operand(&dequantizer, CODES));
+    *matrix =
+        describe(dequantizer.call, fus_operand_dtype(&dequantizer, CODES), &shape, is_transposed);
+    if (!matrix->depth)
+        return false;
+    matrix->format.rounding = fus_operand_dtype(node, 1);
+    matrix->codes = codes_of(&dequantizer);
+    matrix->scales = fus_operand(&dequantizer, SCALES);
+    matrix->zeros = fus_operand(&dequantizer, ZEROS);
+    /* One scale or zero point may also stand for all. */
+    const int64_t blocks = matrix->columns * (matrix->depth / matrix->format.block);
+    return fus_reads_compactly(graph, matrix) &&
+           fus_elements(&fus_at(graph, matrix->scales)->shape) == blocks &&
+           (!matrix->zeros.index || fus_elements(&fus_at(graph, matrix->zeros)->shape) == blocks);
+}
+
+fus_panels fus_panels_for_dequantizer(const fus_program *program, const fus_call *node,
+                                      uint32_t slot, int terms_axis)
+{
+    const fus_literal *codes = fus_operand_value(program, node, CODES)->literal;
+    const fus_compact_matrix matrix =
+        codes ? describe(node, codes->dtype, &codes->shape, terms_axis) : (fus_compact_matrix){0};
+    if (!matrix.depth || slot == ZEROS)
+        return (fus_panels){0};
+    return slot == CODES
+               ? fus_panels_of_codes(&matrix)
+               : fus_panels_of_blocks(&matrix, fus_operand_value(program, node, slot)->dtype);
+}

@@ -1,0 +1,55 @@
+#include "reference/compact.h"
+
+#include "ir/compact_format.h"
+#include "reference/arithmetic.h"
+
+#include <math.h>
+
+enum { CODES = 1, SCALES, ZEROS, WORD_BITS = 32 };
+
+static uint64_t element_of(const fus_array *panels, int64_t row, int64_t column)
+{
+    const int64_t *dims = panels->node->shape.dims;
+    return fus_get_element(panels, (column / dims[2] * dims[1] + row) * dims[2] + column % dims[2]);
+}
+
+static float number_in(const fus_array *panels, int64_t row, int64_t column)
+{
+    const fus_dtype dtype = panels->node->dtype;
+    const uint64_t bits = element_of(panels, row, column);
+    return fus_is(dtype, FUS_FLOAT) ? (float)fus_decode_float(dtype, bits)
+                                    : (float)(int64_t)fus_extend_integer(dtype, bits);
+}
+
+double fus_compact_weight(const fus_node *product, const fus_array *const *operands, int64_t term,
+                          int64_t column)
+{
+    const fus_compact_format format = fus_numbered_format(product->format);
+    if (!format.scales)
+        return number_in(operands[CODES], term, column);
+    const int64_t bit = (term ^ fus_has_high_code_first(format)) * format.bits;
+    const int half = 1 << (format.bits - 1);
+    const int code =
+        (int)(element_of(operands[CODES], bit / WORD_BITS, column) >> bit % WORD_BITS) &
+        (2 * half - 1);
+    const float *table = fus_code_table(format.coding);
+    float value = table                               ? table[code]
+                  : format.coding == FUS_SIGNED_CODES ? (float)((code ^ half) - half)
+                                                      : (float)code;
+    if (format.zeros)
+        value -= number_in(operands[ZEROS], term / format.block, column);
+    else if (format.coding == FUS_CENTERED_CODES)
+        value -= (float)half;
+    value *= number_in(operands[SCALES], term / format.block, column);
+    return fus_decode_float(format.rounding, fus_encode_float(format.rounding, value));
+}
+
+void fus_round_to_steps(double *group, int count)
+{
+    float peak = FUS_LEAST_PEAK;
+    for (int i = 0; i < count; i++)
+        peak = isfinite(group[i]) && !isnan(peak) ? fmaxf(peak, fabsf((float)group[i])) : NAN;
+    const float step = peak / FUS_LARGEST_STEP, steps_per_unit = FUS_LARGEST_STEP / peak;
+    for (int i = 0; i < count; i++)
+        group[i] = (double)rintf((float)group[i] * steps_per_unit) * step;
+}

@@ -1,0 +1,11 @@
+/* The factors of a product with compact weights, as ir/compact_format.h defines them. */
+#pragma once
+
+#include "reference/array.h"
+
+/* `operands` are those of the node. */
+double fus_compact_weight(const fus_node *product, const fus_array *const *operands, int64_t term,
+                          int64_t column);
+
+/* Rounds a group of the data to whole steps. */
+void fus_round_to_steps(double *group, int count);

@@ -1,0 +1,144 @@
+/* The loop over panels, and the parameters of their blocks. */
+#include "target/cpu/routines/compact.h"
+
+enum { BYTE_BITS = 8, EDGE_ROWS = 8 * FUS_BLOCK_ROWS, BLOCKS_AHEAD = 8 };
+
+FUS_TEMPLATE fus_f32v read_numbers(fus_dtype dtype, const char *row, int j)
+{
+    const fus_u8 *bytes = (const fus_u8 *)row + j * FUS_LANES;
+    const fus_u16 *halves = (const fus_u16 *)row + j * FUS_LANES;
+    switch (dtype) {
+    case FUS_F32:
+        return fus_load_f32((const float *)row + j * FUS_LANES, FUS_LANES);
+    case FUS_F16:
+        return fus_cast_f32_f16(fus_load_f16(halves, FUS_LANES));
+    case FUS_BF16:
+        return fus_cast_f32_bf16(fus_load_bf16(halves, FUS_LANES));
+    case FUS_U8:
+        return fus_cast_f32_i32((fus_i32v)fus_load_u8(bytes, FUS_LANES));
+    case FUS_I8:
+        return fus_cast_f32_i32(fus_load_i8((const fus_i8 *)bytes, FUS_LANES));
+    default:
+        return fus_cast_f32_e8m0(fus_load_u8(bytes, FUS_LANES));
+    }
+}
+
+static fus_index row_bytes(fus_dtype dtype)
+{
+    const fus_index size = dtype == FUS_F32 ? 4 : dtype == FUS_F16 || dtype == FUS_BF16 ? 2 : 1;
+    return size * FUS_PANEL;
+}
+
+FUS_TEMPLATE void read_row(fus_dtype dtype, const char *row, fus_f32v numbers[FUS_PANEL_VECTORS])
+{
+    fus_prefetch_lines(row, BLOCKS_AHEAD * row_bytes(dtype), row_bytes(dtype));
+    FUS_UNROLLED
+    for (int j = 0; j < FUS_PANEL_VECTORS; j++)
+        numbers[j] = read_numbers(dtype, row, j);
+}
+
+static void read_block(fus_dtype dtype, const char *panel, fus_index block, fus_f32v *numbers)
+{
+    const char *row = panel + block * row_bytes(dtype);
+    if (dtype == FUS_F32) {
+        read_row(FUS_F32, row, numbers);
+        return;
+    }
+    for (int j = 0; j < FUS_PANEL_VECTORS; j++) {
+        __builtin_prefetch(row + BLOCKS_AHEAD * row_bytes(dtype) + j * sizeof(fus_u16p));
+        numbers[j] = read_numbers(dtype, row, j);
+    }
+}
+
+void FUS_PER_ISA(fus_read_parameters)(const fus_panel_product *product, fus_index term,
+                                      fus_index count, fus_group_parameters *groups)
+{
+    const fus_compact_format format = product->format;
+    const bool is_offset =
+        format.coding == FUS_SIGNED_CODES || (format.coding == FUS_CENTERED_CODES && !format.zeros);
+    const fus_f32v offset = fus_splat_f32(is_offset ? (float)(1 << (format.bits - 1)) : 0);
+    uint32_t block = (uint32_t)term / format.block, within = (uint32_t)term % format.block;
+    for (fus_group_parameters *group = groups; group < groups + count; group++) {
+        read_block(format.scales, product->scales, block, group->scales);
+        if (format.zeros)
+            read_block(format.zeros, product->zeros, block, group->zeros);
+        FUS_UNROLLED
+        for (int j = 0; j < FUS_PANEL_VECTORS; j++)
+            group->zeros[j] = !format.zeros ? offset
+                              : is_offset   ? group->zeros[j] + offset
+                                            : group->zeros[j];
+        within += (uint32_t)fus_group_terms(format);
+        if (within == format.block) {
+            within = 0;
+            block++;
+        }
+    }
+}
+
+static void multiply_panel(const fus_panel_product *product)
+{
+#ifdef FUS_MULTIPLIES_STEPS
+    if (product->format.rounds_data) {
+        FUS_PER_ISA(fus_multiply_steps)(product);
+        return;
+    }
+#endif
+    FUS_PER_ISA(fus_multiply_decoded)(product);
+}
+
+/* The tile has only `count` of the panel's columns, from `first` on. */
+static void multiply_edge(const fus_panel_product *product, fus_index first, fus_index count)
+{
+    _Alignas(64) float sums[EDGE_ROWS][FUS_PANEL];
+    fus_panel_product band = *product;
+    band.sums = sums[0];
+    band.sums_row = FUS_PANEL;
+    for (fus_index m = 0; m < product->rows; m += EDGE_ROWS) {
+        band.rows = fus_min(EDGE_ROWS, product->rows - m);
+        band.data = fus_operand_from(&product->data, m, 0);
+        multiply_panel(&band);
+        for (fus_index r = 0; r < band.rows; r++)
+            memcpy(product->sums + (m + r) * product->sums_row, &sums[r][first],
+                   (size_t)count * sizeof(float));
+    }
+}
+
+static const char *panel_of(const fus_operand *parameters, fus_dtype dtype, fus_index rows_before)
+{
+    return dtype ? (const char *)parameters->data + rows_before * row_bytes(dtype) : NULL;
+}
+
+static void multiply(const fus_tile *tile)
+{
+    const fus_operand *operands = tile->operands;
+    const fus_compact_format format = fus_numbered_format(operands[FUS_COMPACT_COLUMN].limit);
+    fus_panel_product product = {format, tile->rows, tile->depth, operands[FUS_COMPACT_DATA],
+                                 .sums_row = operands[FUS_COMPACT_SUMS].row};
+#ifdef FUS_MULTIPLIES_STEPS
+    if (format.rounds_data) {
+        const fus_operand both[] = {product.data, operands[FUS_COMPACT_STEPS]};
+        FUS_PER_ISA(fus_round_groups)
+        (format, &(fus_tile){tile->rows, tile->depth, .operands = both});
+        product.data = (fus_operand){fus_element(&both[1], 0, 0, sizeof(fus_i16)),
+                                     .row = both[1].row / 2, .column = 1};
+    }
+#endif
+    const fus_index blocks = format.scales ? tile->depth / format.block : 0;
+    for (fus_index n = 0, count; n < tile->columns; n += count) {
+        const fus_index column = operands[FUS_COMPACT_COLUMN].origin + n;
+        const fus_index panel = column / FUS_PANEL, first = column % FUS_PANEL;
+        count = fus_min(FUS_PANEL - first, tile->columns - n);
+        product.codes = (const char *)operands[FUS_COMPACT_CODES].data +
+                        panel * tile->depth * format.bits * FUS_PANEL / BYTE_BITS;
+        product.scales = panel_of(&operands[FUS_COMPACT_SCALES], format.scales, panel * blocks);
+        product.zeros = panel_of(&operands[FUS_COMPACT_ZEROS], format.zeros, panel * blocks);
+        product.sums = (float *)fus_element(&operands[FUS_COMPACT_SUMS], 0, 0, sizeof(float)) + n;
+        if (count == FUS_PANEL)
+            multiply_panel(&product);
+        else
+            multiply_edge(&product, first, count);
+    }
+}
+
+const fus_contraction FUS_PER_ISA(fus_contraction_of_compact) = {multiply, NULL, FUS_BLOCK_ROWS,
+                                                                 FUS_PANEL, .run = FUS_LONGEST_RUN};

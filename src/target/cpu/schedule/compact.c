@@ -1,0 +1,43 @@
+#include "target/cpu/schedule/compact.h"
+
+#include "target/cpu/schedule/factors.h"
+
+const fus_statement *fus_compact_weights_of(const fus_body *body)
+{
+    for (uint32_t s = 1; s < body->count; s++)
+        if (body->items[s].action == FUS_DECODE)
+            return &body->items[s];
+    return NULL;
+}
+
+static fus_compact_format format_in(const fus_phaser *phaser)
+{
+    return fus_numbered_format(fus_compact_weights_of(&phaser->body)->access.limit);
+}
+
+fus_slot fus_compact_data(fus_phaser *phaser, fus_phase *phase, uint32_t value)
+{
+    const fus_kernel *kernel = phaser->tiling->kernel;
+    const fus_axes rows = kernel->roles.left, depth = kernel->roles.serial;
+    const fus_statement *load = &phaser->body.items[value];
+    fus_open_phase(phaser, phase, 1, (fus_scratch_layout){rows | depth, rows, depth});
+    const bool is_in_place =
+        fus_is_contiguous_load(&kernel->space, load, depth) &&
+        fus_walks_as_one(&kernel->space, &load->access.at, rows) &&
+        (format_in(phaser).rounds_data ||
+         !fus_is_worth_spacing_out(phaser->tiling, load, rows, kernel->roles.right));
+    return is_in_place ? fus_buffer_slot(load) : fus_spill_value(phaser, phase, value);
+}
+
+void fus_add_compact_slots(fus_phaser *phaser, const fus_phase *data, fus_step *step)
+{
+    const fus_statement *weights = fus_compact_weights_of(&phaser->body);
+    FUS_PUSH(phaser->arena, step->slots, fus_buffer_slot(weights));
+    for (int a = 1; a <= 2; a++) /* Statement 0 gives a slot at no place. */
+        FUS_PUSH(phaser->arena, step->slots,
+                 fus_buffer_slot(&phaser->body.items[weights->args[a]]));
+    const fus_slot steps = format_in(phaser).rounds_data
+                               ? fus_scratch_slot(phaser->tiling, FUS_I16, data->layout)
+                               : (fus_slot){FUS_AT_NO_PLACE};
+    FUS_PUSH(phaser->arena, step->slots, steps);
+}
