@@ -32,7 +32,7 @@ FUS_TEMPLATE fus_f32v look_up(const float *table, fus_u32v codes)
                      (fus_f32v)FUS_X86_BINARY("vpermps", codes, fus_load_f32(table + 8, 8)),
                      (fus_f32v)FUS_X86_BINARY("vpermps", codes, fus_load_f32(table, 8)));
 #else
-    fus_f32v values;
+    fus_f32v values = {0};
     FUS_UNROLLED
     for (int lane = 0; lane < FUS_LANES; lane++)
         values[lane] = table[codes[lane] % TABLE_SIZE];

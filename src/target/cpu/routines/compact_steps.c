@@ -48,7 +48,7 @@ FUS_TEMPLATE fus_i32v combine(fus_i32v a, fus_i32v b, bool adds)
 FUS_TEMPLATE fus_i32v across_lanes(fus_i32v v, bool adds)
 {
     if (FUS_LANES > 8)
-        v = combine(v, PARTNERS(v, 8), adds);
+        v = combine(v, PARTNERS(v, 8 % FUS_LANES), adds);
     if (FUS_LANES > 4)
         v = combine(v, PARTNERS(v, 4), adds);
     v = combine(v, PARTNERS(v, 2), adds);
