@@ -16,6 +16,7 @@ from bench import (
     overheads,
     shapes,
     traffic,
+    training,
     vector,
 )
 from bench.runners import Mismatch
@@ -26,6 +27,7 @@ SUITES = {
     "jit": jit,
     "models": models,
     "traffic": traffic,
+    "training": training,
     "shapes": shapes,
     "overheads": overheads,
     "convolution": convolution,
