@@ -22,6 +22,7 @@ typedef struct {
     fus_arena *arena; /* Of the result. */
     fus_fusion fusion;
     uint32_t *buffer_of;
+    uint32_t *turned_output_of; /* By node: the buffer of an output that is just its layout. */
     fus_loops loops;
     fus_refs stacks; /* Those that are stored. */
     uint32_t
@@ -62,14 +63,20 @@ static fus_axes layout_of(const fuser *f, uint32_t buffer)
     return f->fusion.buffers.items[buffer].innermost;
 }
 
+static bool can_follow_layout(const fus_node *node, fus_use *uses)
+{
+    for (fus_use *use = uses; use; use = use->next_of_node)
+        if (use->args[0] || !fus_reshape_use(use, &node->shape))
+            return false;
+    return true;
+}
+
 /* Turns the node's buffer, if that is worth it and all of its readers can follow. */
 static void choose_layout(fuser *f, fus_ref ref, fus_use *uses, uint32_t buffer)
 {
     const fus_node *node = fus_at(f->graph, ref);
-    for (fus_use *use = uses; use && node->innermost; use = use->next_of_node)
-        if (use->args[0] || !fus_reshape_use(use, &node->shape))
-            return;
-    f->fusion.buffers.items[buffer].innermost = node->innermost;
+    if (node->innermost && can_follow_layout(node, uses))
+        f->fusion.buffers.items[buffer].innermost = node->innermost;
 }
 
 static fus_use *add_store(fuser *f, fus_use *value, uint32_t buffer, const fus_view *target)
@@ -325,6 +332,21 @@ static fus_reason compute_at_uses(fuser *f, fus_ref ref, fus_use *uses)
     return reason;
 }
 
+static void copy_into(fuser *f, fus_ref ref, uint32_t buffer)
+{
+    store_part(f, ref, buffer, &fus_at(f->graph, ref)->shape, 0, 0, NULL);
+}
+
+/* The node's readers read the output, if they can. */
+static void fill_turned_output(fuser *f, fus_ref ref, uint32_t buffer)
+{
+    if (f->buffer_of[ref.index] == FUS_ABSENT &&
+        can_follow_layout(fus_at(f->graph, ref), f->groups.open[ref.index]))
+        f->buffer_of[ref.index] = buffer;
+    else
+        copy_into(f, ref, buffer);
+}
+
 static void place_loop(fuser *f, const fus_node *node);
 
 static void place(fuser *f, fus_ref ref)
@@ -333,6 +355,8 @@ static void place(fuser *f, fus_ref ref)
         place_loop(f, fus_at(f->graph, ref));
         return;
     }
+    if (f->turned_output_of[ref.index] != FUS_ABSENT)
+        fill_turned_output(f, ref, f->turned_output_of[ref.index]);
     fus_use *uses = distinct_uses(f, ref);
     bool is_wanted = f->buffer_of[ref.index] != FUS_ABSENT;
     if (!uses && !is_wanted)
@@ -367,11 +391,6 @@ static fus_ref without_reshapes(const fus_graph *graph, fus_ref ref)
     while (fus_is_reshape(fus_at(graph, ref)))
         ref = fus_at(graph, ref)->args[0];
     return ref;
-}
-
-static void copy_into(fuser *f, fus_ref ref, uint32_t buffer)
-{
-    store_part(f, ref, buffer, &fus_at(f->graph, ref)->shape, 0, 0, NULL);
 }
 
 /* Loops */
@@ -460,6 +479,18 @@ static void place_loop(fuser *f, const fus_node *node)
 
 /* The whole */
 
+/* Whether the node is a view that puts all of its operand in the order of that one's layout. */
+static bool states_layout(const fus_graph *graph, const fus_node *node)
+{
+    if (!fus_is_permutation(node))
+        return false;
+    const fus_node *source = fus_at(graph, node->args[0]);
+    if (!source->innermost || !fus_shape_equal(&node->view->source, &source->shape))
+        return false;
+    const fus_view in_memory = fus_view_in_layout(node->view, source->innermost);
+    return fus_view_is_reshape(&in_memory, &node->shape);
+}
+
 /* An output is written where it is computed. Only one that is in memory already takes a copy. */
 static void want_output(fuser *f, uint32_t output)
 {
@@ -469,10 +500,15 @@ static void want_output(fuser *f, uint32_t output)
         return;
     uint32_t buffer =
         add_buffer(f, (fus_buffer){ref, FUS_IN_OUTPUT, output, .reason = FUS_IS_RESULT});
-    if (fus_is_in_memory(node) || f->buffer_of[ref.index] != FUS_ABSENT)
+    if (states_layout(f->graph, node) && f->turned_output_of[node->args[0].index] == FUS_ABSENT) {
+        f->turned_output_of[node->args[0].index] = buffer;
+        f->fusion.buffers.items[buffer].node = node->args[0];
+        f->fusion.buffers.items[buffer].innermost = fus_at(f->graph, node->args[0])->innermost;
+    } else if (fus_is_in_memory(node) || f->buffer_of[ref.index] != FUS_ABSENT) {
         copy_into(f, ref, buffer);
-    else
+    } else {
         f->buffer_of[ref.index] = buffer;
+    }
 }
 
 static fus_status fuse(void *job, fus_error *error)
@@ -484,6 +520,8 @@ static fus_status fuse(void *job, fus_error *error)
     f->groups.open = FUS_NEW(f->groups.arena, fus_use *, graph->nodes.count);
     f->fusion.buffer_of = f->buffer_of = FUS_NEW(f->arena, uint32_t, graph->nodes.count);
     memset(f->buffer_of, 0xFF, graph->nodes.count * sizeof *f->buffer_of);
+    f->turned_output_of =
+        fus_copy(f->groups.arena, f->buffer_of, graph->nodes.count, sizeof *f->buffer_of);
 
     for (uint32_t o = 0; o < graph->outputs.count; o++)
         want_output(f, o);

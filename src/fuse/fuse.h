@@ -39,7 +39,7 @@ typedef struct {
     fus_storage storage;
     uint32_t output;    /* Which of the graph's, if it is in one. */
     fus_reason reason;  /* If kernels write it. */
-    fus_axes innermost; /* Its layout, as in ir/layout.h. Outside the workspace it is 0. */
+    fus_axes innermost; /* Its layout, as in ir/layout.h. An input or a constant has none. */
 } fus_buffer;
 
 typedef struct {

@@ -46,6 +46,7 @@ enum { FIXED, OPEN };
     X(qlinear,          OPEN,  "Domain `com.microsoft`: other operators on bytes") \
     X(optimizer,        OPEN,  "Domain `ai.onnx.preview.training`: optimisers") \
     X(aten,             OPEN,  "Domain `aten`: what PyTorch and NumPy need beyond ONNX") \
+    X(filter_gradient,  OPEN,  "Domain `aten`: the gradient of a filter") \
     X(cann,             OPEN,  "Domain `cann`: sums, copies and scale words") \
     X(conv2d,           OPEN,  "Domain `cann`: convolutions") \
     X(hfusion_integer,  OPEN,  "Domain `hfusion`: arithmetic, bits and comparison") \

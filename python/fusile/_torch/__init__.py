@@ -13,7 +13,6 @@ from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.source import is_from_unspecialized_param_buffer_source
 from torch._functorch._aot_autograd.schemas import OutputType
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch.fx import GraphModule
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
@@ -23,6 +22,7 @@ from fusile._graph.builder import Call, declare
 from fusile._model import Model, encode_options
 from fusile._torch.decompositions import decompositions
 from fusile._torch.graph import CompiledGraph
+from fusile._torch.partition import partition
 from fusile._torch.program import numpy_dtype
 
 _OPTIONS = ("fast", "freeze", "strict", "target", "threads")
@@ -115,7 +115,7 @@ def compile_module(
     wrapped: Callable[..., Any] = aot_autograd(
         fw_compiler=lambda graph, _: CompiledGraph(graph, settings, ()),
         inference_compiler=compile_inference,
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=partition,
         decompositions=decompositions(),
     )(module, inputs)
     return (lambda *arguments: bare([*arguments])) if bare else wrapped

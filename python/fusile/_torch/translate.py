@@ -12,6 +12,7 @@ from fusile._torch.devices import device_of
 from fusile._torch.layout import Layout, is_view, layout_of, storage_owner
 from fusile._torch.program import Declined, Program, numpy_dtype
 from fusile._torch.rules import ON_STORAGE, RULES
+from fusile._torch.rules.table import HINTS
 from fusile._torch.sizes import SYMBOLIC, Family, factors_of
 
 _MAX_RANK = 12
@@ -137,7 +138,7 @@ class Translation:
         if needed := max((i + 1 for i, result in wanted if result.count), default=0):
             if node.target in ON_STORAGE:
                 args = (self.layout(node), self._storage(program, node.args[0]), *args[1:])
-            given = RULES[node.target](out, *args, **kwargs)
+            given = RULES[node.target](out, *args, **kwargs, **node.meta.get(HINTS, {}))
             computed = list(islice(given, needed)) if is_tuple else [given]
         for i, result in wanted:
             fit = result.like(computed[i] if result.count else 0)

@@ -11,6 +11,17 @@
 
 #include <inttypes.h>
 
+const fus_slot_rule fus_convolution_slots[] = {
+    {"X", FUS_T}, {"W", FUS_T}, {"B", FUS_T | FUS_OPTIONAL}, {0}};
+
+/* The gradient of a filter sums over pixels, and so needs lanes of channels whatever its groups. */
+void fus_read_training(fus_lowering *node, fus_convolution *convolution)
+{
+    convolution->is_trained = fus_flag(node, "training", false);
+    if (convolution->is_trained && fus_may_copy_image(node->graph, convolution))
+        convolution->image = fus_with_channels_last(node->graph, convolution->image);
+}
+
 fus_ref fus_fill_of(fus_graph *graph, const fus_convolution *convolution)
 {
     return convolution->fill.index ? convolution->fill : fus_like(graph, convolution->image, 0);
@@ -133,7 +144,7 @@ static bool may_turn_filter(const fus_graph *graph, const fus_convolution *convo
     const fus_window *window = &convolution->window;
     if (fus_at(graph, convolution->filter)->is_constant)
         return true;
-    fus_shape stops = {0};
+    fus_shape stops = {1, {fus_presumed_images(convolution)}};
     for (int a = 0; a < window->rank; a++)
         if (window->axes[a].size > 1)
             stops.dims[stops.rank++] =

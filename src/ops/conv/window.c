@@ -47,6 +47,15 @@ fus_ref fus_store_channels_last(fus_graph *graph, fus_ref image)
                          1);
 }
 
+fus_ref fus_with_channels_last(fus_graph *graph, fus_ref image)
+{
+    enum { FEW_CHANNELS = 8 };
+    const fus_node *node = fus_at(graph, image);
+    const bool gains = node->innermost != fus_bit(1) && node->shape.dims[1] >= FEW_CHANNELS &&
+                       fus_volume(&node->shape, fus_axis_range(2, node->shape.rank)) > 1;
+    return gains ? fus_store_channels_last(graph, image) : image;
+}
+
 bool fus_is_slim_padding(const fus_slide *slide, int64_t extent)
 {
     const int64_t padding = slide->before + slide->after;

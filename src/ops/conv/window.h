@@ -46,6 +46,8 @@ fus_ref fus_windows(fus_graph *graph, fus_ref image, const fus_window *window, f
 
 /* [N, C, extents...] again, as a view of a copy that has its channels last. */
 fus_ref fus_store_channels_last(fus_graph *graph, fus_ref image);
+/* The same, unless they are last already, or too few for a vector. */
+fus_ref fus_with_channels_last(fus_graph *graph, fus_ref image);
 
 /* Whether a padded copy of the axis would be little larger than the axis. */
 bool fus_is_slim_padding(const fus_slide *slide, int64_t extent);

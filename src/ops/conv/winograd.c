@@ -135,7 +135,7 @@ static fus_ref apply(fus_graph *graph, const matrix *m, fus_ref x, runs along)
 }
 
 typedef struct {
-    int64_t images, height, width, channels, filters;
+    int64_t images, presumed_images, height, width, channels, filters;
     int64_t out_height, out_width;
     int64_t side, points, down, across; /* The last two count squares. */
     bool is_whole;                      /* Then `channels` counts pairs of them. */
@@ -148,6 +148,7 @@ static geometry measure(const fus_graph *graph, const fus_convolution *convoluti
     int64_t out_width = fus_stops(&convolution->window.axes[1], dims[3]);
     const bool is_whole = fus_type_of(graph, convolution->image) == FUS_I32;
     return (geometry){.images = dims[0],
+                      .presumed_images = fus_presumed_images(convolution),
                       .height = dims[2],
                       .width = dims[3],
                       .channels = is_whole ? fus_ceil_div(dims[1], 2) : dims[1],
@@ -379,11 +380,12 @@ static int64_t contraction_cost(const geometry *g, int64_t batch, int64_t rows)
     return fus_times(batch * g->channels * g->filters, fus_greater(rows, to_fetch));
 }
 
-/* A sample's bits must not depend on its batch, so floats are priced as if it came alone. */
+/* A sample's bits must not depend on its batch, so floats are priced without its size. */
 static int64_t priced_squares(const geometry *g)
 {
     enum { MANY_IMAGES = 1024 };
-    return fus_times(g->is_whole ? fus_min(fus_estimate(g->images), MANY_IMAGES) : 1,
+    return fus_times(g->is_whole ? fus_min(fus_estimate(g->images), MANY_IMAGES)
+                                 : g->presumed_images,
                      squares_in_image(g));
 }
 

@@ -27,6 +27,7 @@ static fus_ref lower_conv(fus_graph *graph, fus_lowering *node)
     convolution.filter = fus_operand(node, 1);
     if (!read_convolution(node, 1, 2, &convolution))
         return FUS_NO_REF;
+    fus_read_training(node, &convolution);
     const fus_shape filter = fus_shape_of(graph, convolution.filter);
     const int64_t terms = fus_volume(&filter, fus_axis_range(1, filter.rank));
     const bool is_depthwise = convolution.groups > 1 && filter.dims[1] == 1;
@@ -110,8 +111,10 @@ static int terms_axis(const fus_call *node, int rank)
 
 /* clang-format off */
 const fus_operator fus_convolution_operators[] = {
-    {"Conv", 1, FUS_FLOATS, FUS_SLOTS({"X", FUS_T}, {"W", FUS_T}, {"B", FUS_T | FUS_OPTIONAL}),
-     .attributes = CONVOLVES, .lower = lower_conv, .terms_axis = terms_axis},
+    {"Conv", 1, FUS_FLOATS, fus_convolution_slots, .attributes = CONVOLVES, .lower = lower_conv,
+     .terms_axis = terms_axis},
+    {"convolution", 1, FUS_NUMBERS, fus_convolution_slots, .attributes = CONVOLVES " training",
+     .lower = lower_conv, .domain = "aten"},
     {"ConvInteger", 10, FUS_BYTE_INTS,
      FUS_SLOTS({"x", FUS_T}, {"w", FUS_BYTE_INTS}, {"x_zero_point", FUS_T | FUS_OPTIONAL},
                {"w_zero_point", FUS_BYTE_INTS | FUS_OPTIONAL}),

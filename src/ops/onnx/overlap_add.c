@@ -62,7 +62,7 @@ static fus_shape transposed_image(fus_lowering *node, const fus_shape *x, int64_
     return fus_shape_from(node->graph, dims, x->rank);
 }
 
-/* Neither way of transposing a convolution puts zeros between the pixels and multiplies them. */
+/* No way of transposing a convolution puts zeros between the pixels and multiplies them. */
 
 /* One product gives each pixel's window. */
 static fus_ref fold_products(fus_graph *graph, fus_ref x, fus_ref filter, int64_t groups,
@@ -76,13 +76,37 @@ static fus_ref fold_products(fus_graph *graph, fus_ref x, fus_ref filter, int64_
     return fold(graph, fus_matmul(graph, fus_swap_axes(graph, filter, 1, 2), x), window, image);
 }
 
-/* All phases must have as many taps. The zeros that they put around the image must be a small part
- * of it, and must not meet an infinite weight. */
-static bool suits_phases(const fus_graph *graph, const fus_window *window, const fus_shape *x,
-                         fus_ref filter)
+/* Outputs that are a stride apart are a phase. They take the same taps, so a phase is an ordinary
+ * convolution. `y` has the channels of each phase in turn, and more pixels than are wanted. */
+static fus_ref interleave_phases(fus_graph *graph, fus_ref y, const fus_window *window,
+                                 const int64_t *skipped, const fus_shape *image)
+{
+    for (int a = 0; a < window->rank; a++) {
+        y = fus_move_axis(graph, fus_split_axis(graph, y, 1, window->axes[a].stride), 1, 3 + a);
+        y = fus_join_axes(graph, y, 2 + a, 4 + a);
+    }
+    /* No reader can fuse through a crop that cuts phases. */
+    if (fus_at(graph, y)->innermost == fus_bit(1) &&
+        !fus_shape_equal(&fus_at(graph, y)->shape, image))
+        y = fus_store_channels_last(graph, y);
+    for (int a = 0; a < window->rank; a++)
+        y = fus_slice(graph, y, 2 + a, skipped[a], 1, image->dims[2 + a]);
+    return y;
+}
+
+/* Whether phases put zeros around the image, which must not meet an infinite weight. */
+static bool phases_pad(const fus_window *window)
+{
+    bool pads = false;
+    for (int a = 0; a < window->rank; a++)
+        pads |= fus_span(&window->axes[a]) > window->axes[a].stride || window->axes[a].after < 0;
+    return pads;
+}
+
+/* All phases must have as many taps, and the zeros must be a small part of the image. */
+static bool suits_one_product(const fus_window *window, const fus_shape *x)
 {
     fus_shape grown = *x;
-    bool pads = false;
     for (int a = 0; a < window->rank; a++) {
         const fus_slide *slide = &window->axes[a];
         if (slide->dilation != 1 || slide->size % slide->stride != 0)
@@ -90,22 +114,18 @@ static bool suits_phases(const fus_graph *graph, const fus_window *window, const
         const int64_t cut = slide->before / slide->stride + slide->after / slide->stride;
         const int64_t border = slide->size / slide->stride - 1 - cut;
         grown.dims[2 + a] = fus_plus(grown.dims[2 + a], fus_max(border, 0));
-        pads |= slide->size > slide->stride || slide->after < 0;
     }
     const fus_axes spatial = fus_axis_range(2, x->rank);
     return fus_below(fus_times(4, fus_volume(&grown, spatial)),
-                     fus_times(5, fus_volume(x, spatial))) &&
-           (!pads || isfinite(fus_magnitudes_of(graph, filter).greatest));
+                     fus_times(5, fus_volume(x, spatial)));
 }
 
-/* Outputs that are a stride apart are a phase, and take the same taps. An ordinary convolution
- * makes all phases as channels, which are then interleaved. */
-static fus_ref convolve_phases(fus_graph *graph, fus_ref x, fus_ref filter,
-                               const fus_window *window, const fus_shape *image)
+/* `phases` has the operands, with the filter's channels exchanged. */
+static fus_ref convolve_all_phases(fus_graph *graph, fus_convolution phases,
+                                   const fus_window *window, const fus_shape *image)
 {
-    fus_convolution phases = {.image = x, .groups = 1, .window.rank = window->rank};
     int64_t skipped[FUS_MOST_SPATIAL_AXES] = {0};
-    filter = fus_swap_axes(graph, filter, 0, 1);
+    fus_ref filter = phases.filter;
     for (int a = window->rank; a-- > 0;) {
         const fus_slide *slide = &window->axes[a];
         const int64_t taps = slide->size / slide->stride;
@@ -119,18 +139,98 @@ static fus_ref convolve_phases(fus_graph *graph, fus_ref x, fus_ref filter,
         filter = fus_join_axes(graph, fus_move_axis(graph, filter, 3 + a, 0), 0, 2);
     }
     phases.filter = fus_settle(graph, filter);
-    fus_ref y = fus_convolve(graph, &phases);
+    return interleave_phases(graph, fus_convolve(graph, &phases), window, skipped, image);
+}
+
+enum { MOST_PHASES = 16 };
+
+/* By how many pixels a phase is longer than the image that it is made from. */
+static int64_t growth_of_phase(const fus_slide *slide)
+{
+    return fus_ceil_div(fus_span(slide) - slide->before - slide->after, slide->stride) - 1;
+}
+
+static bool suits_several_products(const fus_window *window, const fus_shape *x)
+{
+    fus_shape grown = *x;
+    int64_t count = 1;
     for (int a = 0; a < window->rank; a++) {
-        y = fus_move_axis(graph, fus_split_axis(graph, y, 1, window->axes[a].stride), 1, 3 + a);
-        y = fus_join_axes(graph, y, 2 + a, 4 + a);
+        count = fus_min(count * window->axes[a].stride, MOST_PHASES + 1);
+        grown.dims[2 + a] =
+            fus_plus(grown.dims[2 + a], fus_max(growth_of_phase(&window->axes[a]), 0));
     }
-    /* No reader can fuse through a crop that cuts phases. */
-    if (fus_at(graph, y)->innermost == fus_bit(1) &&
-        !fus_shape_equal(&fus_at(graph, y)->shape, image))
-        y = fus_store_channels_last(graph, y);
+    const fus_axes spatial = fus_axis_range(2, x->rank);
+    return count <= MOST_PHASES &&
+           fus_below(fus_volume(&grown, spatial), fus_times(2, fus_volume(x, spatial)));
+}
+
+/* The phase of this number, in which the last axis counts fastest. It may have no taps at all. */
+static fus_ref convolve_phase(fus_graph *graph, fus_convolution phase, const fus_window *window,
+                              int64_t number, const fus_shape *shape)
+{
+    int64_t skipped[FUS_MOST_SPATIAL_AXES] = {0};
+    for (int a = window->rank; a-- > 0; number /= window->axes[a].stride) {
+        const fus_slide *slide = &window->axes[a];
+        const int64_t place = number % slide->stride + slide->before;
+        int64_t last = slide->size - 1, spacing = 1;
+        while (last >= 0 && (place - last * slide->dilation) % slide->stride != 0)
+            last--;
+        if (last < 0)
+            return fus_filled(graph, fus_carrier(fus_type_of(graph, phase.image)), shape, 0);
+        while (spacing * slide->dilation % slide->stride != 0)
+            spacing++;
+        fus_slide *own = &phase.window.axes[a];
+        *own = (fus_slide){last / spacing + 1, 1, spacing * slide->dilation / slide->stride, 0, 0};
+        const int64_t start = (place - last * slide->dilation) / slide->stride;
+        own->before = fus_max(-start, 0);
+        own->after = fus_max(start + growth_of_phase(slide) + fus_span(own) - 1, 0);
+        skipped[a] = fus_max(start, 0);
+        phase.filter = fus_slice(graph, phase.filter, 2 + a, last, -spacing, own->size);
+    }
+    phase.filter = fus_settle(graph, phase.filter);
+    fus_ref y = fus_convolve(graph, &phase);
     for (int a = 0; a < window->rank; a++)
-        y = fus_slice(graph, y, 2 + a, skipped[a], 1, image->dims[2 + a]);
+        y = fus_slice(graph, y, 2 + a, skipped[a], 1, shape->dims[2 + a]);
     return y;
+}
+
+static fus_ref convolve_each_phase(fus_graph *graph, const fus_convolution *operands,
+                                   const fus_window *window, const fus_shape *image)
+{
+    fus_shape shape = *image;
+    uint32_t count = 1;
+    for (int a = 0; a < window->rank; a++) {
+        count *= (uint32_t)window->axes[a].stride;
+        shape.dims[2 + a] = fus_plus(fus_extent_of(graph, operands->image, 2 + a),
+                                     growth_of_phase(&window->axes[a]));
+    }
+    fus_ref phases[MOST_PHASES];
+    for (uint32_t p = 0; p < count; p++)
+        phases[p] = convolve_phase(graph, *operands, window, p, &shape);
+    return interleave_phases(graph, fus_concat(graph, phases, count, 1), window,
+                             (int64_t[FUS_MOST_SPATIAL_AXES]){0}, image);
+}
+
+/* PyTorch does not say whether an infinite weight meets the zeros around an image. */
+static fus_ref convolve_transposed(fus_lowering *node, int64_t groups, const fus_window *window,
+                                   const fus_shape *image)
+{
+    fus_graph *graph = node->graph;
+    const fus_ref x = fus_operand(node, 0), filter = fus_operand(node, 1);
+    const fus_shape input = fus_shape_of(graph, x);
+    const bool has_phases = node->call->row->domain || !phases_pad(window) ||
+                            isfinite(fus_magnitudes_of(graph, filter).greatest);
+    const bool is_one_product = groups == 1 && suits_one_product(window, &input);
+    if (!has_phases || fus_elements(image) == 0 ||
+        !(is_one_product || suits_several_products(window, &input)))
+        return fold_products(graph, x, filter, groups, window, image);
+
+    fus_ref turned = fus_swap_axes(graph, fus_split_axis(graph, filter, 0, groups), 1, 2);
+    fus_convolution operands = {x, fus_join_axes(graph, turned, 0, 2), .groups = groups,
+                                .window.rank = window->rank};
+    fus_read_training(node, &operands);
+    return is_one_product ? convolve_all_phases(graph, operands, window, image)
+                          : convolve_each_phase(graph, &operands, window, image);
 }
 
 static fus_ref lower_conv_transpose(fus_graph *graph, fus_lowering *node)
@@ -150,9 +250,7 @@ static fus_ref lower_conv_transpose(fus_graph *graph, fus_lowering *node)
     if (fus_failed(graph))
         return FUS_NO_REF;
 
-    fus_ref y = groups == 1 && suits_phases(graph, &window, &input, filter)
-                    ? convolve_phases(graph, x, filter, &window, &image)
-                    : fold_products(graph, x, filter, groups, &window, &image);
+    fus_ref y = convolve_transposed(node, groups, &window, &image);
     if (!fus_has_operand(node, 2) || !fus_expect_shape(node, 2, &(fus_shape){1, {image.dims[1]}}))
         return y;
     return fus_add(graph, y, fus_align(graph, fus_wide_operand(node, 2), 1, image.rank));
@@ -191,10 +289,12 @@ static fus_ref lower_columns_to_image(fus_graph *graph, fus_lowering *node)
 
 /* clang-format off */
 const fus_operator fus_overlap_add_operators[] = {
-    {"ConvTranspose", 1, FUS_FLOATS,
-     FUS_SLOTS({"X", FUS_T}, {"W", FUS_T}, {"B", FUS_T | FUS_OPTIONAL}),
+    {"ConvTranspose", 1, FUS_FLOATS, fus_convolution_slots,
      .attributes = "auto_pad dilations group kernel_shape output_padding output_shape pads strides",
      .lower = lower_conv_transpose},
+    {"conv_transpose", 1, FUS_NUMBERS, fus_convolution_slots,
+     .attributes = "dilations group output_padding pads strides training",
+     .lower = lower_conv_transpose, .domain = "aten"},
     {"Col2Im", 18, FUS_NUMBERS,
      FUS_SLOTS({"input", FUS_T}, {"image_shape", FUS_ONLY(I64)}, {"block_shape", FUS_ONLY(I64)}),
      .attributes = "dilations pads strides", .lower = lower_columns_to_image},

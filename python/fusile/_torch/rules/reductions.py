@@ -24,11 +24,26 @@ def _reduction(op: str, *operators: str) -> None:
         return out.like(x).widened().reduce(op, _axes(x, dims))
 
 
-_reduction("ReduceSum", "sum.dim_IntList", "prims::sum")
 _reduction("ReduceProd", "prod", "prod.dim_int")
 _reduction("ReduceMax", "amax", "max")
 _reduction("ReduceMin", "amin", "min")
 _reduction("ReduceMean", "mean", "mean.dim")
+
+
+def sum_over(x: Value, axes: Iterable[int], has_channels_last: bool) -> Value:
+    """For the total of each channel, lanes then run along the channels, and threads take images."""
+    pixels = range(2, x.rank)
+    if not has_channels_last or sorted(axes) != [0, *pixels]:
+        return x.reduce("ReduceSum", axes)
+    of_images = x.permute(0, *pixels, 1).reduce("ReduceSum", range(1, x.rank - 1))
+    return of_images.reduce("ReduceSum", [0]).reshape(1, x.shape[1], *[1] * len(pixels))
+
+
+@rule("sum.dim_IntList", "prims::sum")
+def sum_(
+    out: Value, x: Value, dims: Dims = None, *_: Any, has_channels_last: bool = False, **__: Any
+) -> Value:
+    return sum_over(out.like(x).widened(), _axes(x, dims), has_channels_last)
 
 
 @rule("any", "any.dim", "any.dims")
@@ -56,13 +71,20 @@ _extreme("min")
 
 @rule("var_mean.correction")
 def var_mean(
-    out: Value, x: Value, dims: Dims = None, *, correction: Number | None = None, **_: Any
+    out: Value,
+    x: Value,
+    dims: Dims = None,
+    *,
+    correction: Number | None = None,
+    has_channels_last: bool = False,
+    **_: Any,
 ) -> tuple[Value, Value]:
     x, axes = x.widened(), _axes(x, dims)
-    center = x.reduce("ReduceMean", axes)
     count = x.builder.scalar(math.prod(x.shape[axis] for axis in axes), np.float64)
+    center = sum_over(x, axes, has_channels_last) / x.like(count)
+    gaps = x - center
     freedom = (count - (1 if correction is None else correction)).apply("Max", 0)
-    return (x - center).reduce("ReduceSumSquare", axes) / x.like(freedom), center
+    return sum_over(gaps * gaps, axes, has_channels_last) / x.like(freedom), center
 
 
 rule("var.correction")(lambda *args, **kwargs: var_mean(*args, **kwargs)[0])

@@ -20,6 +20,9 @@ aten = torch.ops.aten
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
+HINTS = "fusile_hints"
+"""In the `meta` of a node: keywords for its rule, about the graph that it is in."""
+
 RULES: dict[Any, Callable[..., Any]] = {}
 
 

@@ -1,0 +1,109 @@
+"""The gradients that have ways of their own, at sizes that reach each way, against eager in f64."""
+
+import copy
+import random
+
+import pytest
+
+from switches import RUNS_ALL
+from torch_harness import compiled, expect_fallbacks, torch, traced
+
+aten, nn, functional = torch.ops.aten, torch.nn, torch.nn.functional
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def assert_near(actual, expected, bound=1e-5):
+    """Within a share of each tensor's largest value."""
+    for ours, eagers in zip(actual, expected, strict=True):
+        room = bound * max(eagers.abs().max().item(), 1e-3)
+        torch.testing.assert_close(ours.double(), eagers.double(), rtol=0, atol=room)
+
+
+def random_convolution(dice):
+    rank, groups = dice.choice([1, 2, 2, 2, 3]), dice.choice([1, 1, 2, 9])
+    widths = [1, 2] if groups == 9 else [1, 3, 8, 17]
+    inputs, outputs = (groups * dice.choice(widths) for _ in range(2))
+    sizes, strides, dilations = ([dice.randint(1, n) for _ in range(rank)] for n in (4, 3, 2))
+    padding = [dice.randint(0, size) for size in sizes]
+    spans = [(size - 1) * dilation + 1 for size, dilation in zip(sizes, dilations, strict=True)]
+    is_transposed = dice.random() < 0.3
+    extents = [span + 8 * is_transposed + dice.randint(0, 24 // rank) for span in spans]
+    pairs = zip(strides, dilations, strict=True)
+    extra = [dice.randrange(max(pair)) * is_transposed for pair in pairs]
+    first, second = (inputs, outputs) if is_transposed else (outputs, inputs)
+    x, filters = torch.randn(2, inputs, *extents), torch.randn(first, second // groups, *sizes)
+    return x, filters, (strides, padding, dilations, is_transposed, extra, groups)
+
+
+def check_convolution(x, filters, geometry):
+    def program(x, filters, seed):
+        y = aten.convolution(x, filters, None, *geometry)
+        return [
+            y,
+            *aten.convolution_backward(seed, x, filters, [y.shape[1]], *geometry, [True] * 3),
+        ]
+
+    seed = torch.randn_like(aten.convolution(x, filters, None, *geometry))
+    with expect_fallbacks(0):
+        actual = traced(program)(x, filters, seed)
+    assert_near(actual, program(x.double(), filters.double(), seed.double()))
+
+
+@pytest.mark.parametrize("seed", range(600 if RUNS_ALL else 40))
+def test_convolutions_of_any_geometry(seed):
+    check_convolution(*random_convolution(random.Random(seed)))
+
+
+@pytest.mark.parametrize("shape", [(6, 8, 40, 40), (1, 8, 96, 64), (131, 8, 6, 6), (1, 8, 2, 8192)])
+@pytest.mark.parametrize("groups", [1, 8])
+def test_a_filter_that_meets_many_pixels(shape, groups):
+    geometry = [1, 1], [1, 1], [1, 1], False, [0, 0], groups
+    check_convolution(torch.randn(shape), torch.randn(8, 8 // groups, 3, 3), geometry)
+
+
+def gradients_of(network, x, wrap=lambda network: network):
+    x = x.clone().requires_grad_()
+    y = wrap(network)(x)
+    seed = torch.linspace(-1, 1, y.numel()).to(y.dtype).view(y.shape)
+    return [y, *torch.autograd.grad(y, [x, *network.parameters()], seed)]
+
+
+def image_network():
+    return nn.Sequential(
+        nn.Conv2d(3, 16, 3, padding=1, bias=False),
+        nn.BatchNorm2d(16),
+        nn.SiLU(),
+        nn.Conv2d(16, 16, 3, 2, 1, groups=16),
+        nn.Tanh(),
+        nn.ConvTranspose2d(16, 24, 3, 2),
+        nn.Sigmoid(),
+    )
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_images_are_saved_with_their_channels_last(dynamic):
+    network, saved = image_network(), []
+    wide, ours = copy.deepcopy(network).double(), compiled(network, dynamic=dynamic)
+    for shape in [(4, 3, 12, 10), (5, 3, 14, 18)][: 1 + dynamic]:
+        x = torch.randn(shape)
+        hooks = torch.autograd.graph.saved_tensors_hooks(
+            lambda x: saved.append(x) or x, lambda x: x
+        )
+        with expect_fallbacks(0), hooks:
+            actual = gradients_of(network, x, lambda _: ours)
+        assert_near(actual, gradients_of(wide, x.double()), 1e-4)
+        assert actual[0].is_contiguous()
+        assert (shape[0], *shape[2:], 16) in [x.shape for x in saved]
+
+
+@pytest.mark.parametrize("make", [image_network])
+def test_gradients_have_the_same_bits_on_any_threads(make):
+    network, x = make(), torch.randn(6, 3, 32, 32)
+    one, three = (
+        gradients_of(network, x, lambda f, n=n: compiled(f, options={"threads": n})) for n in (1, 3)
+    )
+    torch.testing.assert_close(one, three, rtol=0, atol=0)
