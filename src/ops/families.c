@@ -47,6 +47,7 @@ enum { FIXED, OPEN };
     X(optimizer,        OPEN,  "Domain `ai.onnx.preview.training`: optimisers") \
     X(aten,             OPEN,  "Domain `aten`: what PyTorch and NumPy need beyond ONNX") \
     X(filter_gradient,  OPEN,  "Domain `aten`: the gradient of a filter") \
+    X(trained_attention, OPEN, "Domain `aten`: attention and its gradients") \
     X(cann,             OPEN,  "Domain `cann`: sums, copies and scale words") \
     X(conv2d,           OPEN,  "Domain `cann`: convolutions") \
     X(hfusion_integer,  OPEN,  "Domain `hfusion`: arithmetic, bits and comparison") \

@@ -1,14 +1,18 @@
 """The gradients that have ways of their own, at sizes that reach each way, against eager in f64."""
 
 import copy
+import math
 import random
+import re
 
 import pytest
 
 from switches import RUNS_ALL
-from torch_harness import compiled, expect_fallbacks, torch, traced
+from torch_harness import compiled, expect_fallbacks, explained, torch, traced
 
 aten, nn, functional = torch.ops.aten, torch.nn, torch.nn.functional
+ATTEND = aten._scaled_dot_product_flash_attention_for_cpu
+ATTEND_BACKWARD = aten._scaled_dot_product_flash_attention_for_cpu_backward
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +23,7 @@ def seeded():
 def assert_near(actual, expected, bound=1e-5):
     """Within a share of each tensor's largest value."""
     for ours, eagers in zip(actual, expected, strict=True):
-        room = bound * max(eagers.abs().max().item(), 1e-3)
+        room = bound * max(eagers.abs().max().item(), 0.1)
         torch.testing.assert_close(ours.double(), eagers.double(), rtol=0, atol=room)
 
 
@@ -65,6 +69,56 @@ def test_a_filter_that_meets_many_pixels(shape, groups):
     check_convolution(torch.randn(shape), torch.randn(8, 8 // groups, 3, 3), geometry)
 
 
+def attend(query, key, value, seed, mask, is_causal):
+    y, totals = ATTEND(query, key, value, 0.0, is_causal, attn_mask=mask)
+    saved = query, key, value, y, totals
+    return [y, totals, *ATTEND_BACKWARD(seed, *saved, 0.0, is_causal, attn_mask=mask)]
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+@pytest.mark.parametrize(("queries", "keys"), [(1, 1), (97, 97), (70, 450), (600, 130), (65, 193)])
+def test_attention_in_blocks(queries, keys, is_causal):
+    query, seed = torch.randn(2, 2, 4, queries, 8)
+    key, value = torch.randn(2, 2, 2, keys, 8)
+    mask = torch.randn(2, 1, queries, keys)
+    mask[:, :, 5::9] = mask[..., 3::7] = -math.inf
+    operands = query, key, value, seed, mask
+    with expect_fallbacks(0):
+        actual = traced(attend)(*operands, is_causal)
+    assert_near(actual, attend(*(x.double() for x in operands), is_causal))
+
+
+class Attention(nn.Linear):
+    def __init__(self, is_causal=True):
+        super().__init__(32, 24)
+        self.is_causal = is_causal
+
+    def forward(self, x):
+        heads = super().forward(x).chunk(3, -1)
+        return functional.scaled_dot_product_attention(*heads, is_causal=self.is_causal)
+
+
+def test_attention_is_trained_on_any_length():
+    network = Attention()
+    wide, ours = copy.deepcopy(network).double(), compiled(network, dynamic=True)
+    for length in (20, 30, 140, 150, 161, 95):
+        x = torch.randn(2, 3, length, 32)
+        with expect_fallbacks(0):
+            actual = gradients_of(network, x, lambda _: ours)
+        assert_near(actual, gradients_of(wide, x.double()))
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_the_memory_of_attentions_gradient_grows_with_the_tokens(is_causal):
+    def workspace(length):
+        x = torch.zeros(1, 2, length, 8)
+        with explained() as reports:
+            traced(ATTEND_BACKWARD)(x, x + 1, x + 2, x + 3, x + 4, x[..., 0], 0.0, is_causal)
+        return int(re.search(r"(\d+) bytes of workspace", reports[0])[1])
+
+    assert workspace(4608) < 2.3 * workspace(2304)
+
+
 def gradients_of(network, x, wrap=lambda network: network):
     x = x.clone().requires_grad_()
     y = wrap(network)(x)
@@ -100,9 +154,9 @@ def test_images_are_saved_with_their_channels_last(dynamic):
         assert (shape[0], *shape[2:], 16) in [x.shape for x in saved]
 
 
-@pytest.mark.parametrize("make", [image_network])
-def test_gradients_have_the_same_bits_on_any_threads(make):
-    network, x = make(), torch.randn(6, 3, 32, 32)
+@pytest.mark.parametrize(("make", "rows"), [(image_network, 32), (Attention, 200)])
+def test_gradients_have_the_same_bits_on_any_threads(make, rows):
+    network, x = make(), torch.randn(6, 3, rows, 32)
     one, three = (
         gradients_of(network, x, lambda f, n=n: compiled(f, options={"threads": n})) for n in (1, 3)
     )

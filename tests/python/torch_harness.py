@@ -109,6 +109,20 @@ def models_run():
         yield runs
 
 
+@contextmanager
+def explained():
+    """Yields a list that gets the kernels of each run, as `explain` describes them."""
+    reports, run_into = [], fusile.Model._run_into
+
+    def explain_and_run(model, arrays):
+        reports.append(model.explain({x.name: arrays[i] for i, x in enumerate(model.inputs)}))
+        run_into(model, arrays)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fusile.Model, "_run_into", explain_and_run)
+        yield reports
+
+
 def check(function, *inputs, fallbacks=0, options=None, **comparison):
     """Results, their strides and the inputs afterwards must all be as in eager."""
     eager_inputs = copy.deepcopy(inputs)

@@ -74,6 +74,18 @@ class Value:
         self.builder.add(op, operands, [name], **attributes)
         return Value(self.builder, name, dtype, tuple(shape))
 
+    def apply_for_several(
+        self, op: str, *others: Value, results: Iterable[tuple[DTypeLike, Shape]], **attributes: Any
+    ) -> list[Value]:
+        """A row with an output for each of the `results`."""
+        name = self.builder.new_name()
+        outputs = [
+            Value(self.builder, f"{name}:{slot}" if slot else name, np.dtype(dtype), shape)
+            for slot, (dtype, shape) in enumerate(results)
+        ]
+        self.builder.add(op, [self, *others], [y.name for y in outputs], **attributes)
+        return outputs
+
     # Elementwise
 
     def to(self, dtype: DTypeLike) -> Value:
@@ -212,12 +224,11 @@ class Value:
 
     def top_k(self, axis: int, count: int, *, largest: bool) -> tuple[Value, Value]:
         """The values and their indices. Ties keep their order."""
-        builder, shape = self.builder, resized(self.shape, axis, count)
-        name = builder.new_name()
-        values = Value(builder, name, self.dtype, shape)
-        indices = Value(builder, f"{name}:indices", np.dtype(np.int64), shape)
-        operands = self, builder.sizes((count,))
-        builder.add("TopK", operands, [name, indices.name], axis=axis, largest=largest)
+        shape, size = resized(self.shape, axis, count), self.builder.sizes((count,))
+        results = (self.dtype, shape), (np.int64, shape)
+        values, indices = self.apply_for_several(
+            "TopK", size, results=results, axis=axis, largest=largest
+        )
         return values, indices
 
     def __matmul__(self, other: Value) -> Value:

@@ -17,6 +17,10 @@ from fusile._torch.rules.convolution import FEWEST_LANES
 from fusile._torch.rules.table import HINTS, aten
 
 _CONVOLVE = (aten.convolution.default, aten.convolution_backward.default)
+_DIFFER_IN_TRAINING = (
+    aten.convolution.default,
+    aten._scaled_dot_product_flash_attention_for_cpu.default,
+)
 _ADD_UP = (aten.sum.dim_IntList, aten.var_mean.correction)
 _KEEP_LAYOUT = (
     operator.getitem,
@@ -86,7 +90,7 @@ def _save_channels_last(forward: Graph, backward: Graph, first_saved: int) -> li
 
 def _leave_hints(graph: Graph, images: set[Node]) -> None:
     for node in graph.nodes:
-        if node.target is aten.convolution.default:
+        if node.target in _DIFFER_IN_TRAINING:
             node.meta[HINTS] = {"training": True}
         elif node.target in _ADD_UP and node.args[0] in images:
             node.meta[HINTS] = {"has_channels_last": _is_worth_turning(node.args[0].meta["val"])}

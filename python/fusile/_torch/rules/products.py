@@ -41,15 +41,10 @@ def _scale(query: Value, scale: float | None) -> float:
     return 1 / math.sqrt(query.shape[3]) if scale is None else scale
 
 
-def _scores(
-    query: Value, key: Value, is_causal: bool, mask: Value | None, scale: float | None
-) -> Value:
-    scaled = query.widened() * _scale(query, scale)
-    scores = scaled @ _for_each_head(key, query.shape[1]).swap(2, 3)
-    if is_causal:
-        rows, columns = (query.builder.arange(size) for size in scores.shape[2:])
-        scores = scores.where(~(rows.reshape(rows.count, 1) < columns), -math.inf)
-    return scores + scores.like(mask) if mask else scores
+def _operands(query: Value, key: Value, value: Value, scale: float | None) -> list[Value]:
+    heads = query.shape[1]
+    scaled = query.widened() * _scale(query, scale)  # An attribute would have only 32 bits.
+    return [scaled, _for_each_head(key, heads), _for_each_head(value, heads)]
 
 
 @rule("_scaled_dot_product_flash_attention_for_cpu")
@@ -63,15 +58,20 @@ def attention(
     *,
     attn_mask: Value | None = None,
     scale: float | None = None,
+    training: bool = False,
 ) -> Iterator[Value]:
     if dropout:
         raise Declined("it is random")
-    scaled = query.widened() * _scale(query, scale)  # An attribute would have only 32 bits.
-    operands = [x.widened() for x in (key, value, attn_mask) if x]
-    yield scaled.apply("Attention", *operands, shape=out.shape, is_causal=is_causal, scale=1.0)
-
-    totals = _scores(query, key, is_causal, attn_mask, scale).reduce("ReduceLogSumExp", [3])
-    yield totals.where(~totals.equals(-math.inf), 0)  # For a row that is masked whole.
+    scaled, *others = _operands(query, key, value, scale)
+    masks = [scaled.like(attn_mask)] if attn_mask else []
+    if not training:
+        shared = key.widened(), value.widened(), *masks
+        yield scaled.apply("Attention", *shared, shape=out.shape, is_causal=is_causal, scale=1.0)
+    results = (scaled.dtype, out.shape), (scaled.dtype, (*out.shape[:3], 1))
+    both = scaled.apply_for_several(
+        "aten.attention", *others, *masks, results=results, is_causal=is_causal
+    )
+    yield from both if training else both[1:]
 
 
 @rule("_scaled_dot_product_flash_attention_for_cpu_backward")
@@ -88,18 +88,18 @@ def attention_backward(
     *,
     attn_mask: Value | None = None,
     scale: float | None = None,
-) -> tuple[Value, Value, Value]:
+) -> tuple[Value, ...]:
     if dropout:
         raise Declined("it is random")
-    heads, groups = query.shape[1], key.shape[1]
+    scaled, *others = _operands(query, key, value, scale)
     gradient = gradient.widened()
-    scores = _scores(query, key, is_causal, attn_mask, scale)
-    weights = (scores - log_total.reshape(*log_total.shape, 1)).apply("Exp")
-    of_weights = gradient @ _for_each_head(value, heads).swap(2, 3)
     average = (gradient * result.widened()).reduce("ReduceSum", [3])
-    of_scores = weights * (of_weights - average) * _scale(query, scale)
-    return (
-        of_scores @ _for_each_head(key, heads),
-        _for_each_group(of_scores.swap(2, 3) @ query.widened(), groups),
-        _for_each_group(weights.swap(2, 3) @ gradient, groups),
+    of_scaled, *of_others = scaled.apply_for_several(
+        "aten.attention_backward",
+        *others,
+        *(gradient, log_total.reshape(*average.shape), average),
+        *([scaled.like(attn_mask)] if attn_mask else []),
+        results=[(x.dtype, x.shape) for x in (scaled, *others)],
+        is_causal=is_causal,
     )
+    return of_scaled * _scale(query, scale), *(_for_each_group(x, key.shape[1]) for x in of_others)
