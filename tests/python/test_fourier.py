@@ -50,6 +50,17 @@ def test_complex_dtypes_are_viewed_as_pairs(dtype):
     np.testing.assert_allclose(y, np.fft.fft(z), atol=200 * np.finfo(dtype).eps, strict=True)
 
 
+def test_an_exported_phase_is_right_in_bins_that_are_real():
+    signal = np.float32([-1, -2, -3, -1, 1, 1, 2, 2, 0, 0, 0, 0]).reshape(1, 12, 1)
+    x, y = np.moveaxis(run_node("STFT", signal, 4, None, 4)[0], -1, 0)
+    assert not y[2].any()
+    assert y[:2, ::2].max() < 1e-18
+    with np.errstate(divide="ignore"):  # The last bin of the second frame cancels.
+        phase = np.arctan(y[:2] / x[:2]) + np.where(y[:2] > 0, np.pi, -np.pi) * (x[:2] < 0)
+    np.testing.assert_allclose(phase[0], np.angle(np.fft.rfft(signal.ravel()[:4])), 1e-6)
+    assert np.isfinite(phase).all()
+
+
 def test_one_plan_serves_many_numbers_of_frames():
     window = np.hanning(400).astype(np.float32)
     model, _ = single_node("STFT", noise(1, 400, 1), 160, list(window))
