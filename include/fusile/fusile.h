@@ -113,7 +113,7 @@ FUS_API fus_status fus_model_load_bytes(const void *bytes, size_t size, const fu
  * weights, and either model may be freed first. */
 FUS_API fus_status fus_model_select(fus_model *model, const size_t *outputs, size_t count,
                                     fus_model **selection, fus_error *error);
-/* Free the model's contexts first. */
+/* Free the model's contexts and states first. */
 FUS_API void fus_model_free(fus_model *model);
 
 /* What a model declares of one of its inputs or outputs. */
@@ -200,11 +200,38 @@ FUS_API void fus_context_free(fus_context *context);
 FUS_API fus_status fus_prepare(fus_context *context, const fus_tensor *inputs, fus_tensor *outputs,
                                fus_error *error);
 /* Runs the model. An output whose data is NULL is allocated, for fus_tensor_free to release. Any
- * other is written in place: it must be as fus_prepare describes it, and overlap nothing else. */
+ * other is written where it is: it must be as fus_prepare describes it, and overlap nothing else.
+ *
+ * But an output may be given the very `data` of an input of its dtype that has no strides. That
+ * input is then updated in place, and a scatter or concatenation costs only what it adds. After a
+ * failure it may be partly updated. */
 FUS_API fus_status fus_run(fus_context *context, const fus_tensor *inputs, fus_tensor *outputs,
                            fus_error *error);
 /* Releases data that fus_run allocated, and sets the pointer to NULL. */
 FUS_API void fus_tensor_free(fus_tensor *tensor);
+
+/* State: outputs that are the next run's inputs, such as a cache of keys. They stay inside, where
+ * they are updated in place. One thread at a time may use a state, and a model may have many. */
+
+typedef struct fus_state fus_state;
+
+typedef struct {
+    size_t input, output; /* Indices. The input's next value is the output's last. */
+} fus_carried_pair;
+
+FUS_API fus_status fus_state_new(fus_model *model, const fus_carried_pair *carries, size_t count,
+                                 fus_state **state, fus_error *error);
+FUS_API void fus_state_free(fus_state *state);
+/* As fus_run. A carried input is given on the first run, or to reset it, and is copied. After that
+ * it has FUS_NO_DTYPE. A carried output's data is NULL, and stays so.
+ *
+ * A failure leaves the state as it was. Where it cannot, each later use fails with the cause, until
+ * the carried inputs are given again. */
+FUS_API fus_status fus_state_run(fus_state *state, const fus_tensor *inputs, fus_tensor *outputs,
+                                 fus_error *error);
+/* Gives a copy of what carries[carry] holds, for fus_tensor_free to release. */
+FUS_API fus_status fus_state_read(const fus_state *state, size_t carry, fus_tensor *value,
+                                  fus_error *error);
 
 /* With the target "cuda", a tensor's data may also be on a device. `stream` is a cudaStream_t. */
 

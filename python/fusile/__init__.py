@@ -11,7 +11,7 @@ from fusile import _native, hfusion, ops
 from fusile._arrays import hifloat8
 from fusile._errors import Error, UnsupportedError
 from fusile._jit import jit
-from fusile._model import Metadata, Model, Port, load
+from fusile._model import Metadata, Model, Port, State, load
 from fusile._session import InferenceSession, SessionOptions
 from fusile._stats import stats
 
@@ -22,6 +22,7 @@ __all__ = [
     "Model",
     "Port",
     "SessionOptions",
+    "State",
     "UnsupportedError",
     "hfusion",
     "hifloat8",

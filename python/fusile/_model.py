@@ -1,10 +1,11 @@
 """Loading a model, and what it declares."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fusile import _native
 from fusile._arrays import dtype_named
@@ -48,6 +49,12 @@ def _refuse_unknown(role: str, given: Iterable[str], names: list[str]) -> None:
             raise Error(f"there is no {role} {name!r}; expected one of {names}")
 
 
+def _indices(role: str, given: Collection[str], ports: tuple[Port, ...]) -> NDArray[np.uintp]:
+    names = [port.name for port in ports]
+    _refuse_unknown(role, given, names)
+    return np.array([*map(names.index, given)], np.uintp)
+
+
 def _in_order(role: str, arrays: Mapping[str, object], ports: tuple[Port, ...]) -> list[object]:
     names = [port.name for port in ports]
     _refuse_unknown(role, arrays, names)
@@ -55,6 +62,21 @@ def _in_order(role: str, arrays: Mapping[str, object], ports: tuple[Port, ...]) 
         if arrays.get(port.name) is None and not port.optional:
             raise Error(f"{role} {port.name!r} is missing")
     return [arrays.get(name) for name in names]
+
+
+class State(_native.State):
+    """Outputs that are the next run's inputs, made by `Model.state`. It is for one thread."""
+
+    __module__ = "fusile"
+
+    def __init__(self, model: "Model", carries: NDArray[np.uintp], /) -> None:
+        self._carries = {model.outputs[o].name: n for n, (_, o) in enumerate(carries)}
+        self._carries |= {model.inputs[i].name: n for n, (i, _) in enumerate(carries)}
+
+    def __getitem__(self, name: str, /) -> NDArray[Any]:
+        """A copy of a carried value, by the name of its input or its output."""
+        _refuse_unknown("carried value", [name], [*self._carries])
+        return self._read(self._carries[name])
 
 
 class Model(_native.Model):
@@ -88,10 +110,14 @@ class Model(_native.Model):
 
     def select(self, outputs: Iterable[str], /) -> "Model":
         """A model that computes only these outputs, and shares this one's weights."""
-        names = [port.name for port in self.outputs]
-        wanted = list(dict.fromkeys(outputs))
-        _refuse_unknown("output", wanted, names)
-        return type(self)(self, np.array([*map(names.index, wanted)], np.uintp), self._settings)
+        wanted = _indices("output", dict.fromkeys(outputs), self.outputs)
+        return type(self)(self, wanted, self._settings)
+
+    def state(self, carried: Mapping[str, str], /) -> State:
+        """A state in which each of these inputs takes the last run's value of its output."""
+        inputs = _indices("input", carried, self.inputs)
+        outputs = _indices("output", carried.values(), self.outputs)
+        return State(self, np.stack([inputs, outputs], axis=1))
 
     def explain(self, inputs: Mapping[str, object], /) -> str:
         """Describes the kernels for such inputs, and the reason for each boundary."""

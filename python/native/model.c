@@ -1,72 +1,13 @@
 #include "model.h"
 
-#include "base/watch.h"
 #include "node.h"
 #include "program/snapshot.h"
 #include "runner.h"
-#include "runtime/model.h"
+#include "runtime/context.h"
 
 #include <stdlib.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 /* Methods */
-
-static PyObject *adopt_outputs(const model_object *self, fus_tensor *outputs)
-{
-    PyObject *results = PyDict_New();
-    for (size_t i = 0; i < self->output_count; i++) {
-        PyObject *name = PyTuple_GetItem(self->output_names, (Py_ssize_t)i);
-        PyObject *array = results ? adopt_tensor(&outputs[i]) : NULL;
-        if (!array || PyDict_SetItem(results, name, array) != 0) {
-            Py_CLEAR(results);
-            fus_tensor_free(&outputs[i]);
-        }
-        Py_XDECREF(array);
-    }
-    return results;
-}
-
-static bool warn_once(model_object *self)
-{
-    const char *warning = self->has_warned ? NULL : fus_model_warning(self->model);
-    if (!warning)
-        return true;
-    self->has_warned = true;
-    return PyErr_WarnFormat(PyExc_RuntimeWarning, 1, "%s", warning) == 0;
-}
-
-/* Work without the GIL, which a signal's handler stops by raising. */
-typedef struct {
-    PyThreadState *thread;
-    fus_watch watch;
-    bool has_raised;
-} unlocked_work;
-
-static bool handle_signals(void *watcher)
-{
-    unlocked_work *work = watcher;
-    if (syscall(SYS_gettid) != getpid()) /* Only the main thread handles any. */
-        return false;
-    PyEval_RestoreThread(work->thread);
-    work->has_raised = PyErr_CheckSignals() != 0;
-    work->thread = PyEval_SaveThread();
-    return work->has_raised;
-}
-
-static void begin_work(unlocked_work *work)
-{
-    *work = (unlocked_work){.thread = PyEval_SaveThread(),
-                            .watch = {.wants_stop = handle_signals, .watcher = work}};
-    fus_begin_watch(&work->watch);
-}
-
-static bool end_work(unlocked_work *work, fus_status status, const fus_error *error)
-{
-    fus_end_watch(&work->watch);
-    PyEval_RestoreThread(work->thread);
-    return !work->has_raised && (status == FUS_OK || raise_error(error));
-}
 
 /* `stream` is NULL for a run to its end, and else points to the one to leave the work on. */
 static bool run_unlocked(const runner *call, void *const *stream)
@@ -77,6 +18,8 @@ static bool run_unlocked(const runner *call, void *const *stream)
     fus_status status =
         stream ? fus_enqueue(call->context, call->inputs, call->outputs, *stream, &error)
                : fus_run(call->context, call->inputs, call->outputs, &error);
+    if (status != FUS_OK && call->context->has_spoiled_homes)
+        fus_locate(&error, "after updating inputs in place");
     return end_work(&work, status, &error);
 }
 
@@ -86,16 +29,11 @@ static PyObject *run(PyObject *object, PyObject *feed)
     runner *call = take_runner(self);
     if (!call)
         return NULL;
-    PyObject *results = NULL;
-    if (borrow_inputs(self, feed, call) && run_unlocked(call, NULL))
-        results = adopt_outputs(self, call->outputs);
-    return_runner(self, call);
-    if (results && !warn_once(self))
-        Py_CLEAR(results);
-    return results;
+    return end_run(self, call, borrow_inputs(self, feed, call) && run_unlocked(call, NULL));
 }
 
-/* Takes a tuple of every input, or None for one left out, then every output; and maybe a stream. */
+/* Takes a tuple of every input, or None for one left out, then every output; and maybe a stream.
+ * An output that is one of the inputs updates it in place, as fus_run says. */
 static PyObject *run_into(PyObject *object, PyObject *const *arguments, Py_ssize_t count)
 {
     model_object *self = (model_object *)object;
@@ -411,9 +349,14 @@ static void free_model(PyObject *object)
         fus_model_free(self->model);
     Py_XDECREF(self->input_names);
     Py_XDECREF(self->output_names);
-    PyTypeObject *type = Py_TYPE(object);
-    ((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
-    Py_DECREF((PyObject *)type);
+    free_object(object);
+}
+
+static PyObject *type_of_models;
+
+PyTypeObject *model_type(void)
+{
+    return (PyTypeObject *)type_of_models;
 }
 
 bool add_model_type(PyObject *module)
@@ -439,8 +382,5 @@ bool add_model_type(PyObject *module)
                                .basicsize = sizeof(model_object),
                                .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
                                .slots = slots};
-    PyObject *type = PyType_FromSpec(&spec);
-    bool is_added = type && PyModule_AddObjectRef(module, "Model", type) == 0;
-    Py_XDECREF(type);
-    return is_added;
+    return (type_of_models = add_type(module, &spec));
 }

@@ -7,3 +7,4 @@
 PyObject *declared_shape(const fus_port *port);
 
 bool add_model_type(PyObject *module);
+PyTypeObject *model_type(void);

@@ -5,6 +5,7 @@
 #include "model.h"
 #include "node.h"
 #include "program/operator.h"
+#include "state.h"
 
 #include <fusile/hfusion.h>
 
@@ -42,7 +43,7 @@ static PyObject *enum_value(PyObject *Py_UNUSED(module), PyObject *arguments)
 
 static bool fill_module(PyObject *module)
 {
-    return start_errors() && start_arrays() && add_model_type(module) &&
+    return start_errors() && start_arrays() && add_model_type(module) && add_state_type(module) &&
            add_node_functions(module) &&
            PyModule_AddIntConstant(module, "newest_opset", FUS_NEWEST_OPSET) == 0 &&
            PyModule_AddStringConstant(module, "version", fus_version()) == 0;

@@ -28,3 +28,8 @@ PyObject *text_to_python(const char *text);
 
 /* A new reference to an attribute of a module. */
 PyObject *import_from(const char *module, const char *name);
+
+/* Makes a type an attribute of the module, and returns a reference that is never released. */
+PyObject *add_type(PyObject *module, PyType_Spec *spec);
+/* The end of such a type's destructor. */
+void free_object(PyObject *object);

@@ -3,6 +3,9 @@
 #include "runtime/model.h"
 #include "runtime/names.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 void free_runner(runner *self)
 {
     if (self->context)
@@ -89,17 +92,13 @@ static bool borrow_from_dict(const model_object *self, PyObject *feed, runner *c
             return false;
         found++;
     }
-    fus_error error;
-    if (found < PyDict_Size(feed))
-        reject_stray_key(self, feed);
-    else if (fus_require_inputs(self->model, call->inputs, &error) != FUS_OK)
-        raise_error(&error);
-    else
+    if (found == PyDict_Size(feed))
         return true;
+    reject_stray_key(self, feed);
     return false;
 }
 
-bool borrow_inputs(const model_object *self, PyObject *feed, runner *call)
+bool borrow_some_inputs(const model_object *self, PyObject *feed, runner *call)
 {
     choose_stream(self, call, NULL);
     if (PyDict_Check(feed))
@@ -113,4 +112,71 @@ bool borrow_inputs(const model_object *self, PyObject *feed, runner *call)
     bool is_lent = dict && borrow_from_dict(self, dict, call);
     Py_XDECREF(dict);
     return is_lent;
+}
+
+bool borrow_inputs(const model_object *self, PyObject *feed, runner *call)
+{
+    fus_error error;
+    return borrow_some_inputs(self, feed, call) &&
+           (fus_require_inputs(self->model, call->inputs, &error) == FUS_OK || raise_error(&error));
+}
+
+static PyObject *adopt_outputs(const model_object *self, fus_tensor *outputs)
+{
+    PyObject *results = PyDict_New();
+    for (size_t i = 0; i < self->output_count; i++) {
+        if (!outputs[i].data) /* It is carried. */
+            continue;
+        PyObject *name = PyTuple_GetItem(self->output_names, (Py_ssize_t)i);
+        PyObject *array = results ? adopt_tensor(&outputs[i]) : NULL;
+        if (!array || PyDict_SetItem(results, name, array) != 0) {
+            Py_CLEAR(results);
+            fus_tensor_free(&outputs[i]);
+        }
+        Py_XDECREF(array);
+    }
+    return results;
+}
+
+bool warn_once(model_object *self)
+{
+    const char *warning = self->has_warned ? NULL : fus_model_warning(self->model);
+    if (!warning)
+        return true;
+    self->has_warned = true;
+    return PyErr_WarnFormat(PyExc_RuntimeWarning, 1, "%s", warning) == 0;
+}
+
+PyObject *end_run(model_object *self, runner *call, bool has_run)
+{
+    PyObject *results = has_run ? adopt_outputs(self, call->outputs) : NULL;
+    return_runner(self, call);
+    if (results && !warn_once(self))
+        Py_CLEAR(results);
+    return results;
+}
+
+static bool handle_signals(void *watcher)
+{
+    unlocked_work *work = watcher;
+    if (syscall(SYS_gettid) != getpid()) /* Only the main thread handles any. */
+        return false;
+    PyEval_RestoreThread(work->thread);
+    work->has_raised = PyErr_CheckSignals() != 0;
+    work->thread = PyEval_SaveThread();
+    return work->has_raised;
+}
+
+void begin_work(unlocked_work *work)
+{
+    *work = (unlocked_work){.thread = PyEval_SaveThread(),
+                            .watch = {.wants_stop = handle_signals, .watcher = work}};
+    fus_begin_watch(&work->watch);
+}
+
+bool end_work(unlocked_work *work, fus_status status, const fus_error *error)
+{
+    fus_end_watch(&work->watch);
+    PyEval_RestoreThread(work->thread);
+    return !work->has_raised && (status == FUS_OK || raise_error(error));
 }

@@ -1,7 +1,9 @@
-/* The memory that a call of a model borrows its arrays into. */
+/* What a call of a model goes through: it borrows arrays, works without the GIL, and gives arrays.
+ */
 #pragma once
 
 #include "arrays.h"
+#include "base/watch.h"
 
 /* All that one call needs. A call takes an idle runner or makes one, so threads share a model and
  * a steady caller allocates nothing. The GIL guards the list. */
@@ -31,3 +33,20 @@ void free_runner(runner *self);
 void choose_stream(const model_object *self, const runner *call, void *stream);
 /* `feed` maps input names to arrays. False, with an exception set, if it does not suit. */
 bool borrow_inputs(const model_object *self, PyObject *feed, runner *call);
+/* The same, but any input may be left out. */
+bool borrow_some_inputs(const model_object *self, PyObject *feed, runner *call);
+
+/* Work without the GIL, which a signal's handler stops by raising. */
+typedef struct {
+    PyThreadState *thread;
+    fus_watch watch;
+    bool has_raised;
+} unlocked_work;
+
+void begin_work(unlocked_work *work);
+/* False, with an exception set, if the work has failed. */
+bool end_work(unlocked_work *work, fus_status status, const fus_error *error);
+
+/* Returns the runner, and gives its outputs by name if it has run. */
+PyObject *end_run(model_object *self, runner *call, bool has_run);
+bool warn_once(model_object *self);

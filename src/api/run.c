@@ -3,26 +3,23 @@
 #include "runtime/context.h"
 
 #include "base/buffer.h"
-#include "base/rounding.h"
-#include "runtime/validate.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/random.h>
 
 fus_status fus_context_new(fus_model *model, fus_context **context, fus_error *error)
 {
     if (!model)
         return fus_fail(error, FUS_INVALID, "the model is NULL");
+    const size_t outputs = fus_model_output_count(model);
     fus_context *made =
-        calloc(1, sizeof *made + fus_model_output_count(model) * sizeof *made->results);
+        calloc(1, sizeof *made + outputs * (sizeof *made->results + sizeof *made->homes));
     if (made && model->program->has_seed)
         made->seeded = calloc(model->program->inputs.count, sizeof *made->seeded);
     if (!made || (model->program->has_seed && !made->seeded)) {
         free(made);
         return fus_fail(error, FUS_NO_MEMORY, "out of memory");
     }
+    made->homes = (fus_home *)(made->results + outputs);
     made->model = model;
     *context = made;
     return FUS_OK;
@@ -38,78 +35,43 @@ void fus_context_free(fus_context *context)
     free(context);
 }
 
-static fus_status get_ready(fus_context *context, const fus_tensor *inputs,
-                            const fus_tensor *outputs, fus_error *error)
-{
-    if (!context)
-        return fus_fail(error, FUS_INVALID, "the context is NULL");
-    FUS_TRY(fus_require_runnable(&context->model->options, error));
-    const fus_stages *stages;
-    FUS_TRY(fus_context_stages(context, inputs, false, &stages, error));
-    if (!outputs)
-        return fus_fail(error, FUS_INVALID, "the array of outputs is NULL");
-    return fus_build_stage(context->model, fus_last_stage(stages)->plan, error);
-}
-
-static void describe_output(fus_tensor *output, const fus_descriptor *descriptor, void *data)
-{
-    output->data = data;
-    output->dtype = descriptor->dtype;
-    output->rank = descriptor->shape.rank;
-    memcpy(output->shape, descriptor->shape.dims, sizeof output->shape);
-    output->strides = NULL;
-}
-
 fus_status fus_prepare(fus_context *context, const fus_tensor *inputs, fus_tensor *outputs,
                        fus_error *error)
 {
-    FUS_TRY(get_ready(context, inputs, outputs, error));
-    const fus_plan *current = fus_last_stage(&context->stages)->plan;
-    FUS_TRY(fus_finish_stages(&context->stages, context->model, error));
-    for (size_t i = 0; i < current->graph.outputs.count; i++)
-        describe_output(&outputs[i], &current->outputs[i], NULL);
-    return FUS_OK;
+    FUS_TRY(fus_check_context(context, inputs, error));
+    return fus_prepare_run(context, inputs, outputs, error);
 }
 
-static fus_status allocate_and_run(fus_context *context, void **outputs, fus_error *error)
+/* The tensor need not be valid. */
+static bool has_elements(const fus_tensor *tensor)
 {
-    const fus_plan *current = fus_last_stage(&context->stages)->plan;
-    for (size_t i = 0; i < current->graph.outputs.count; i++)
-        if (!outputs[i])
-            FUS_TRY(fus_buffer_new((size_t)current->outputs[i].high, &outputs[i], error));
+    bool has_some = tensor->data && tensor->rank >= 0 && tensor->rank <= FUS_MAX_RANK;
+    for (int a = 0; has_some && a < tensor->rank; a++)
+        has_some = tensor->shape[a] > 0;
+    return has_some;
+}
 
-    femode_t callers_mode = fus_enter_default_rounding();
-    fus_status status = fus_plan_run(current, fus_stage_inputs(&context->stages), outputs,
-                                     &context->workspace, error);
-    fesetmode(&callers_mode);
-    return status;
+static uint32_t find_home(const fus_tensor *output, const fus_tensor *inputs, size_t count)
+{
+    for (uint32_t i = 0, end = has_elements(output) ? (uint32_t)count : 0; i < end; i++)
+        if (inputs[i].data == output->data && inputs[i].dtype == output->dtype &&
+            !inputs[i].strides && has_elements(&inputs[i]))
+            return i;
+    return FUS_ABSENT;
 }
 
 fus_status fus_run(fus_context *context, const fus_tensor *inputs, fus_tensor *outputs,
                    fus_error *error)
 {
-    /* From the system each time, so that neither threads nor forked processes can repeat one. */
-    if (context && context->seeded && getentropy(&context->seed, sizeof context->seed) != 0)
-        return fus_fail(error, FUS_SYSTEM, "cannot draw a random seed: %s", strerror(errno));
-    FUS_TRY(get_ready(context, inputs, outputs, error));
-    const fus_plan *current = fus_last_stage(&context->stages)->plan;
-    FUS_TRY(fus_validate_outputs(current, fus_with_seed(context, inputs), outputs, error));
-
-    void **results = context->results;
-    for (size_t i = 0; i < current->graph.outputs.count; i++)
-        results[i] = outputs[i].data;
-    fus_status status = allocate_and_run(context, results, error);
-    fus_age_spare_buffers();
-
-    for (size_t i = 0; i < current->graph.outputs.count; i++) {
-        if (outputs[i].data)
-            continue;
-        if (status == FUS_OK)
-            describe_output(&outputs[i], &current->outputs[i], results[i]);
-        else
-            fus_buffer_free(results[i]);
+    FUS_TRY(fus_check_context(context, inputs, error));
+    const size_t input_count = fus_model_input_count(context->model);
+    bool has_homes = false;
+    for (size_t i = 0; outputs && i < fus_model_output_count(context->model); i++) {
+        context->homes[i] = (fus_home){.input = find_home(&outputs[i], inputs, input_count)};
+        has_homes |= context->homes[i].input != FUS_ABSENT;
     }
-    return status;
+    FUS_TRY(fus_ready_run(context, inputs, has_homes, outputs, error));
+    return fus_finish_run(context, outputs, error);
 }
 
 static fus_status choose_stream(fus_context *context, void *stream, fus_error *error)

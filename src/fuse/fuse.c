@@ -7,13 +7,15 @@
 #include "fuse/fuse.h"
 
 #include "base/integer.h"
+#include "fuse/in_place.h"
 #include "fuse/rules.h"
+#include "ir/home.h"
 #include "ir/layout.h"
 #include "ir/loop.h"
 
 #include <string.h>
 
-enum { SIBLINGS_TRIED = 4, MOST_PARTS_TOGETHER = 8 };
+enum { SIBLINGS_TRIED = 4, MOST_PARTS_TOGETHER = 8, DEEPEST_UPDATE = 2 * FUS_MAX_RANK };
 
 typedef struct {
     fus_groups groups;
@@ -149,6 +151,71 @@ static void store_concat(fuser *f, fus_ref ref, uint32_t buffer)
     }
 }
 
+/* The storing of one version of an output that has a home: see fuse/in_place.h. */
+typedef struct {
+    uint32_t buffer;
+    fus_ref previous; /* The version before it, once one has been found. */
+} update;
+
+/* Whether the buffer holds a concat or a scatter, of which only the changes need be stored. */
+static bool is_update(const fuser *f, fus_ref ref, uint32_t buffer)
+{
+    const fus_op op = fus_at(f->graph, ref)->op;
+    return f->graph->updates_in_place && (op == FUS_OP_CONCAT || op == FUS_OP_SCATTER) &&
+           fus_home_input(&f->fusion, buffer) != FUS_ABSENT && !layout_of(f, buffer);
+}
+
+/* Makes a node the version that the update starts from, if it can be. */
+static bool starts_from(fuser *f, update *u, fus_ref ref)
+{
+    if (u->previous.index || !ref.index)
+        return ref.index && ref.index == u->previous.index;
+    const fus_node *node = fus_at(f->graph, ref);
+    fus_buffer version = f->fusion.buffers.items[u->buffer];
+    if (node->op != FUS_OP_INPUT || node->input != fus_home_input(&f->fusion, u->buffer)) {
+        const int64_t count = fus_elements(&node->shape);
+        const int64_t room = fus_elements(&fus_at(f->graph, version.node)->shape);
+        if (!is_update(f, ref, u->buffer) || fus_is_settled(node) ||
+            f->buffer_of[ref.index] != FUS_ABSENT ||
+            (count != room && !fus_surely_below(count, room)))
+            return false;
+        version.node = ref;
+        f->buffer_of[ref.index] = add_buffer(f, version);
+    }
+    u->previous = ref;
+    return true;
+}
+
+static void update_region(fuser *f, update *u, fus_ref part, fus_view region, int depth)
+{
+    part = fus_without_unit_axes(f->graph, part, &region);
+    const fus_node *node = fus_at(f->graph, part);
+    fus_normalize_view(&region, &node->shape);
+    const bool is_at_hand = fus_is_settled(node) || f->buffer_of[part.index] != FUS_ABSENT;
+    if (node->op == FUS_OP_CONCAT && (depth == 0 || (depth < DEEPEST_UPDATE && !is_at_hand))) {
+        for (uint32_t p = 0; p < node->arg_count; p++) {
+            update_region(f, u, node->args[p], region, depth + 1);
+            region.origin[0] = fus_advance(region.origin[0],
+                                           fus_at(f->graph, node->args[p])->shape.dims[node->axis],
+                                           region.moves[node->axis].step);
+        }
+    } else if (!starts_from(f, u, fus_found_in_region(f->graph, part, &region))) {
+        fus_view map;
+        fus_group *group = new_group_over(f, FUS_NO_REF, &node->shape, u->buffer, &map);
+        region = fus_compose_views(&map, &region);
+        add_store(f, fus_demand(&f->groups, group, NULL, part, &map), u->buffer, &region);
+        FUS_PUSH(f->groups.arena, group->computed, f->fusion.buffers.items[u->buffer].node);
+    }
+}
+
+/* Stores what the buffer lacks of `whole`: the update itself, or what a scatter starts from. */
+static void store_changes(fuser *f, fus_ref whole, uint32_t buffer)
+{
+    update_region(f, &(update){.buffer = buffer}, whole,
+                  fus_whole_region(&fus_at(f->graph, whole)->shape),
+                  f->buffer_of[whole.index] != buffer);
+}
+
 /* Two groups: the updates, and before them a copy of the base. */
 static void store_scatter(fuser *f, fus_ref ref, uint32_t buffer)
 {
@@ -168,13 +235,18 @@ static void store_scatter(fuser *f, fus_ref ref, uint32_t buffer)
     FUS_EACH_BIT (a, group->roles.serial)
         scatter->map.moves[a] = (fus_move){0};
     FUS_PUSH(f->groups.arena, group->computed, ref);
-    store_part(f, node->args[0], buffer, &node->shape, 0, 0, NULL);
+    if (is_update(f, ref, buffer))
+        store_changes(f, node->args[0], buffer);
+    else
+        store_part(f, node->args[0], buffer, &node->shape, 0, 0, NULL);
 }
 
 static void store_in_new_group(fuser *f, fus_ref ref, uint32_t buffer)
 {
     const fus_node *node = fus_at(f->graph, ref);
-    if (node->op == FUS_OP_CONCAT) {
+    if (node->op == FUS_OP_CONCAT && is_update(f, ref, buffer)) {
+        store_changes(f, ref, buffer);
+    } else if (node->op == FUS_OP_CONCAT) {
         store_concat(f, ref, buffer);
     } else if (node->op == FUS_OP_SCATTER) {
         store_scatter(f, ref, buffer);
@@ -282,7 +354,8 @@ static void store(fuser *f, fus_ref ref, fus_use *uses, uint32_t buffer)
 {
     bool is_alone = false;
     fus_use *reader = earliest_use(uses, &is_alone);
-    bool may_share = f->groups.modes.output <= FUS_OUTPUT_MODE_MULTIPLE;
+    bool may_share =
+        f->groups.modes.output <= FUS_OUTPUT_MODE_MULTIPLE && !is_update(f, ref, buffer);
     if (may_share && reader && is_alone && store_from(f, reader, buffer))
         return;
     if (!may_share || layout_of(f, buffer) || !store_beside_sibling(f, ref, reader, buffer))
@@ -500,11 +573,15 @@ static void want_output(fuser *f, uint32_t output)
         return;
     uint32_t buffer =
         add_buffer(f, (fus_buffer){ref, FUS_IN_OUTPUT, output, .reason = FUS_IS_RESULT});
+    const uint32_t home = fus_home_input(&f->fusion, buffer);
+    if (f->graph->updates_in_place && node->op == FUS_OP_INPUT && node->input == home)
+        return;
     if (states_layout(f->graph, node) && f->turned_output_of[node->args[0].index] == FUS_ABSENT) {
         f->turned_output_of[node->args[0].index] = buffer;
         f->fusion.buffers.items[buffer].node = node->args[0];
         f->fusion.buffers.items[buffer].innermost = fus_at(f->graph, node->args[0])->innermost;
-    } else if (fus_is_in_memory(node) || f->buffer_of[ref.index] != FUS_ABSENT) {
+    } else if (fus_is_in_memory(node) || f->buffer_of[ref.index] != FUS_ABSENT ||
+               (home != FUS_ABSENT && fus_is_loop_result(node))) {
         copy_into(f, ref, buffer);
     } else {
         f->buffer_of[ref.index] = buffer;
@@ -541,6 +618,8 @@ static fus_status fuse(void *job, fus_error *error)
     for (uint32_t g = f->groups.groups.count; g-- > 0;)
         FUS_PUSH(f->arena, f->fusion.kernels,
                  fus_finish_group(&f->groups, f->groups.groups.items[g], f->arena));
+    if (graph->home_count > 0)
+        fus_snapshot_late_reads(&f->fusion, f->arena, f->groups.arena);
     return FUS_OK;
 }
 

@@ -17,6 +17,7 @@
     X(IS_ORDERED,  "a scan, sort or scatter produces it in an order of its own") \
     X(HAS_PARTS,   "it joins many parts, which are each written in place") \
     X(IS_COPY,     "the model asks for a copy in storage of its own") \
+    X(IS_OVERWRITTEN, "it is read from memory that an update in place then overwrites") \
     X(IS_CALLED,   "a library reads or writes it") \
     X(IS_LOOPED,   "a loop takes it, or hands it on") \
     X(IS_HOISTED,  "it is the same in every trip of the loop that reads it") \
@@ -37,9 +38,10 @@ typedef enum { FUS_IN_WORKSPACE, FUS_IN_INPUT, FUS_IN_CONSTANT, FUS_IN_OUTPUT } 
 typedef struct {
     fus_ref node;
     fus_storage storage;
-    uint32_t output;    /* Which of the graph's, if it is in one. */
-    fus_reason reason;  /* If kernels write it. */
-    fus_axes innermost; /* Its layout, as in ir/layout.h. An input or a constant has none. */
+    uint32_t output;     /* Which of the graph's, if it is in one. */
+    fus_reason reason;   /* If kernels write it. */
+    fus_axes innermost;  /* Its layout, as in ir/layout.h. An input or a constant has none. */
+    bool is_overwritten; /* By another buffer: see fuse/in_place.h. */
 } fus_buffer;
 
 typedef struct {

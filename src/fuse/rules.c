@@ -1,6 +1,7 @@
 #include "fuse/rules.h"
 
 #include "base/integer.h"
+#include "ir/home.h"
 
 enum {
     MOST_NODES = 160, /* In one kernel: bounds compile time and register pressure. */
@@ -39,6 +40,10 @@ fus_reason fus_objection(const fus_graph *graph, const fus_provenance *provenanc
     /* So a call's kernel only names its buffers: it loads the operands, and stores the result. */
     if (node->op == FUS_OP_CALL || fus_at(graph, group->root)->op == FUS_OP_CALL)
         return FUS_IS_CALLED;
+    /* As in x[i] += y. Read any later, all of x would have to be copied first. */
+    if (group->form == FUS_SCATTERS && (node->op == FUS_OP_GATHER || node->op == FUS_OP_VIEW) &&
+        fus_is_given_up(graph, node->args[0]))
+        return FUS_IS_OVERWRITTEN;
     if (node->op == FUS_OP_STACK)
         return FUS_IS_LOOPED;
     /* Storing a free node is the worst way to end a kernel, so those get a second allowance. */

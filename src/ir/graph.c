@@ -14,6 +14,8 @@ void fus_copy_graph(const fus_graph *graph, fus_graph *copy)
 {
     copy->is_strict = graph->is_strict;
     copy->loop_count = graph->loop_count;
+    copy->homes = graph->homes;
+    copy->home_count = graph->home_count;
     for (uint32_t i = 1; i < graph->nodes.count; i++)
         FUS_PUSH(copy->arena, copy->nodes, graph->nodes.items[i]);
     for (uint32_t i = 0; i < graph->outputs.count; i++)

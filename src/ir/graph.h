@@ -61,12 +61,16 @@ typedef struct {
     const char *before, *after;
 } fus_requirement;
 
+typedef struct fus_home fus_home; /* See ir/home.h. */
+
 typedef struct {
     fus_arena *arena;
     fus_leases *leases;       /* Keep folded constants alive. */
     FUS_LIST(fus_node) nodes; /* Operands precede their users. Passes keep side arrays. */
     FUS_LIST(fus_ref) outputs;
     FUS_LIST(fus_requirement) requirements;
+    const fus_home *homes; /* One for each output, or none. They are set before the first node. */
+    uint32_t home_count;
 
     /* The inputs whose values, not only shapes, the graph was built from. It is right for those
      * values alone. */
@@ -75,6 +79,7 @@ typedef struct {
     bool is_strict;            /* Set before the first node is built; see ir/rewrite.h. */
     fus_multiplier multiplier; /* Likewise. */
     bool keeps_convolutions;   /* Likewise: the target has algorithms of its own for them. */
+    bool updates_in_place;     /* Likewise. If not, an output with a home is written whole. */
     bool runs_loops; /* Likewise. If not, they are unrolled once the program is lowered. */
     uint32_t loop_count;
     fus_table rewrites; /* Those applied, by origin. */

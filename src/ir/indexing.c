@@ -1,4 +1,5 @@
 /* Movement along one axis that no view can express. */
+#include "ir/home.h"
 #include "ir/intern.h"
 
 static bool check_shapes_match_off_axis(fus_graph *graph, const char *op, fus_ref a, fus_ref b,
@@ -21,6 +22,25 @@ fus_ref fus_stored_copy(fus_graph *graph, fus_ref x)
     const fus_node *source = fus_at(graph, x);
     return fus_add_node(
         graph, (fus_node){FUS_OP_CONCAT, source->dtype, source->shape, &x, .arg_count = 1});
+}
+
+/* Adds a concat or a scatter. One of an input that is given up follows the order of its memory. */
+static fus_ref add_update(fus_graph *graph, fus_node node)
+{
+    int places[FUS_MAX_RANK], order[FUS_MAX_RANK];
+    if (node.arg_count == 0 || !fus_find_memory_order(graph, node.args[0], places))
+        return fus_add_node(graph, node);
+    const fus_shape shape = node.shape;
+    for (int a = 0; a < shape.rank; a++) {
+        order[places[a]] = a;
+        node.shape.dims[places[a]] = shape.dims[a];
+    }
+    fus_ref *args = FUS_NEW(graph->arena, fus_ref, node.arg_count);
+    for (uint32_t a = 0; a < node.arg_count; a++)
+        args[a] = fus_transpose(graph, node.args[a], order);
+    node.args = args;
+    node.axis = places[node.axis];
+    return fus_transpose(graph, fus_add_node(graph, node), places);
 }
 
 fus_ref fus_concat(fus_graph *graph, const fus_ref *parts, uint32_t count, int axis)
@@ -49,7 +69,7 @@ fus_ref fus_concat(fus_graph *graph, const fus_ref *parts, uint32_t count, int a
         if (extent > 0)
             kept[node.arg_count++] = parts[i];
     }
-    return node.arg_count == 1 ? kept[0] : fus_add_node(graph, node);
+    return node.arg_count == 1 ? kept[0] : add_update(graph, node);
 }
 
 static bool check_index(fus_graph *graph, const char *op, fus_ref x, fus_ref index, int axis)
@@ -106,5 +126,5 @@ fus_ref fus_scatter(fus_graph *graph, fus_ref base, fus_ref index, fus_ref updat
                      .arg_count = 3,
                      .combiner = combiner,
                      .axis = axis};
-    return fus_cast(graph, fus_add_node(graph, node), dtype);
+    return fus_cast(graph, add_update(graph, node), dtype);
 }

@@ -1,6 +1,20 @@
 /* Lowering a program: each node in turn, through its row of the operator table. */
+#include "ir/home.h"
 #include "program/lowering.h"
 #include "program/unroll.h"
+
+/* One that is given up may lie in memory with another axis first. */
+static fus_ref lower_input(fus_graph *graph, uint32_t index, const fus_tensor *input)
+{
+    const uint32_t output = fus_output_over(graph, index);
+    const int outermost = output == FUS_ABSENT ? 0 : graph->homes[output].outermost;
+    if (outermost == 0)
+        return fus_held_input(graph, index, input);
+    fus_tensor turned = *input;
+    for (int a = 0; a <= outermost; a++)
+        turned.shape[a] = input->shape[a == 0 ? outermost : a - 1];
+    return fus_move_axis(graph, fus_held_input(graph, index, &turned), 0, outermost);
+}
 
 static fus_status lower_inputs(fus_lowering *state, const fus_tensor *inputs)
 {
@@ -11,7 +25,7 @@ static fus_status lower_inputs(fus_lowering *state, const fus_tensor *inputs)
         uint32_t index = program->input_values.items[i].index;
         data[i] = inputs[i].data;
         if (inputs[i].dtype != FUS_NO_DTYPE)
-            state->refs[index] = fus_held_input(state->graph, i, &inputs[i]);
+            state->refs[index] = lower_input(state->graph, i, &inputs[i]);
         else if (!program->values.items[index].literal)
             fus_reject(state->graph, FUS_INVALID, "it is missing");
         if (fus_failed(state->graph)) {
@@ -116,12 +130,20 @@ static void give_outputs(fus_lowering *state)
     graph->origin = NULL;
     for (uint32_t i = 0; i < program->outputs.count; i++) {
         const fus_value_id id = program->output_values.items[i];
-        const fus_ref x = fus_value_ref(state, id);
+        const fus_dtype dtype = program->values.items[id.index].dtype;
+        fus_ref x = fus_value_ref(state, id);
         if (!fus_is_tensor(graph, x))
             fus_reject(graph, FUS_UNSUPPORTED,
                        "output \"%s\": sequences and optional values cannot be outputs",
                        program->outputs.items[i].name);
-        fus_output(graph, fus_encoded(graph, x, program->values.items[id.index].dtype));
+        const int outermost = graph->home_count > 0 ? graph->homes[i].outermost : 0;
+        if (outermost > 0 && outermost >= fus_value_shape(dtype, &fus_at(graph, x)->shape).rank)
+            fus_reject(graph, FUS_INVALID,
+                       "output \"%s\" has a lower rank than the input that it is carried to",
+                       program->outputs.items[i].name);
+        else if (outermost > 0)
+            x = fus_move_axis(graph, x, outermost, 0);
+        fus_output(graph, fus_encoded(graph, x, dtype));
     }
 }
 
@@ -135,10 +157,12 @@ fus_status fus_lower_stage(const fus_program *program, const fus_tensor *inputs,
     state.block_starts = FUS_NEW(graph->arena, const fus_call *, program->values.count + 1);
     FUS_TRY(lower_inputs(&state, inputs));
     fus_lower_calls(&state, 0, program->nodes.items, FUS_END(program->nodes));
-    if (state.staging.question.index)
+    if (state.staging.question.index) {
         graph->error->status = FUS_OK;
-    else
+        graph->home_count = 0; /* Its outputs are not the program's. */
+    } else {
         give_outputs(&state);
+    }
     FUS_TRY(graph->error->status);
     fus_end_stage(&state, stage);
     if (!graph->runs_loops)

@@ -1,6 +1,7 @@
 /* A context: one caller's hold on a model's plans, and the memory of its runs. */
 #pragma once
 
+#include "ir/home.h"
 #include "runtime/model.h"
 #include "runtime/stages.h"
 
@@ -8,9 +9,11 @@ struct fus_context {
     fus_model *model;
     fus_stages stages;
     fus_workspace workspace;
-    fus_tensor *seeded; /* If the program has a seed: room for all its inputs. */
-    uint64_t seed;      /* Of the last run. */
-    void *results[];    /* The addresses of the outputs. */
+    fus_tensor *seeded;     /* If the program has a seed: room for all its inputs. */
+    uint64_t seed;          /* Of the last run. */
+    fus_home *homes;        /* For each output of the run at hand. */
+    bool has_spoiled_homes; /* The last run failed, maybe with some of them partly updated. */
+    void *results[];        /* The addresses of the outputs. */
 };
 
 /* Refuses a target that only simulates. The options are resolved. */
@@ -32,3 +35,14 @@ fus_status fus_context_plan(fus_context *context, const fus_tensor *inputs, fus_
  * reads their graphs needs them exact. */
 fus_status fus_context_stages(fus_context *context, const fus_tensor *inputs, bool is_exact,
                               const fus_stages **stages, fus_error *error);
+
+/* The two halves of a run. The first plans, with the context's homes if it has any, checks the
+ * outputs, and takes their addresses as its results. The second allocates those that are still
+ * NULL, and describes them to the caller. */
+fus_status fus_ready_run(fus_context *context, const fus_tensor *inputs, bool has_homes,
+                         const fus_tensor *outputs, fus_error *error);
+fus_status fus_finish_run(fus_context *context, fus_tensor *outputs, fus_error *error);
+
+/* As fus_prepare. */
+fus_status fus_prepare_run(fus_context *context, const fus_tensor *inputs, fus_tensor *outputs,
+                           fus_error *error);

@@ -40,6 +40,7 @@ fus_status fus_plan_new_member(fus_plan *family, fus_plan **member, fus_error *e
                           .options = family->options,
                           .program = family->program,
                           .executable = family->executable,
+                          .checks_first = family->checks_first,
                           .family = family};
     return FUS_OK;
 }

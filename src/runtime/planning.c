@@ -2,6 +2,7 @@
 
 #include "base/stack.h"
 #include "ir/build.h"
+#include "ir/home.h"
 #include "runtime/model.h"
 #include "runtime/validate.h"
 
@@ -255,6 +256,11 @@ static fus_status plan_deep(void *job, fus_error *error)
     int64_t *givens = FUS_NEW(arena, int64_t, fus_count_givens(p->program, p->key));
     fus_list_givens(p->program, p->key, givens);
     p->plan->program = p->program;
+    if (p->key->homes) {
+        fus_graph *graph = &p->plan->graph;
+        graph->home_count = p->program->outputs.count;
+        graph->homes = fus_copy(arena, p->key->homes, graph->home_count, sizeof *graph->homes);
+    }
     p->cached = FUS_NEW(arena, fus_cached_plan, 1);
     *p->cached = (fus_cached_plan){p->plan, .answers = p->key->answers,
                                    .kind = fus_kind_of(p->program, p->key), .givens = givens};

@@ -31,7 +31,8 @@ typedef struct {
 typedef struct {
     const fus_tensor *inputs;
     const fus_history *history; /* As fus_lower_stage takes it. */
-    fus_hash answers;           /* Stands for the history. */
+    const fus_home *homes;      /* One for each output, or NULL. */
+    fus_hash answers;           /* Stands for the history and the homes. */
     fus_hash path;              /* The same, without the answers that are sizes. */
     bool is_exact;              /* No family will do. */
     fus_planning_notes *notes;  /* For fus_make_plan to fill in, or NULL. */

@@ -1,6 +1,7 @@
 #include "runtime/stages.h"
 
 #include "base/integer.h"
+#include "ir/home.h"
 #include "runtime/model.h"
 
 #include <stdio.h>
@@ -119,17 +120,20 @@ static void note_answer(fus_plan_key *key, fus_past_stage *past, const fus_cache
                                 may_be_open ? 0 : bytes);
 }
 
-fus_status fus_reach_last_stage(fus_stages *stages, fus_model *model, const fus_tensor *inputs,
-                                bool is_exact, fus_workspace *workspace, fus_error *error)
+fus_status fus_reach_last_stage(fus_stages *stages, fus_model *model, fus_plan_key key,
+                                fus_workspace *workspace, fus_error *error)
 {
     size_t known = model->program->inputs.count;
     FUS_TRY(reserve_addresses(stages, known, error));
     for (size_t i = 0; i < known; i++)
-        stages->addresses[i] = inputs[i].data;
+        stages->addresses[i] = key.inputs[i].data;
 
     const int count_before = stages->count;
     fus_history history;
-    fus_plan_key key = {.inputs = inputs, .history = &history, .is_exact = is_exact};
+    key.history = &history;
+    if (key.homes)
+        key.answers = key.path =
+            fus_hash_bytes(key.homes, model->program->outputs.count * sizeof *key.homes);
     for (history.count = 0;; history.count++) {
         FUS_TRY(reserve_stage(stages, history.count, error));
         history.stages = stages->past;

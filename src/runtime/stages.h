@@ -18,9 +18,10 @@ typedef struct {
     size_t address_capacity;
 } fus_stages;
 
-/* Checks the inputs, runs each stage but the last, and finds the plan of that one. */
-fus_status fus_reach_last_stage(fus_stages *stages, fus_model *model, const fus_tensor *inputs,
-                                bool is_exact, fus_workspace *workspace, fus_error *error);
+/* Checks the inputs, runs each stage but the last, and finds the plan of that one. The key
+ * has no history or hashes yet. */
+fus_status fus_reach_last_stage(fus_stages *stages, fus_model *model, fus_plan_key key,
+                                fus_workspace *workspace, fus_error *error);
 /* Builds a plan, and gives the model the warning that it calls for, if any. */
 fus_status fus_build_stage(fus_model *model, fus_plan *plan, fus_error *error);
 /* Finishes the plans of the latest run, likewise. */

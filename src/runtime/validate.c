@@ -1,6 +1,7 @@
 #include "runtime/validate.h"
 
 #include "base/writer.h"
+#include "ir/home.h"
 
 #include <inttypes.h>
 
@@ -16,6 +17,7 @@ typedef struct {
     const fus_target *target;
     const fus_tensor *inputs;
     bool binds_names;
+    size_t first, end; /* Of the inputs to check, which `inputs` starts with. */
     fus_arena arena;
     fus_table by_name;
     FUS_LIST(binding) bindings;
@@ -143,9 +145,9 @@ static fus_status check_input(input_check *check, const fus_port *port, const fu
 static fus_status check_inputs(void *job, fus_error *error)
 {
     input_check *check = job;
-    for (uint32_t i = 0; i < check->program->inputs.count; i++) {
+    for (size_t i = check->first; i < check->end; i++) {
         const fus_port *port = &check->program->inputs.items[i];
-        fus_status status = check_input(check, port, &check->inputs[i], error);
+        fus_status status = check_input(check, port, &check->inputs[i - check->first], error);
         if (status != FUS_OK) {
             fus_locate(error, "input '%s'", port->name);
             return status;
@@ -164,7 +166,16 @@ static fus_status run_check(input_check check, fus_error *error)
 fus_status fus_validate_inputs(const fus_model *model, const fus_tensor *inputs, fus_error *error)
 {
     return run_check((input_check){model->program, model->options.target, inputs,
-                                   .binds_names = !model->program->has_loose_ports},
+                                   !model->program->has_loose_ports,
+                                   .end = model->program->inputs.count},
+                     error);
+}
+
+fus_status fus_validate_input(const fus_model *model, size_t index, const fus_tensor *input,
+                              fus_error *error)
+{
+    return run_check((input_check){model->program, model->options.target, input, .first = index,
+                                   .end = index + 1},
                      error);
 }
 
@@ -172,7 +183,8 @@ void fus_note_disagreement(const fus_model *model, const fus_tensor *inputs, fus
 {
     fus_error note;
     if (!error || error->status != FUS_INVALID ||
-        run_check((input_check){model->program, model->options.target, inputs, .binds_names = true},
+        run_check((input_check){model->program, model->options.target, inputs, .binds_names = true,
+                                .end = model->program->inputs.count},
                   &note) != FUS_INVALID)
         return;
     const fus_error cause = *error;
@@ -198,14 +210,14 @@ static fus_status describe_mismatch(void *job, fus_error *error)
                     fus_shape_text(&m->arena, &m->expected->shape));
 }
 
-/* The first of the tensors that shares bytes with a dense output, or `count`. */
+/* The first of the tensors, but for one, that shares bytes with a dense output; or `count`. */
 static size_t find_overlap(const void *data, int64_t bytes, const fus_tensor *tensors,
-                           const fus_descriptor *descriptors, size_t count)
+                           const fus_descriptor *descriptors, size_t count, size_t exempt)
 {
     for (size_t i = 0; bytes > 0 && i < count; i++) {
         int64_t distance = (int64_t)((uintptr_t)data - (uintptr_t)tensors[i].data);
         if (tensors[i].data && descriptors[i].high > 0 && distance < descriptors[i].high &&
-            distance > descriptors[i].low - bytes)
+            distance > descriptors[i].low - bytes && i != exempt)
             return i;
     }
     return count;
@@ -224,12 +236,13 @@ static fus_status check_output(const fus_plan *plan, const fus_tensor *inputs,
     }
     FUS_TRY(check_address(output->data, descriptor, error));
 
-    size_t at = find_overlap(output->data, descriptor->high, inputs, plan->inputs,
-                             plan->program->inputs.count);
+    size_t at =
+        find_overlap(output->data, descriptor->high, inputs, plan->inputs,
+                     plan->program->inputs.count, fus_home_of(&plan->graph, (uint32_t)index));
     if (at < plan->program->inputs.count)
         return fus_fail(error, FUS_INVALID, "overlaps input '%s'",
                         plan->program->inputs.items[at].name);
-    at = find_overlap(output->data, descriptor->high, outputs, plan->outputs, index);
+    at = find_overlap(output->data, descriptor->high, outputs, plan->outputs, index, index);
     if (at < index)
         return fus_fail(error, FUS_INVALID, "overlaps output '%s'",
                         plan->program->outputs.items[at].name);

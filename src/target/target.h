@@ -27,6 +27,7 @@ typedef struct fus_plan {
     const fus_program *program;       /* That the graph was lowered from, if any, */
     fus_descriptor *inputs, *outputs; /* and its tensors as the caller sees them. */
     void *executable;                 /* The target's own. */
+    bool checks_first;                /* No input is overwritten until all requirements hold. */
 
     /* A plan with open sizes serves a family of shapes. Each of those runs as a member: a plan with
      * tensors and sizes of its own, that borrows the rest. */

@@ -155,6 +155,28 @@ static void the_caller_may_supply_outputs_that_match_and_overlap_nothing(void **
     }
 }
 
+static void a_state_hands_an_output_on_to_an_input(void **unused)
+{
+    (void)unused;
+    make_arithmetic(NULL);
+    fus_state *state = NULL;
+    expect_failure(fus_state_new(model, &(fus_carried_pair){0, 2}, 1, &state, &error), &error,
+                   FUS_INVALID, "there is no output 2");
+    expect_ok(fus_state_new(model, &(fus_carried_pair){0, 1}, 1, &state, &error), &error);
+    fus_tensor inputs[] = {matrix(ramp, 2), matrix(ramp + 1, 2)}, outputs[2] = {0}, sum;
+    for (int run = 0; run < 3; run++, inputs[0].dtype = FUS_NO_DTYPE) {
+        expect_ok(fus_state_run(state, inputs, outputs, &error), &error);
+        assert_true(((float *)outputs[0].data)[5] == (float)((5 + 6 * run) * 6));
+        assert_null(outputs[1].data);
+        fus_tensor_free(&outputs[0]);
+    }
+    expect_ok(fus_state_read(state, 0, &sum, &error), &error);
+    assert_memory_equal(sum.data, ((float[]){3, 7, 11, 15, 19, 23}), sizeof(float[6]));
+    assert_true(ramp[5] == 5);
+    fus_tensor_free(&sum);
+    fus_state_free(state);
+}
+
 static void expect_third_sum(const int64_t *strides, int64_t rows, float sum, uint64_t new_plans)
 {
     uint64_t before = plans_built();
@@ -352,6 +374,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         model_test(a_bad_input_is_named_with_what_was_found_and_expected),
         model_test(the_caller_may_supply_outputs_that_match_and_overlap_nothing),
+        model_test(a_state_hands_an_output_on_to_an_input),
         model_test(only_strides_that_matter_make_a_new_plan),
         model_test(values_that_decide_a_shape_select_the_plan),
         model_test(an_output_beyond_memory_is_refused_before_it_is_allocated),

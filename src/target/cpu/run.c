@@ -83,8 +83,9 @@ fus_status fus_run_launches(const fus_launch_list *list, const int64_t *sizes,
                             fus_error *error)
 {
     const fus_memory memory = fus_lay_out_run(list, sizes, inputs, outputs, workspace);
-    FUS_TRY(run_range(list, 0, list->launches.count, 0, &memory, error));
+    const uint32_t checkpoint = list->launches.count - list->after_checks;
+    FUS_TRY(run_range(list, 0, checkpoint, 0, &memory, error));
     for (uint32_t c = 0; c < list->checks.count; c++)
         FUS_TRY(check(&list->checks.items[c], memory.buffers, error));
-    return FUS_OK;
+    return run_range(list, checkpoint, list->launches.count, 0, &memory, error);
 }

@@ -24,7 +24,8 @@ typedef struct {
     fus_loops loops;
     FUS_LIST(fus_location) buffers;
     FUS_LIST(fus_run_check) checks;
-    uintptr_t weights; /* In the library 0, as each constant has an address of its own. */
+    uint32_t after_checks; /* So many of the last launches run only once those have passed. */
+    uintptr_t weights;     /* In the library 0, as each constant has an address of its own. */
     int64_t private_at, private_bytes, workspace_bytes;
 } fus_launch_list;
 

@@ -2,6 +2,7 @@
 #include "base/disk_cache.h"
 #include "base/quota.h"
 #include "base/stats.h"
+#include "fuse/in_place.h"
 #include "reference/reference.h"
 #include "target/cpu/build/tiering.h"
 #include "target/cpu/cost/calibration.h"
@@ -82,7 +83,7 @@ static const char *architecture(const fus_options *options)
 static void set_up(fus_graph *graph, const fus_options *options)
 {
     graph->multiplier = fus_multiplier_of(options->of.cpu.isa);
-    graph->runs_loops = true;
+    graph->runs_loops = graph->updates_in_place = true;
 }
 
 static fus_status compile(fus_plan *plan, fus_error *error)
@@ -98,6 +99,8 @@ static fus_status compile(fus_plan *plan, fus_error *error)
     FUS_TRY(fus_fold_small_constants(&plan->graph, error));
     FUS_TRY(fus_cpu_compile(&plan->graph, &own, &executable, error));
     plan->executable = executable;
+    executable->list.after_checks =
+        fus_count_guarded_kernels(&executable->fusion, &plan->checks_first);
     return FUS_OK;
 }
 
