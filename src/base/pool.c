@@ -33,7 +33,7 @@ enum {
 };
 
 typedef struct {
-    fus_task *run;
+    fus_shift *run;
     void *job;
     int threads;
 } offer;
@@ -50,6 +50,13 @@ typedef struct {
     alignas(LINE_BYTES) _Atomic int64_t next;
     int64_t end;
 } share;
+
+struct fus_claims {
+    share *shares;
+    int threads, at, left; /* The share at hand, and how many are left with it. */
+};
+
+static _Thread_local fus_stretch_of_memory wanted[2];
 
 /* The caller is worker 0, and needs no mailbox. */
 static struct {
@@ -79,6 +86,20 @@ static void pause_briefly(void)
 #endif
 }
 
+void fus_fetch_when_idle(fus_stretch_of_memory sooner, fus_stretch_of_memory later)
+{
+    wanted[0] = sooner;
+    wanted[1] = later;
+}
+
+static void fetch_until_change(const atomic_int *state, int from)
+{
+    enum { CACHE_LINE = 64, INTO_L2 = 2 };
+    for (fus_stretch_of_memory *w = wanted; w < wanted + 2; w++)
+        for (; w->bytes > 0 && *state == from; w->bytes -= CACHE_LINE, w->first += CACHE_LINE)
+            __builtin_prefetch(w->first, 0, INTO_L2);
+}
+
 static bool changes_soon(const atomic_int *state, int from)
 {
     for (int i = 0; i < PAUSES_PER_YIELD; i++) {
@@ -97,6 +118,7 @@ static bool change(atomic_int *state, int from, int to)
 /* Returns once the state has left `awake`, which it replaces by `asleep` if that takes long. */
 static void await_change(atomic_int *state, int awake, int asleep)
 {
+    fetch_until_change(state, awake);
     for (int64_t deadline = 0; !changes_soon(state, awake);) {
         int64_t now = fus_nanoseconds();
         if (deadline == 0)
@@ -115,13 +137,19 @@ static void announce(atomic_int *state, int news, int asleep)
         syscall(SYS_futex, state, FUTEX_WAKE_PRIVATE, 1);
 }
 
+bool fus_claim(fus_claims *claims, int64_t *task)
+{
+    for (; claims->left > 0; claims->left--, claims->at = (claims->at + 1) % claims->threads) {
+        share *tasks = &claims->shares[claims->at];
+        if (tasks->next < tasks->end && (*task = tasks->next++) < tasks->end)
+            return true;
+    }
+    return false;
+}
+
 static void run_tasks(offer work, int worker)
 {
-    for (int i = 0; i < work.threads; i++) {
-        share *tasks = &pool.shares[(worker + i) % work.threads];
-        for (int64_t task; tasks->next < tasks->end && (task = tasks->next++) < tasks->end;)
-            work.run(work.job, task, worker);
-    }
+    work.run(work.job, &(fus_claims){pool.shares, work.threads, worker, work.threads}, worker);
 }
 
 static void *serve(void *argument)
@@ -177,11 +205,10 @@ static void keep_away(mailbox *box, int callers_core)
 
 static void deal_shares(int64_t count, int threads)
 {
-    int64_t next = 0;
     for (int i = 0; i < threads; i++) {
-        atomic_store_explicit(&pool.shares[i].next, next, memory_order_relaxed);
-        next += count / threads + (i < count % threads);
-        pool.shares[i].end = next;
+        atomic_store_explicit(&pool.shares[i].next, fus_first_task(count, threads, i),
+                              memory_order_relaxed);
+        pool.shares[i].end = fus_first_task(count, threads, i + 1);
     }
 }
 
@@ -205,7 +232,7 @@ static void run_on_pool(offer work, int64_t count)
             await_change(&pool.mailboxes[i].state, WORKING, AWAITED);
 }
 
-void fus_parallel(fus_task *run, void *job, int64_t count, int threads)
+void fus_share_out(fus_shift *run, void *job, int64_t count, int threads)
 {
     offer work = {run, job, (int)fus_min(fus_min(threads, count), FUS_MAX_THREADS)};
     if (work.threads > 1 && !atomic_exchange(&pool.is_taken, true)) {
@@ -213,6 +240,22 @@ void fus_parallel(fus_task *run, void *job, int64_t count, int threads)
         atomic_store_explicit(&pool.is_taken, false, memory_order_release);
         return;
     }
-    for (int64_t task = 0; task < count; task++)
-        run(job, task, 0);
+    run(job, &(fus_claims){&(share){.end = count}, .threads = 1, .left = 1}, 0);
+}
+
+typedef struct {
+    fus_task *run;
+    void *job;
+} plain_job;
+
+static void run_each_claim(void *context, fus_claims *claims, int worker)
+{
+    const plain_job *plain = context;
+    for (int64_t task; fus_claim(claims, &task);)
+        plain->run(plain->job, task, worker);
+}
+
+void fus_parallel(fus_task *run, void *job, int64_t count, int threads)
+{
+    fus_share_out(run_each_claim, &(plain_job){run, job}, count, threads);
 }

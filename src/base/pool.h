@@ -17,5 +17,26 @@ typedef void fus_task(void *job, int64_t task, int worker);
  * fewer threads do the work. */
 void fus_parallel(fus_task *run, void *job, int64_t count, int threads);
 
+/* The same, for tasks that share some setting up. Each thread calls `run` once, which claims tasks
+ * until none is left. */
+typedef struct fus_claims fus_claims;
+typedef void fus_shift(void *job, fus_claims *claims, int worker);
+void fus_share_out(fus_shift *run, void *job, int64_t count, int threads);
+bool fus_claim(fus_claims *claims, int64_t *task);
+
+/* Where a worker's own share begins, if the pool has all the threads that it is asked for. */
+static inline int64_t fus_first_task(int64_t count, int threads, int worker)
+{
+    return worker * (count / threads) + (worker < count % threads ? worker : count % threads);
+}
+
+typedef struct {
+    const char *first;
+    int64_t bytes;
+} fus_stretch_of_memory;
+
+/* While this thread next waits for another, it prefetches these. They need not exist by then. */
+void fus_fetch_when_idle(fus_stretch_of_memory sooner, fus_stretch_of_memory later);
+
 /* A detached thread with every signal blocked, so that the program's handlers run on its own. */
 bool fus_start_thread(pthread_t *thread, void *(*run)(void *argument), void *argument);

@@ -39,13 +39,12 @@ typedef struct {
 /* The operands of a product with compact weights (ir/compact.h). The tile has the whole depth, and
  * writes no column of C but its own. */
 enum {
-    FUS_COMPACT_DATA,   /* A, whose column stride is 1. */
+    FUS_COMPACT_DATA, /* A, whose column stride is 1, or else what `round_groups` has made of it. */
     FUS_COMPACT_CODES,  /* Of these, the scales and the zero points, only `data` counts. */
     FUS_COMPACT_SUMS,   /* C. */
     FUS_COMPACT_COLUMN, /* The tile's first, as a position. Its `limit` is the format's number. */
     FUS_COMPACT_SCALES,
     FUS_COMPACT_ZEROS,
-    FUS_COMPACT_STEPS, /* If the data is rounded: room for an i16 in place of each element. */
 };
 
 enum { FUS_LANEWISE_ROWS = 4 }; /* In the register block of `multiply_lanes`. */
@@ -70,6 +69,9 @@ typedef struct {
     /* Of words. NULL also where the processor has no instructions for the term; all have pairs. */
     const fus_contraction *(*dot_contraction)(fus_op term);
     const fus_contraction *compact_contraction;
+    /* Rounds the data for a format that asks for it, and whose number is operands[2].limit: from
+     * operands[0] to operands[1], which has an i16 of room for each element. */
+    fus_step_function *round_groups;
 } fus_isa;
 
 fus_multiplier fus_multiplier_of(const fus_isa *isa);

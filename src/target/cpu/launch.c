@@ -12,6 +12,9 @@ typedef struct {
     int64_t parts, tasks; /* The parts that threads share out are tiles, or the bands of a chain. */
 } job;
 
+/* A bit that no axis has. It is among those that have moved until a cursor has run a tile. */
+#define NEW_PLACE fus_bit(FUS_MAX_RANK)
+
 /* A thread's place in the kernel's space. */
 typedef struct {
     const fus_launch *launch;
@@ -20,6 +23,7 @@ typedef struct {
     int64_t tile[FUS_MAX_RANK];
     int64_t begin[FUS_MAX_RANK], end[FUS_MAX_RANK];    /* Of its band, or else of the space. */
     int64_t start[FUS_MAX_RANK], extent[FUS_MAX_RANK]; /* Of its tile. */
+    fus_axes moved; /* Those along which the last tile that it ran lay elsewhere. */
 } cursor;
 
 static void *address_of(const cursor *c, const fus_memory *memory, const fus_slot *slot,
@@ -45,7 +49,8 @@ static cursor open_cursor(const fus_launch *launch, const fus_memory *memory, in
     const int64_t *sizes = memory->sizes;
     char *private = memory->private + (size_t)worker * memory->private_bytes;
     cursor c = {launch, sizes,
-                .operands = (fus_operand *)(private + fus_size_in(sizes, launch->band_bytes))};
+                .operands = (fus_operand *)(private + fus_size_in(sizes, launch->band_bytes)),
+                .moved = NEW_PLACE};
     for (int a = 0; a < tiling->kernel->space.rank; a++) {
         c.tile[a] = fus_size_in(sizes, tiling->schedule.tile[a]);
         c.end[a] = fus_size_in(sizes, tiling->kernel->space.dims[a]);
@@ -73,6 +78,7 @@ static int64_t stride_of(const cursor *c, const fus_slot *slot, int axis)
 
 static void move_to(cursor *c, int axis, int64_t start)
 {
+    c->moved |= start != c->start[axis] ? fus_bit(axis) : 0;
     c->start[axis] = start;
     c->extent[axis] = fus_min(c->tile[axis], c->end[axis] - start);
 }
@@ -140,6 +146,11 @@ static void run_step(const cursor *c, const fus_step *step, const fus_function *
     run_outer_loops(c, step, function->code, &tile, operands, step->outer);
 }
 
+static bool is_still_done(const cursor *c, const fus_step *step)
+{
+    return step->is_kept && !(c->moved & (fus_step_axes(step) | NEW_PLACE));
+}
+
 static void run_tile(cursor *c)
 {
     const fus_tiling *tiling = &c->launch->tiling;
@@ -153,7 +164,7 @@ static void run_tile(cursor *c)
         do {
             operands = first;
             for (uint32_t s = 0; s < pass->steps.count; s++) {
-                if (!is_skipped)
+                if (!is_skipped && !is_still_done(c, &pass->steps.items[s]))
                     run_step(c, &pass->steps.items[s], functions[s], operands, is_first);
                 operands += pass->steps.items[s].slots.count;
             }
@@ -161,6 +172,7 @@ static void run_tile(cursor *c)
         } while (pass->is_serial && !is_skipped && advance(c, tiling->kernel->roles.serial));
         functions += pass->steps.count;
     }
+    c->moved = 0;
 }
 
 static void finish_stores(const fus_launch *launch)
@@ -169,19 +181,17 @@ static void finish_stores(const fus_launch *launch)
         atomic_thread_fence(memory_order_seq_cst); /* Streamed stores are not otherwise ordered. */
 }
 
-static void run_tiles(const job *j, int64_t first, int64_t count, int worker)
+static void run_tiles(cursor *c, int64_t first, int64_t count)
 {
-    const fus_tiling *tiling = &j->launch->tiling;
-    const fus_axes parallel = fus_parallel_axes(tiling->kernel);
-    cursor c = open_cursor(j->launch, j->memory, worker);
-    for (int a = tiling->kernel->space.rank; a-- > 0;) {
-        int64_t tiles = fus_has_bit(parallel, a) ? fus_ceil_div(c.end[a], c.tile[a]) : 1;
-        move_to(&c, a, first % tiles * c.tile[a]);
+    const fus_kernel *kernel = c->launch->tiling.kernel;
+    const fus_axes parallel = fus_parallel_axes(kernel);
+    for (int a = kernel->space.rank; a-- > 0;) {
+        int64_t tiles = fus_has_bit(parallel, a) ? fus_ceil_div(c->end[a], c->tile[a]) : 1;
+        move_to(c, a, first % tiles * c->tile[a]);
         first /= tiles;
     }
-    for (; count > 0; count--, advance(&c, parallel))
-        run_tile(&c);
-    finish_stores(j->launch);
+    for (run_tile(c); --count > 0; run_tile(c))
+        advance(c, parallel);
 }
 
 static int64_t band_along(const fus_kernel *kernel, const int64_t *sizes, int axis)
@@ -214,18 +224,54 @@ static int64_t first_part(const job *j, int64_t task)
     return task * (j->parts / j->tasks) + task * (j->parts % j->tasks) / j->tasks;
 }
 
-static void run_task(void *context, int64_t task, int worker)
+static void run_bands(const job *j, int64_t first, int64_t end, int worker)
 {
-    const job *j = context;
-    const uint32_t followers = j->launch->tiling.kernel->followers;
-    const int64_t first = first_part(j, task), end = first_part(j, task + 1);
-    if (followers == 0) {
-        run_tiles(j, first, end - first, worker);
+    for (int64_t band = first; band < end; band++)
+        for (uint32_t k = 0; k <= j->launch->tiling.kernel->followers; k++)
+            run_band(j->launch + k, j->memory, band, worker);
+}
+
+static int64_t task_count(int64_t parts, int threads)
+{
+    return fus_min(parts, (int64_t)threads * FUS_TASKS_PER_THREAD);
+}
+
+static fus_stretch_of_memory stretch_of(const job *j, fus_stream stream, int64_t first,
+                                        int64_t tiles)
+{
+    return (fus_stretch_of_memory){(char *)j->memory->buffers[stream.buffer] +
+                                       first * stream.tile_bytes,
+                                   tiles * stream.tile_bytes};
+}
+
+/* Memory would else lie idle while the thread waits for others, or for small kernels. */
+static void ask_for_upcoming(const job *j, int worker)
+{
+    const fus_upcoming *next = &j->launch->upcoming;
+    if (worker >= next->threads)
+        return;
+    const job then = {.parts = next->tiles, .tasks = task_count(next->tiles, next->threads)};
+    const int64_t first = first_part(&then, fus_first_task(then.tasks, next->threads, worker));
+    const int64_t end = first_part(&then, fus_first_task(then.tasks, next->threads, worker + 1));
+    const int64_t tiles = fus_min(end - first, next->most_tiles);
+    fus_fetch_when_idle(stretch_of(j, next->scales, first, tiles),
+                        stretch_of(j, next->codes, first, tiles));
+}
+
+static void run_shift(void *context, fus_claims *claims, int worker)
+{
+    const job j = *(const job *)context;
+    int64_t task;
+    if (j.launch->tiling.kernel->followers) {
+        while (fus_claim(claims, &task))
+            run_bands(&j, first_part(&j, task), first_part(&j, task + 1), worker);
         return;
     }
-    for (int64_t band = first; band < end; band++)
-        for (uint32_t k = 0; k <= followers; k++)
-            run_band(j->launch + k, j->memory, band, worker);
+    cursor c = open_cursor(j.launch, j.memory, worker);
+    while (fus_claim(claims, &task))
+        run_tiles(&c, first_part(&j, task), first_part(&j, task + 1) - first_part(&j, task));
+    finish_stores(j.launch);
+    ask_for_upcoming(&j, worker);
 }
 
 static int64_t count_parts(const fus_tiling *tiling, const int64_t *sizes)
@@ -243,10 +289,14 @@ void fus_run_launch(const fus_launch *launch, const fus_memory *memory)
 {
     job j = {launch, memory, count_parts(&launch->tiling, memory->sizes), .tasks = 1};
     const int threads = (int)fus_min(launch->tiling.schedule.threads, j.parts);
-    if (threads == 1) {
-        run_task(&j, 0, 0);
-        return;
+    if (threads > 1) {
+        j.tasks = task_count(j.parts, threads);
+        fus_share_out(run_shift, &j, j.tasks, threads);
+    } else if (launch->tiling.kernel->followers) {
+        run_bands(&j, 0, j.parts, 0);
+    } else {
+        cursor c = open_cursor(launch, memory, 0);
+        run_tiles(&c, 0, j.parts);
+        finish_stores(launch);
     }
-    j.tasks = fus_min(j.parts, (int64_t)threads * FUS_TASKS_PER_THREAD);
-    fus_parallel(run_task, &j, j.tasks, threads);
 }

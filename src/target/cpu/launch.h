@@ -15,6 +15,19 @@ typedef struct {
     fus_hash key;
 } fus_function;
 
+/* A constant that a launch goes through once, from tile to tile. */
+typedef struct {
+    uint32_t buffer;
+    int64_t tile_bytes;
+} fus_stream;
+
+/* The weights of a later launch that is bound by memory, if it has threads. */
+typedef struct {
+    int threads;
+    int64_t tiles, most_tiles; /* In all, and that a thread's cache has room for. */
+    fus_stream codes, scales;
+} fus_upcoming;
+
 typedef struct {
     fus_tiling tiling;
     fus_cost cost;
@@ -25,6 +38,7 @@ typedef struct {
     fus_step_function *pack; /* That makes the panels. */
     int64_t band_bytes;      /* Of banded buffers, which come first in a thread's own memory. */
     const fus_math *math;
+    fus_upcoming upcoming;
 } fus_launch;
 
 /* The memory of one run. */

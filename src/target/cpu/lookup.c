@@ -22,6 +22,8 @@ fus_step_function *fus_routine_for(const fus_isa *isa, const fus_step *step)
         return isa->reduce_rows(step->op, step->dtype);
     case FUS_STEP_PACK:
         return isa->contraction(step->dtype)->pack;
+    case FUS_STEP_ROUND:
+        return isa->round_groups;
     case FUS_STEP_MULTIPLY: {
         const fus_contraction *contraction = fus_contraction_for(isa, step->op, step->dtype);
         return contraction ? contraction->multiply : NULL;

@@ -20,6 +20,7 @@
 #define SORT_STEPS 8.0           /* Scalar elements for each comparison, with its mispredictions. */
 #define FLOAT_CHAIN 3.0          /* A scalar float waits for the one before. */
 #define COLLISION_SLOWDOWN 1.06  /* Of a register block whose rows compete for one set of L1. */
+#define ROUNDING_STEPS 20.0      /* A vector of data, in multiply-adds. */
 #define SCATTER_STEPS 2.0
 #define SCALAR_MOVE 0.6 /* A scalar copy, or two multiply-adds. */
 
@@ -246,7 +247,7 @@ static void price_product(pricer *p)
  * vectors. */
 static void price_compact_product(pricer *p)
 {
-    const double for_steps = 0.35, to_decode = 3, to_spread = 0.4, to_round = 12;
+    const double for_steps = 0.35, to_decode = 3, to_spread = 0.4;
     const fus_tiling *tiling = p->tiling;
     const fus_step *step = p->step;
     const fus_shape *space = &tiling->kernel->space;
@@ -258,12 +259,9 @@ static void price_compact_product(pricer *p)
     const double passes = (double)fus_tile_count(tiling, step->rows);
     const double for_each_vector =
         format.rounds_data ? rows * for_steps + passes * to_spread : rows + passes * to_decode;
-    const double rounded =
-        format.rounds_data ? rows * depth * (double)fus_tile_count(tiling, step->columns) : 0;
     p->cost.operations = 2 * p->work->points;
     p->cost.bytes = weights * format.bits / CHAR_BIT;
-    p->cost.busy[FUS_ARITHMETIC] =
-        (weights * for_each_vector + rounded * to_round) / lanes * p->machine->multiply_time;
+    p->cost.busy[FUS_ARITHMETIC] = weights * for_each_vector / lanes * p->machine->multiply_time;
     p->cost.busy[FUS_LOADS] = p->cost.bytes * p->machine->read_time[FUS_MEMORY];
 }
 
@@ -304,6 +302,9 @@ fus_cost fus_price_core(const fus_tiling *tiling, const fus_step *step, const fu
         break;
     case FUS_STEP_REDUCE_ROWS:
         price_row_reduction(&p);
+        break;
+    case FUS_STEP_ROUND:
+        busy[FUS_ARITHMETIC] = work->vectors * ROUNDING_STEPS * machine->multiply_time;
         break;
     case FUS_STEP_MULTIPLY:
         (step->op == FUS_OP_DECODE ? price_compact_product : price_product)(&p);

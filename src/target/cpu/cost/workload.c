@@ -29,12 +29,23 @@ double fus_rounds(const fus_tiling *tiling, fus_axes axes, int64_t size)
            cut.count[1] * (double)fus_ceil_div(cut.points[1], size);
 }
 
+/* How often the step is done for each of its own tiles. One that is kept is done again only when an
+ * outer axis moves, and by each thread. */
+static double visits_of(const fus_tiling *tiling, const fus_pass *pass, const fus_step *step)
+{
+    const fus_axes own = fus_step_axes(step), others = fus_tiled_axes(tiling, pass) & ~own;
+    if (!step->is_kept)
+        return (double)fus_tile_count(tiling, others);
+    const fus_axes outside =
+        others & (fus_bit(fus_last_axis(own & fus_parallel_axes(tiling->kernel)) + 1) - 1);
+    return (double)fus_max(fus_tile_count(tiling, outside),
+                           tiling->schedule.threads / fus_tile_count(tiling, own));
+}
+
 fus_workload fus_step_workload(const fus_tiling *tiling, const fus_pass *pass, const fus_step *step)
 {
     const fus_shape *space = &tiling->kernel->space;
-    double repeats =
-        (double)fus_tile_count(tiling, fus_tiled_axes(tiling, pass) & ~fus_step_axes(step)) *
-        (double)fus_points(space, step->outer);
+    double repeats = visits_of(tiling, pass, step) * (double)fus_points(space, step->outer);
     double lines = repeats * (double)fus_points(space, step->rows | step->depth);
     fus_workload volume = {
         .calls = repeats * (double)fus_tile_count(tiling, step->rows | step->depth | step->columns),

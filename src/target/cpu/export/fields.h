@@ -21,17 +21,21 @@
 #define FUS_FIELDS_OF_step(X) \
     X(kind, step_kind) X(op, op) X(dtype, dtype) X(rows, axes) X(columns, axes) X(depth, axes) \
     X(outer, axes) X(slots, slots) X(body, omitted) X(scopes, omitted) X(has_segments, omitted) \
-    X(has_interior, omitted) X(unroll, omitted)
+    X(has_interior, omitted) X(unroll, omitted) X(is_kept, truth)
 #define FUS_FIELDS_OF_pass(X) X(is_serial, truth) X(is_conditional, truth) X(steps, steps)
 #define FUS_FIELDS_OF_tiling(X) \
     X(fusion, omitted) X(kernel, kernel_pointer) X(unit, omitted) X(schedule, schedule) \
     X(scratch_bytes, number) X(passes, passes) X(packing, omitted)
+#define FUS_FIELDS_OF_stream(X) X(buffer, number) X(tile_bytes, number)
+#define FUS_FIELDS_OF_upcoming(X) \
+    X(threads, number) X(tiles, number) X(most_tiles, number) X(codes, stream) X(scales, stream)
 /* Loading sets the panels. */
 #define FUS_FIELDS_OF_launch(X) \
     X(functions, functions) X(operand_count, number) X(band_bytes, number) X(math, math) \
-    X(tiling, tiling) X(cost, omitted) X(panels, omitted) X(panel_bytes, omitted) X(pack, omitted)
+    X(tiling, tiling) X(cost, omitted) X(panels, omitted) X(panel_bytes, omitted) X(pack, omitted) \
+    X(upcoming, upcoming)
 
 #define FUS_PRINTED_RECORDS(X) \
     X(shape) X(roles) X(sharing) X(kernel) X(schedule) X(affine) X(access) X(slot) X(step) X(pass) \
-    X(tiling) X(launch)
+    X(tiling) X(stream) X(upcoming) X(launch)
 /* clang-format on */

@@ -114,15 +114,6 @@ static void multiply(const fus_tile *tile)
     const fus_compact_format format = fus_numbered_format(operands[FUS_COMPACT_COLUMN].limit);
     fus_panel_product product = {format, tile->rows, tile->depth, operands[FUS_COMPACT_DATA],
                                  .sums_row = operands[FUS_COMPACT_SUMS].row};
-#ifdef FUS_MULTIPLIES_STEPS
-    if (format.rounds_data) {
-        const fus_operand both[] = {product.data, operands[FUS_COMPACT_STEPS]};
-        FUS_PER_ISA(fus_round_groups)
-        (format, &(fus_tile){tile->rows, tile->depth, .operands = both});
-        product.data = (fus_operand){fus_element(&both[1], 0, 0, sizeof(fus_i16)),
-                                     .row = both[1].row / 2, .column = 1};
-    }
-#endif
     const fus_index blocks = format.scales ? tile->depth / format.block : 0;
     for (fus_index n = 0, count; n < tile->columns; n += count) {
         const fus_index column = operands[FUS_COMPACT_COLUMN].origin + n;

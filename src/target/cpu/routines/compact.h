@@ -7,12 +7,12 @@
 #include "target/cpu/routines/block.h"
 
 /* What one core has to ask for ahead, to keep memory busy. */
-enum { FUS_BYTES_AHEAD = 4096, FUS_LINE_BYTES = 64 };
+enum { FUS_BYTES_AHEAD = 6144, FUS_LINE_BYTES = 64 };
 
 typedef struct {
     fus_compact_format format;
     fus_index rows, depth;
-    fus_operand data; /* Of f32; or if the format rounds them, of the words of their groups. */
+    fus_operand data;                   /* Of f32; or of i16, if the format rounds them. */
     const char *codes, *scales, *zeros; /* The panel's own. */
     float *sums;                        /* Each row has a whole panel's. */
     fus_index sums_row;
@@ -29,12 +29,6 @@ void FUS_PER_ISA(fus_read_parameters)(const fus_panel_product *product, fus_inde
 
 void FUS_PER_ISA(fus_multiply_decoded)(const fus_panel_product *product);
 
-#if defined(FUS_ISA_AVX2) || defined(FUS_ISA_AVX512) || defined(FUS_ISA_NEON)
-#define FUS_MULTIPLIES_STEPS
-#endif
-
-/* From operands[0] to operands[1], whose rows have two bytes for each term. */
-void FUS_PER_ISA(fus_round_groups)(fus_compact_format format, const fus_tile *tile);
 void FUS_PER_ISA(fus_multiply_steps)(const fus_panel_product *product);
 
 FUS_TEMPLATE void fus_prefetch_lines(const char *first, fus_index ahead, fus_index bytes)

@@ -94,8 +94,9 @@ FUS_TEMPLATE void round_group(const float *data, char *rounded, int terms, int b
     memcpy(rounded + terms, &tail, sizeof tail);
 }
 
-void FUS_PER_ISA(fus_round_groups)(fus_compact_format format, const fus_tile *tile)
+void FUS_PER_ISA(fus_round_groups)(const fus_tile *tile)
 {
+    const fus_compact_format format = fus_numbered_format(tile->operands[2].limit);
     const int terms = fus_group_terms(format);
     for (fus_index r = 0; r < tile->rows; r++) {
         const float *data = fus_element(&tile->operands[0], r, 0, sizeof(float));
@@ -300,11 +301,11 @@ void FUS_PER_ISA(fus_multiply_steps)(const fus_panel_product *product)
     const block_set *blocks = BLOCKS;
     const int terms = fus_group_terms(product->format), bits = product->format.bits;
     fus_group_parameters parameters[PIECE_GROUPS];
-    step_block block = {fus_element(&product->data, 0, 0, sizeof(float)),
+    step_block block = {fus_element(&product->data, 0, 0, sizeof(fus_i16)),
                         product->codes,
                         parameters,
                         product->sums,
-                        product->data.row,
+                        product->data.row / 2,
                         product->sums_row,
                         .stretches = terms / FUS_SMALLEST_BLOCK,
                         .has_zeros = product->format.zeros};

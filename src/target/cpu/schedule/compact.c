@@ -15,29 +15,39 @@ static fus_compact_format format_in(const fus_phaser *phaser)
     return fus_numbered_format(fus_compact_weights_of(&phaser->body)->access.limit);
 }
 
+static fus_slot rounded(fus_phaser *phaser, fus_phase *phase, fus_slot data)
+{
+    const fus_slot steps = fus_scratch_slot(phaser->tiling, FUS_I16, phase->layout);
+    fus_step *step = fus_add_routine(phaser, &phase->after, FUS_STEP_ROUND, phase->layout.span,
+                                     (fus_slot[]){data, steps, {0}});
+    step->rows = phase->layout.middle;
+    step->columns = phase->layout.inner;
+    FUS_PUSH(phaser->arena, step->slots, fus_buffer_slot(fus_compact_weights_of(&phaser->body)));
+    return steps;
+}
+
 fus_slot fus_compact_data(fus_phaser *phaser, fus_phase *phase, uint32_t value)
 {
     const fus_kernel *kernel = phaser->tiling->kernel;
     const fus_axes rows = kernel->roles.left, depth = kernel->roles.serial;
     const fus_statement *load = &phaser->body.items[value];
     fus_open_phase(phaser, phase, 1, (fus_scratch_layout){rows | depth, rows, depth});
+    phase->is_kept = true;
     const bool is_in_place =
         fus_is_contiguous_load(&kernel->space, load, depth) &&
         fus_walks_as_one(&kernel->space, &load->access.at, rows) &&
         (format_in(phaser).rounds_data ||
          !fus_is_worth_spacing_out(phaser->tiling, load, rows, kernel->roles.right));
-    return is_in_place ? fus_buffer_slot(load) : fus_spill_value(phaser, phase, value);
+    const fus_slot data =
+        is_in_place ? fus_buffer_slot(load) : fus_spill_value(phaser, phase, value);
+    return format_in(phaser).rounds_data ? rounded(phaser, phase, data) : data;
 }
 
-void fus_add_compact_slots(fus_phaser *phaser, const fus_phase *data, fus_step *step)
+void fus_add_compact_slots(fus_phaser *phaser, fus_step *step)
 {
     const fus_statement *weights = fus_compact_weights_of(&phaser->body);
     FUS_PUSH(phaser->arena, step->slots, fus_buffer_slot(weights));
     for (int a = 1; a <= 2; a++) /* Statement 0 gives a slot at no place. */
         FUS_PUSH(phaser->arena, step->slots,
                  fus_buffer_slot(&phaser->body.items[weights->args[a]]));
-    const fus_slot steps = format_in(phaser).rounds_data
-                               ? fus_scratch_slot(phaser->tiling, FUS_I16, data->layout)
-                               : (fus_slot){FUS_AT_NO_PLACE};
-    FUS_PUSH(phaser->arena, step->slots, steps);
 }

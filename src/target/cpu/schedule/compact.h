@@ -9,10 +9,11 @@
 /* The statement that gives the kernel's weights, if they are compact; else NULL. */
 const fus_statement *fus_compact_weights_of(const fus_body *body);
 
-/* Where the routine finds the data: in rows whose terms are next to each other. */
+/* Where the routine finds the data: in rows whose terms are next to each other, and rounded if the
+ * format says so. */
 fus_slot fus_compact_data(fus_phaser *phaser, fus_phase *phase, uint32_t value);
 /* Adds the slots that follow those of the data, the codes and the sums. */
-void fus_add_compact_slots(fus_phaser *phaser, const fus_phase *data, fus_step *step);
+void fus_add_compact_slots(fus_phaser *phaser, fus_step *step);
 
 static inline fus_compact_format fus_format_of_step(const fus_step *step)
 {

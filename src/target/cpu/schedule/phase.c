@@ -242,8 +242,11 @@ static void append_drafts(fus_phaser *phaser, const fus_draft *drafts, uint32_t 
 
 void fus_close_phase(fus_phaser *phaser, fus_phase *phase, fus_pass *pass)
 {
+    const uint32_t first = pass->steps.count;
     append_drafts(phaser, phase->before.items, phase->before.count, pass);
     if (phase->map.body.count > 0)
         append_drafts(phaser, &(fus_draft){phase->map, phase->layout.span}, 1, pass);
     append_drafts(phaser, phase->after.items, phase->after.count, pass);
+    for (uint32_t s = first; s < pass->steps.count; s++)
+        pass->steps.items[s].is_kept = phase->is_kept;
 }

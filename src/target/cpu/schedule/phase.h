@@ -19,6 +19,7 @@ typedef struct {
     fus_scratch_layout layout;
     fus_drafts before, after;
     fus_step map;
+    bool is_kept;    /* So are all its steps. */
     uint32_t *local; /* By statement of the kernel: the statement of `map` with its value, or 0. */
 } fus_phase;
 

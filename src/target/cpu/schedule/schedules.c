@@ -223,7 +223,7 @@ static void offer_products(lister *l, fus_axes rows, fus_axes columns)
         offer_product(l, rows, columns, FUS_FEW_ROWS, l->unit->panel * 4, 16 * DEPTH);
 }
 
-/* Weights are decoded for each tile of rows, and the data is read or rounded for each of columns.
+/* Weights are decoded for each tile of rows, and the data is read for each of columns.
  */
 static void offer_compact_products(lister *l)
 {

@@ -65,6 +65,7 @@ typedef struct {
     X(TRANSPOSE,      "transpose")      \
     X(REDUCE_ROWS,    "reduce rows")    \
     X(PACK,           "pack")           \
+    X(ROUND,          "round")          \
     X(MULTIPLY,       "multiply")       \
     X(MULTIPLY_LANES, "multiply lanes") \
     X(SORT,           "sort")           \
@@ -83,6 +84,7 @@ typedef struct {
     fus_op op; /* A routine's combiner. */
     fus_dtype dtype;
     FUS_LIST(fus_slot) slots;
+    bool is_kept; /* What it leaves in scratch serves the next tile too, if its own axes stay. */
 
     /* The axes of the tile that it spans. Each of the first three sets is walked as one loop of
      * the step; the executor loops over the outer ones. */
