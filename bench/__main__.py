@@ -9,11 +9,11 @@ from bench import (
     convolution,
     cost_model,
     gpu,
-    jit,
     machine,
     models,
     moe,
     overheads,
+    science,
     shapes,
     traffic,
     training,
@@ -24,7 +24,7 @@ from bench.timing import FULL, QUICK
 
 SUITES = {
     "vector": vector,
-    "jit": jit,
+    "numpy": science,
     "models": models,
     "traffic": traffic,
     "training": training,

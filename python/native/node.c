@@ -1,5 +1,6 @@
 #include "node.h"
 
+#include "api/builder.h"
 #include "arrays.h"
 #include "model.h"
 #include "program/operator.h"
@@ -61,7 +62,9 @@ static bool add_attribute(fus_builder *builder, PyObject *pair)
     int64_t ints[MOST_INTS];
     if (!PyArg_Parse(pair, "(sO)", &name, &value))
         return false;
-    if (PyFloat_Check(value))
+    if (PyLong_Check(value))
+        fus_builder_body(builder, PyLong_AsSize_t(value));
+    else if (PyFloat_Check(value))
         fus_builder_floats(builder, name, &(float){(float)PyFloat_AsDouble(value)}, 1);
     else if (!PyTuple_Check(value) && PyArg_Parse(value, "s", &text))
         fus_builder_string(builder, name, text);

@@ -2,7 +2,8 @@
  *
  * An input is (name, dtype number, constant array or None), an output a name, and an attribute
  * (name, text, float or tuple of integers). Names and texts are str. An input with neither a dtype
- * nor a constant is declared elsewhere, or is an empty slot, whose name is "". */
+ * nor a constant is declared elsewhere, or is an empty slot, whose name is "". A lone integer is
+ * the number of nodes in a body; see api/builder.h. */
 #pragma once
 
 #include "module.h"

@@ -1,4 +1,6 @@
 /* The builder: a front end whose input is a series of calls. */
+#include "api/builder.h"
+
 #include "program/infer.h"
 #include "runtime/model.h"
 
@@ -163,6 +165,26 @@ static fus_status add_tensor(const request *call, fus_error *error)
     return attach(call, attribute, error);
 }
 
+static fus_status add_body(const request *call, fus_error *error)
+{
+    fus_program *program = call->program;
+    FUS_TRY(attach(call, (fus_attribute){call->name, .kind = FUS_HOLDS_OTHER}, error));
+    const size_t count = *(const size_t *)call->value, before = program->nodes.count - 1;
+    fus_call *owner = &program->nodes.items[before];
+    if (count < owner->outputs.count || count > before || before - count < owner->inputs.count)
+        return fus_fail(error, FUS_INVALID, "found %zu nodes, which cannot be the body", count);
+
+    owner->body.number = fus_new_value(program, call->name).index;
+    fus_call *first = owner - count;
+    for (fus_call *node = first; node < owner; node++)
+        node->block = node->block ? node->block : owner->body.number;
+    for (const fus_call *node = first - owner->inputs.count; node < first; node++)
+        FUS_PUSH(&program->arena, owner->body.arguments, node->outputs.items[0]);
+    for (const fus_call *node = owner - owner->outputs.count; node < owner; node++)
+        FUS_PUSH(&program->arena, owner->body.results, node->outputs.items[0]);
+    return FUS_OK;
+}
+
 static fus_status add_output(const request *call, fus_error *error)
 {
     fus_port port = {.name = call->name, .rank = FUS_UNKNOWN};
@@ -217,6 +239,11 @@ void fus_builder_string(fus_builder *builder, const char *name, const char *valu
 void fus_builder_tensor(fus_builder *builder, const char *name, const fus_tensor *value)
 {
     submit(builder, (request){add_tensor, __func__, name, value, .count = 1});
+}
+
+void fus_builder_body(fus_builder *builder, size_t count)
+{
+    submit(builder, (request){add_body, __func__, "body", &count, .count = 1});
 }
 
 void fus_builder_output(fus_builder *builder, const char *name)

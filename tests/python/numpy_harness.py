@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 
 import fusile
-from fusile._jit import trace
+from fusile._jit.recorder import Recorder
 
 
 def leaves(result):
@@ -20,7 +20,7 @@ def expect_same(found, expected, ulps=0):
         expected.dtype,
         expected.shape,
     )
-    if expected.dtype.kind != "f" or not ulps:
+    if expected.dtype.kind not in "fc" or not ulps:
         np.testing.assert_array_equal(found, expected)
         return
     tolerance = ulps * float(np.finfo(expected.dtype).eps)
@@ -29,8 +29,8 @@ def expect_same(found, expected, ulps=0):
 
 def count_traces(monkeypatch):
     """A list that grows by one for each trace. A function that counted them would be impure."""
-    traces, tracing = [], trace.tracing
-    monkeypatch.setattr(trace, "tracing", lambda *args: traces.append(1) or tracing(*args))
+    traces, record = [], Recorder.record
+    monkeypatch.setattr(Recorder, "record", lambda *args: traces.append(1) or record(*args))
     return traces
 
 

@@ -108,38 +108,39 @@ def test_it_can_be_pickled_and_copied():
 @pytest.mark.parametrize(
     ("function", "named"),
     [
-        (lambda x: x if x.sum() > 0 else -x, "branching on data"),
-        (lambda x: max(x[0, 0], 1), "branching on data"),
+        (lambda x: x if x.sum() > 0 else -x, "a branch on data"),
+        (lambda x: max(x[0, 0], 1), "a branch on data"),
         (lambda x: float(x.sum()), r"float\(\)"),
-        (lambda x: x[: x.argmax()], "a Python number"),
-        (lambda x: np.asarray(x), "numpy.asarray"),
-        (lambda x: np.arange(8)[x.argmax(0)], "pass the plain array as an argument"),
-        (lambda x: np.take(np.arange(8), x.argmax(0)), "pass the plain array as an argument"),
+        (lambda x: x[: x.argmax()], "a bound that data decides"),
+        (lambda x: np.exp([1, 2, 3, 4, 5, 6, 7, 8])[x.argmax(0)], "only plain arrays"),
         (lambda x: np.linalg.pinv(x), "numpy.linalg.pinv"),
-        (lambda x: np.median(x), "numpy.median"),
         (lambda x: np.where(x), "numpy.where"),
         (lambda x: np.frexp(x), "frexp"),
         (lambda x: np.subtract.reduce(x), "subtract.reduce"),
-        (lambda x: np.add.at(x, [0], 1), "add.at"),
-        (lambda x: x.sum(where=x > 0), "ndarray.sum.*'where'"),
+        (lambda x: np.power.at(x, [0], 2), "power.at"),
         (lambda x: x.tolist(), "ndarray.tolist"),
+        (lambda x: x.strides, "ndarray.strides"),
         (lambda x: x[x > 0], "a mask"),
-        (lambda x: x * 1j, "dtype complex64"),
+        (lambda x: x.astype("O"), "dtype object"),
         (lambda x: x.reshape(-1, order="F"), "order='F'"),
-        (lambda x: np.add(x, 1, out=np.empty(x.shape)), "not traced"),
+        (lambda x: np.add(x[0, :2], 1, out=np.exp([1, 2])), "not traced"),
+        (lambda x: np.apply_along_axis(lambda v: v.sum(), 0, x), "an argument of type function"),
+        (lambda x: np.real_if_close(x).fill(0), "real_if_close"),
+        (lambda x: np.shares_memory(x, x[1]), "shares_memory"),
         (lambda x: x.T.reshape(-1).fill(0), "is a copy"),
         (lambda x: x[0, ::2].ravel().fill(0), "is a copy"),
         (lambda x: [np.einsum("ij->ji", x), x.fill(0)], "is a copy"),
         (lambda x: lambda: x, "a result of type function"),
-        (lambda x: np.arange(4)[1:], "a result of type ndarray"),
+        (lambda x: np.exp([1, 2])[1:], "a result of type ndarray"),
         (lambda x: str([x]), "text of data"),
         (lambda x: type(x), "a call of type"),
     ],
 )
 def test_what_is_not_compiled_is_named_and_left_to_numpy(function, named, caplog):
     compiled = fusile.jit(function)
-    with pytest.raises(fusile.UnsupportedError, match=named):
-        compiled.explain(X.copy())
+    for refusing in compiled.explain, fusile.jit(function, fallback=False):
+        with pytest.raises(fusile.UnsupportedError, match=named):
+            refusing(X.copy())
     for _ in range(2):
         ours, theirs = X % 1, X % 1
         with left_to_numpy(1):
@@ -149,15 +150,15 @@ def test_what_is_not_compiled_is_named_and_left_to_numpy(function, named, caplog
             [callable(found) or found, ours], [callable(expected) or expected, theirs]
         )
     (message,) = caplog.messages
-    assert re.search(f"runs in NumPy: .*{named}", message)
+    assert re.search(f"(runs in|leaves a step to) NumPy: .*{named}", message)
 
 
 def test_an_obstacle_has_its_line():
     def spread(x):
-        return x - np.median(x)
+        return x - np.linalg.cond(x)
 
     line = spread.__code__.co_firstlineno + 1
-    with pytest.raises(fusile.UnsupportedError, match=rf"median, at .*test_jit.py:{line}$"):
+    with pytest.raises(fusile.UnsupportedError, match=rf"cond, at .*test_jit.py:{line}$"):
         fusile.jit(lambda x: spread(x) + 1).explain(X)
 
 

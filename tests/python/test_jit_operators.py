@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 
 import fusile
-from fusile._jit import ufuncs
+from fusile._jit.rules import ufuncs
+from fusile._jit.rules.special import FORMULAS
 from numpy_harness import agree, expect_same, leaves, left_to_numpy
 from switches import RUNS_ALL
 
 DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
-UFUNCS = [getattr(np, name) for name in ufuncs._FORMULAS if hasattr(np, name) and name != "matmul"]
+UFUNCS = [getattr(np, name) for name in ufuncs._FORMULAS if hasattr(np, name)]
+UFUNCS = [ufunc for ufunc in UFUNCS if ufunc.signature is None]
 EXACT = "add subtract multiply divide sqrt floor_divide remainder fmod divmod nextafter square"
 
 
@@ -97,8 +99,12 @@ def test_zeros_keep_their_signs(engine):
 
 def test_scipy_s_ufuncs(engine):
     special = pytest.importorskip("scipy.special")
-    for ufunc in special.erf, special.erfc, special.expit:
-        compare(ufunc, [values("f4")], engine)
+    for name, dtype in itertools.product(["erf", "erfc", *FORMULAS], ["f4", "f8"]):
+        ufunc, x = getattr(special, name), values(dtype)
+        compare(ufunc, [x[:, None], x][: ufunc.nin], engine)
+    x = np.stack([values("f8")[:8], np.r_[values("f8")[4:10], 1, 2], np.full(8, -np.inf)])
+    agree(lambda x: [special.logsumexp(x, 1), special.logsumexp(x[0])], x, ulps=8, **engine)
+    agree(lambda x: [special.softmax(x), special.log_softmax(x, 1)], x[:1], ulps=8, **engine)
 
 
 # x is 3 x 4 x 5, m is 5 x 5, and i is 3 x 4 positions below 3.
@@ -131,17 +137,100 @@ np.pad(m, 1), np.pad(m, ((0, 1), (2, 3)), constant_values=1), np.pad(m, (7, 2), 
 np.zeros_like(x), np.ones_like(m, "f4", shape=(2, 3)), np.full_like(m, 1), np.copy(x.T)
 x + isinstance(x, np.ndarray), x + np.isscalar(x.sum()), x + isinstance(m[0, 0], np.floating)
 np.round(x / 7, 2), (x * 9.0).round(-1), np.nan_to_num(1 / (x / 1)), x ** 3, 2.0 ** x
+np.array([m, m]), np.asarray(x), np.array([[m[0, 0], 1]], "f4"), np.array(m, ndmin=3)
+np.arange(9)[i], np.full((2, 5), m[0]), np.full(2, m[0, 0]), np.ascontiguousarray(m.T)
+*np.meshgrid(m[0], i[0]), *np.meshgrid(m[0], m, [1], indexing="ij"), *np.broadcast_arrays(m, 1)
+np.tile(m, 2), np.tile(m, (2, 1, 3)), np.repeat(m, 2), x.repeat(3, 1), np.repeat(x, [2, 0, 1], 0)
+np.dstack([m, m]), np.column_stack([m, m[0]]), np.block([[m, m], [m, m]]), np.append(m, 1)
+np.sum([m, m]), np.eye(5) * m, np.hstack([m[0], 1]), np.indices((5, 5)) * m
+np.c_[m[0], m], np.delete(x, [1, 2], 2), np.rot90(x), np.rot90(x, 3, (2, 0)), np.fliplr(x)
+*np.hsplit(x, 2), *np.vsplit(x, 3), *np.dsplit(x, 5), np.rollaxis(x, 2), np.flipud(m)
+np.diag(m), np.diag(m[0], 1), np.diag(m[0], -2), x.diagonal(1), np.diagonal(x, -1, 2, 0), m.trace()
+np.pad(m, (7, 2), "symmetric"), np.lib.stride_tricks.sliding_window_view(x, (2, 3), (2, 1))
+np.tensordot(x, m, 1), np.tensordot(x, x, ([0, 2], [0, 2])), np.inner(x, m), np.vdot(m, m)
+np.kron(m, i), np.kron(m[0], m), np.linalg.matrix_power(m[:2, :2], 3), m[np.ix_(i[0], i[1])]
+np.isclose(x, 1), np.isclose(m, m.T + 1e-9), np.select([m > 2, m > 0], [m, 0.5], 9), np.isin(x, m)
+np.choose(i % 2, [i, x[..., 0]]), np.isin(x, [1, 9], invert=True), *np.unravel_index(i + 3, (2, 3))
+x.sum(1, where=x > 1), x.max(where=m[0] > 0, initial=0), x.all(0, where=i[..., None] > 0)
+x.mean(2, where=[True, False, True, True, False]), x.std(where=x > 0), np.average(x, 2, m[0] + 1.0)
+x[x > 1].sum(), x[x > 0].max(), x[x > 0].mean(), x[i > 0].sum(0), x[i < 0].min(1).sum()
+(x[x > 0] * 2.0).std(), np.where(m[m > 0] > 1, m[m > 0], 0).sum(), x[i > 0, 1:].astype("f8").mean(0)
+np.maximum.accumulate(x, 1), np.minimum.accumulate(m), np.take(x, i * 9, 1, mode="wrap")
+np.searchsorted(np.sort(m[0]), x), np.sort(m[0]).searchsorted(2, "right"), np.digitize(x, [1, 2])
+np.bincount(i.ravel() + 3, minlength=7), np.bincount(i[0] + 3, m[0, :4], 6), np.vander(m[0], 3)
+np.interp(x / 2, [0, 0.5, 1.25], m[0, :3]), np.interp(x, [1, 2], [5, 7], -1, 9), np.polyval(m[0], x)
+np.convolve(m.ravel(), m[0, :4], "same"), np.convolve(m[0], x.ravel()), np.correlate(m[0], m[1])
+np.correlate(m[0, :2], m[1], "same"), np.correlate(m[0], m[1, :4], "full"), np.diff(m, prepend=1)
+np.cov(m), np.cov(m, m, False, ddof=0), np.cov(m.ravel()), np.corrcoef(x.reshape(3, 20))
+np.linalg.norm(m, 1), np.linalg.norm(m, -np.inf), np.linalg.norm(x, 3, 1), np.linalg.norm(m[0], 0)
+"""
+
+# These leave bools and float16 to NumPy.
+OF_NUMBERS = """
+np.median(x), np.median(x, 1), np.median(x, (0, 2), keepdims=True), np.nanmedian(x, -1)
+np.percentile(x, 30), np.quantile(x, [0, 0.6, 1], 1), np.nanpercentile(x, [25], 0, keepdims=True)
+*np.histogram(x, 3), *np.histogram(x, 5, (0.5, 3)), *np.histogram(x, [0, 1, 3], density=True)
+*np.gradient(x), np.gradient(m, 0.5, axis=1, edge_order=2), np.cross(x[..., :3], m[0, 2:])
+np.fft.fft(x), np.fft.ifft(x, 7, 1, "ortho"), np.fft.rfft(x, axis=1), np.fft.irfft(x)
+np.fft.ifftn(x), np.fft.irfftn(np.fft.rfftn(x), x.shape, (0, 1, 2)), np.fft.fftshift(x)
+np.fft.fft2(m), np.sinc(x / 7)
+"""
+
+# z and w are complex.
+OF_COMPLEX_NUMBERS = """
+z + w, z - 1, -z, z * w, z * 2j, z / w, 1 / w, z**2, z**3, np.exp(z), abs(z), z.conj(), np.angle(z)
+z.real, z.imag, z.real + 1j * w.imag, z == w, z != 0, np.isnan(z), z.astype("c8"), z.astype(bool)
+z.sum(0), z.mean(), z.var(1), z.cumsum(1), z @ w.T, np.vdot(z, w), np.linalg.norm(z)
+z[z.real > 0].sum(), np.tril(z)
+z.T, z[::-1, 1], z[[0, 2]], np.stack([z, w.real]), np.where(z.real > 0, z, 1), np.pad(z, 1)
+np.fft.ifft2(z), np.fft.irfft(z, 7), np.convolve(z[0], w[0]), np.correlate(z[0, :3], w[0], "full")
 """
 
 
-@pytest.mark.parametrize("expression", EXPRESSIONS.strip().splitlines())
+def with_copies(parameters, expression):
+    """NumPy itself takes a view that is returned, so only its copy shows that ours is right."""
+    return eval(f"lambda {parameters}: [v for y in ({expression}) for v in (y, y.copy())]")
+
+
+@pytest.mark.parametrize("expression", (EXPRESSIONS + OF_NUMBERS[1:]).strip().splitlines())
 def test_functions(expression, engine):
-    # NumPy itself takes a view that is returned, so only its copy shows that ours is right.
-    function = eval(f"lambda x, m, i: [z for y in ({expression}) for z in (y, y.copy())]")
-    generator = np.random.default_rng(0)
-    for dtype in "?", "u1", "i4", "f2", "f4", "f8":
+    function, generator = with_copies("x, m, i", expression), np.random.default_rng(0)
+    for dtype in ["?", "f2"] * (expression in EXPRESSIONS) + ["u1", "i4", "f4", "f8"]:
         x, m = (generator.integers(0, 4, shape).astype(dtype) for shape in [(3, 4, 5), (5, 5)])
-        agree(function, x, m, generator.integers(-3, 3, (3, 4)), ulps=4, **engine)
+        ulps = 64 if "fft" in expression else 4
+        agree(function, x, m, generator.integers(-3, 3, (3, 4)), ulps=ulps, **engine)
+
+
+@pytest.mark.parametrize("expression", OF_COMPLEX_NUMBERS.strip().splitlines())
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_complex_numbers(expression, dtype, engine):
+    z, w = (np.random.default_rng(0).normal(size=(2, 3, 5, 2)) @ [1, 1j]).astype(dtype)
+    agree(with_copies("z, w", expression), z, w, ulps=16, **engine)
+
+
+def test_complex_numbers_near_the_ends_of_the_range(engine):
+    z = np.array([3e300 + 4e300j, 3e-310 + 4e-310j, 1e-170j, complex(np.inf, np.nan), 0, -2])
+    found = agree(lambda z: [abs(z), z[[0, 2]] / z[[0, 2]], abs(1 / z[4:])], z, ulps=2, **engine)
+    np.testing.assert_allclose(found[0], abs(z), rtol=1e-13)
+
+
+def test_functions_that_pass_over_nan(engine):
+    x = np.array([[1, np.nan, 4, -2], [np.nan] * 4, [np.nan, 3, np.nan, np.nan], [0, 2, 5, 1]])
+    for name in "sum prod cumsum cumprod mean var std max min median".split():  # noqa: SIM905
+        function = getattr(np, f"nan{name}")
+        agree(lambda x, f=function: [f(x), f(x, 1), f(x, axis=0)], x, ulps=4, **engine)
+    agree(lambda x: [np.nanvar(x, 1, ddof=1), np.nanargmax(x, 0), np.nanargmin(x)], x, ulps=4)
+    agree(lambda x: [np.nanquantile(x, [0.3, 1], 1), np.quantile(x, 0.3, 1)], x, ulps=4, **engine)
+    agree(lambda x: [np.median(x, 1), np.interp(x, [0, 1, 4], [0, np.inf, 2])], x, ulps=4, **engine)
+
+
+@pytest.mark.skipif(np.__version__ < "2.2", reason="NumPy lacks these")
+def test_names_of_the_array_api(engine):
+    expression = """*np.unstack(x, axis=1), np.vecdot(x, x), np.matvec(x, x[0, 0]), np.trapezoid(x),
+        np.vecmat(x[0, :, 0], x), np.cumulative_sum(x, axis=1, include_initial=True),
+        np.linalg.vector_norm(x, axis=(0, 1), ord=1), np.linalg.matrix_norm(x), np.linalg.trace(x),
+        np.matrix_transpose(x), np.trapezoid(x, x[0, :, 0], axis=1), np.var(x, correction=1)"""
+    agree(with_copies("x", expression), np.arange(24.0).reshape(2, 3, 4), ulps=4, **engine)
 
 
 STATEMENTS = """
@@ -161,6 +250,18 @@ c = np.copy(m.sum()); d = c; c += 1; s = m.sum().copy(); t = s; s += 1; y = d * 
 y = m.T.copy(); y.ravel()[1] = 9; y.reshape(-1)[2] += 1; y = y + x.T.flatten().reshape(12, 5)[0]
 y = np.copy(m.T, order="C").reshape(25); y[3] = 9; x.T.sum((0, 1)).reshape(3, 1)[1] = 9
 y = np.einsum("ij->i", m); y += 1; m *= 2; np.roll(m, 0, ())[0] = 9
+y = np.zeros(5); y[1:] = m[0, :4]; e = np.empty((2, 5)); e[0] = y; e[-1] = e[0] * 2; y = e
+y = np.linspace(0, 1, 5); v = y[::2]; y += m[0]; t = np.arange(4); t[i[0, 0]] = 7; y[:3] *= v + t[1]
+y = np.asarray(m); y[0] = 1; c = np.array(m); c[1] = 2; y = c + np.fromfunction(np.add, (5, 5))
+y = np.ones((5, 5)); y[1] = m[2]; v = y[:, 1]; y[:, 2] = v; y[1, 1:] += y[1, :-1]; y[3][0] = y[1, 3]
+y = (m.T @ m).reshape(-1); y[0] = 9; t = (m.T * 2).reshape(-1); v = t[1:]; t[2] = 9; y[1:] += v
+k = x > 1; x[k] = np.sqrt(x[k]) + x[k]; x[x < 1] += 5; m[m[:, 0] > 1] *= m[0]; x[i > 0, 2] -= 1
+y = x.copy(); k = x > 1; s = x[k]; x += 1; y[k] = s; k[0] = False
+m[:, m[0] > 1] = 7; i[i > 0] //= i[i > 0]
+np.add(x, 1, out=x, where=x > 1); np.copyto(m, 9, where=m < 1); np.sum(x, 0, out=m[:4]); m[0].sort()
+np.add.at(m, i, 1); np.maximum.at(x, (i, i), m[0]); np.subtract.at(m[0], [1, 1], m[1, :2])
+np.fill_diagonal(m, 7); np.put_along_axis(x, i[..., None], 9, 2)
+y = m * 1j; y.real = 2; y.imag[0] += 1
 """
 
 

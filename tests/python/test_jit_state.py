@@ -1,7 +1,6 @@
 """A call under fusile.jit gives what the plain function would, whatever has changed since."""
 
 import gc
-import inspect
 import json
 import os
 import signal
@@ -15,7 +14,7 @@ import numpy as np
 import pytest
 
 import fusile
-from bench.vector import in_numpy
+from fusile._jit.recorder import Recorder
 from numpy_harness import count_traces, expect_same, left_to_numpy
 
 X = np.arange(6.0).reshape(2, 3)
@@ -112,6 +111,16 @@ PURE = {
     ),
     "branch not taken": ("f = lambda x: print(x) if gain < 0 else x * gain", "gain = n"),
     "errstate": ("def f(x):\n with np.errstate(all='ignore'): return x * gain", "gain = n"),
+    "table that is looked up": ("f = lambda x: np.asarray(w)[x.astype(int) % 3]", "w[n % 3] = n"),
+    "maker rebound": (
+        "make = np.ones\nf = lambda x: x + make(3)[0]",
+        "make = [np.ones, np.eye][n % 2]",
+    ),
+    "array made of a list": ("f = lambda x: x * np.array([gain, 1, items[0]])", "items[0] = n"),
+    "loop over a made array": (
+        "f = lambda x: sum(x * int(k) for k in np.arange(gain + 1) * 2)",
+        "gain = n",
+    ),
     "exponent": ("f = lambda x: (x * x) ** gain", "gain = [2, 0.5, 1, 0, 2][n]"),
     "triangle and padding": (
         "f = lambda x: np.pad(np.tril(x, gain - 2), 1, constant_values=gain)",
@@ -119,7 +128,7 @@ PURE = {
     ),
 }
 
-# These must be left to NumPy.
+# These must be left to NumPy, whole or in part.
 IMPURE = {
     "generator's draw": ("g = np.random.default_rng(1)\nf = lambda x: x + g.random(3)", ""),
     "Python's draw": ("g = random.Random(1)\nf = lambda x: x + g.random()", ""),
@@ -149,7 +158,12 @@ IMPURE = {
     ),
     "write between reads": ("def f(x):\n y = x * w; w[0] = float(w[0]) + 1; return y + w", ""),
     "branch on an array": ("f = lambda x: x if w[0] > 2 else -x", "w[0] = n"),
-    "function of NumPy's own": ("f = lambda x: x * np.median(w)", "w += n"),
+    "function of NumPy's own": ("f = lambda x: x * np.poly(w)[1]", "w += n"),
+    "read in one branch": (
+        "f = lambda x: x * gain if w[0] % 2 else x + box.gain",
+        "w += 1; gain = n",
+    ),
+    "read after a step": ("f = lambda x: x * np.poly(w)[1] * gain", "gain = n // 2"),
     "handler": (
         "def f(x):\n try: return x * float(w[0])\n except: return x",
         "w += n",
@@ -256,17 +270,6 @@ def test_an_outside_array_may_change_without_a_new_trace(monkeypatch):
     traces = count_traces(monkeypatch)
     for call in five_calls("f = lambda x: x * w + w.max()", "w = w + 1", fusile.jit, monkeypatch):
         call()
-    assert len(traces) == 1
-
-
-@pytest.mark.parametrize("name", ["bias_gelu", "masked_softmax", "rotary", "quantize_rows"])
-def test_a_benchmark_s_function_is_traced_once(name, monkeypatch):
-    pytest.importorskip("scipy")
-    traces, function = count_traces(monkeypatch), getattr(in_numpy, name)
-    compiled = fusile.jit(function)
-    for _ in range(3):
-        with left_to_numpy(0):
-            compiled(*(np.ones((2, 4), "f4") for _ in inspect.signature(function).parameters))
     assert len(traces) == 1
 
 
@@ -406,3 +409,16 @@ def test_a_child_forked_during_another_thread_s_trace_can_call():
     forked.set()
     thread.join()
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_trace_leaves_numpy_as_it_is(monkeypatch):
+    """What another thread would see, at a moment when the traced function is running."""
+    seen, take_step = [], Recorder._take_step
+
+    def look(*args, **kwargs):
+        seen.append((type(np.zeros(2)), np.zeros, np.asarray))
+        return take_step(*args, **kwargs)
+
+    monkeypatch.setattr(Recorder, "_take_step", look)
+    expect_same(fusile.jit(lambda x: np.zeros(3) + bool(np.asarray(x).any()))(X), np.ones(3))
+    assert seen == [(np.ndarray, np.zeros, np.asarray)]

@@ -36,7 +36,7 @@ class Inventory:
         An object that was met before is its position, so equal descriptions agree on `is` too.
         """
         kind = type(x)
-        if kind not in _NEVER_CONSTANT and (constant := _describe_constant(x)):
+        if kind not in _NEVER_CONSTANT and (constant := describe_constant(x)):
             return constant
         identity, positions = id(x), self.positions
         if identity in positions:
@@ -77,7 +77,7 @@ class Inventory:
         return False
 
 
-def _describe_constant(x: Any) -> object:
+def describe_constant(x: Any) -> object:
     kind = type(x)
     if kind in _COMPARED:
         return kind, x

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fusile._graph.builder import Builder, carrier, declare, join_sizes, read_carrier
-from fusile._graph.value import Shape
+from fusile._graph.builder import Call, carrier, declare, join_sizes, read_carrier
+from fusile._graph.value import DType, Shape
 from fusile._model import Model
 
 Feed = dict[str, NDArray[Any]]
@@ -28,33 +28,36 @@ class Models:
 
     def find(
         self,
-        builder: Builder,
+        calls: list[Call],
+        constants: Feed,
         outputs: tuple[str, ...],
-        arrays: Feed,
+        arrays: dict[str, tuple[DType, int]],
         numbers: Feed,
         lists: dict[str, Shape],
     ) -> tuple[Model, Feed]:
-        """The model, and what it takes: the arrays, and some of the numbers and listed sizes."""
+        """The model, and the numbers and listed sizes that it takes beside the arrays, of which
+        it needs the dtypes and ranks."""
         parts = {name: [f"{name}[{i}]" for i in range(len(x))] for name, x in lists.items()}
         sizes = {part: n for x in lists for part, n in zip(parts[x], lists[x], strict=True)}
         signature = (
-            *[(name, x.dtype, x.ndim) for name, x in arrays.items()],
-            *[(name, x.dtype, x.shape) for name, x in numbers.items()],
+            *arrays.items(),
+            *[(name, x.dtype, x.ndim) for name, x in numbers.items()],
             *[(name, min(n, 0)) for name, n in sizes.items()],  # No carrier has a negative one.
         )
-        entry = self._entries(tuple(builder.calls), outputs, signature)
+        entry = self._entries(tuple(calls), outputs, signature)
         model, fixed = entry[0]
-        given = {name: x.tobytes() for name, x in numbers.items()} | sizes
+        given = {name: (x.shape, x.tobytes()) for name, x in numbers.items()} | sizes
         steady = dict(fixed.items() & given.items()) if model else given
-        feed = arrays | {name: x for name, x in numbers.items() if name not in steady}
+        feed = {name: x for name, x in numbers.items() if name not in steady}
         carried = [name for name in sizes if name not in steady]
         feed |= {f"carrier of {name}": carrier(sizes[name]) for name in carried}
         if model is None or len(steady) < len(fixed):
-            calls = [read_carrier(f"carrier of {name}", name) for name in carried]
-            calls += [join_sizes(parts[name], name) for name in lists] + builder.calls
+            start = [read_carrier(f"carrier of {name}", name) for name in carried]
+            start += [join_sizes(parts[name], name) for name in lists]
             inputs = {name: x.dtype for name, x in feed.items()}
+            inputs |= {name: dtype for name, (dtype, _) in arrays.items()}
             known = numbers | {name: np.array([n], np.int64) for name, n in sizes.items()}
-            constants = builder.constants | {name: known[name] for name in steady}
-            model = Model(declare(calls, inputs, constants), outputs, self._settings)
+            constants = constants | {name: known[name] for name in steady}
+            model = Model(declare(start + calls, inputs, constants), outputs, self._settings)
             entry[0] = model, steady
         return model, feed

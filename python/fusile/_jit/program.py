@@ -1,82 +1,80 @@
 """What a trace has written so far, and the arrays that it reads."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import itertools
+import weakref
+from collections import ChainMap
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fusile._graph.builder import Builder, free_names
+from fusile._graph.builder import Builder
 from fusile._graph.value import DType, Shape, Value, resized
-from fusile._jit.models import Feed, Models
-from fusile._model import Model
+from fusile._jit.obstacles import Lacking, TooFine, Untraceable
 
-_current: ContextVar["Program"] = ContextVar("program")
-current_program = _current.get
+MOST_CALLS = 500_000
 
+_LONGEST_NUMBER = 64  # In elements. Up to here, a plain array is built into a model.
+_CAPTURES_COMPARED = 8
+_CHECKS_INDICES = {"Gather", "GatherElements", "GatherND", "ScatterElements"}
 
-class Untraceable(Exception):
-    """No trace can stand for this call. The message is the cause, as a noun phrase."""
-
-
-def unsupported(what: str, advice: str = "") -> Untraceable:
-    """It is noted as well as raised, since NumPy's own code may catch it."""
-    program = current_program()
-    program.obstacle = f"{what} ({advice})" if advice else what
-    return Untraceable(program.obstacle)
+Type = tuple[DType, Shape]
 
 
-def supported(given: DTypeLike) -> DType:
-    """The dtype, in this machine's byte order."""
-    dtype = np.dtype(given)
-    is_real = dtype.kind in "biuf" and dtype.itemsize <= 8
-    if not is_real and dtype.name != "bfloat16":
-        raise unsupported(f"dtype {dtype}")
-    return dtype if dtype.isnative else dtype.newbyteorder("=")
+class Ledger(Builder):
+    """A builder whose numbers and sizes are no part of its calls. So a model can be found again
+    when they have changed, and so can a stretch of calls that repeats."""
 
+    def __init__(self, prefix: str) -> None:
+        super().__init__(prefix)
+        self.types: MutableMapping[str, Type] = {}
+        """Of each value that a call reads."""
+        self.numbers: MutableMapping[str, NDArray[Any]] = {}
+        self.size_lists: MutableMapping[str, Shape] = {}
+        self.known: MutableMapping[str, NDArray[Any]] = {}
+        """The arrays that are the same in each call, and are too large for numbers."""
+        self._serial = itertools.count()
 
-class Program(Builder):
-    def __init__(self, models: Models) -> None:
-        super().__init__("%")
-        self.inputs: Feed = {}
-        self.refusals: dict[str, str] = {}
-        """Bools that are true where NumPy would raise, and the causes."""
-        self.obstacle: str | None = None
-        self.depends_on_sizes = False
-        """On more of them than `Inventory.pattern` tells."""
-        self._models = models
-        self._size_lists: dict[str, Shape] = {}
-        self._numbers: Feed = {}
-        self._latest_captures: dict[int, str] = {}
-        """By the array's id."""
-        self._ports: set[str] = set()
+    def annex(self) -> "Ledger":
+        """One that may read this one's values, and leaves it as it is."""
+        made = Ledger("&")
+        made.types, made.size_lists = ChainMap({}, self.types), ChainMap({}, self.size_lists)
+        made.numbers, made.known = ChainMap({}, self.numbers), ChainMap({}, self.known)
+        made.constants = self.constants
+        return made
 
-    def new_port(self, name: str) -> str:
-        while name in self._ports:
-            name += "'"
-        self._ports.add(name)
-        return name
+    def new_name(self) -> str:
+        return f"{self._prefix}{next(self._serial)}"
 
-    def add_input(self, name: str, array: NDArray[Any]) -> Value:
-        value = Value(self, self.new_port(name), supported(array.dtype), array.shape)
-        self.inputs[value.name] = array
-        return value
+    def value(self, name: str) -> Value:
+        return Value(self, name, *self.types[name])
+
+    def add(self, op: str, inputs: Iterable[Value], outputs: Sequence[str], **given: Any) -> None:
+        inputs = list(inputs)
+        for x in inputs:
+            if not x.name:
+                raise Lacking(f"{op} of complex numbers")
+            self.types[x.name] = x.dtype, x.shape
+        super().add(op, inputs, outputs, **given)
 
     def add_number(self, array: NDArray[Any]) -> Value:
         """Unlike a constant, it may be another in the next trace at no cost."""
-        value = Value(self, f"%number{len(self._numbers)}", supported(array.dtype), array.shape)
-        self._numbers[value.name] = array
-        self.depends_on_sizes |= array.size != 1
+        value = Value(self, self.new_name(), supported(array.dtype), array.shape)
+        self.numbers[value.name] = array
+        return value
+
+    def add_known(self, array: NDArray[Any]) -> Value:
+        value = Value(self, self.new_name(), supported(array.dtype), array.shape)
+        self.known[value.name] = array
         return value
 
     def sizes(self, content: Shape) -> Value:
         if not content:
             return self.constant(content)
-        name = f"%sizes{len(self._size_lists)}"
-        self._size_lists[name] = content
-        self.depends_on_sizes = True
+        name = self.new_name()
+        self.size_lists[name] = content
         return Value(self, name, np.dtype(np.int64), (len(content),))
 
     def new_shape(self, old: Shape, new: Shape) -> Value:
@@ -84,35 +82,94 @@ class Program(Builder):
         made = [size for size in new if size > 1 and size not in old]
         return self.sizes(resized(new, new.index(max(made)), -1) if made and all(new) else new)
 
-    def capture(self, array: NDArray[Any]) -> Value:
-        """A plain array is an input too. It is copied, since the function may yet write to it."""
+
+class Program(Ledger):
+    take_step: Callable[..., Any]
+    evaluate: Callable[[Value], NDArray[Any]]
+    """The `Recorder` gives these two."""
+
+    def __init__(self) -> None:
+        super().__init__("%")
+        self.varying: set[str] = set()
+        """The values that depend on the arrays of a call."""
+        self.producers: dict[str, int] = {}
+        """The position of the call that gives each."""
+        self.checks: list[str] = []
+        """Results that must be computed even if nothing reads them, since they may fail."""
+        self.refusals: dict[str, str] = {}
+        """Bools that are true where NumPy would raise, and the causes."""
+        self.tracers: list[weakref.ref[Any]] = []
+        self.obstacle: Untraceable | None = None
+        self.depends_on_sizes = False
+        """On more of them than `Inventory.pattern` tells."""
+        self._captures: dict[Type, list[str]] = {}
+        self._ports: set[str] = set()
+
+    def add(self, op: str, inputs: Iterable[Value], outputs: Sequence[str], **given: Any) -> None:
+        position = len(self.calls)
+        if position == MOST_CALLS:
+            raise self.stop(TooFine(f"more than {MOST_CALLS} operations"))
+        super().add(op, inputs, outputs, **given)
+        names = self.calls[-1].inputs
+        self.producers.update(dict.fromkeys(outputs, position))
+        if not self.varying.isdisjoint(names):
+            self.varying.update(outputs)
+        if op in _CHECKS_INDICES and (names[1] not in self.numbers or self.types[names[1]][1]):
+            self.checks.append(outputs[0])
+
+    def stop(self, obstacle: Untraceable) -> Untraceable:
+        """It is noted as well as raised, since NumPy's own code may catch it."""
+        self.obstacle = obstacle
+        return obstacle
+
+    def new_port(self, name: str) -> str:
+        while name in self._ports:
+            name += "'"
+        self._ports.add(name)
+        return name
+
+    def add_varying(self, name: str, dtype: DTypeLike, shape: Shape) -> Value:
+        self.varying.add(name)
+        return Value(self, name, supported(dtype), shape)
+
+    def add_number(self, array: NDArray[Any]) -> Value:
         self.depends_on_sizes |= array.size != 1
-        name = self._latest_captures.get(id(array))
-        if name is None or not _have_same_bits(array, self.inputs[name]):
-            name = self.add_input(f"captured%{len(self.inputs)}", array.copy("K")).name
-            self._latest_captures[id(array)] = name
-        return Value(self, name, supported(array.dtype), array.shape)
+        return super().add_number(array)
 
-    def build(self, outputs: Sequence[str]) -> tuple[Model, Feed]:
-        """A model, and what it takes in this call."""
-        read = free_names(self.calls)
-        feed = {name: x for name, x in self.inputs.items() if name in read}
-        numbers = {name: x for name, x in self._numbers.items() if name in read}
-        return self._models.find(self, tuple(outputs), feed, numbers, self._size_lists)
+    def sizes(self, content: Shape) -> Value:
+        self.depends_on_sizes |= bool(content)
+        return super().sizes(content)
+
+    def capture(self, array: NDArray[Any]) -> tuple[Value, NDArray[Any]]:
+        """A plain array is copied, since the function may yet write to it. Gives that copy too."""
+        if array.size <= _LONGEST_NUMBER:
+            return self.add_number(array := array.copy("K")), array
+        self.depends_on_sizes = True
+        earlier = self._captures.setdefault((array.dtype, array.shape), [])
+        for name in earlier[-_CAPTURES_COMPARED:]:
+            if array.tobytes() == self.known[name].tobytes():
+                return Value(self, name, supported(array.dtype), array.shape), self.known[name]
+        value = self.add_known(array := array.copy("K"))
+        earlier.append(value.name)
+        return value, array
 
 
-def _have_same_bits(a: NDArray[Any], b: NDArray[Any]) -> bool:
-    bits = f"u{b.itemsize}"
-    return a.dtype == b.dtype and np.array_equal(a.view(bits), b.view(bits))
+CURRENT: ContextVar[Program] = ContextVar("program")
+current_program = CURRENT.get
 
 
-@contextmanager
-def tracing(models: Models) -> Iterator[Program]:
-    program = Program(models)
-    token = _current.set(program)
-    try:
-        yield program
-        if program.obstacle:
-            raise Untraceable(program.obstacle)
-    finally:
-        _current.reset(token)
+def unsupported(what: str, advice: str = "") -> Untraceable:
+    return current_program().stop(Untraceable(f"{what} ({advice})" if advice else what))
+
+
+def is_supported(dtype: DType) -> bool:
+    is_number = dtype.kind in "biufc" and dtype.itemsize <= (16 if dtype.kind == "c" else 8)
+    return is_number or dtype.name == "bfloat16"
+
+
+def supported(given: DTypeLike) -> DType:
+    """The dtype, in this machine's byte order."""
+    dtype = np.dtype(given)
+    if not is_supported(dtype):
+        raise unsupported(f"dtype {dtype}")
+    return dtype if dtype.isnative else dtype.newbyteorder("=")

@@ -4,8 +4,10 @@ These lists only admit. What they lack costs time, because the function is left 
 """
 
 import builtins
+import re
 from dis import opmap
-from types import BuiltinFunctionType, CodeType
+from operator import attrgetter
+from types import BuiltinFunctionType, CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +16,16 @@ _BUILTINS = """abs all any bool complex dict divmod enumerate filter float int i
 len list map max min next pow range reversed round slice sorted str sum tuple zip"""
 
 # Those of NumPy's functions that do not dispatch to __array_function__, and its classes.
-_NUMPY = """arange array asarray ascontiguousarray broadcast_shapes dtype empty errstate eye finfo
-full identity iinfo indices isscalar issubdtype ndarray ndindex ones promote_types tri zeros"""
+_NUMPY = """arange array asanyarray asarray ascontiguousarray bartlett blackman broadcast_shapes c_
+diag_indices dtype empty errstate eye fft.fftfreq fft.rfftfreq finfo fromfunction full hamming
+hanning identity iinfo indices isscalar issubdtype kaiser mgrid ndarray ndindex ogrid ones
+promote_types r_ s_ tri tril_indices triu_indices zeros"""
 
 _LISTED = {
     *(id(getattr(builtins, name)) for name in _BUILTINS.split()),
-    *(id(getattr(np, name)) for name in _NUMPY.split()),
+    *(id(attrgetter(name)(np)) for name in _NUMPY.split()),
 }
+_SCIPY = re.compile(r"scipy\.(fft|linalg|ndimage|signal|special|spatial\.distance)\b")
 _PURE_MODULES = ("math", "cmath", "_operator", "_functools", "itertools")
 
 _NUMPY_OUTPUT = ("save", "array2string", "array_repr", "array_str")
@@ -52,6 +57,12 @@ def is_pure(x: Any) -> bool:
     if kind is type or kind is BuiltinFunctionType:
         return x.__module__ in _PURE_MODULES or (kind is type and is_record(x))
     return False
+
+
+def is_scipy_s(x: Any) -> bool:
+    """Whether it is one of SciPy's functions of arrays. A wrapper may have copied the module."""
+    is_function = type(x) is FunctionType and _SCIPY.match(x.__module__ or "") is not None
+    return is_function and x.__globals__.get("__name__", "").startswith("scipy.")
 
 
 def find_opening(code: CodeType) -> str | None:

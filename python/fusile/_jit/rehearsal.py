@@ -3,7 +3,7 @@
 A rehearsal runs a copy of the function in a closed world. Its globals, closure, defaults and
 imports hold stand-ins: tracers for arrays, copies for lists and dicts, and for any other object a
 proxy that records each attribute read through it. A Python function that it calls is copied in the
-same way. Only constants and pure functions pass as they are. For example,
+same way. Only constants and pure functions pass. For example,
 
     def forward(self, x):
         return np.tanh(x @ self.w.T) * self.gain
@@ -18,12 +18,14 @@ the real objects, as if no rehearsal had been.
 
 import builtins
 import inspect
+import operator
 import sys
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from types import (
     CellType,
+    FrameType,
     FunctionType,
     MemberDescriptorType,
     MethodType,
@@ -33,11 +35,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from fusile._errors import Error
 from fusile._jit.arguments import is_nest
 from fusile._jit.inventory import Inventory, Read
-from fusile._jit.program import Untraceable, unsupported
-from fusile._jit.purity import find_opening, is_pure
+from fusile._jit.obstacles import Untraceable
+from fusile._jit.program import current_program, unsupported
+from fusile._jit.purity import find_opening, is_pure, is_scipy_s
 from fusile._jit.stand_ins import StandIns
+from fusile._jit.substitutes import as_step, substitute
 
 _LONGEST_NEST = 1000  # To compare a longer one on each call costs more than a trace saves.
 _NOTHING = object()
@@ -70,8 +75,10 @@ class Rehearsal(StandIns):
             for scope in self._scopes:
                 scope.check_stores()
             return result
+        except Error:
+            raise
         except Exception as failure:  # The stand-ins may be its cause, and not the function.
-            raise Untraceable(_describe_failure(failure)) from None
+            raise _as_obstacle(failure) from None
         finally:  # These cycles would keep the call's objects until the next collection.
             self._callables.clear()
             self._scopes.clear()
@@ -118,8 +125,9 @@ class Rehearsal(StandIns):
     def _make_callable(self, position: int) -> Any:
         function, part = self.inventory.objects[position], partial(self.read, position, getattr)
         kind = type(function)
-        if is_pure(function):
-            return function
+        if is_pure(function) or is_scipy_s(function):
+            self.read(position, operator.is_, function)
+            return substitute(function) if is_pure(function) else as_step(function)
         if kind is FunctionType:
             return self._copy_function(position)
         if kind is MethodType:
@@ -217,19 +225,23 @@ def _place(proxy: _Proxy) -> tuple[Rehearsal, int]:
     return place
 
 
-def _describe_failure(failure: Exception) -> str:
-    """With the innermost line of the user's that it passed through."""
-    cause = (
-        str(failure)
-        if isinstance(failure, Untraceable)
-        else f"code that raises {type(failure).__name__} on stand-ins"
-    )
-    places = [
-        f", at {frame.f_code.co_filename}:{line}"
-        for frame, line in traceback.walk_tb(failure.__traceback__)
-        if isinstance(frame.f_globals, _Globals)
-    ]
-    return cause + "".join(places[-1:])
+def _as_obstacle(failure: Exception) -> Untraceable:
+    cause = failure if isinstance(failure, Untraceable) else current_program().obstacle
+    cause = cause or Untraceable(f"code that raises {type(failure).__name__} ({failure})")
+    frames = reversed(list(traceback.walk_tb(failure.__traceback__)))
+    return type(cause)(f"{cause}{_innermost_line(frames)}")
+
+
+def current_place() -> str:
+    return _innermost_line(traceback.walk_stack(inspect.currentframe()))
+
+
+def _innermost_line(frames: Iterable[tuple[FrameType, int]]) -> str:
+    """Of the user's, for the end of a message."""
+    for frame, line in frames:
+        if isinstance(frame.f_globals, _Globals):
+            return f", at {frame.f_code.co_filename}:{line}"
+    return ""
 
 
 def _bind(function: Any, first: Any, keywords: Any) -> Callable[..., Any]:

@@ -10,7 +10,7 @@ from fusile._jit.arguments import is_nest, map_items
 from fusile._jit.models import Feed
 from fusile._jit.program import Program, unsupported
 from fusile._jit.stand_ins import StandIns
-from fusile._jit.tracer import Tracer, View
+from fusile._jit.tracer import Tracer, View, name_to_give
 
 Maker = Callable[[list[Any], Feed], Any]
 """Takes the objects of a call's inventory, and the model's outputs. It holds no tracer."""
@@ -20,19 +20,21 @@ class Results:
     def __init__(self, program: Program, stand_ins: StandIns) -> None:
         self._program = program
         self._positions = {id(x): position for position, x in stand_ins.made.items()}
-        self.outputs: dict[int, str] = {}
+        self.values: dict[str, str] = {}
+        """By port."""
+        self._ports: dict[int, str] = {}
         """By the tracer's id, since two arrays with one value must not share memory."""
 
     def add_output(self, x: Tracer, path: str) -> str:
-        if id(x) not in self.outputs:
-            self.outputs[id(x)] = self._program.new_port(path)
-            self._program.add("Identity", [x.symbolic], [self.outputs[id(x)]])
-        return self.outputs[id(x)]
+        if id(x) not in self._ports:
+            self._ports[id(x)] = self._program.new_port(path)
+            self.values[self._ports[id(x)]] = name_to_give(x)
+        return self._ports[id(x)]
 
     def of(self, x: Any, path: str) -> Maker:
         if (position := self._positions.get(id(x))) is not None:
             return lambda objects, _: objects[position]
-        if type(x) is Tracer:
+        if issubclass(type(x), Tracer):
             return self._of_tracer(x, path)
         if is_nest(x):
             return self._of_nest(x, path)

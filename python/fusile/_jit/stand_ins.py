@@ -10,13 +10,16 @@ from typing import Any
 
 from fusile._jit.arguments import ARRAY_TYPES, contents, is_nest, map_items
 from fusile._jit.inventory import Inventory
+from fusile._jit.pairs import entering
 from fusile._jit.program import current_program, unsupported
 from fusile._jit.purity import is_record
+from fusile._jit.substitutes import substitute
 from fusile._jit.tracer import Tracer
 
 
 class StandIns(ABC):
-    """An array is a tracer, a nest is a copy that holds stand-ins, and a constant is itself."""
+    """An array is a tracer, a nest is a copy that holds stand-ins, and a constant is itself, but
+    for a function of NumPy's."""
 
     def __init__(self, inventory: Inventory) -> None:
         self.inventory = inventory
@@ -40,7 +43,7 @@ class StandIns(ABC):
     def of(self, x: Any, path: str) -> Any:
         position = self.inventory.positions.get(id(x))
         if position is None:
-            return x
+            return substitute(x)
         if position not in self.made:
             if type(x) in ARRAY_TYPES:
                 self.made[position] = self._of_array(x, position, path)
@@ -51,8 +54,10 @@ class StandIns(ABC):
         return self.made[position]
 
     def _of_array(self, x: Any, position: int, path: str) -> Tracer:
-        made = Tracer(current_program().add_input(path, x))
-        self.inputs[made.symbolic.name] = position
+        program = current_program()
+        value = program.add_varying(program.new_port(path), x.dtype, x.shape)
+        self.inputs[value.name] = position
+        made = Tracer(entering(value))
         made.is_scalar, made.is_in_c_order = False, x.flags.c_contiguous
         return made
 

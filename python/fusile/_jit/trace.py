@@ -1,77 +1,131 @@
-"""One trace of a function, as a model, and how a call is made of a run."""
+"""A trace is a tree of stages, and a call takes one course through it.
 
-from collections.abc import Callable
-from typing import Any
+A stage is a model. Most functions have one. Where a function needs something of NumPy, such as
+`linalg.solve` or the truth of a condition, its stage computes all that is pending and ends in that
+step (steps.py). The step's answer picks the next stage:
+
+    y = x @ w                   stage 0 ends in bool(), which answers True or False
+    if y.max() > 9:
+        y = y / y.max()         one stage follows each answer
+    return y
+
+A call that meets a new answer traces the function again, and that trace goes on from there. Nothing
+is changed before the last stage has run, so until then a call may still be left to NumPy whole.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusile._errors import Error
-from fusile._jit.models import Feed, Models
-from fusile._jit.program import Untraceable, tracing
-from fusile._jit.results import Results
-from fusile._jit.stand_ins import StandIns
-from fusile._model import Model
+from fusile._jit.excerpt import Excerpt
+from fusile._jit.inventory import Inventory, Read
+from fusile._jit.models import Feed
+from fusile._jit.obstacles import Mishap
+from fusile._jit.results import Maker
+from fusile._jit.steps import Step
+
+_MOST_ANSWERS = 8  # That one stage keeps.
 
 
-class Trace:
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-        stand_ins: StandIns,
-        models: Models,
-    ) -> None:
-        with tracing(models) as program:
-            result = stand_ins.call(function, args, kwargs)
-            results = Results(program, stand_ins)
-            self._result = results.of(result, "result")
-            self._written = {
-                position: results.add_output(stand_ins.made[position], f"{name} as written")
-                for name, position in stand_ins.inputs.items()
-                if stand_ins.made[position].writes
-            }
-        self._names = {position: name for name, position in stand_ins.inputs.items()}
-        self._refusals = program.refusals
-        self.pattern = None if program.depends_on_sizes else stand_ins.inventory.pattern()
-        """If it has one, it serves arrays of any shapes that have it too."""
-        outputs = [*results.outputs.values(), *self._refusals]
-        self._model: Model | None
-        self._model, feed = program.build(outputs) if outputs else (None, {})
-        self._fed = [(name, p) for name, p in stand_ins.inputs.items() if name in feed]
-        self._own_feed = {name: x for name, x in feed.items() if name not in stand_ins.inputs}
+class Ending(NamedTuple):
+    result: Maker
+    written: dict[int, str]
+    """The port that has the new content of an array, by its position."""
+    names: dict[int, str]
+    """Of all the call's arrays."""
 
-    def explain(self, objects: list[Any]) -> str:
-        return self._model.explain(self._feed(objects)) if self._model else "0 kernels\n"
 
-    def run(self, objects: list[Any]) -> Any:
-        """If these arrays prove untraceable, it has changed nothing."""
-        for position in self._written:
-            self._check_writable(objects, position)
-        try:
-            outputs = self._model.run(self._feed(objects)) if self._model else {}
-        except Error as failure:
-            # NumPy has its own answer to an index out of range, but none to a missing device.
-            if not str(failure).startswith("node "):
-                raise
-            raise Untraceable(f"a run that fails ({failure})") from None
-        for name, cause in self._refusals.items():
-            if outputs[name]:
-                raise Untraceable(cause)
-        for position, name in self._written.items():
-            objects[position][...] = outputs[name]
-        return self._result(objects, outputs)
+@dataclass(eq=False)
+class Stage:
+    reads: list[Read]
+    """What the function has read since the stage before."""
+    excerpt: Excerpt | None = None
+    refusals: dict[str, str] = field(default_factory=dict)
+    """Ports that are true where NumPy would raise, and the causes."""
+    ending: Ending | None = None
+    pattern: list[int] | None = None
+    """If it has one, it serves arrays of any shapes that have it too."""
+    obstacle: str | None = None
+    """Why a call that comes here is left to NumPy whole."""
 
-    def _feed(self, objects: list[Any]) -> Feed:
-        feed = self._own_feed.copy()
-        for name, position in self._fed:
-            feed[name] = objects[position]
-        return feed
+    # For one that ends in a step:
+    step: Step | None = None
+    cause: str = ""
+    moment: int = 0
+    """The number of calls in the program by then."""
+    work: int = 0
+    """The elements that it reads, and all stages before it."""
+    kept: list[tuple[str, str | int | None]] = field(default_factory=list)
+    """The values that go on, each from a port, or from a position, or else as it came."""
+    following: dict[tuple[Any, ...], "Stage"] = field(default_factory=dict)
 
-    def _check_writable(self, objects: list[Any], position: int) -> None:
-        name, array = self._names[position], objects[position]
-        if not array.flags.writeable:
-            raise Untraceable(f"writing to {name}, which is read-only")
-        for other, other_name in self._names.items():
-            if other != position and np.shares_memory(array, objects[other]):
-                raise Untraceable(f"writing to {name}, which shares memory with {other_name}")
+    def compute(self, objects: list[Any], values: Feed) -> Feed:
+        outputs = self.excerpt.run(objects, values) if self.excerpt else {}
+        for port, cause in self.refusals.items():
+            if outputs[port]:
+                raise Mishap(cause)
+        return outputs
+
+    def adopt(self, key: tuple[Any, ...], stage: "Stage") -> None:
+        """Other threads see the old answers or the new."""
+        self.following = dict([*self.following.items()][1 - _MOST_ANSWERS :]) | {key: stage}
+
+
+class Passage(NamedTuple):
+    stage: Stage
+    key: tuple[Any, ...]
+    answer: Any
+
+
+class Course:
+    """One call's way through the stages."""
+
+    __slots__ = ("passages", "values")
+
+    def __init__(self) -> None:
+        self.passages: list[Passage] = []
+        self.values: Feed = {}
+        """What the stages so far hand on."""
+
+    def follow(self, stage: Stage, inventory: Inventory) -> Stage | None:
+        """Up to a stage that has no step, if every answer leads to one."""
+        while stage.step:
+            found = stage.following.get(self.pass_through(stage, inventory.objects).key)
+            if found is None or not inventory.repeats(found.reads):
+                return None
+            stage = found
+        return stage
+
+    def pass_through(self, stage: Stage, objects: list[Any]) -> Passage:
+        assert stage.step
+        outputs, values = stage.compute(objects, self.values), {}
+        for name, source in stage.kept:
+            if source is None:
+                values[name] = self.values[name]
+            else:
+                values[name] = outputs[source] if isinstance(source, str) else objects[source]
+        self.values = values
+        self.passages.append(Passage(stage, *stage.step.take(values)))
+        return self.passages[-1]
+
+
+def finish(stage: Stage, objects: list[Any], values: Feed) -> Any:
+    """Runs a last stage. If these arrays prove untraceable, it has changed nothing."""
+    assert stage.ending
+    result, written, names = stage.ending
+    for position in written:
+        _check_writable(objects, position, names)
+    outputs = stage.compute(objects, values)
+    for position, port in written.items():
+        objects[position][...] = outputs[port]
+    return result(objects, outputs)
+
+
+def _check_writable(objects: list[Any], position: int, names: dict[int, str]) -> None:
+    name, array = names[position], objects[position]
+    if not array.flags.writeable:
+        raise Mishap(f"writing to {name}, which is read-only")
+    for other, other_name in names.items():
+        if other != position and np.shares_memory(array, objects[other]):
+            raise Mishap(f"writing to {name}, which shares memory with {other_name}")

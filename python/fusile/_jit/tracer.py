@@ -6,47 +6,26 @@ its base and how to put it back, so reads and writes act in program order.
 
 from __future__ import annotations
 
-import inspect
 import math
+import operator
+import weakref
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
-from typing import Any, NamedTuple, NoReturn, TypeVar, cast
+from functools import partialmethod
+from typing import Any, NamedTuple, NoReturn, cast
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike, NDArray
 
 from fusile._graph.value import DType, Shape, Value
-from fusile._jit.arguments import ARRAY_TYPES, leaves
-from fusile._jit.program import Program, current_program, unsupported
+from fusile._jit.arguments import ARRAY_TYPES, leaves, map_leaves
+from fusile._jit.obstacles import Lacking, Untraceable
+from fusile._jit.pairs import entering, leaving, pair, parts
+from fusile._jit.program import Program, current_program, supported, unsupported
+from fusile._jit.rows import row_of, with_rows
 
-_Rule = TypeVar("_Rule", bound=Callable[..., Any])
-
-_FUNCTIONS: dict[str, Callable[..., Any]] = {}
-_METHODS: dict[str, Callable[..., Any]] = {}
-_signature = cache(inspect.signature)
-
-
-def rule(functions: str = "", methods: str = "") -> Callable[[_Rule], _Rule]:
-    """Registers what some functions of NumPy, and some methods of an array, do."""
-
-    def register(implementation: _Rule) -> _Rule:
-        _FUNCTIONS.update({f"numpy.{name}": implementation for name in functions.split()})
-        _METHODS.update(dict.fromkeys(methods.split(), implementation))
-        return implementation
-
-    return register
-
-
-def follow_rule(what: str, implementation: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if implementation is None:
-        raise unsupported(what)
-    kwargs = {name: value for name, value in kwargs.items() if name != "out" or value is not None}
-    try:
-        _signature(implementation).bind(*args, **kwargs)
-    except TypeError as mismatch:
-        raise unsupported(f"this call of {what}: {mismatch}") from None
-    return implementation(*args, **kwargs)
+PROTOCOL: dict[str, Callable[..., Any]] = {}
+"""How a tracer takes a call, an index or a method. dispatch.py and the rules fill it in."""
 
 
 class View(NamedTuple):
@@ -63,7 +42,17 @@ class View(NamedTuple):
 
 class Tracer(NDArrayOperatorsMixin):
     # So that a store to one of an array's attributes, such as `flat`, does not pass unnoticed.
-    __slots__ = ("_value", "is_in_c_order", "is_scalar", "view", "writes")
+    __slots__ = (
+        "__weakref__",
+        "_is_in_doubt",
+        "_rows",
+        "_value",
+        "content",
+        "is_in_c_order",
+        "is_scalar",
+        "view",
+        "writes",
+    )
 
     def __init__(self, value: Value, *sources: Tracer) -> None:
         """NumPy lays a result out in memory like the `sources` that it is computed from."""
@@ -75,6 +64,12 @@ class Tracer(NDArrayOperatorsMixin):
         self.view: View | None = None
         self.writes = 0
         """To the owner's elements, as of this tracer's value."""
+        self.content: NDArray[Any] | None = None
+        """The elements, if they are the same in each call and have been worked out."""
+        self._rows: tuple[int, dict[int, Value]] | None = None
+        """An axis, and the rows along it that have been written since the value; see rows.py."""
+        self._is_in_doubt = False
+        cast(Program, value.builder).tracers.append(weakref.ref(self))
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -99,17 +94,48 @@ class Tracer(NDArrayOperatorsMixin):
     @property
     def symbolic(self) -> Value:
         """What the elements are at this point of the program."""
+        if self._is_in_doubt:
+            raise doubt()
         if self.view and self.writes != self.owner.writes:
             self._value, self.writes = self.view.take(self.view.base).symbolic, self.owner.writes
+        if self._rows:
+            self._value, self._rows = with_rows(self._value, *self._rows), None
         return self._value
+
+    def held_values(self) -> list[Value]:
+        """Those that must outlast a stage for its sake."""
+        rows = self._rows[1].values() if self._rows else ()
+        return [] if self.view else [part for x in (self._value, *rows) for part in parts(x)]
+
+    def row(self, axis: int, index: int) -> Tracer:
+        if self._rows and self._rows[0] == axis and not self._is_in_doubt:
+            written = self._rows[1].get(index % self.shape[axis])
+            return Tracer(written or row_of(self._value, axis, index))
+        return Tracer(row_of(self.symbolic, axis, index))
+
+    def with_row(self, axis: int, index: int, row: Tracer) -> Tracer:
+        """For a view to put back. An owner only notes the row."""
+        index, value = index % self.shape[axis], row.symbolic
+        if self.view:
+            return Tracer(with_rows(self.symbolic, axis, {index: value}))
+        if not self._rows or self._rows[0] != axis:
+            self._value, self._rows = self.symbolic, (axis, {})
+        self._rows[1][index] = value
+        return self
 
     def write(self, value: Tracer) -> None:
         """The value has this tracer's dtype and shape."""
-        target = self
-        while view := target.view:
+        target, owner = self, self.owner
+        if owner._is_in_doubt:
+            raise doubt()
+        while (view := target.view) and not view.is_doubtful:
             target, value = view.base, view.put(view.base, value)
-        target._value = value.symbolic
-        target.writes += 1
+        if value is not target:
+            target._value, target._rows = value.symbolic, None
+        owner.writes += 1
+        owner.content = None
+        if target is not owner:  # Whether it was a copy matters only if the owner is used again.
+            target.view, target.writes, owner._is_in_doubt = None, owner.writes, True
 
     def viewed(
         self,
@@ -133,9 +159,11 @@ class Tracer(NDArrayOperatorsMixin):
     ndim = property(lambda self: self._value.rank)
     size = property(lambda self: math.prod(self.shape))
     itemsize = property(lambda self: self.dtype.itemsize)
-    real = property(lambda self: self)
+    nbytes = property(lambda self: self.size * self.itemsize)
     T = property(lambda self: self.transpose())
     mT = property(lambda self: self.swapaxes(-1, -2))
+    real = property(np.real, lambda self, value: self.real.__setitem__(..., value))
+    imag = property(np.imag, lambda self, value: self.imag.__setitem__(..., value))
 
     def __repr__(self) -> NoReturn:
         raise unsupported("making text of data")
@@ -146,44 +174,75 @@ class Tracer(NDArrayOperatorsMixin):
     def __iter__(self) -> Iterator[Tracer]:
         return (self[i] for i in range(len(self)))
 
+    def __contains__(self, item: Any) -> bool:
+        return bool((self == item).any())
+
     def __getitem__(self, index: Any) -> Tracer:
-        item: Tracer = _METHODS["__getitem__"](self, index)
+        item: Tracer = PROTOCOL["__getitem__"](self, index)
         return item
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        _METHODS["__setitem__"](self, index, value)
+        PROTOCOL["__setitem__"](self, index, value)
 
     def __getattr__(self, name: str) -> Any:
-        if name in _METHODS:
-            return partial(follow_rule, f"ndarray.{name}", _METHODS[name], self)
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"an array has no attribute {name!r}")
-        raise unsupported(f"ndarray.{name}")
+        return PROTOCOL["method"](self, name)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
-        return _METHODS["__array_ufunc__"](ufunc, method, inputs, kwargs)
+        return PROTOCOL["ufunc"](ufunc, method, inputs, kwargs)
 
     def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Any:
-        what = f"{function.__module__}.{function.__name__}"
-        return follow_rule(what, _FUNCTIONS.get(what), *args, **kwargs)
+        return PROTOCOL["function"](function, args, kwargs)
 
-    def __bool__(self) -> NoReturn:
-        raise unsupported(
-            "branching on data: bool(), if, while, and, or, not, min() and max() need its value",
-            "use numpy.where, numpy.minimum or numpy.maximum",
-        )
+    def __array__(self, dtype: DTypeLike | None = None, **_: Any) -> NDArray[Any]:
+        if self.varies:
+            raise unsupported("handing data to code that takes only plain arrays")
+        return np.array(content_of(self), dtype)
 
-    def __array__(self, *_: Any, **__: Any) -> NoReturn:
-        raise unsupported(
-            "making a plain array of a traced one, as numpy.asarray does, nor storing one in a "
-            "plain array or indexing a plain array by one",
-            "use astype, numpy.stack or numpy.zeros_like, or pass the plain array as an argument",
-        )
+    def _for_python(self, what: str, convert: Callable[..., Any], *rest: Any) -> Any:
+        return PROTOCOL["step"](what, convert, (self, *rest), {})
 
-    def _refuse_number(self, *_: Any) -> NoReturn:
-        raise unsupported("making a Python number of data: int(), float(), round() or an index")
+    def __bool__(self) -> bool:
+        return bool(self._for_python("a branch on data", bool))
 
-    __int__ = __float__ = __index__ = __round__ = _refuse_number
+    __int__ = partialmethod(_for_python, "int() of data", int)
+    __float__ = partialmethod(_for_python, "float() of data", float)
+    __complex__ = partialmethod(_for_python, "complex() of data", complex)
+    __round__ = partialmethod(_for_python, "round() of data", round)
+
+    def __index__(self) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return int(self._for_python("a size or a bound that data decides", operator.index))
+
+    @property
+    def varies(self) -> bool:
+        """Whether it depends on the arrays of a call."""
+        return any(x.name in current_program().varying for x in parts(self.symbolic))
+
+
+def doubt() -> Untraceable:
+    return unsupported(
+        "a write that would show whether the result of reshape, ravel or einsum is a copy",
+        "copy that result",
+    )
+
+
+def name_to_give(x: Tracer) -> str:
+    """Of a value that a model can give, and that has the tracer's elements."""
+    value = leaving(x.symbolic)
+    current_program().types[value.name] = value.dtype, value.shape
+    return value.name
+
+
+def content_of(x: Tracer) -> NDArray[Any]:
+    """Of one that does not vary. It must not be written to."""
+    if x.content is not None:
+        return x.content
+    content = current_program().evaluate(leaving(x.symbolic))
+    x.content = None if x.view else content
+    return content
 
 
 def constant(value: Any, dtype: DTypeLike) -> Tracer:
@@ -191,20 +250,24 @@ def constant(value: Any, dtype: DTypeLike) -> Tracer:
 
 
 def data(value: Any, dtype: DTypeLike | None = None) -> Tracer:
-    return Tracer(current_program().add_number(np.array(value, dtype)))
+    array, add = np.array(value, dtype), current_program().add_number
+    if supported(array.dtype).kind == "c":
+        return Tracer(pair(add(array.real.copy()), add(array.imag.copy())))
+    return Tracer(add(array))
 
 
 def traced(x: Any) -> Tracer:
     if isinstance(x, Tracer):
         return x
     if type(x) in ARRAY_TYPES:
-        made = Tracer(current_program().capture(x))
-        made.is_in_c_order = x.flags.c_contiguous
+        value, content = current_program().capture(x)
+        made = Tracer(entering(value))
+        made.is_scalar, made.is_in_c_order, made.content = False, x.flags.c_contiguous, content
         return made
     if isinstance(x, np.ndarray):
         raise unsupported(f"an array of type {type(x).__name__}")
     if any(isinstance(leaf, Tracer) for leaf in leaves(x)):
-        stacked: Tracer = _FUNCTIONS["numpy.stack"](x)
+        stacked: Tracer = PROTOCOL["function"](np.stack, ([traced(item) for item in x],), {})
         return stacked
     return data(x)
 
@@ -255,4 +318,20 @@ def with_axis(a: Any, axis: int | None) -> tuple[Tracer, int]:
 
 def axes_of(x: Tracer, axes: Any) -> list[int]:
     """One axis or several; None is all."""
-    return list(range(x.ndim)) if axes is None else [axis_of(x, a) for a in np.atleast_1d(axes)]
+    return list(range(x.ndim)) if axes is None else [axis_of(x, a) for a in np.ravel(plain(axes))]
+
+
+def arange(count: int) -> Tracer:
+    return Tracer(current_program().arange(count))
+
+
+def plain(x: Any) -> Any:
+    """For an argument that a rule must know, such as a count."""
+    if any(isinstance(leaf, Tracer) and leaf.varies for leaf in leaves(x)):
+        raise Lacking
+    return map_leaves(lambda leaf: content_of(leaf)[()] if isinstance(leaf, Tracer) else leaf, x)
+
+
+def refuse_if(condition: Any, cause: str) -> None:
+    """If it holds anywhere, NumPy would raise or take another way, and the call is left to it."""
+    current_program().refusals[name_to_give(condition.any())] = cause

@@ -1,24 +1,39 @@
 """Ufuncs, and the other elementwise functions. NumPy itself says which dtypes a ufunc works in."""
 
 import math
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fusile._jit import products, reductions
-from fusile._jit.program import current_program, unsupported
-from fusile._jit.promotion import cast, common_dtype, is_float, is_weak, numeric, widened
+from fusile._jit.dispatch import accepts, rule, take_step, write_by_step
+from fusile._jit.obstacles import Lacking
+from fusile._jit.program import unsupported
+from fusile._jit.promotion import (
+    as_mask,
+    cast,
+    common_dtype,
+    is_complex,
+    is_float,
+    is_weak,
+    numeric,
+    real,
+    widened,
+)
+from fusile._jit.rules import complexes, indexing, products, reductions, special
+from fusile._jit.selection import is_pending, on_selections
 from fusile._jit.tracer import (
+    PROTOCOL,
     Tracer,
     apply,
     constant,
     expanded,
-    follow_rule,
+    refuse_if,
     reshaped,
-    rule,
     traced,
 )
 
@@ -33,7 +48,8 @@ def where(condition: Any, x: Any, y: Any) -> Tracer:
     # Whether an integer that the dtype cannot hold wraps or is refused depends on NumPy's version.
     given = (np.where(True, z, np.zeros((), dtype))[()] if is_weak(z) else z for z in (x, y))
     choices = (cast(z, dtype) for z in given)
-    chosen = apply("Where", cast(condition, bool), *choices, dtype=dtype)
+    mask, (yes, no) = cast(condition, bool), choices
+    chosen = Tracer(yes.symbolic.where(mask.symbolic, no.symbolic), mask, yes, no)
     chosen.is_scalar = False
     return chosen
 
@@ -79,16 +95,24 @@ def _is_simple_exponent(x: Any) -> bool:
 
 
 def _refuse_negative_exponents(base: Tracer, exponent: Tracer) -> None:
-    is_refused = ((exponent < 0) & np.ones_like(base, bool)).any()
-    current_program().refusals[is_refused.symbolic.name] = "a negative power of an integer"
+    refuse_if((exponent < 0) & np.ones_like(base, bool), "a negative power of an integer")
 
 
 def _log_add_exp(a: Tracer, b: Tracer) -> Tracer:
     return where(a == b, a + math.log(2), np.maximum(a, b) + np.log1p(np.exp(-abs(a - b))))
 
 
+def _log_add_exp2(a: Tracer, b: Tracer) -> Tracer:
+    rest = np.log1p(np.exp2(-abs(a - b))) / math.log(2)
+    return where(a == b, a + 1, np.maximum(a, b) + rest)
+
+
+def _fraction_and_whole(x: Tracer) -> tuple[Any, Any]:
+    return np.copysign(where(np.isinf(x), 0, x - np.trunc(x)), x), np.trunc(x)
+
+
 def _refuse_integer_reciprocal(x: Tracer) -> Tracer:
-    raise unsupported(f"numpy.reciprocal of {x.dtype}")
+    raise Lacking
 
 
 _SAME_IN_HFUSION = """cbrt copysign cos cosh erf erfc exp exp2 expm1 hypot log log10 log1p log2
@@ -120,7 +144,13 @@ _FORMULAS: dict[str, _Formula] = {
     "negative": _row("hfusion.neg"),
     "positive": _row("Identity"),
     "conjugate": _row("Identity"),
-    "expit": _row("Sigmoid"),
+    **special.FORMULAS,
+    "logaddexp2": _log_add_exp2,
+    "bitwise_count": lambda x: apply("hfusion.ctpop", abs(x)),
+    "modf": _fraction_and_whole,
+    "vecdot": products.vecdot,
+    "matvec": lambda a, x: (a @ x[..., None])[..., 0].copy(),
+    "vecmat": lambda x, a: (x[..., None, :] @ a)[..., 0, :].copy(),
     "rint": _row("Round"),
     "bitwise_and": _row("BitwiseAnd", "And"),
     "bitwise_or": _row("BitwiseOr", "Or"),
@@ -177,6 +207,8 @@ def _call(ufunc: np.ufunc, *inputs: Any, dtype: DTypeLike | None = None) -> Any:
     wanted = (*[None] * ufunc.nin, *[None if dtype is None else np.dtype(dtype)] * ufunc.nout)
     loop = ufunc.resolve_dtypes(given, signature=wanted)
     values = [widened(cast(x, to)) for x, to in zip(operands, loop, strict=False)]
+    if any(map(is_complex, values)):
+        return cast(complexes.compute(name, values, inputs), loop[-1])
     if name == "power" and type(inputs[1]) is float and inputs[1] == 0.5:
         name, values = "sqrt", values[:1]  # As NumPy does. They differ at -0 and -infinity.
     if name in ("power", "float_power") and _is_simple_exponent(inputs[1]):
@@ -197,28 +229,73 @@ def _outer(ufunc: np.ufunc, a: Any, b: Any) -> Any:
     return ufunc(reshaped(a, a.shape + (1,) * b.ndim), b)
 
 
-def _store(what: str, result: Tracer, out: Any) -> Tracer:
+def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any) -> None:
+    """Each update must round as a step of NumPy's does."""
+    reduction = {"add": "add", "multiply": "mul", "maximum": "max", "minimum": "min"}.get(
+        "add" if ufunc is np.subtract else ufunc.__name__
+    )
+    items = indices if type(indices) is tuple else (indices,)
+    is_plain = isinstance(a, Tracer) and a.dtype.kind in "iuf" and widened(a) is a
+    has_mask = any(type(x) is not slice and traced(x).dtype == bool for x in items)
+    if not (reduction and is_plain) or has_mask:
+        raise Lacking
+    if not (type(b) is int and abs(b) < 128) and common_dtype(a, traced(b)) != a.dtype:
+        raise Lacking
+    indexing.scatter(a, indices, -cast(b, a.dtype) if ufunc is np.subtract else b, reduction)
+
+
+def _store(what: str, result: Tracer, out: Any, mask: Any) -> Tracer:
+    if out is None:
+        return result
     if not isinstance(out, Tracer):
-        raise unsupported(
-            f"{what} into an array that is not traced, by out= or an operator such as +=",
-            "make that array with numpy.zeros_like, or pass it as an argument",
-        )
+        raise unsupported(f"{what} into an array that is not traced")
     if out.is_scalar:  # Then s += 1 is s = s + 1.
         return result
     if not np.can_cast(result.dtype, out.dtype, "same_kind"):
         raise TypeError(f"cannot cast the output of {what} from {result.dtype} to {out.dtype}")
-    out.write(expanded(cast(result, out.dtype), out.shape))
+    if is_pending(out) and out.take_over(result):
+        return out
+    new = cast(result, out.dtype)
+    out.write(expanded(new if mask is True else where(as_mask(mask), new, out), out.shape))
     return out
 
 
-@rule(methods="__array_ufunc__")
+_WAYS: dict[str, _Formula] = {"__call__": _call, "outer": _outer, "at": _at}
+_WAYS |= reductions.UFUNC_METHODS
+
+
+def _is_known(ufunc: np.ufunc) -> bool:
+    """Another library may have one of the same name."""
+    name, homes = ufunc.__name__, (np, sys.modules.get("scipy.special"))
+    return name in _FORMULAS and any(getattr(home, name, None) is ufunc for home in homes)
+
+
+def _compute(what: str, ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any]) -> Any:
+    way = _WAYS.get(method)
+    with suppress(Lacking):
+        if method == "__call__" and ufunc.signature is None and any(map(is_pending, inputs)):
+            return on_selections(ufunc, *inputs, **kwargs)
+    with suppress(Lacking):
+        if way and _is_known(ufunc) and accepts(way, 1 + len(inputs), *kwargs):
+            return way(ufunc, *inputs, **kwargs)
+    return (write_by_step if method == "at" else take_step)(
+        what, getattr(ufunc, method), inputs, kwargs
+    )
+
+
 def _dispatch(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any]) -> Any:
     what = f"the ufunc {ufunc.__name__}" + ("" if method == "__call__" else f".{method}")
-    ways: dict[str, _Formula] = {"__call__": _call, "outer": _outer, **reductions.UFUNC_METHODS}
-    way = ways.get(method) if ufunc.__name__ in _FORMULAS else None
-    outs = kwargs.pop("out", None) if ufunc.nout == 1 else None
-    result = follow_rule(what, way, ufunc, *inputs, **kwargs)
-    return _store(what, result, *outs) if outs else result
+    outs = kwargs.pop("out", None)
+    mask = kwargs.pop("where", True) if method in ("__call__", "outer") else True
+    result = _compute(what, ufunc, method, inputs, kwargs)
+    if outs is None:
+        return result if mask is True else where(as_mask(mask), result, result)
+    if ufunc.nout == 1:
+        return _store(what, result, outs[0], mask)
+    return tuple(_store(what, x, out, mask) for x, out in zip(result, outs, strict=True))
+
+
+PROTOCOL["ufunc"] = _dispatch
 
 
 @rule("clip", "clip")
@@ -236,7 +313,7 @@ def clip(
 
 @rule("round around", "round")
 def round_(a: Tracer, decimals: int = 0) -> Any:
-    if a.dtype.kind in "iu" and decimals >= 0:
+    if real(a).dtype.kind in "iu" and decimals >= 0:
         return a.copy("K")
     scale = 10.0 ** abs(decimals)
     if decimals < 0:
@@ -246,7 +323,7 @@ def round_(a: Tracer, decimals: int = 0) -> Any:
 
 @rule("nan_to_num")
 def nan_to_num(x: Tracer, *, nan: float = 0, posinf: Any = None, neginf: Any = None) -> Any:
-    if not is_float(x):
+    if not is_float(real(x)):
         return x.copy("K")[()]
     limits = np.finfo(x.dtype)
     high = cast(limits.max if posinf is None else posinf, x.dtype)
@@ -262,3 +339,52 @@ def astype(x: Tracer, dtype: DTypeLike, *, copy: bool = True) -> Tracer:
     made = Tracer(cast(x, dtype).symbolic, x)
     made.is_scalar = x.is_scalar
     return made
+
+
+@rule("isclose")
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    x, y = a if is_weak(a) else traced(a), b if is_weak(b) else cast(b, common_dtype(b, 1.0))
+    is_near = (abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y) | (x == y)
+    return is_near | (np.isnan(x) & np.isnan(y)) if equal_nan else is_near
+
+
+@rule("allclose")
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:
+    return bool(isclose(a, b, rtol, atol, equal_nan).all())
+
+
+@rule("array_equal")
+def array_equal(a1: Any, a2: Any) -> bool:
+    return np.shape(a1) == np.shape(a2) and bool((traced(a1) == a2).all())
+
+
+@rule("select")
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Tracer:
+    if not len(condlist):
+        raise Lacking
+    chosen = cast(default, common_dtype(*choicelist, default))
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        chosen = where(as_mask(condition), choice, chosen)
+    return chosen
+
+
+@rule("choose", "choose")
+def choose(a: Any, choices: Any) -> Any:
+    index, choices = traced(a), list(choices)
+    if index.dtype.kind not in "biu":
+        raise Lacking
+    refuse_if((index < 0) | (index >= len(choices)), "a choice out of range")
+    return select([index == i for i in range(len(choices))], choices, choices[0])[()]
+
+
+@rule("sinc")
+def sinc(x: Tracer) -> Any:
+    if not is_float(x) or widened(x) is not x:
+        raise Lacking
+    angle = np.pi * x
+    return where(angle == 0, 1, np.sin(angle) / angle)[()]
+
+
+rule("fix")(lambda x: np.trunc(x))
+rule("isposinf")(lambda x: real(x) == np.inf)
+rule("isneginf")(lambda x: real(x) == -np.inf)
