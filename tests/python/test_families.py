@@ -238,6 +238,19 @@ def count_plans_of_convolving(nodes, constants, shapes):
     return count_plans_of_equal_runs(opened(model), feeds)
 
 
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("scale", [3, 1 / 3, None])
+def test_resizing_leaves_its_axis_open(mode, scale):
+    operands = ["scales"] if scale else ["", "sizes"]
+    nodes = [
+        helper.make_node("Shape", ["like"], ["sizes"]),
+        helper.make_node("Resize", ["x", "", *operands], ["y"], mode=mode),
+    ]
+    feeds = [{"x": noise(2, n), "like": noise(2, 3 * n - 7)} for n in range(40, 52)]
+    model = model_of(nodes, feeds[0], {"scales": np.float32([1, scale or 1])})
+    assert count_plans_of_equal_runs(opened(model), feeds) <= 3
+
+
 def test_what_follows_from_sizes_alone_is_laid_out_as_a_constant():
     nodes = [
         helper.make_node("Shape", ["x"], ["ends"]),

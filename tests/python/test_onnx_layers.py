@@ -190,7 +190,7 @@ REFUSALS = [
     ("TensorScatter", [noise(1, 4, 2), noise(1, 2, 2), [3]], {}, "write index 3 is out of range"),
     ("Resize", [IMAGE], {}, "expected either scales or sizes"),
     ("Resize", [IMAGE, None, constant(1, 1, np.nan, 1)], {}, "found scale nan"),
-    ("Resize", [IMAGE, None, constant(1, 1, 1e9, 1)], {}, "axis 2 needs more than 67108864"),
+    ("Resize", [IMAGE, None, constant(1, 1, 1e12, 1)], {}, "memory"),
     ("Resize", [noise(0), None, None, [2]], {}, "axis 0 is empty"),
     ("ConvTranspose", [IMAGE, noise(3, 1, 1, 1)], {}, "found 4 input channels, expected the filt"),
     ("Col2Im", [noise(1, 4, 5), [3, 3], [2, 2]], {}, r"expected \[1, 4, 4\]"),

@@ -1,12 +1,12 @@
 /* Resizing, one axis after another. Where each result is read from, and with what weights, depends
- * only on shapes and attributes, so it is tabulated here, in doubles. */
+ * only on sizes and attributes. It is worked out in doubles: once if the sizes are fixed, and else
+ * by small kernels of each run. */
 #include "ops/shared/composite.h"
 #include "program/lowering.h"
+#include "reference/reference.h"
 
 #include <inttypes.h>
 #include <math.h>
-
-enum { LARGEST_TABLE = 1 << 26 };
 
 typedef enum { NEAREST, LINEAR, CUBIC } filter;
 typedef enum { HALF_DOWN, HALF_UP, DOWN, UP, DOWN_IF_GROWING } rounding;
@@ -30,173 +30,191 @@ typedef struct {
 
 typedef struct {
     int64_t extent, count; /* Before and after. */
-    /* The scale is length / extent. Kept apart, they leave a coordinate that is whole exactly so.
-     */
-    double length;
-    double start, end; /* Of the crop, as fractions. */
+    double scale;          /* If 0, it is count / extent. */
     bool has_float_scale;
-    int64_t open_extent, open_count; /* Of which the first two are estimates. */
+    double start, end; /* Of the crop, as fractions. */
 } stretch;
 
-/* A coordinate of the result, divided by the scale. A float stands for a scale such as 1/3 only
+static fus_ref as_double(fus_graph *graph, int64_t size)
+{
+    return fus_cast(graph, fus_int(graph, FUS_I64, size), FUS_F64);
+}
+
+/* The scale is length / extent. Kept apart, they leave a coordinate that is whole exactly so. */
+static fus_ref length_of(fus_graph *graph, const stretch *axis)
+{
+    const fus_ref count = as_double(graph, axis->count);
+    if (axis->scale == 0)
+        return count;
+    const fus_ref length = fus_with(graph, as_double(graph, axis->extent), FUS_OP_MUL, axis->scale);
+    return axis->has_float_scale ? fus_maximum(graph, length, count) : length;
+}
+
+/* Coordinates of the result, divided by the scale. A float stands for a scale such as 1/3 only
  * roughly, and so the quotient is rounded to one too, or it could just miss a whole number. */
-static double unscale(const method *how, const stretch *axis, double coordinate)
+static fus_ref unscale(fus_graph *graph, const method *how, const stretch *axis, fus_ref at)
 {
-    const double quotient = coordinate * (double)axis->extent / axis->length;
-    const bool is_rough = how->filter == NEAREST && axis->has_float_scale && quotient < 0x1p22;
-    return is_rough ? (double)(float)quotient : quotient;
+    const fus_ref quotient =
+        fus_div(graph, fus_mul(graph, at, as_double(graph, axis->extent)), length_of(graph, axis));
+    if (how->filter != NEAREST || !axis->has_float_scale)
+        return quotient;
+    const fus_ref rough = fus_cast(graph, fus_cast(graph, quotient, FUS_F32), FUS_F64);
+    return fus_select(graph, fus_with(graph, quotient, FUS_OP_LT, 0x1p22), rough, quotient);
 }
 
-/* The coordinate in the source of result number `position`. */
-static double source_of(const method *how, const stretch *axis, int64_t position)
+/* For each result, its coordinate in the source. */
+static fus_ref sources_of(fus_graph *graph, const method *how, const stretch *axis)
 {
-    const double at = (double)position, extent = (double)axis->extent, last = extent - 1;
-    const double steps = (double)axis->count - 1; /* From the first result to the last. */
-    const double centre = unscale(how, axis, at + 0.5);
-    switch (how->mapping) {
-    case HALF_PIXEL_SYMMETRIC:
-        return extent / 2 * (1 - (double)axis->count / axis->length) + centre - 0.5;
-    case PYTORCH_HALF_PIXEL:
-        return axis->count > 1 ? centre - 0.5 : 0;
-    case ALIGN_CORNERS:
-        return axis->count > 1 ? at * last / steps : 0;
-    case ASYMMETRIC:
-        return unscale(how, axis, at);
-    case TF_HALF_PIXEL:
-        return centre;
-    case CROP:
-        if (axis->count == 1)
-            return (axis->start + axis->end) * last / 2;
-        return axis->start * last + at * (axis->end - axis->start) * last / steps;
-    default:
-        return centre - 0.5;
+    const fus_ref at = fus_cast(graph, fus_iota(graph, axis->count), FUS_F64);
+    const fus_ref extent = as_double(graph, axis->extent), count = as_double(graph, axis->count);
+    const fus_ref last = fus_with(graph, extent, FUS_OP_SUB, 1);
+    const fus_ref steps = fus_with(graph, count, FUS_OP_SUB, 1); /* Between the end results. */
+    fus_ref centre = unscale(graph, how, axis, fus_with(graph, at, FUS_OP_ADD, 0.5));
+    const mapping map = how->mapping;
+    if (axis->count == 1 && (map == PYTORCH_HALF_PIXEL || map == ALIGN_CORNERS))
+        return at;
+    if (map == ASYMMETRIC || map == TF_HALF_PIXEL)
+        return map == ASYMMETRIC ? unscale(graph, how, axis, at) : centre;
+    if (map == CROP && axis->count == 1)
+        return fus_add(graph, at, fus_with(graph, last, FUS_OP_MUL, (axis->start + axis->end) / 2));
+    if (map == CROP || map == ALIGN_CORNERS) {
+        const fus_ref way = fus_with(graph, at, FUS_OP_MUL, axis->end - axis->start);
+        return fus_add(graph, fus_with(graph, last, FUS_OP_MUL, axis->start),
+                       fus_div(graph, fus_mul(graph, way, last), steps));
     }
-}
-
-static int64_t clamp_to(const stretch *axis, double coordinate)
-{
-    return (int64_t)fmin(fmax(coordinate, 0), (double)(axis->extent - 1));
-}
-
-static double round_by(rounding rule, const stretch *axis, double coordinate)
-{
-    switch (rule) {
-    case HALF_DOWN:
-        return ceil(coordinate - 0.5);
-    case HALF_UP:
-        return floor(coordinate + 0.5);
-    case DOWN:
-        return floor(coordinate);
-    case UP:
-        return ceil(coordinate);
-    default:
-        return axis->count < axis->extent ? ceil(coordinate) : floor(coordinate);
+    if (map == HALF_PIXEL_SYMMETRIC) {
+        const fus_ref cut =
+            fus_sub(graph, fus_like(graph, at, 1), fus_div(graph, count, length_of(graph, axis)));
+        centre =
+            fus_add(graph, fus_mul(graph, fus_with(graph, extent, FUS_OP_DIV, 2), cut), centre);
     }
+    return fus_with(graph, centre, FUS_OP_SUB, 0.5);
 }
 
-/* A table holds for one size. */
-static void fix_sizes(fus_graph *graph, const stretch *axis)
+static fus_ref clamp_to(fus_graph *graph, const stretch *axis, fus_ref coordinates)
 {
-    fus_fixed(graph, axis->open_extent);
-    fus_fixed(graph, axis->open_count);
+    return fus_binary(graph, FUS_OP_MIN, fus_with(graph, coordinates, FUS_OP_MAX, 0),
+                      as_double(graph, fus_minus(axis->extent, 1)));
 }
 
-/* Whether an axis that only repeats its elements at one size does so at all. Floats could make a
- * very long one err. */
-static bool is_periodic(const method *how, const stretch *axis)
+static fus_ref nearest_to(fus_graph *graph, const method *how, const stretch *axis)
 {
-    enum { LONGEST = 1 << 18 };
-    return how->filter == NEAREST && how->mapping != ALIGN_CORNERS && how->mapping != CROP &&
-           fus_surely_below(axis->open_count, LONGEST);
+    rounding rule = how->rounding;
+    if (rule == DOWN_IF_GROWING)
+        rule = fus_below(axis->count, axis->extent) ? UP : DOWN;
+    fus_ref at = sources_of(graph, how, axis);
+    if (rule == HALF_DOWN || rule == HALF_UP)
+        at = fus_with(graph, at, rule == HALF_UP ? FUS_OP_ADD : FUS_OP_SUB, 0.5);
+    at = fus_unary(graph, rule == HALF_DOWN || rule == UP ? FUS_OP_CEIL : FUS_OP_FLOOR, at);
+    return fus_cast(graph, clamp_to(graph, axis, at), FUS_I64);
+}
+
+/* How often each element is repeated, if that is all that happens to the axis; else 0. A short axis
+ * shows it for all but a very long one, where floats could err. */
+static int64_t count_repeats(fus_graph *graph, const method *how, const stretch *axis)
+{
+    enum { SHORT = 3, LONGEST = 1 << 18 };
+    if (how->mapping == ALIGN_CORNERS || how->mapping == CROP ||
+        axis->scale != floor(axis->scale) || !fus_below(axis->count, LONGEST) ||
+        !fus_divides(axis->extent, axis->count))
+        return 0;
+    const int64_t times = fus_pin(fus_over(axis->count, axis->extent));
+    stretch sample = *axis;
+    sample.extent = SHORT;
+    sample.count = SHORT * times;
+    const int64_t *picks = fus_evaluate(graph, nearest_to(graph, how, &sample), NULL);
+    for (int64_t i = 0; i < sample.count; i++)
+        if (!picks || picks[i] != i / times)
+            return 0;
+    return times;
 }
 
 static fus_ref pick_nearest(fus_graph *graph, fus_ref x, int a, const stretch *axis,
                             const method *how)
 {
-    int64_t *picks = FUS_NEW(graph->arena, int64_t, axis->count);
-    bool only_repeats = axis->count % axis->extent == 0;
-    for (int64_t i = 0; i < axis->count; i++) {
-        picks[i] = clamp_to(axis, round_by(how->rounding, axis, source_of(how, axis, i)));
-        only_repeats = only_repeats && picks[i] == i / (axis->count / axis->extent);
-    }
-    if (!only_repeats) {
-        fix_sizes(graph, axis);
-        return fus_take(graph, x, fus_const(graph, FUS_I64, &(fus_shape){1, {axis->count}}, picks),
-                        a);
-    }
+    const int64_t times = count_repeats(graph, how, axis);
+    if (!times)
+        return fus_take(graph, x, nearest_to(graph, how, axis), a);
     x = fus_join_axes(graph, x, a + 1, a + 1);
     fus_shape repeated = fus_shape_of(graph, x);
-    repeated.dims[a + 1] = axis->count / axis->extent;
+    repeated.dims[a + 1] = times;
     return fus_join_axes(graph, fus_broadcast(graph, x, &repeated), a, a + 2);
 }
 
-/* A triangle, or Keys's cubic. */
-static double weight_at(const method *how, double distance)
+/* Of the powers of x, from the third down. */
+static fus_ref cubic(fus_graph *graph, fus_ref x, const double coefficients[4])
 {
-    const double a = how->cubic_coefficient;
+    fus_ref sum = fus_like(graph, x, coefficients[0]);
+    for (int i = 1; i < 4; i++)
+        sum = fus_with(graph, fus_mul(graph, sum, x), FUS_OP_ADD, coefficients[i]);
+    return sum;
+}
+
+/* A triangle, or Keys's cubic. */
+static fus_ref weights_at(fus_graph *graph, const method *how, fus_ref distance)
+{
     if (how->filter == LINEAR)
-        return fmax(1 - distance, 0);
-    if (distance <= 1)
-        return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
-    return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
+        return fus_with(graph, fus_sub(graph, fus_like(graph, distance, 1), distance), FUS_OP_MAX,
+                        0);
+    const double a = how->cubic_coefficient;
+    const fus_ref near = cubic(graph, distance, (const double[]){a + 2, -(a + 3), 0, 1});
+    const fus_ref far =
+        cubic(graph, fus_with(graph, distance, FUS_OP_MIN, 2), (const double[]){1, -5, 8, -4});
+    return fus_select(graph, fus_with(graph, distance, FUS_OP_LE, 1), near,
+                      fus_with(graph, far, FUS_OP_MUL, a));
 }
 
 /* Antialiasing widens the filter by as much as the axis shrinks. */
-static double filter_width(const method *how, const stretch *axis)
+static double filter_width(fus_graph *graph, const method *how, const stretch *axis)
 {
-    return how->antialiases ? fmax((double)axis->extent / axis->length, 1) : 1;
-}
-
-/* The number of elements that go into one result. */
-static double taps_of(const method *how, const stretch *axis)
-{
-    double radius = (how->filter == CUBIC ? 2 : 1) * filter_width(how, axis);
-    return how->filter == NEAREST ? 1 : 2 * ceil(radius);
+    if (!how->antialiases)
+        return 1;
+    const double extent = (double)fus_fixed(graph, axis->extent);
+    fus_fixed(graph, axis->count);
+    const double *length = fus_evaluate(graph, length_of(graph, axis), NULL);
+    return length ? fmax(extent / *length, 1) : 1;
 }
 
 static fus_ref interpolate(fus_graph *graph, fus_ref x, int a, const stretch *axis,
                            const method *how)
 {
-    const int64_t taps = (int64_t)taps_of(how, axis), count = axis->count;
-    int64_t *picks = FUS_NEW(graph->arena, int64_t, taps * count);
-    double *weights = FUS_NEW(graph->arena, double, taps *count);
-    for (int64_t i = 0; i < count; i++) {
-        double source = source_of(how, axis, i), total = 0;
-        for (int64_t tap = 0; tap < taps; tap++) {
-            double at = floor(source) + 1 - (double)taps / 2 + (double)tap;
-            int64_t pick = picks[tap * count + i] = clamp_to(axis, at);
-            if (!how->excludes_outside || (double)pick == at)
-                total += weights[tap * count + i] =
-                    weight_at(how, fabs(at - source) / filter_width(how, axis));
-        }
-        for (int64_t tap = 0; total != 0 && tap < taps; tap++)
-            weights[tap * count + i] /= total;
-    }
-    const fus_shape table = {2, {taps, count}};
-    fus_ref picked = fus_take(graph, x, fus_const(graph, FUS_I64, &table, picks), a);
-    fus_ref factors =
-        fus_cast(graph, fus_const(graph, FUS_F64, &table, weights), fus_type_of(graph, x));
-    factors = fus_align(graph, factors, a, fus_rank_of(graph, picked));
-    return fus_squeeze(graph, fus_sum(graph, fus_mul(graph, picked, factors), fus_bit(a)),
+    const double width = filter_width(graph, how, axis);
+    const double radius = ceil((how->filter == CUBIC ? 2 : 1) * width);
+    const fus_ref sources = sources_of(graph, how, axis);
+    const fus_ref taps = fus_cast(
+        graph, fus_positions(graph, (int64_t)fmin(2 * radius, (double)FUS_MAX_ELEMENTS), 0, 2),
+        FUS_F64);
+    const fus_ref at = fus_add(graph, fus_unary(graph, FUS_OP_FLOOR, sources),
+                               fus_with(graph, taps, FUS_OP_ADD, 1 - radius));
+    const fus_ref picks = clamp_to(graph, axis, at), zero = fus_like(graph, at, 0);
+    const fus_ref distance = fus_unary(graph, FUS_OP_ABS, fus_sub(graph, at, sources));
+    fus_ref weights = weights_at(graph, how, fus_with(graph, distance, FUS_OP_DIV, width));
+    if (how->excludes_outside)
+        weights = fus_select(graph, fus_equal(graph, picks, at), weights, zero);
+    const fus_ref total = fus_sum(graph, weights, fus_bit(0));
+    weights =
+        fus_select(graph, fus_equal(graph, total, zero), weights, fus_div(graph, weights, total));
+
+    const fus_ref picked = fus_take(graph, x, fus_cast(graph, picks, FUS_I64), a);
+    weights = fus_cast(graph, weights, fus_type_of(graph, x));
+    weights = fus_align(graph, weights, a, fus_rank_of(graph, picked));
+    return fus_squeeze(graph, fus_sum(graph, fus_mul(graph, picked, weights), fus_bit(a)),
                        fus_bit(a));
 }
 
 static fus_ref extrapolate(fus_graph *graph, fus_ref y, int a, const stretch *axis,
                            const method *how)
 {
-    bool *is_inside = FUS_NEW(graph->arena, bool, axis->count);
-    for (int64_t i = 0; i < axis->count; i++) {
-        double source = source_of(how, axis, i);
-        is_inside[i] = source >= 0 && source <= (double)(axis->extent - 1);
-    }
-    fus_ref mask = fus_const(graph, FUS_BOOL, &(fus_shape){1, {axis->count}}, is_inside);
-    return fus_select(graph, fus_align(graph, mask, a, fus_rank_of(graph, y)), y,
+    const fus_ref sources = sources_of(graph, how, axis);
+    const fus_ref is_inside = fus_equal(graph, clamp_to(graph, axis, sources), sources);
+    return fus_select(graph, fus_align(graph, is_inside, a, fus_rank_of(graph, y)), y,
                       fus_like(graph, y, how->extrapolation));
 }
 
 static bool is_changed(const stretch *axis)
 {
-    return axis->length != (double)axis->extent || axis->start != 0 || axis->end != 1;
+    return (axis->scale == 0 ? !fus_matches(axis->count, axis->extent) : axis->scale != 1) ||
+           axis->start != 0 || axis->end != 1;
 }
 
 static fus_ref resize(fus_graph *graph, fus_ref x, const stretch *axes, const method *how)
@@ -206,14 +224,7 @@ static fus_ref resize(fus_graph *graph, fus_ref x, const stretch *axes, const me
     for (int a = 0; a < shape.rank; a++) {
         if (axes[a].extent == 0 && axes[a].count > 0)
             fus_reject(graph, FUS_INVALID, "axis %d is empty, so it cannot grow", a);
-        if (is_changed(&axes[a]) && (double)axes[a].count * taps_of(how, &axes[a]) > LARGEST_TABLE)
-            fus_reject(graph, FUS_UNSUPPORTED, "axis %d needs more than %d weights, the limit", a,
-                       LARGEST_TABLE);
-        const int64_t times = axes[a].count / fus_max(axes[a].extent, 1);
-        if (times == 0 || axes[a].open_count != fus_times(times, axes[a].open_extent) ||
-            (is_changed(&axes[a]) && !is_periodic(how, &axes[a])))
-            fix_sizes(graph, &axes[a]);
-        shape.dims[a] = fus_varies(axes[a].open_count) ? axes[a].open_count : axes[a].count;
+        shape.dims[a] = axes[a].count;
     }
     shape = fus_shape_from(graph, shape.dims, shape.rank);
     if (fus_failed(graph) || fus_elements(&shape) == 0)
@@ -242,17 +253,25 @@ static geometry unchanged_geometry(fus_lowering *node)
 {
     fus_shape shape = fus_shape_of(node->graph, fus_operand(node, 0));
     geometry all = {0};
-    for (int a = 0; a < shape.rank; a++) {
-        const int64_t extent = fus_estimate(shape.dims[a]);
-        all.axes[a] = (stretch){extent,
-                                extent,
-                                (double)extent,
-                                .end = 1,
-                                .open_extent = shape.dims[a],
-                                .open_count = shape.dims[a]};
-    }
+    for (int a = 0; a < shape.rank; a++)
+        all.axes[a] = (stretch){shape.dims[a], shape.dims[a], .end = 1};
     all.count = fus_axis_list(node, shape.rank, shape.rank, all.listed);
     return all;
+}
+
+/* A scale is a float, and so 0.7 of 10 is 7 only if their product is rounded to one. The extent may
+ * stay open if the scale is a whole number, or is one over such and has not been rounded down. */
+static int64_t scaled_count(fus_graph *graph, int64_t extent, double scale)
+{
+    const double parts = rint(1 / scale);
+    if (scale == floor(scale) && scale < 0x1p23 &&
+        fus_surely_below(extent, (int64_t)(0x1p23 / scale)))
+        return fus_times((int64_t)scale, extent);
+    if (scale == (float)(1 / parts) && scale * parts >= 1 && parts < 0x1p21 &&
+        fus_surely_below(extent, 1 << 21))
+        return fus_over(extent, (int64_t)parts);
+    const double length = scale * (double)fus_fixed(graph, extent);
+    return (int64_t)(length < 0x1p23 ? (double)(float)length : length);
 }
 
 /* `scales` is NULL after a failure. */
@@ -260,21 +279,16 @@ static void apply_scales(fus_graph *graph, geometry *all, const double *scales)
 {
     for (int i = 0; scales && i < all->count; i++) {
         stretch *axis = &all->axes[all->listed[i]];
-        axis->has_float_scale = true;
-        axis->length = scales[i] * (double)axis->extent;
-        if (!(scales[i] > 0 && axis->length < (double)FUS_MAX_ELEMENTS)) {
+        if (!(scales[i] > 0 &&
+              scales[i] * (double)fus_estimate(axis->extent) < (double)FUS_MAX_ELEMENTS)) {
             fus_reject(graph, FUS_INVALID,
                        "found scale %g, expected one above 0 that gives at most 2^56 elements",
                        scales[i]);
             return;
         }
-        /* A scale is a float, and so 0.7 of 10 is 7 only if their product is rounded to one. */
-        axis->count = (int64_t)(axis->length < 0x1p23 ? (double)(float)axis->length : axis->length);
-        axis->length = fmax(axis->length, (double)axis->count);
-        const bool is_whole = scales[i] == floor(scales[i]) && fus_varies(axis->open_extent) &&
-                              fus_surely_below(axis->open_extent, (int64_t)(0x1p23 / scales[i]));
-        axis->open_count =
-            is_whole ? fus_times((int64_t)scales[i], axis->open_extent) : axis->count;
+        axis->has_float_scale = true;
+        axis->scale = scales[i];
+        axis->count = scaled_count(graph, axis->extent, scales[i]);
     }
 }
 
@@ -289,16 +303,15 @@ static void apply_sizes(fus_lowering *node, geometry *all)
     double scale = NAN;
     for (int i = 0; i < all->count; i++) {
         stretch *axis = &all->axes[all->listed[i]];
-        axis->open_count = sizes.items[i];
-        axis->count = fus_estimate(sizes.items[i]);
-        axis->length = (double)axis->count;
-        scale = (policy == NOT_LARGER ? fmin : fmax)(scale, axis->length / (double)axis->extent);
+        axis->count = sizes.items[i];
+        if (policy != STRETCH)
+            scale = (policy == NOT_LARGER ? fmin : fmax)(
+                scale, (double)axis->count / (double)fus_fixed(node->graph, axis->extent));
     }
     for (int i = 0; policy != STRETCH && !fus_failed(node->graph) && i < all->count; i++) {
         stretch *axis = &all->axes[all->listed[i]];
-        axis->length = scale * (double)axis->extent;
-        axis->open_count = axis->count =
-            (int64_t)fmin(axis->length + 0.5, (double)FUS_MAX_ELEMENTS);
+        axis->scale = scale;
+        axis->count = (int64_t)fmin(scale * (double)axis->extent + 0.5, (double)FUS_MAX_ELEMENTS);
     }
 }
 
