@@ -63,10 +63,11 @@ class Steady:
     """What the first takes beyond that on a model just loaded, with every kernel at hand."""
 
 
-def timed(session: Session, inputs: dict[str, Array]) -> tuple[float, Sample]:
+def timed(session: Session, stream: Stream, inputs: dict[str, Array]) -> tuple[float, Sample]:
     start = time.perf_counter()
     result = session(inputs)
-    return time.perf_counter() - start, Sample.of(as_arrays(result))
+    seconds = time.perf_counter() - start
+    return seconds, Sample.of([stream.summarize(output) for output in as_arrays(result)])
 
 
 def serve_cold(runner: str, stream: Stream, path: Path, threads: int, compile: str) -> Service:
@@ -79,7 +80,9 @@ def serve_cold(runner: str, stream: Stream, path: Path, threads: int, compile: s
         start = time.perf_counter()
         session = SESSIONS[runner](path, threads)
         load_seconds = time.perf_counter() - start
-        seconds, samples = zip(*(timed(session, inputs) for inputs in requests), strict=True)
+        seconds, samples = zip(
+            *(timed(session, stream, inputs) for inputs in requests), strict=True
+        )
     return Service(load_seconds, list(seconds), list(samples))
 
 
@@ -89,8 +92,8 @@ def serve_repeatedly(stream: Stream, path: Path, threads: int) -> Steady:
     requests = [stream.make_inputs(*sizes) for sizes in stream.requests]
     gc.disable()
     session = fusile_session(path, threads)
-    times = [[timed(session, inputs)[0] for _ in range(1 + REPEATS)] for inputs in requests]
+    times = [[timed(session, stream, inputs)[0] for _ in range(1 + REPEATS)] for inputs in requests]
     steady = [median(later) for _, *later in times]
     added = [first - later for (first, *_), later in zip(times, steady, strict=True)]
-    unplanned, _ = timed(fusile_session(path, threads), requests[0])
+    unplanned, _ = timed(fusile_session(path, threads), stream, requests[0])
     return Steady(steady, added, unplanned - steady[0])

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -20,6 +20,7 @@ import numpy as np
 from bench.machine import cached_file
 from bench.models.zoo import called_as, pretrained, tokens
 from bench.runners import Array
+from bench.traffic.speech import kokoro_file, kokoro_sentence, loudness, piper_file, piper_sentence
 
 Sizes = tuple[int, ...]
 """Those of a request's open dimensions."""
@@ -43,6 +44,8 @@ class Stream:
     """The peers that cannot load it."""
     exact_file: Callable[[], Path] | None = None
     """If the peers' results are too rough, Fusile's are checked by ONNX Runtime's on this file."""
+    summarize: Callable[[Array], Array] = np.asarray
+    """What is compared of each output."""
 
 
 def drawn(count: int, *choices: Sequence[int]) -> list[Sizes]:
@@ -214,6 +217,8 @@ SENTENCES = drawn(48, [1, 2, 3], range(4, 129))
 GENERATION: list[Sizes] = [(PROMPT_LENGTH, 0), *((1, PROMPT_LENGTH + past) for past in range(47))]
 SPEAKERS = drawn(48, range(1, 65))
 RECORDINGS = drawn(48, range(16, 320))
+PIPER_SENTENCES = drawn(24, range(8, 97))
+KOKORO_SENTENCES = drawn(8, range(8, 49))
 PAGES = drawn(16, [1], range(192, 513, 32), range(192, 513, 32))
 LINES = drawn(24, [1, 2], [48], range(96, 481, 8))
 TURNED_LINES = drawn(48, range(1, 7), [48], range(96, 257, 8))
@@ -221,6 +226,11 @@ TURNED_LINES = drawn(48, range(1, 7), [48], range(96, 257, 8))
 int8_minilm_file = partial(minilm_file, "model_quantized")
 n_bits_minilm_file = partial(four_bit_minilm_file, "QOperator")
 qdq_minilm_file = partial(four_bit_minilm_file, "QDQ")
+
+
+def kokoro(name: str, title: str, file: str, most_error: float) -> Stream:
+    stream = Stream(name, title, partial(kokoro_file, file), kokoro_sentence, KOKORO_SENTENCES)
+    return replace(stream, most_error=most_error, summarize=loudness)
 
 
 def silero(name: str) -> Callable[[], Path]:
@@ -250,6 +260,10 @@ STREAMS = {
             refused_by=("openvino",),
             exact_file=exact_built_decoder_file,
         ),
+        Stream("piper", "Piper", piper_file, piper_sentence, PIPER_SENTENCES),
+        kokoro("kokoro", "Kokoro", "model", 0.25),
+        # ONNX Runtime's own result moves by 0.4 if the last bits of one layer's weights change.
+        kokoro("kokoro-int8", "Kokoro, int8", "model_quantized", 0.5),
         Stream("vad", "Silero VAD", silero("silero_vad.onnx"), speech_windows, SPEAKERS),
         Stream(
             "vad-16k",
