@@ -47,6 +47,49 @@ static fus_ref in_panels(fus_graph *graph, fus_ref x, fus_panels panels)
     return fus_in_panels(graph, x, panels);
 }
 
+static fus_ref blocks_in_panels(fus_graph *graph, const fus_compact_matrix *matrix, fus_ref x)
+{
+    return in_panels(graph, x, fus_panels_of_blocks(matrix, fus_type_of(graph, x)));
+}
+
+static bool turns_matrix(const fus_node *node, const fus_compact_matrix *matrix)
+{
+    const int last = node->shape.rank - 1;
+    if (node->op != FUS_OP_VIEW || node->arg_count > 1 || last < 1 ||
+        fus_elements(&node->view->source) != fus_elements(&node->shape))
+        return false;
+    const fus_affine at = fus_view_position(node->view);
+    return node->shape.dims[last] == matrix->columns &&
+           node->shape.dims[last - 1] == matrix->depth && at.origin == 0 &&
+           at.strides[last] == matrix->depth && at.strides[last - 1] == 1;
+}
+
+bool fus_find_halves(const fus_graph *graph, fus_ref factor, fus_compact_matrix *matrix)
+{
+    const fus_node *node = fus_at(graph, factor);
+    const int64_t *dims = node->shape.dims;
+    *matrix = (fus_compact_matrix){{.bits = FUS_HALVED_BITS, .rounding = FUS_F32},
+                                   dims[1],
+                                   dims[2],
+                                   .codes = factor,
+                                   .element_bits = FUS_HALVED_BITS};
+    if (!fus_reads_compactly(graph, matrix) || fus_carrier(node->dtype) != FUS_F32 ||
+        dims[0] != 1 || dims[1] * dims[2] < FUS_FEWEST_IN_PANELS ||
+        dims[2] < graph->multiplier.panel)
+        return false;
+    for (;; node = fus_at(graph, matrix->codes = node->args[0])) {
+        if (!matrix->is_transposed && turns_matrix(node, matrix))
+            matrix->is_transposed = true;
+        else if (!fus_is_reshape(node) && (node->op != FUS_OP_CAST || node->dtype != FUS_F32))
+            break;
+    }
+    matrix->format.coding = node->dtype == FUS_F16 ? FUS_F16_CODES : FUS_BF16_CODES;
+    fus_panels halved = fus_panels_of_codes(matrix);
+    halved.width = graph->multiplier.panel;
+    return node->dtype == FUS_F16 || node->dtype == FUS_BF16 ||
+           fus_find_panels(graph, node, halved);
+}
+
 fus_ref fus_compact_product(fus_graph *graph, fus_ref data, const fus_compact_matrix *matrix)
 {
     fus_shape shape = fus_shape_of(graph, data);
@@ -59,13 +102,12 @@ fus_ref fus_compact_product(fus_graph *graph, fus_ref data, const fus_compact_ma
 
     fus_compact_format format = matrix->format;
     if (matrix->scales.index) {
-        format.scales = fus_type_of(graph, matrix->scales);
-        args[count++] =
-            in_panels(graph, matrix->scales, fus_panels_of_blocks(matrix, format.scales));
+        args[count] = blocks_in_panels(graph, matrix, matrix->scales);
+        format.scales = fus_type_of(graph, args[count++]);
     }
     if (matrix->zeros.index) {
-        format.zeros = fus_type_of(graph, matrix->zeros);
-        args[count++] = in_panels(graph, matrix->zeros, fus_panels_of_blocks(matrix, format.zeros));
+        args[count] = blocks_in_panels(graph, matrix, matrix->zeros);
+        format.zeros = fus_type_of(graph, args[count++]);
     }
     const fus_ref product = fus_add_node(graph, (fus_node){.op = FUS_OP_CONTRACT,
                                                            .dtype = FUS_F32,

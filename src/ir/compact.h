@@ -24,5 +24,9 @@ bool fus_reads_compactly(const fus_graph *graph, const fus_compact_matrix *matri
 /* Whether it has integer dot products for this format, so that `rounds_data` may be set. */
 bool fus_multiplies_steps(const fus_graph *graph, fus_compact_format format);
 
+/* Whether the right factor of a contraction is a large matrix that is stored in f16 or bf16, and
+ * that the target reads compactly. */
+bool fus_find_halves(const fus_graph *graph, fus_ref factor, fus_compact_matrix *matrix);
+
 /* The f32 product of data [..., depth] and a matrix that the target reads compactly. */
 fus_ref fus_compact_product(fus_graph *graph, fus_ref data, const fus_compact_matrix *matrix);

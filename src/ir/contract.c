@@ -1,4 +1,5 @@
 #include "base/integer.h"
+#include "ir/compact.h"
 #include "ir/intern.h"
 #include "ir/range.h"
 #include "ir/reduce.h"
@@ -75,6 +76,9 @@ fus_ref fus_contract(fus_graph *graph, fus_ref a, fus_ref b)
                                                fus_excess_in_sums(graph, &words, b, fus_bit(1)))
                                   : sums;
     }
+    fus_compact_matrix halves;
+    if (fus_find_halves(graph, b, &halves))
+        return fus_compact_product(graph, a, &halves);
     if (!fus_fits_i16(graph, a) || !fus_fits_i16(graph, b))
         return plain;
     a = fus_pair_up(graph, a, 2);

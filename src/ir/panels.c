@@ -23,11 +23,11 @@ fus_ref fus_weight_in_panels(fus_graph *graph, fus_dtype dtype, fus_weight_panel
     const int64_t count = panels.depth * panels.columns;
     const bool is_bit_packed = panels.bits < BYTE_BITS;
     const fus_shape flat = {1, {is_bit_packed ? count * panels.bits / BYTE_BITS : count}};
-    fus_ref x = fus_weight(graph, dtype, &flat, weight.data);
+    fus_ref x = fus_weight(graph, fus_dtype_in_panels(dtype, panels), &flat, weight.data);
     if (is_bit_packed)
         x = fus_unpack_bits(graph, x, panels.bits, count);
     x = fus_transpose(graph, fus_reshape(graph, x, &shape), orders[panels.is_transposed]);
-    x = fus_stored_copy(graph, x);
+    x = fus_stored_copy(graph, fus_cast(graph, x, dtype));
     if (x.index)
         graph->nodes.items[x.index].in_panels = fus_copy(graph->arena, &weight, 1, sizeof weight);
     return x;
@@ -47,11 +47,14 @@ const void *fus_find_panels(const fus_graph *graph, const fus_node *node, fus_pa
 fus_ref fus_in_panels(fus_graph *graph, fus_ref x, fus_panels panels)
 {
     const int64_t count = fus_ceil_div(panels.columns, panels.width);
-    const void *data = fus_find_panels(graph, fus_at(graph, x), panels);
-    if (data)
-        return fus_weight(graph, panels.group > 1 ? FUS_U32 : fus_type_of(graph, x),
+    const fus_dtype dtype = panels.group > 1 ? FUS_U32 : fus_type_of(graph, x);
+    const fus_weight_panels *weight = panels_behind(graph, fus_at(graph, x));
+    if (weight && dtype == FUS_F32)
+        panels.bits = weight->panels.bits;
+    if (weight && fus_same_panels(weight->panels, panels))
+        return fus_weight(graph, fus_dtype_in_panels(dtype, panels),
                           &(fus_shape){3, {count, panels.depth / panels.group, panels.width}},
-                          data);
+                          weight->data);
 
     x = fus_join_axes(graph, x, 0, fus_rank_of(graph, x));
     x = fus_split_axis(graph, x, 0, panels.is_transposed ? panels.columns : panels.depth);
@@ -80,14 +83,16 @@ fus_ref fus_take_from_panels(fus_graph *graph, fus_ref x, fus_ref list)
     const fus_view view = {
         {1, {panels.depth * panels.columns}},
         .moves = {{0, panels.group}, {0, (int64_t)panels.width * panels.group}, {0, 1}}};
-    x = fus_weight(graph, fus_type_of(graph, x), &view.source, weight->data);
+    const fus_dtype dtype = fus_type_of(graph, x);
+    x = fus_weight(graph, fus_dtype_in_panels(dtype, panels), &view.source, weight->data);
     x = fus_view_of(graph, x, &shape, &view, FUS_NO_REF);
 
     const fus_ref panel = fus_with_int(graph, list, FUS_OP_DIV, panels.width);
     list =
         fus_add(graph, list, fus_with_int(graph, panel, FUS_OP_MUL, panel_groups - panels.width));
     shape.dims[0] = fus_extent_of(graph, list, 0);
-    return fus_gather(graph, x, fus_broadcast(graph, fus_align(graph, list, 0, 3), &shape), 0);
+    x = fus_gather(graph, x, fus_broadcast(graph, fus_align(graph, list, 0, 3), &shape), 0);
+    return fus_cast(graph, x, dtype);
 }
 
 /* In memory */
@@ -137,7 +142,16 @@ void fus_fill_panel(fus_panels panels, int64_t panel, const void *usual, void *p
     move_panel(panels, panel, usual, packed, true);
 }
 
-void fus_empty_panel(fus_panels panels, int64_t panel, const void *packed, void *usual)
+void fus_empty_panels(fus_dtype dtype, fus_weight_panels weight, void *usual)
 {
-    move_panel(panels, panel, packed, usual, false);
+    const fus_panels panels = weight.panels;
+    for (int64_t p = 0; p < panels.columns / panels.width; p++)
+        move_panel(panels, p, weight.data, usual, false);
+    if (fus_dtype_in_panels(dtype, panels) == dtype)
+        return;
+    for (size_t i = (size_t)(panels.depth * panels.columns); i-- > 0;) {
+        uint16_t halves[2] = {0};
+        memcpy(&halves[1], (char *)usual + i * sizeof *halves, sizeof *halves);
+        memcpy((char *)usual + i * sizeof halves, halves, sizeof halves);
+    }
 }

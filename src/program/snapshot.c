@@ -79,8 +79,8 @@ static void transfer_elements(walk *w, fus_literal *literal)
     fus_table_set(&w->scratch, &w->array_numbers, key, w->arrays.count);
     FUS_PUSH(&w->scratch, w->arrays, literal->data);
     if (w->to && literal->panels.width) {
-        for (int64_t p = 0; p < literal->panels.columns / literal->panels.width; p++)
-            fus_empty_panel(literal->panels, p, literal->data, w->to + w->size);
+        fus_empty_panels(literal->dtype, (fus_weight_panels){literal->panels, literal->data},
+                         w->to + w->size);
         w->size += size;
     } else {
         transfer(w, (void *)literal->data, size);

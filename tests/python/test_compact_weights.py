@@ -57,7 +57,7 @@ class NBits:
         elif zeros == "float":
             points = self.constants["z"] = (points * 0.75).astype(dtype)
         levels = codes - points.astype(np.float64).repeat(block, 1)
-        self.weights = (levels * scales.repeat(block, 1))[:, :depth].T
+        self.weights = (levels * scales.astype(np.float64).repeat(block, 1))[:, :depth].T
         sizes = {"K": depth, "N": columns, "bits": bits, "block_size": block}
         self.node = helper.make_node(
             "MatMulNBits", ["x", *self.constants], ["y"], domain=MICROSOFT, **sizes
@@ -174,8 +174,10 @@ def test_a_reader_may_take_the_columns_in_any_order(order):
         assert_allclose(found, wanted, atol=1e-5)
 
 
-def test_a_tied_table_is_looked_up_in_the_panels_of_its_product():
-    matrix, x = NBits(96, 256), noise(2, 96)
+@pytest.mark.parametrize("precision", ["FLOAT", "BFLOAT16"])
+def test_a_tied_table_is_looked_up_in_the_panels_of_its_product(precision):
+    matrix, x = NBits(96, 256, dtype=dtype_named(precision)), noise(2, 96)
+    matrix.constants["s"] = matrix.constants["s"].astype(np.float32)
     picks = np.array([[0, 63, 64], [255, 130, -2]])
     nodes = [
         matrix.node,
@@ -242,3 +244,27 @@ def test_dequantized_weights_give_the_bits_of_their_values(grid, isa):
     assert_array_equal(product_of(pickle.loads(pickle.dumps(model)), x), expected)
     assert_rows_are_apart(model, x)
     assert "passed" in model.check({"x": x})
+
+
+@pytest.mark.parametrize("turned", [0, 1])
+@pytest.mark.parametrize("columns", [256, 250])
+@pytest.mark.parametrize("stored", ["FLOAT16", "BFLOAT16", "FLOAT"])
+def test_halves_give_the_bits_of_float32_weights(stored, columns, turned, isa):
+    """Those that are stored in float32 have only values of bfloat16."""
+    narrow = dtype_named("FLOAT16" if stored == "FLOAT16" else "BFLOAT16")
+    w = noise(columns, 301) if turned else noise(301, columns)
+    w, x = w.astype(narrow).astype(dtype_named(stored)), noise(9, 301)
+    product = helper.make_node("Gemm", ["x", "wide"], ["y"], transB=turned)
+    given = fusile.load(content_of([product], x, {}, wide=w.astype(np.float32)), isa=isa)
+    if stored == "BFLOAT16":  # Of two such factors, a processor may multiply pairs.
+        cast = helper.make_node("Cast", ["w"], ["wide"], to=TensorProto.FLOAT)
+        content = content_of([cast, product], x, {"w": w})
+    else:
+        x = x.astype(w.dtype)
+        content = content_of([product], x, {"wide": w})
+    wide = {"x": x.astype(np.float32), "wide": w.astype(np.float32)}
+    expected = given.run(wide)["y"].astype(x.dtype)
+    model = fusile.load(content, isa=isa, compile="never")
+    assert_array_equal(product_of(model, x), expected)
+    assert_array_equal(product_of(model, x[:1]), expected[:1])
+    assert_array_equal(product_of(pickle.loads(pickle.dumps(model)), x), expected)

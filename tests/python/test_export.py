@@ -88,11 +88,14 @@ def every_kind_of_step():
         "filter": noise(32, 32, 3, 3),
         "narrow": noise(32, 2, 3, 3),
         "int8s": (noise(70, 33) * 30).astype(np.int8),
+        "codes": (noise(128, 2, 16) * 30).astype(np.int8).view(np.uint8),
+        "steps": noise(128, 2),
         "lowest": np.int8(-128),
         "k": np.int64([5]),
         "table": noise(1, 6),
         "updates": noise(1, 3),
     }
+    compact = {"K": 64, "N": 128, "block_size": 32, "accuracy_level": 4}
     nodes = [
         helper.make_node("MatMul", ["x", "w"], ["q"], name=AWKWARD_NAME),
         node("Transpose", ["x"], "keys", perm=[0, 2, 1]),
@@ -108,9 +111,12 @@ def every_kind_of_step():
         node("RNN", ["x", "cell", "cell"], "states", hidden_size=64),
         node("Neg", ["nothing"], "less"),
         node("Size", ["x"], "size"),
+        node("MatMulNBits", ["x", "codes", "steps"], "few", domain="com.microsoft", **compact),
     ]
     outputs = ["attended", "keys", "features", "sums", "where", "../<script>", "less", "size"]
-    return model_of(nodes, inputs, constants, [*outputs, "low", "grouped", "states"]), inputs
+    model = model_of(nodes, inputs, constants, [*outputs, "low", "grouped", "states", "few"])
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    return model, inputs
 
 
 def test_every_kind_of_step_gives_the_same_bits(export):

@@ -9,7 +9,7 @@
 #include <string.h>
 
 enum {
-    FEWEST_ELEMENTS = 1 << 16,
+
     TASK_ELEMENTS = 1 << 16,
     TASK_BYTES = 1 << 18,
     BAND_BYTES = 1 << 20
@@ -54,6 +54,7 @@ typedef struct {
     fus_program *program;
     const fus_contraction *contraction;
     int threads;
+    bool pairs_bf16; /* As in ir/words.h. */
     fus_arena arena;
     reading *readings; /* By value. */
     fus_table holders; /* By the address of some data, the first value that has it. */
@@ -125,7 +126,7 @@ static void survey(packer *p)
 
 /* They have no depth if the weight is best left alone. Whole bytes of a column can also be looked
  * up in panels, as those of a tied embedding are. */
-static fus_panels panels_for(const fus_literal *literal, const reading *r)
+static fus_panels panels_for(const packer *p, const fus_literal *literal, const reading *r)
 {
     const fus_panels none = {0};
     const int bits = fus_dtype_bits(literal->dtype), axis = terms_axis_of(r);
@@ -138,12 +139,56 @@ static fus_panels panels_for(const fus_literal *literal, const reading *r)
                               literal->is_bit_packed == (bits < BYTE_BITS);
         return is_whole && (!r->uses || may_share) ? r->compact : none;
     }
-    if (literal->dtype != FUS_F32 || elements < FEWEST_ELEMENTS || axis == FUS_NO_AXIS)
+    const bool has_halves =
+        literal->shape.rank == 2 &&
+        (literal->dtype == FUS_F16 || (literal->dtype == FUS_BF16 && !p->pairs_bf16));
+    if ((literal->dtype != FUS_F32 && !has_halves) || elements < FUS_FEWEST_IN_PANELS ||
+        axis == FUS_NO_AXIS)
         return none;
     return (fus_panels){dims[axis], dims[!axis], .is_transposed = axis == 1, bits, 1};
 }
 
+/* Compilers vectorize loops of a known length, and every matrix in panels has whole ones. */
+enum { STRETCH = 8 };
+
+static bool has_only_bf16_values(const uint32_t *words, int64_t count)
+{
+    enum { BETWEEN_LOOKS = 1024 };
+    uint32_t any[STRETCH] = {0};
+    for (int64_t first = 0; first < count; first += BETWEEN_LOOKS) {
+        for (int64_t i = first; i < fus_min(first + BETWEEN_LOOKS, count); i += STRETCH)
+            for (int j = 0; j < STRETCH; j++)
+                any[j] |= words[i + j];
+        for (int j = 0; j < STRETCH; j++)
+            if ((uint16_t)any[j])
+                return false;
+    }
+    return true;
+}
+
+/* Only a product of two matrices reads halves, and not past the depth of one sum. */
+static bool may_halve(const fus_literal *literal, const reading *r, fus_panels panels)
+{
+    return literal->dtype == FUS_F32 &&
+           (r->compact.depth ||
+            (literal->shape.rank == 2 && panels.depth <= FUS_DEEPEST_FLOAT_SUM)) &&
+           has_only_bf16_values(literal->data, panels.depth * panels.columns);
+}
+
 /* Packing them */
+
+/* `to` may be where `from` is, or before. */
+static void keep_top_halves(char *to, const char *from, int64_t count)
+{
+    for (int64_t i = 0; i < count; i += STRETCH) {
+        uint32_t words[STRETCH];
+        uint16_t halves[STRETCH];
+        memcpy(words, from + i * (int64_t)sizeof *words, sizeof words);
+        for (int j = 0; j < STRETCH; j++)
+            halves[j] = (uint16_t)(words[j] >> FUS_HALVED_BITS);
+        memcpy(to + i * (int64_t)sizeof *halves, halves, sizeof halves);
+    }
+}
 
 typedef struct {
     char *elements, *spare;
@@ -192,7 +237,8 @@ static void pack_through_spare(const packer *p, band b)
 }
 
 /* The panels of a transposed weight each stay where they are, so it goes a band at a time. */
-static fus_status pack_in_place(packer *p, fus_value *value, fus_panels panels, fus_error *error)
+static fus_status pack_in_place(packer *p, fus_value *value, fus_panels panels, bool halves,
+                                fus_error *error)
 {
     fus_literal *packed = fus_copy(&p->program->arena, value->literal, 1, sizeof *packed);
     fus_panels part = panels;
@@ -210,11 +256,15 @@ static fus_status pack_in_place(packer *p, fus_value *value, fus_panels panels, 
                             bytes);
     }
     char *elements = (char *)packed->data;
-    for (int64_t first = 0; first < panels.columns; first += part.columns, elements += bytes) {
+    for (int64_t first = 0, done = 0; first < panels.columns; first += part.columns) {
         part.columns = fus_min(part.columns, panels.columns - first);
-        pack_through_spare(p, (band){elements, p->spare, part});
+        pack_through_spare(p, (band){elements + done, p->spare, part});
+        if (halves)
+            keep_top_halves(elements + done / 2, elements + done, part.depth * part.columns);
+        done += bytes_in(part);
     }
     packed->panels = panels;
+    packed->panels.bits = halves ? FUS_HALVED_BITS : panels.bits;
     value->literal = packed;
     return FUS_OK;
 }
@@ -227,10 +277,11 @@ static fus_status pack_all(void *job, fus_error *error)
         fus_value *value = &p->program->values.items[v];
         if (!value->literal)
             continue;
-        fus_panels panels = panels_for(value->literal, &p->readings[v]);
+        fus_panels panels = panels_for(p, value->literal, &p->readings[v]);
         panels.width = p->contraction->panel;
         if (panels.depth && panels.columns && panels.columns % panels.width == 0)
-            FUS_TRY(pack_in_place(p, value, panels, error));
+            FUS_TRY(pack_in_place(p, value, panels,
+                                  may_halve(value->literal, &p->readings[v], panels), error));
     }
     return FUS_OK;
 }
@@ -238,7 +289,7 @@ static fus_status pack_all(void *job, fus_error *error)
 fus_status fus_pack_weights(fus_program *program, const fus_options *options, fus_error *error)
 {
     packer p = {program, options->of.cpu.isa->contraction(FUS_F32), options->threads,
-                .spare = NULL};
+                fus_multiplier_of(options->of.cpu.isa).has_bf16, .spare = NULL};
     fus_status status = fus_guarded(pack_all, &p, error);
     fus_unmap_pages(p.spare, p.spare_bytes);
     fus_arena_release(&p.arena);

@@ -1,7 +1,7 @@
 /* The loop over panels, and the parameters of their blocks. */
 #include "target/cpu/routines/compact.h"
 
-enum { BYTE_BITS = 8, EDGE_ROWS = 8 * FUS_BLOCK_ROWS, BLOCKS_AHEAD = 8 };
+enum { BYTE_BITS = 8, EDGE_ROWS = 8 * FUS_BLOCK_ROWS, BLOCKS_AHEAD = 12 };
 
 FUS_TEMPLATE fus_f32v read_numbers(fus_dtype dtype, const char *row, int j)
 {
@@ -40,14 +40,12 @@ FUS_TEMPLATE void read_row(fus_dtype dtype, const char *row, fus_f32v numbers[FU
 static void read_block(fus_dtype dtype, const char *panel, fus_index block, fus_f32v *numbers)
 {
     const char *row = panel + block * row_bytes(dtype);
-    if (dtype == FUS_F32) {
+    if (dtype == FUS_F32)
         read_row(FUS_F32, row, numbers);
-        return;
-    }
-    for (int j = 0; j < FUS_PANEL_VECTORS; j++) {
-        __builtin_prefetch(row + BLOCKS_AHEAD * row_bytes(dtype) + j * sizeof(fus_u16p));
-        numbers[j] = read_numbers(dtype, row, j);
-    }
+    else if (dtype == FUS_BF16)
+        read_row(FUS_BF16, row, numbers);
+    else
+        read_row(dtype, row, numbers);
 }
 
 void FUS_PER_ISA(fus_read_parameters)(const fus_panel_product *product, fus_index term,
