@@ -42,25 +42,28 @@ static void *address_of(const cursor *c, const fus_memory *memory, const fus_slo
     }
 }
 
-/* A cursor over the whole space, that is at no tile yet. */
-static cursor open_cursor(const fus_launch *launch, const fus_memory *memory, int worker)
+/* Over the whole space, and at no tile yet. To clear all axes would take longer than a small
+ * kernel. */
+static void open_cursor(cursor *c, const fus_launch *launch, const fus_memory *memory, int worker)
 {
     const fus_tiling *tiling = &launch->tiling;
     const int64_t *sizes = memory->sizes;
     char *private = memory->private + (size_t)worker * memory->private_bytes;
-    cursor c = {launch, sizes,
-                .operands = (fus_operand *)(private + fus_size_in(sizes, launch->band_bytes)),
-                .moved = NEW_PLACE};
+    c->launch = launch;
+    c->sizes = sizes;
+    c->operands = (fus_operand *)(private + fus_size_in(sizes, launch->band_bytes));
+    c->moved = NEW_PLACE;
     for (int a = 0; a < tiling->kernel->space.rank; a++) {
-        c.tile[a] = fus_size_in(sizes, tiling->schedule.tile[a]);
-        c.end[a] = fus_size_in(sizes, tiling->kernel->space.dims[a]);
+        c->begin[a] = c->start[a] = 0;
+        c->tile[a] = fus_size_in(sizes, tiling->schedule.tile[a]);
+        c->end[a] = fus_size_in(sizes, tiling->kernel->space.dims[a]);
     }
-    fus_operand *operand = c.operands;
+    fus_operand *operand = c->operands;
     for (uint32_t p = 0; p < tiling->passes.count; p++) {
         const fus_pass *pass = &tiling->passes.items[p];
         for (const fus_step *step = pass->steps.items; step < FUS_END(pass->steps); step++) {
             for (const fus_slot *slot = step->slots.items; slot < FUS_END(step->slots); slot++)
-                *operand++ = (fus_operand){address_of(&c, memory, slot, private),
+                *operand++ = (fus_operand){address_of(c, memory, slot, private),
                                            fus_size_in(sizes, slot->access.at.origin),
                                            fus_size_in(sizes, slot->row),
                                            fus_size_in(sizes, slot->column),
@@ -68,7 +71,6 @@ static cursor open_cursor(const fus_launch *launch, const fus_memory *memory, in
                                            fus_size_in(sizes, slot->access.stride)};
         }
     }
-    return c;
 }
 
 static int64_t stride_of(const cursor *c, const fus_slot *slot, int axis)
@@ -202,7 +204,8 @@ static int64_t band_along(const fus_kernel *kernel, const int64_t *sizes, int ax
 static void run_band(const fus_launch *launch, const fus_memory *memory, int64_t band, int worker)
 {
     const fus_kernel *kernel = launch->tiling.kernel;
-    cursor c = open_cursor(launch, memory, worker);
+    cursor c;
+    open_cursor(&c, launch, memory, worker);
     for (int d = kernel->shared.rank; d-- > 0;) {
         const int axis = kernel->shared.axes[d];
         int64_t size = band_along(kernel, c.sizes, axis);
@@ -267,7 +270,8 @@ static void run_shift(void *context, fus_claims *claims, int worker)
             run_bands(&j, first_part(&j, task), first_part(&j, task + 1), worker);
         return;
     }
-    cursor c = open_cursor(j.launch, j.memory, worker);
+    cursor c;
+    open_cursor(&c, j.launch, j.memory, worker);
     while (fus_claim(claims, &task))
         run_tiles(&c, first_part(&j, task), first_part(&j, task + 1) - first_part(&j, task));
     finish_stores(j.launch);
@@ -295,7 +299,8 @@ void fus_run_launch(const fus_launch *launch, const fus_memory *memory)
     } else if (launch->tiling.kernel->followers) {
         run_bands(&j, 0, j.parts, 0);
     } else {
-        cursor c = open_cursor(launch, memory, 0);
+        cursor c;
+        open_cursor(&c, launch, memory, 0);
         run_tiles(&c, 0, j.parts);
         finish_stores(launch);
     }
