@@ -1,7 +1,7 @@
 /* Linear attention: a recurrence on one matrix for each head of the keys, in f32. */
 #include "ir/loop.h"
 #include "ops/shared/composite.h"
-#include "program/lowering.h"
+#include "ops/shared/quantized.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -37,6 +37,13 @@ static int64_t last_extent(fus_lowering *node, uint32_t slot)
     return fus_fixed(node->graph, fus_extent_of(node->graph, fus_operand(node, slot), 2));
 }
 
+/* With each head so many times in a row. */
+static fus_ref repeat_heads(fus_graph *graph, fus_ref x, int64_t times)
+{
+    enum { HEAD = 2 };
+    return fus_spread_blocks(graph, x, HEAD, times, times * fus_extent_of(graph, x, HEAD));
+}
+
 static sequence read_sequence(fus_graph *graph, fus_lowering *node)
 {
     enum { GATED_DELTA, GATED, DELTA };
@@ -55,6 +62,17 @@ static sequence read_sequence(fus_graph *graph, fus_lowering *node)
     sequence all = {.queries = by_step(node, QUERY, heads, query_heads / heads, FUS_UNKNOWN)};
     int64_t features = fus_extent_of(graph, all.queries, 4);
     all.keys = by_step(node, KEY, heads, 1, features);
+    const int64_t value_heads = fus_bounded_int(node, "v_num_heads", 0, 0, INT32_MAX);
+    if (value_heads > 0) {
+        if (query_heads != heads || value_heads % heads != 0)
+            fus_reject(graph, FUS_INVALID,
+                       "attribute \"v_num_heads\": found %" PRId64 ", expected a multiple of the "
+                       "%" PRId64 " heads that queries and keys must then both have",
+                       value_heads, heads);
+        all.queries = repeat_heads(graph, all.queries, value_heads / heads);
+        all.keys = repeat_heads(graph, all.keys, value_heads / heads);
+        heads = value_heads;
+    }
     all.values = by_step(node, VALUE, heads, 1, FUS_UNKNOWN);
     if (is_gated) {
         int64_t rows = last_extent(node, DECAY) == heads ? 1 : features;
@@ -91,11 +109,12 @@ static fus_ref lower_linear_attention(fus_graph *graph, fus_lowering *node)
         return FUS_NO_REF;
 
     fus_loop_builder loop = fus_begin_loop(graph, steps);
-    state = next_state(graph, &all, &loop, fus_carry(&loop, state));
+    const fus_ref each = state = next_state(graph, &all, &loop, fus_carry(&loop, state));
     fus_ref read = fus_matmul(graph, fus_trip_slice(&loop, all.queries), state);
     fus_end_loop(&loop, &state);
     fus_ref reads = fus_join_axes(graph, fus_stack_trips(&loop, read), 2, 5);
     fus_set_result(node, 1, state);
+    fus_set_result(node, 2, fus_swap_axes(graph, fus_stack_trips(&loop, each), 0, 1));
     double scale = fus_float_attribute(node, "scale", 0);
     return fus_with(graph, fus_swap_axes(graph, reads, 0, 1), FUS_OP_MUL,
                     scale != 0 ? scale : 1 / sqrt((double)features));
@@ -104,13 +123,16 @@ static fus_ref lower_linear_attention(fus_graph *graph, fus_lowering *node)
 /* clang-format off */
 #define MAYBE_T (FUS_T | FUS_OPTIONAL)
 
+#define ROW(since, more, ...)                                                                    \
+    {"LinearAttention", since, FUS_FLOATS & ~FUS_ONLY(F64),                                      \
+     FUS_SLOTS({"query", FUS_T}, {"key", FUS_T}, {"value", FUS_T},                               \
+               {"past_state", FUS_U | FUS_OPTIONAL}, {"decay", MAYBE_T}, {"beta", MAYBE_T}),     \
+     FUS_SLOTS({"output", FUS_T}, __VA_ARGS__), .required = "kv_num_heads q_num_heads",          \
+     .attributes = "chunk_size scale update_rule" more, .lower = lower_linear_attention}
+
 const fus_operator fus_linear_attention_operators[] = {
-    {"LinearAttention", 27, FUS_FLOATS & ~FUS_ONLY(F64),
-     FUS_SLOTS({"query", FUS_T}, {"key", FUS_T}, {"value", FUS_T},
-               {"past_state", FUS_U | FUS_OPTIONAL}, {"decay", MAYBE_T}, {"beta", MAYBE_T}),
-     FUS_SLOTS({"output", FUS_T}, {"present_state", FUS_U}),
-     .required = "kv_num_heads q_num_heads", .attributes = "chunk_size scale update_rule",
-     .lower = lower_linear_attention},
+    ROW(27, "", {"present_state", FUS_U}),
+    ROW(29, " v_num_heads", {"present_state", FUS_U}, {"states", FUS_U | FUS_OPTIONAL}),
     {0},
 };
 /* clang-format on */

@@ -231,7 +231,9 @@ static fus_ref lower_mean_variance_norm(fus_graph *graph, fus_lowering *node)
     fus_ref centered = fus_sub(graph, x, fus_mean(graph, x, axes));
     fus_ref variance = fus_mean(graph, fus_mul(graph, centered, centered), axes);
     fus_ref deviation = fus_unary(graph, FUS_OP_SQRT, variance);
-    return fus_div(graph, centered, fus_with(graph, deviation, FUS_OP_ADD, 1e-9F));
+    return fus_div(
+        graph, centered,
+        fus_with(graph, deviation, FUS_OP_ADD, fus_float_attribute(node, "epsilon", 1e-9F)));
 }
 
 static fus_ref lower_lp_norm(fus_graph *graph, fus_lowering *node)
@@ -319,6 +321,8 @@ const fus_operator fus_normalize_operators[] = {
     {"GroupNormalization", 18, FUS_FLOATS, scaled, .required = "num_groups",
      .attributes = "epsilon stash_type", .lower = lower_group_norm},
     {"MeanVarianceNormalization", 9, FUS_FLOATS, fus_slots_x, .attributes = "axes",
+     .may_be_empty = "axes", .lower = lower_mean_variance_norm},
+    {"MeanVarianceNormalization", 29, FUS_FLOATS, fus_slots_x, .attributes = "axes epsilon",
      .may_be_empty = "axes", .lower = lower_mean_variance_norm},
     {"LpNormalization", 1, FUS_FLOATS, fus_slots_x, .attributes = "axis p", .lower = lower_lp_norm},
     {"LRN", 1, FUS_FLOATS, fus_slots_x, .required = "size", .attributes = "alpha beta bias",
