@@ -13,10 +13,21 @@ fus_panels fus_panels_of_codes(const fus_compact_matrix *matrix)
                         bits <= BYTE_BITS ? WORD_BITS / bits : 1};
 }
 
-fus_panels fus_panels_of_blocks(const fus_compact_matrix *matrix, fus_dtype dtype)
+fus_panels fus_panels_of_scales(const fus_compact_matrix *matrix, fus_dtype dtype)
 {
     return (fus_panels){matrix->depth / matrix->format.block, matrix->columns,
                         .is_transposed = matrix->is_transposed, fus_dtype_bits(dtype), 1};
+}
+
+fus_panels fus_panels_of_zeros(const fus_compact_matrix *matrix, fus_dtype dtype)
+{
+    fus_panels panels = fus_panels_of_scales(matrix, dtype);
+    if (fus_has_coded_zeros(matrix->format)) {
+        panels.bits = matrix->element_bits;
+        panels.group = BYTE_BITS / panels.bits;
+        panels.depth = fus_rows_of_zeros(matrix->format, panels.depth) * panels.group;
+    }
+    return panels;
 }
 
 static bool is_constant(const fus_graph *graph, fus_ref x)
@@ -45,11 +56,6 @@ static fus_ref in_panels(fus_graph *graph, fus_ref x, fus_panels panels)
 {
     panels.width = graph->multiplier.panel;
     return fus_in_panels(graph, x, panels);
-}
-
-static fus_ref blocks_in_panels(fus_graph *graph, const fus_compact_matrix *matrix, fus_ref x)
-{
-    return in_panels(graph, x, fus_panels_of_blocks(matrix, fus_type_of(graph, x)));
 }
 
 static bool turns_matrix(const fus_node *node, const fus_compact_matrix *matrix)
@@ -102,12 +108,15 @@ fus_ref fus_compact_product(fus_graph *graph, fus_ref data, const fus_compact_ma
 
     fus_compact_format format = matrix->format;
     if (matrix->scales.index) {
-        args[count] = blocks_in_panels(graph, matrix, matrix->scales);
+        args[count] = in_panels(graph, matrix->scales,
+                                fus_panels_of_scales(matrix, fus_type_of(graph, matrix->scales)));
         format.scales = fus_type_of(graph, args[count++]);
     }
     if (matrix->zeros.index) {
-        args[count] = blocks_in_panels(graph, matrix, matrix->zeros);
-        format.zeros = fus_type_of(graph, args[count++]);
+        args[count] = in_panels(graph, matrix->zeros,
+                                fus_panels_of_zeros(matrix, fus_type_of(graph, matrix->zeros)));
+        format.zeros = fus_has_coded_zeros(format) ? format.zeros : fus_type_of(graph, args[count]);
+        count++;
     }
     const fus_ref product = fus_add_node(graph, (fus_node){.op = FUS_OP_CONTRACT,
                                                            .dtype = FUS_F32,

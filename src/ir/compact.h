@@ -8,16 +8,18 @@
 
 /* Each tensor has the elements of a matrix, in any shape. */
 typedef struct {
-    fus_compact_format format; /* Its dtypes are filled in from the tensors. */
+    fus_compact_format format; /* The tensors give its dtypes, unless that of the zeros is coded. */
     int64_t depth, columns;
     bool is_transposed; /* They are [columns, terms or blocks], not the other way round. */
     fus_ref codes, scales, zeros;
-    int element_bits; /* Those of each element of `codes` that hold one code, or several. */
+    int element_bits; /* Those of each element of `codes`, and of coded zeros, that hold a code or
+                         several. */
 } fus_compact_matrix;
 
-/* How the product reads the codes, and how the scales or zero points. The width is left open. */
+/* How the product reads the codes, the scales and the zero points. The width is left open. */
 fus_panels fus_panels_of_codes(const fus_compact_matrix *matrix);
-fus_panels fus_panels_of_blocks(const fus_compact_matrix *matrix, fus_dtype dtype);
+fus_panels fus_panels_of_scales(const fus_compact_matrix *matrix, fus_dtype dtype);
+fus_panels fus_panels_of_zeros(const fus_compact_matrix *matrix, fus_dtype dtype);
 
 /* Whether the target takes such a product. It wants constants, and a depth of whole blocks. */
 bool fus_reads_compactly(const fus_graph *graph, const fus_compact_matrix *matrix);

@@ -2,7 +2,8 @@
  * f32, where a block of consecutive terms of one column shares a scale and a zero point.
  *
  * All three lie in panels (ir/panels.h), as [panel, term or block, column]. Codes of up to 8 bits
- * fill 32-bit words, lowest bits first, so the middle axis then counts words.
+ * fill 32-bit words, lowest bits first, so the middle axis then counts words. Zero points of a
+ * coded dtype fill bytes in that way.
  */
 #pragma once
 
@@ -62,6 +63,18 @@ static inline fus_compact_format fus_numbered_format(int64_t number)
 static inline int fus_group_terms(fus_compact_format format)
 {
     return format.block % FUS_LARGEST_GROUP ? FUS_SMALLEST_BLOCK : FUS_LARGEST_GROUP;
+}
+
+static inline bool fus_has_coded_zeros(fus_compact_format format)
+{
+    return format.zeros == FUS_U2 || format.zeros == FUS_I2 || format.zeros == FUS_U4 ||
+           format.zeros == FUS_I4;
+}
+
+/* The rows that so many blocks have in a panel of zero points. */
+static inline int64_t fus_rows_of_zeros(fus_compact_format format, int64_t blocks)
+{
+    return fus_has_coded_zeros(format) ? (blocks * format.bits + 7) / 8 : blocks;
 }
 
 static inline bool fus_has_high_code_first(fus_compact_format format)

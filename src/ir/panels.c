@@ -47,7 +47,10 @@ const void *fus_find_panels(const fus_graph *graph, const fus_node *node, fus_pa
 fus_ref fus_in_panels(fus_graph *graph, fus_ref x, fus_panels panels)
 {
     const int64_t count = fus_ceil_div(panels.columns, panels.width);
-    const fus_dtype dtype = panels.group > 1 ? FUS_U32 : fus_type_of(graph, x);
+    const fus_dtype dtype =
+        panels.group > 1
+            ? fus_dtype_of(FUS_UNSIGNED, (size_t)(panels.group * panels.bits / BYTE_BITS))
+            : fus_type_of(graph, x);
     const fus_weight_panels *weight = panels_behind(graph, fus_at(graph, x));
     if (weight && dtype == FUS_F32)
         panels.bits = weight->panels.bits;
@@ -61,7 +64,7 @@ fus_ref fus_in_panels(fus_graph *graph, fus_ref x, fus_panels panels)
     if (!panels.is_transposed)
         x = fus_swap_axes(graph, x, 0, 1);
     if (panels.group > 1)
-        x = fus_pack_bits(graph, fus_bitcast(graph, x, FUS_U8), panels.bits, FUS_U32);
+        x = fus_pack_bits(graph, fus_bitcast(graph, x, FUS_U8), panels.bits, dtype);
     const int64_t before[FUS_MAX_RANK] = {0};
     const int64_t after[FUS_MAX_RANK] = {count * panels.width - panels.columns};
     x = fus_split_axis(graph, fus_pad(graph, x, before, after, fus_like(graph, x, 0)), 0, count);

@@ -11,7 +11,7 @@ typedef struct {
     int width;          /* 0 stands for no panels. */
     bool is_transposed; /* The usual order is [columns, depth], not [depth, columns]. */
     int bits;           /* Of an element. Those of fewer than 8 lie end to end, as in ir/bits.h. */
-    int group;          /* 1, or as many elements as fill a 32-bit word. It divides the depth. */
+    int group; /* 1, or as many elements as fill a byte or a 32-bit word. It divides the depth. */
 } fus_panels;
 
 enum { FUS_FEWEST_IN_PANELS = 1 << 16 }; /* A matrix of floats with fewer elements is left alone. */
@@ -43,7 +43,8 @@ fus_ref fus_weight_in_panels(fus_graph *graph, fus_dtype dtype, fus_weight_panel
 const void *fus_find_panels(const fus_graph *graph, const fus_node *node, fus_panels panels);
 
 /* The matrix whose elements x has, as [panel, depth / group, width] in memory of its own. A group
- * of several is one u32, and a halved weight stays so. The last panel is filled up with zeros. */
+ * of several is one unsigned integer, and a halved weight stays so. The last panel is filled up
+ * with zeros. */
 fus_ref fus_in_panels(fus_graph *graph, fus_ref x, fus_panels panels);
 
 /* The entries of the first axis of x that a list of i64 picks, if they are columns of a weight's

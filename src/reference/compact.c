@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { CODES = 1, SCALES, ZEROS, WORD_BITS = 32 };
+enum { CODES = 1, SCALES, ZEROS };
 
 static uint64_t element_of(const fus_array *panels, int64_t row, int64_t column)
 {
@@ -21,25 +21,36 @@ static float number_in(const fus_array *panels, int64_t row, int64_t column)
                                     : (float)(int64_t)fus_extend_integer(dtype, bits);
 }
 
+static int field_of(const fus_array *panels, int64_t index, int64_t column, int bits)
+{
+    const int fields = fus_dtype_bits(panels->node->dtype) / bits;
+    return (int)(element_of(panels, index / fields, column) >> index % fields * bits &
+                 ((1U << bits) - 1));
+}
+
+static float integer_of(fus_compact_format format, int code)
+{
+    const int sign = format.coding == FUS_SIGNED_CODES ? 1 << (format.bits - 1) : 0;
+    return (float)((code ^ sign) - sign);
+}
+
 double fus_compact_weight(const fus_node *product, const fus_array *const *operands, int64_t term,
                           int64_t column)
 {
     const fus_compact_format format = fus_numbered_format(product->format);
     if (!format.scales)
         return number_in(operands[CODES], term, column);
-    const int64_t bit = (term ^ fus_has_high_code_first(format)) * format.bits;
-    const int half = 1 << (format.bits - 1);
     const int code =
-        (int)(element_of(operands[CODES], bit / WORD_BITS, column) >> bit % WORD_BITS) &
-        (2 * half - 1);
+        field_of(operands[CODES], term ^ fus_has_high_code_first(format), column, format.bits);
     const float *table = fus_code_table(format.coding);
-    float value = table                               ? table[code]
-                  : format.coding == FUS_SIGNED_CODES ? (float)((code ^ half) - half)
-                                                      : (float)code;
-    if (format.zeros)
+    float value = table ? table[code] : integer_of(format, code);
+    if (fus_has_coded_zeros(format))
+        value -=
+            integer_of(format, field_of(operands[ZEROS], term / format.block, column, format.bits));
+    else if (format.zeros)
         value -= number_in(operands[ZEROS], term / format.block, column);
     else if (format.coding == FUS_CENTERED_CODES)
-        value -= (float)half;
+        value -= (float)(1 << (format.bits - 1));
     value *= number_in(operands[SCALES], term / format.block, column);
     return fus_decode_float(format.rounding, fus_encode_float(format.rounding, value));
 }

@@ -208,7 +208,7 @@ def test_bits_and_bytes(kind, isa):
 GRIDS = {  # Codes, their scales, whether they have zero points, columns, the axis of the terms.
     "uint4": ("UINT4", "FLOAT", True, WHOLE_PANELS, 0),
     "int4": ("INT4", "FLOAT16", True, WHOLE_PANELS, 1),
-    "int4, ragged": ("INT4", "FLOAT", False, PART_OF_A_PANEL, 0),
+    "int4, ragged": ("INT4", "FLOAT", True, PART_OF_A_PANEL, 0),
     "int2": ("INT2", "BFLOAT16", False, WHOLE_PANELS, 0),
     "uint2": ("UINT2", "FLOAT", True, WHOLE_PANELS, 1),
     "int8": ("INT8", "FLOAT", True, WHOLE_PANELS, 0),
@@ -221,18 +221,18 @@ GRIDS = {  # Codes, their scales, whether they have zero points, columns, the ax
 def test_dequantized_weights_give_the_bits_of_their_values(grid, isa):
     kind, scale_kind, has_zeros, columns, axis = GRIDS[grid]
     bits = int(next(digit for digit in kind if digit.isdigit()))
-    codes = drawn(2**bits, 240, columns).view(dtype_named(kind))
-    scales = np.abs(noise(5, columns)).astype(dtype_named(scale_kind))
+    codes = drawn(2**bits, 288, columns).view(dtype_named(kind))
+    scales = np.abs(noise(6, columns)).astype(dtype_named(scale_kind))
     constants = {"b": codes, "s": scales}
     if has_zeros:
-        constants["z"] = drawn(2**bits, 5, columns).view(codes.dtype)
+        constants["z"] = drawn(2**bits, 6, columns).view(codes.dtype)
     wide = {name: value.astype(np.float32) for name, value in constants.items()}
     levels = wide["b"] - (wide["z"].repeat(48, 0) if has_zeros else 0)
     dtype = np.float32 if grid == "mxfp4" else scales.dtype
     weights = (levels * wide["s"].repeat(48, 0)).astype(dtype).astype(np.float32)
     constants = {name: value.T if axis else value for name, value in constants.items()}
 
-    x = noise(9, 240).astype(dtype)
+    x = noise(9, 288).astype(dtype)
     nodes = [
         helper.make_node("DequantizeLinear", list(constants), ["w"], axis=axis, block_size=48),
         helper.make_node("Gemm", ["x", "w"], ["y"], transB=axis),

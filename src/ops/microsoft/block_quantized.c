@@ -114,23 +114,31 @@ static fus_ref for_each_term(fus_lowering *node, fus_ref parameter, const packed
 
 /* All but the tensors, from attributes that have been checked. The depth is that of whole blocks.
  */
-static fus_compact_matrix compact_columns(const fus_call *node, fus_coding coding)
+static fus_compact_matrix compact_columns(const fus_program *program, const fus_call *node,
+                                          fus_coding coding)
 {
     const int64_t block = fus_peek_int(node, "block_size", 0);
-    return (fus_compact_matrix){
-        {(unsigned)block, coding, (unsigned)fus_peek_int(node, "bits", 4), .rounding = FUS_F32},
-        fus_round_up(fus_peek_int(node, "K", 0), block),
-        fus_peek_int(node, "N", 0),
-        .is_transposed = true,
-        .element_bits = BYTE_BITS};
+    const int64_t bits = fus_peek_int(node, "bits", 4);
+    const bool codes_zeros = node->inputs.count > ZEROS && bits < BYTE_BITS &&
+                             fus_operand_value(program, node, ZEROS)->dtype == FUS_U8;
+    return (fus_compact_matrix){{(unsigned)block, coding, (unsigned)bits,
+                                 .zeros = !codes_zeros ? FUS_NO_DTYPE
+                                          : bits == 2  ? FUS_U2
+                                                       : FUS_U4,
+                                 .rounding = FUS_F32},
+                                fus_round_up(fus_peek_int(node, "K", 0), block),
+                                fus_peek_int(node, "N", 0),
+                                .is_transposed = true,
+                                .element_bits = BYTE_BITS};
 }
 
 static fus_panels panels_for_columns(const fus_program *program, const fus_call *node,
                                      uint32_t slot)
 {
-    const fus_compact_matrix matrix = compact_columns(node, FUS_CENTERED_CODES);
-    if (slot == SCALES)
-        return fus_panels_of_blocks(&matrix, fus_operand_value(program, node, slot)->dtype);
+    const fus_compact_matrix matrix = compact_columns(program, node, FUS_CENTERED_CODES);
+    const fus_dtype dtype = fus_operand_value(program, node, slot)->dtype;
+    if (slot == SCALES || slot == ZEROS)
+        return (slot == SCALES ? fus_panels_of_scales : fus_panels_of_zeros)(&matrix, dtype);
     return slot == WEIGHTS ? fus_panels_of_codes(&matrix) : (fus_panels){0};
 }
 
@@ -153,12 +161,17 @@ static bool expect_depth(fus_lowering *node, int64_t depth)
 }
 
 /* For a target or a form that cannot read them as they are. */
-static fus_ref expanded(fus_lowering *node, const packed_matrix *m, fus_ref zeros)
+static fus_ref expanded(fus_lowering *node, const packed_matrix *m)
 {
     fus_graph *graph = node->graph;
     const fus_ref codes = fus_unpack_bits(graph, by_columns(node, WEIGHTS, m), m->bits, m->depth);
-    zeros =
-        zeros.index ? for_each_term(node, zeros, m) : fus_float(graph, FUS_F32, 1 << (m->bits - 1));
+    fus_ref zeros = fus_float(graph, FUS_F32, 1 << (m->bits - 1));
+    if (fus_has_operand(node, ZEROS)) {
+        zeros = by_columns(node, ZEROS, m);
+        if (fus_type_of(graph, zeros) == FUS_U8)
+            zeros = fus_unpack_bits(graph, zeros, m->bits, fus_ceil_div(m->depth, m->block));
+        zeros = for_each_term(node, zeros, m);
+    }
     const fus_ref levels = fus_sub(graph, fus_cast(graph, codes, FUS_F32), zeros);
     const fus_ref scales = for_each_term(node, by_columns(node, SCALES, m), m);
     return fus_swap_axes(graph, fus_mul(graph, levels, scales), 0, 1);
@@ -167,16 +180,13 @@ static fus_ref expanded(fus_lowering *node, const packed_matrix *m, fus_ref zero
 static fus_ref multiply_n_bits(fus_graph *graph, fus_lowering *node, const packed_matrix *m)
 {
     enum { ALLOWS_INT8 = 4 };
-    fus_compact_matrix matrix = compact_columns(node->call, FUS_CENTERED_CODES);
+    fus_compact_matrix matrix = compact_columns(node->program, node->call, FUS_CENTERED_CODES);
     matrix.codes = fus_operand(node, WEIGHTS);
     matrix.scales = fus_operand(node, SCALES);
-    if (fus_has_operand(node, ZEROS))
-        matrix.zeros = by_columns(node, ZEROS, m);
-    if (fus_operand_dtype(node, ZEROS) == FUS_U8)
-        matrix.zeros = fus_unpack_bits(graph, matrix.zeros, m->bits, matrix.depth / m->block);
+    matrix.zeros = fus_operand(node, ZEROS);
     const fus_ref data = fus_wide_operand(node, DATA);
     if (fus_has_operand(node, GROUPS) || !fus_reads_compactly(graph, &matrix))
-        return fus_matmul(graph, data, expanded(node, m, matrix.zeros));
+        return fus_matmul(graph, data, expanded(node, m));
 
     matrix.format.rounds_data = fus_int_attribute(node, "accuracy_level", 0) == ALLOWS_INT8 &&
                                 fus_multiplies_steps(graph, matrix.format) &&
@@ -230,7 +240,7 @@ static fus_ref lower_bits_and_bytes(fus_graph *graph, fus_lowering *node)
     const fus_coding coding = fus_flag(node, "quant_type", false) ? FUS_NF4_CODES : FUS_FP4_CODES;
     if (!expect_depth(node, is_turned ? m.depth : m.columns))
         return FUS_NO_REF;
-    fus_compact_matrix matrix = compact_columns(node->call, coding);
+    fus_compact_matrix matrix = compact_columns(node->program, node->call, coding);
     matrix.codes = fus_operand(node, WEIGHTS);
     matrix.scales = fus_operand(node, SCALES);
     if (has_blocked_columns(node->call) && fus_reads_compactly(graph, &matrix))

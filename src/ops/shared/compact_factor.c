@@ -2,6 +2,8 @@
 
 #include "ops/shared/integer_factors.h"
 
+#include <limits.h>
+
 enum { CODES, SCALES, ZEROS };
 
 /* All but the tensors. It has no depth unless the codes suit, and their blocks lie along the terms.
@@ -21,20 +23,25 @@ static fus_compact_matrix describe(const fus_call *dequantizer, fus_dtype dtype,
     const fus_coding coding = unsigned_codes >> dtype & 1 ? FUS_UNSIGNED_CODES
                               : signed_codes >> dtype & 1 ? FUS_SIGNED_CODES
                                                           : FUS_E2M1_CODES;
-    return (fus_compact_matrix){{(unsigned)block, coding, .bits = (unsigned)fus_dtype_bits(dtype)},
+    const bool codes_zeros =
+        dequantizer->inputs.count > ZEROS && dequantizer->inputs.items[ZEROS].index &&
+        fus_is(dtype, FUS_CODED) && coding != FUS_E2M1_CODES &&
+        shape->dims[terms_axis] / block * fus_dtype_bits(dtype) % CHAR_BIT == 0;
+    return (fus_compact_matrix){{(unsigned)block, coding, (unsigned)fus_dtype_bits(dtype),
+                                 .zeros = codes_zeros ? dtype : FUS_NO_DTYPE},
                                 shape->dims[terms_axis],
                                 shape->dims[!terms_axis],
                                 .is_transposed = terms_axis == 1,
                                 .element_bits = fus_dtype_bits(dtype)};
 }
 
-static fus_ref codes_of(fus_lowering *dequantizer)
+static fus_ref codes_of(fus_lowering *dequantizer, uint32_t slot)
 {
-    const fus_value *value = fus_operand_value(dequantizer->program, dequantizer->call, CODES);
+    const fus_value *value = fus_operand_value(dequantizer->program, dequantizer->call, slot);
     if (fus_is(value->dtype, FUS_CODED) && value->literal && value->literal->is_bit_packed &&
         !value->is_input)
         return fus_literal_codes(dequantizer->graph, value->literal);
-    return fus_encoded(dequantizer->graph, fus_operand(dequantizer, CODES), value->dtype);
+    return fus_encoded(dequantizer->graph, fus_operand(dequantizer, slot), value->dtype);
 }
 
 bool fus_find_compact_factor(fus_lowering *node, bool is_transposed, fus_compact_matrix *matrix)
@@ -49,9 +56,10 @@ bool fus_find_compact_factor(fus_lowering *node, bool is_transposed, fus_compact
     if (!matrix->depth)
         return false;
     matrix->format.rounding = fus_operand_dtype(node, 1);
-    matrix->codes = codes_of(&dequantizer);
+    matrix->codes = codes_of(&dequantizer, CODES);
     matrix->scales = fus_operand(&dequantizer, SCALES);
-    matrix->zeros = fus_operand(&dequantizer, ZEROS);
+    matrix->zeros =
+        matrix->format.zeros ? codes_of(&dequantizer, ZEROS) : fus_operand(&dequantizer, ZEROS);
     /* One scale or zero point may also stand for all. */
     const int64_t blocks = matrix->columns * (matrix->depth / matrix->format.block);
     return fus_reads_compactly(graph, matrix) &&
@@ -65,9 +73,10 @@ fus_panels fus_panels_for_dequantizer(const fus_program *program, const fus_call
     const fus_literal *codes = fus_operand_value(program, node, CODES)->literal;
     const fus_compact_matrix matrix =
         codes ? describe(node, codes->dtype, &codes->shape, terms_axis) : (fus_compact_matrix){0};
-    if (!matrix.depth || slot == ZEROS)
+    const fus_dtype dtype = fus_operand_value(program, node, slot)->dtype;
+    if (!matrix.depth || (slot == ZEROS && fus_is(dtype, FUS_CODED) && !matrix.format.zeros))
         return (fus_panels){0};
-    return slot == CODES
-               ? fus_panels_of_codes(&matrix)
-               : fus_panels_of_blocks(&matrix, fus_operand_value(program, node, slot)->dtype);
+    return slot == CODES    ? fus_panels_of_codes(&matrix)
+           : slot == SCALES ? fus_panels_of_scales(&matrix, dtype)
+                            : fus_panels_of_zeros(&matrix, dtype);
 }

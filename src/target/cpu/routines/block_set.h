@@ -19,6 +19,9 @@ void FUS_PER_ISA(fus_multiply_by_blocks)(const fus_block_set *blocks, const fus_
 fus_index FUS_PER_ISA(fus_multiply_few_rows)(const fus_tile *tile);
 /* Takes a tile of one row whose B is a row-major f32 matrix, if that pays. */
 bool FUS_PER_ISA(fus_multiply_lone_row)(const fus_tile *tile);
+/* Takes a tile of f32 whose B is a panel in L1, and whose A has a column stride of 1. Meanwhile it
+ * prefetches some bytes, no more than B has. */
+void FUS_PER_ISA(fus_multiply_piece)(const fus_tile *tile, const void *ahead, fus_index bytes);
 void FUS_PER_ISA(fus_pack_words)(const fus_tile *tile);
 
 /* clang-format off */

@@ -48,23 +48,37 @@ static void read_block(fus_dtype dtype, const char *panel, fus_index block, fus_
         read_row(dtype, row, numbers);
 }
 
+/* Signed codes are read as unsigned, with their sign flipped. That raises them by half their range.
+ */
+FUS_TEMPLATE void read_zeros(const fus_panel_product *product, uint32_t block, fus_f32v *zeros)
+{
+    const fus_compact_format format = product->format;
+    const int half = 1 << (format.bits - 1), rise = format.coding == FUS_SIGNED_CODES ? half : 0;
+    const bool is_coded = fus_has_coded_zeros(format);
+    const uint32_t bit = block * format.bits;
+    if (!format.zeros) {
+        FUS_UNROLLED
+        for (int j = 0; j < FUS_PANEL_VECTORS; j++)
+            zeros[j] = fus_splat_f32((float)(format.coding == FUS_CENTERED_CODES ? half : rise));
+        return;
+    }
+    read_block(is_coded ? FUS_U8 : format.zeros, product->zeros, is_coded ? bit / BYTE_BITS : block,
+               zeros);
+    for (int j = 0; (is_coded || rise) && j < FUS_PANEL_VECTORS; j++) {
+        const fus_i32v byte = __builtin_convertvector(zeros[j], fus_i32v);
+        zeros[j] =
+            fus_cast_f32_i32((byte >> (int)(bit % BYTE_BITS) * is_coded & (2 * half - 1)) ^ rise);
+    }
+}
+
 void FUS_PER_ISA(fus_read_parameters)(const fus_panel_product *product, fus_index term,
                                       fus_index count, fus_group_parameters *groups)
 {
     const fus_compact_format format = product->format;
-    const bool is_offset =
-        format.coding == FUS_SIGNED_CODES || (format.coding == FUS_CENTERED_CODES && !format.zeros);
-    const fus_f32v offset = fus_splat_f32(is_offset ? (float)(1 << (format.bits - 1)) : 0);
     uint32_t block = (uint32_t)term / format.block, within = (uint32_t)term % format.block;
     for (fus_group_parameters *group = groups; group < groups + count; group++) {
         read_block(format.scales, product->scales, block, group->scales);
-        if (format.zeros)
-            read_block(format.zeros, product->zeros, block, group->zeros);
-        FUS_UNROLLED
-        for (int j = 0; j < FUS_PANEL_VECTORS; j++)
-            group->zeros[j] = !format.zeros ? offset
-                              : is_offset   ? group->zeros[j] + offset
-                                            : group->zeros[j];
+        read_zeros(product, block, group->zeros);
         within += (uint32_t)fus_group_terms(format);
         if (within == format.block) {
             within = 0;
@@ -120,7 +134,8 @@ static void multiply(const fus_tile *tile)
         product.codes = (const char *)operands[FUS_COMPACT_CODES].data +
                         panel * tile->depth * format.bits * FUS_PANEL / BYTE_BITS;
         product.scales = panel_of(&operands[FUS_COMPACT_SCALES], format.scales, panel * blocks);
-        product.zeros = panel_of(&operands[FUS_COMPACT_ZEROS], format.zeros, panel * blocks);
+        product.zeros = panel_of(&operands[FUS_COMPACT_ZEROS], format.zeros,
+                                 panel * fus_rows_of_zeros(format, blocks));
         product.sums = (float *)fus_element(&operands[FUS_COMPACT_SUMS], 0, 0, sizeof(float)) + n;
         if (count == FUS_PANEL)
             multiply_panel(&product);

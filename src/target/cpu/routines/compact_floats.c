@@ -1,5 +1,6 @@
 /* Compact weights, decoded to f32. The sums have the runs of any f32 contraction, and so the bits
  * that it would give for the same weights. */
+#include "target/cpu/routines/block_set.h"
 #include "target/cpu/routines/compact.h"
 
 enum { WORD_BITS = 32, TABLE_BITS = 4, TABLE_SIZE = 1 << TABLE_BITS };
@@ -11,7 +12,6 @@ typedef struct {
     const fus_panel_product *product;
     decoding how;
     const char *codes; /* The next. */
-    fus_index ahead;
     fus_group_parameters groups[FUS_LONGEST_RUN / FUS_SMALLEST_BLOCK];
 } decoder;
 
@@ -67,9 +67,10 @@ FUS_TEMPLATE void decode_halves(decoder *d, decoding how, fus_index terms, outle
                                 bool multiplies)
 {
     const fus_u16 *halves = (const fus_u16 *)d->codes;
-    for (const fus_index ahead = d->ahead; terms > 0; terms--, halves += FUS_PANEL) {
+    for (; terms > 0; terms--, halves += FUS_PANEL) {
         fus_f32v weights[FUS_PANEL_VECTORS];
-        fus_prefetch_lines((const char *)halves, ahead, sizeof(fus_u16[FUS_PANEL]));
+        if (multiplies)
+            fus_prefetch_lines((const char *)halves, FUS_BYTES_AHEAD, sizeof(fus_u16[FUS_PANEL]));
         FUS_UNROLLED
         for (int j = 0; j < FUS_PANEL_VECTORS; j++)
             weights[j] = how == FROM_F16
@@ -96,14 +97,15 @@ FUS_TEMPLATE void decode_words(decoder *d, decoding how, fus_index terms, outlet
     const fus_u32 signs =
         format.coding == FUS_SIGNED_CODES ? UINT32_MAX / mask << (format.bits - 1) : 0;
     const fus_u32v shift = fus_splat_u32(format.bits);
-    const fus_index group_bits = (fus_index)fus_group_terms(format) * format.bits, ahead = d->ahead;
+    const fus_index group_bits = (fus_index)fus_group_terms(format) * format.bits;
     const char *codes = d->codes;
     for (const fus_group_parameters *g = d->groups; terms > 0;
          terms -= fus_group_terms(format), g++) {
         const fus_group_parameters group = *g;
         for (fus_index bit = 0; bit < group_bits; bit += WORD_BITS) {
             fus_u32v words[FUS_PANEL_VECTORS];
-            fus_prefetch_lines(codes, ahead, sizeof words);
+            if (multiplies)
+                fus_prefetch_lines(codes, FUS_BYTES_AHEAD, sizeof words);
             fus_take_words(&codes, words);
             FUS_UNROLLED
             for (int j = 0; j < FUS_PANEL_VECTORS; j++)
@@ -168,9 +170,8 @@ static void round_piece(fus_f32v *piece, fus_index vectors, fus_dtype dtype)
 static void multiply_by_pieces(decoder *d)
 {
     const fus_panel_product *product = d->product;
-    fus_step_function *multiply = FUS_PER_ISA(fus_contraction)(FUS_F32)->multiply;
     fus_f32v piece[FUS_LONGEST_RUN * FUS_PANEL_VECTORS];
-    d->ahead = FUS_LONGEST_RUN * FUS_PANEL * product->format.bits / 8;
+    const fus_index piece_bytes = FUS_LONGEST_RUN * FUS_PANEL * product->format.bits / 8;
     for (fus_index k = 0; k < product->depth; k += FUS_LONGEST_RUN) {
         const fus_index terms = fus_min(FUS_LONGEST_RUN, product->depth - k);
         decode(d, k, terms, &(outlet){.piece = piece}, false);
@@ -178,8 +179,9 @@ static void multiply_by_pieces(decoder *d)
         const fus_operand operands[] = {fus_operand_from(&product->data, 0, k),
                                         {piece, .row = FUS_PANEL, .column = FUS_LONGEST_RUN},
                                         {product->sums, .row = product->sums_row, .column = 1}};
-        multiply(
-            &(fus_tile){product->rows, FUS_PANEL, terms, k == 0, operands, .operand_count = 3});
+        const fus_tile tile = {product->rows, FUS_PANEL, terms,
+                               k == 0,        operands,  .operand_count = 3};
+        FUS_PER_ISA(fus_multiply_piece)(&tile, d->codes, piece_bytes);
     }
 }
 
@@ -202,7 +204,6 @@ void FUS_PER_ISA(fus_multiply_decoded)(const fus_panel_product *product)
     d.product = product;
     d.how = choose_decoding(product->format, d.table);
     d.codes = product->codes;
-    d.ahead = FUS_BYTES_AHEAD;
     if (product->rows == 1 && product->format.rounding == FUS_F32)
         multiply_row(&d);
     else

@@ -121,6 +121,8 @@ typedef struct {
     float *sums;
     fus_index data_row, sums_row, groups, stretches;
     bool is_first, has_zeros;
+    const char *ahead; /* In the next piece. Each group prefetches a row of words from there. */
+    fus_index ahead_step;
 } step_block;
 
 typedef void block_function(const step_block *block);
@@ -216,6 +218,8 @@ FUS_LARGE_TEMPLATE void multiply_block(fus_terms kind, const step_block *given, 
         FUS_UNROLLED
         for (int i = 0; i < rows * FUS_PANEL_VECTORS; i++)
             sums[i / FUS_PANEL_VECTORS][i % FUS_PANEL_VECTORS] = fus_splat_f32(0);
+        if (rows > 1)
+            fus_prefetch_lines(block.ahead, g * block.ahead_step, sizeof(fus_u32[FUS_PANEL]));
         fus_index stretches = block.stretches;
         do {
             add_stretch(kind, sums, data, block.data_row, &codes, rows, bits);
@@ -262,12 +266,14 @@ BLOCK_SET(QUADS_BY_SDOT)
 #endif
 /* clang-format on */
 
-/* Gives each code a byte, and prefetches the next piece. */
-FUS_TEMPLATE void spread_codes(const char *codes, fus_index bytes, int bits, fus_f32v *piece)
+/* Gives each code a byte. */
+FUS_TEMPLATE void spread_codes(const char *codes, fus_index bytes, int bits, fus_f32v *piece,
+                               bool prefetches)
 {
     for (const char *end = codes + bytes; codes < end;) {
         fus_u32v words[FUS_PANEL_VECTORS];
-        fus_prefetch_lines(codes, bytes, sizeof words);
+        if (prefetches)
+            fus_prefetch_lines(codes, FUS_BYTES_AHEAD, sizeof words);
         fus_take_words(&codes, words);
         FUS_UNROLLED
         for (int i = 0; i < BYTE_BITS / bits * FUS_PANEL_VECTORS; i++)
@@ -280,18 +286,23 @@ static void multiply_piece(const block_set *blocks, step_block block, fus_index 
     fus_f32v piece[PIECE_GROUPS * FUS_LARGEST_GROUP / 4 * FUS_PANEL_VECTORS];
     const fus_index bytes =
         block.groups * block.stretches * FUS_SMALLEST_BLOCK * FUS_PANEL * bits / BYTE_BITS;
+    const fus_index heights = fus_ceil_div(rows, FUS_BLOCK_ROWS);
+    block.ahead = block.codes + bytes;
+    block.ahead_step = fus_ceil_div(bytes, heights * block.groups);
+    const bool has_few_rows = block.ahead_step > (fus_index)sizeof(fus_u32[FUS_PANEL]);
     if (bits == 2)
-        spread_codes(block.codes, bytes, 2, piece);
+        spread_codes(block.codes, bytes, 2, piece, has_few_rows);
     else if (bits == 4)
-        spread_codes(block.codes, bytes, 4, piece);
+        spread_codes(block.codes, bytes, 4, piece, has_few_rows);
     else
-        spread_codes(block.codes, bytes, BYTE_BITS, piece);
+        spread_codes(block.codes, bytes, BYTE_BITS, piece, has_few_rows);
     block.codes = (const char *)piece;
-    for (fus_index left = fus_ceil_div(rows, FUS_BLOCK_ROWS); left > 0; left--) {
+    for (fus_index left = heights; left > 0; left--) {
         const fus_index height = fus_block_height(rows, left);
         blocks->of_bytes[height - 1](&block);
         block.data += height * block.data_row;
         block.sums += height * block.sums_row;
+        block.ahead += block.groups * block.ahead_step;
         rows -= height;
     }
 }

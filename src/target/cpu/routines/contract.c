@@ -212,6 +212,15 @@ void FUS_PER_ISA(fus_multiply_by_blocks)(const fus_block_set *blocks, const fus_
         multiply_in_bands(blocks, tile);
 }
 
+void FUS_PER_ISA(fus_multiply_piece)(const fus_tile *tile, const void *ahead, fus_index bytes)
+{
+    const fus_index heights = fus_ceil_div(tile->rows, FUS_BLOCK_ROWS);
+    multiply_group(&blocks_FLOATS, tile,
+                   &(group){tile->operands[1], .depth = tile->depth, .columns = tile->columns},
+                   &(fus_ahead){ahead, .length = INT64_MAX},
+                   fus_ceil_div(bytes / (fus_index)sizeof(float), heights));
+}
+
 void FUS_PER_ISA(fus_pack_words)(const fus_tile *tile)
 {
     fus_pack(tile, FUS_PANEL, sizeof(float), FUS_PER_ISA(fus_transpose)(sizeof(float)));
