@@ -192,6 +192,15 @@ def test_a_mask_takes_as_many_values_as_it_has_places():
         compiled(program)(x, ~mask, torch.tensor([[-1, -2, -3]]))
 
 
+def test_a_tensor_is_viewed_as_another_dtype():
+    def program(x, flags):
+        y, dtypes = x * 3, (torch.int32, torch.uint8, torch.int16, torch.int64)
+        back = (x.view(torch.int8) ^ 1).view(torch.bfloat16)
+        return [y.view(dtype) + 1 for dtype in dtypes], back, flags.view(torch.int16) + 1
+
+    check(program, torch.randn(3, 4), torch.rand(2, 6) > 0.5, rtol=0, atol=0)
+
+
 def test_types_are_promoted_as_in_eager():
     def program(byte, half, flag, wide):
         mixed = byte + half, byte * 2.5, byte / byte, byte + 200, flag + flag, half * wide

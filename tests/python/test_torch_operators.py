@@ -41,6 +41,7 @@ tril triu trunc unbind unfold unsqueeze var var_mean view where zeros_like
 bucketize cummax cummin histc kthvalue logcumsumexp median nanmedian searchsorted
 """
 IN_FUNCTIONAL = """
+adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d
 adaptive_avg_pool2d adaptive_avg_pool3d avg_pool1d avg_pool2d avg_pool3d batch_norm conv1d conv2d
 conv3d conv_transpose1d conv_transpose2d cross_entropy elu embedding embedding_bag gelu glu
 group_norm hardsigmoid hardswish hardtanh interpolate.bilinear interpolate.nearest layer_norm
@@ -51,6 +52,7 @@ CLAIMED = IN_TORCH.split() + [f"nn.functional.{name}" for name in IN_FUNCTIONAL.
 WITH_OWN_GRADIENT = """
 conv2d avg_pool2d max_pool2d adaptive_avg_pool2d conv_transpose2d adaptive_avg_pool3d avg_pool3d
 conv1d conv3d conv_transpose1d max_pool3d scaled_dot_product_attention
+adaptive_max_pool2d embedding_bag
 """
 CORE_LEFT_TO_EAGER = """
 _fft_c2r _fft_r2c _local_scalar_dense native_dropout nonzero rand randn randperm

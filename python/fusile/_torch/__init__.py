@@ -68,6 +68,14 @@ def _frozen_inputs(
     ]
 
 
+def _updated_inputs(module: GraphModule, graph: GraphModule, metadata: Any) -> Sequence[int]:
+    """The positions of the inputs that AOTAutograd copies the graph's first results to."""
+    is_plain = _keeps_arguments(module, graph) and not metadata.tokens
+    if not is_plain or any(x.mutates_metadata for x in metadata.input_info):
+        return []
+    return list(metadata.mutated_inp_runtime_indices)
+
+
 def _is_buffer(placeholder: fx.Node) -> bool:
     return bool(is_from_unspecialized_param_buffer_source(placeholder._dynamo_source))
 
@@ -107,13 +115,13 @@ def compile_module(
         nonlocal bare
         metadata = TracingContext.get().fw_metadata
         frozen = _frozen_inputs(module, graph, inputs, metadata) if given.get("freeze") else ()
-        compiled = CompiledGraph(graph, settings, frozen)
+        compiled = CompiledGraph(graph, settings, frozen, _updated_inputs(module, graph, metadata))
         if is_plain_mode and _needs_no_wrapper(module, graph, inputs, metadata):
             bare = compiled
         return compiled
 
     wrapped: Callable[..., Any] = aot_autograd(
-        fw_compiler=lambda graph, _: CompiledGraph(graph, settings, ()),
+        fw_compiler=lambda graph, _: CompiledGraph(graph, settings),
         inference_compiler=compile_inference,
         partition_fn=partition,
         decompositions=decompositions(),

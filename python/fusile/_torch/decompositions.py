@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
 
-from fusile._torch import transformer_layers
+from fusile._torch import foreach, transformer_layers
 from fusile._torch.rules import RULES, aten
 
 _BEYOND_CORE = (
@@ -33,7 +33,7 @@ _BEYOND_CORE = (
 def decompositions() -> dict[Any, Callable[..., Any]]:
     """A random operator stays whole, so that it draws the numbers that it draws in eager."""
     known = {**core_aten_decompositions(), **get_decompositions(_BEYOND_CORE)}
-    known |= transformer_layers.DECOMPOSITIONS
+    known |= foreach.DECOMPOSITIONS | transformer_layers.DECOMPOSITIONS
     return {
         operator: decomposition
         for operator, decomposition in known.items()

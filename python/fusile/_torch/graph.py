@@ -12,6 +12,8 @@ import torch
 from torch.fx import GraphModule, Node
 
 from fusile._model import Model, encode_options
+from fusile._torch.chance import draw_first
+from fusile._torch.control import take_branches
 from fusile._torch.devices import device_of, options_on
 from fusile._torch.schedule import Schedule, Scheduler
 from fusile._torch.sizes import Family, Symbols, find_symbols
@@ -37,13 +39,25 @@ class _Instance:
     """Each with its number of threads, the newest first."""
     models: WeakValueDictionary[Any, Model] = field(default_factory=WeakValueDictionary)
 
+    def find(self, threads: int, symbols: Symbols) -> Schedule | None:
+        for its_threads, schedule in self.schedules:
+            if its_threads == threads and schedule.serves(*symbols):
+                return schedule
+        return None
+
 
 class CompiledGraph:
-    """`frozen` has the positions of the arguments whose elements are promised to stay."""
+    """`frozen` has the positions of the arguments whose elements are promised to stay. `updated`
+    has those of the arguments that the caller then overwrites with the first results."""
 
     def __init__(
-        self, module: GraphModule, options: Mapping[str, Any], frozen: Sequence[int]
+        self,
+        module: GraphModule,
+        options: Mapping[str, Any],
+        frozen: Sequence[int] = (),
+        updated: Sequence[int] = (),
     ) -> None:
+        draw_first(module.graph)
         self._boxed_call = True  # The arguments come as one list, which the callee empties.
         device = device_of(module.graph)
         self._graph, self._options = module.graph, options_on(device, options)
@@ -52,38 +66,52 @@ class CompiledGraph:
         self._attributes = {
             node: attrgetter(node.target)(module) for node in self._graph.find_nodes(op="get_attr")
         }
+        for x in take_branches(self._graph):
+            self._attributes[x] = CompiledGraph(attrgetter(x.target)(module), options)
+        in_place = updated if device.type == "cpu" else ()
+        self._homes = {self._results[k]: self._placeholders[i] for k, i in enumerate(in_place)}
         self._symbols = find_symbols(self._placeholders)
+        self._readers = [*self._symbols.values()]
         self._held = worth_holding(self._graph, frozen) if device.type == "cpu" else []
         self._translation: Translation | None = None
         self._instances: dict[Identity, _Instance] = {}
+        self._only_instance = _Instance([], [])  # If nothing is held.
         self._lock = Lock()
 
     def __call__(self, arguments: list[Any]) -> list[Any]:
-        symbols = tuple([read(arguments) for read in self._symbols.values()])
-        with self._lock:
-            schedule = self._schedule_for(arguments, symbols)
-        values = dict(zip(self._placeholders, arguments, strict=True))
+        symbols = tuple([read(arguments) for read in self._readers]) if self._readers else ()
+        threads = torch.get_num_threads()
+        instance = self._instance_for(arguments) if self._held else self._only_instance
+        schedule = instance.find(threads, symbols)
+        if schedule is None:
+            schedule = self._add_schedule(instance, threads, symbols, arguments)
+        values = dict(zip(self._placeholders, arguments))  # noqa: B905  (a keyword costs time)
         values.update(self._attributes)
         arguments.clear()
         schedule.run(values, symbols)
         return [values[x] if type(x) is Node else x for x in self._results]
 
-    def _schedule_for(self, arguments: list[Any], symbols: Symbols) -> Schedule:
-        constants = {self._placeholders[i]: arguments[i] for i in self._held}
-        identity, versions = identity_of(constants.values()), versions_of(constants.values())
-        if identity not in self._instances or self._instances[identity].versions != versions:
-            forget = partial(self._instances.pop, identity, None)
-            self._instances[identity] = _Instance(
-                when_any_is_freed(constants.values(), forget), versions
-            )
-        instance = self._instances[identity]
-        threads = torch.get_num_threads()
-        for its_threads, schedule in instance.schedules:
-            if its_threads == threads and schedule.serves(*symbols):
+    def _instance_for(self, arguments: list[Any]) -> _Instance:
+        constants = [arguments[i] for i in self._held]
+        identity, versions = identity_of(constants), versions_of(constants)
+        with self._lock:
+            if identity not in self._instances or self._instances[identity].versions != versions:
+                forget = partial(self._instances.pop, identity, None)
+                self._instances[identity] = _Instance(
+                    when_any_is_freed(constants, forget), versions
+                )
+            return self._instances[identity]
+
+    def _add_schedule(
+        self, instance: _Instance, threads: int, symbols: Symbols, arguments: list[Any]
+    ) -> Schedule:
+        with self._lock:
+            if schedule := instance.find(threads, symbols):  # Another thread has been quicker.
                 return schedule
-        schedule = self._specialize(threads, symbols, constants, instance.models)
-        instance.schedules = [(threads, schedule), *instance.schedules[: _MOST_SCHEDULES - 1]]
-        return schedule
+            constants = {self._placeholders[i]: arguments[i] for i in self._held}
+            schedule = self._specialize(threads, symbols, constants, instance.models)
+            instance.schedules = [(threads, schedule), *instance.schedules[: _MOST_SCHEDULES - 1]]
+            return schedule
 
     def _specialize(
         self,
@@ -102,4 +130,5 @@ class CompiledGraph:
         if not (self._translation and self._translation.family.membership()(*symbols)):
             family = Family(dict(zip(self._symbols, symbols, strict=True)))
             self._translation = Translation(self._graph, family)
-        return Scheduler(self._graph, self._translation, constants, find_model).schedule()
+        scheduler = Scheduler(self._graph, self._translation, constants, self._homes, find_model)
+        return scheduler.schedule()

@@ -1,6 +1,8 @@
 """Where eager keeps the elements of a tensor, and which tensors share them."""
 
+import math
 import operator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -50,6 +52,12 @@ def layout_of(example: torch.Tensor, family: Family) -> Layout:
     return Layout(shape, strides, offset, example.dtype, tuple(order), is_dense or count == 0)
 
 
+def is_row_major(layout: Layout) -> bool:
+    """Wherever in its storage it starts."""
+    sizes, strides = layout.shape, layout.strides
+    return all(n == 1 or strides[a] == math.prod(sizes[a + 1 :]) for a, n in enumerate(sizes))
+
+
 def span(shape: Shape, strides: Shape) -> int:
     """From the first element to the last, of a tensor that has some."""
     return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
@@ -67,6 +75,17 @@ def storage_owner(node: Node) -> Node:
     return node
 
 
-def is_in_memory(tensor: torch.Tensor) -> bool:
-    """Whether its memory holds its value."""
-    return not _dispatch_keys(tensor).raw_repr() & _INDIRECT
+def are_in_memory(tensors: Iterable[torch.Tensor]) -> bool:
+    """Whether the memory of each holds its value."""
+    keys = 0
+    for tensor in tensors:
+        keys |= _dispatch_keys(tensor).raw_repr()
+    return not keys & _INDIRECT
+
+
+def overlap(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """Whether the stretches of memory that they span do."""
+    if not (a.numel() and b.numel()):
+        return False
+    ends = (x.data_ptr() + span(x.shape, x.stride()) * x.itemsize for x in (a, b))
+    return bool(max(a.data_ptr(), b.data_ptr()) < min(ends))

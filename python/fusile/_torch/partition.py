@@ -13,6 +13,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import Graph, GraphModule, Node
 
 from fusile._graph.value import inverse
+from fusile._torch.nodes import add_call
 from fusile._torch.rules.convolution import FEWEST_LANES
 from fusile._torch.rules.table import HINTS, aten
 
@@ -51,16 +52,9 @@ def _is_worth_turning(example: Any) -> bool:
     return type(example.shape[1]) is int and example.shape[1] >= FEWEST_LANES
 
 
-def _call(graph: Graph, target: Any, x: Node, *args: Any, **kwargs: Any) -> Node:
-    node = graph.call_function(target, (x, *args), kwargs)
-    with x.meta["val"].fake_mode:
-        node.meta["val"] = target(x.meta["val"], *args, **kwargs)
-    return node
-
-
 def _dense_permutation(x: Node, order: list[int]) -> Node:
-    permuted = _call(x.graph, aten.permute.default, x, order)
-    return _call(x.graph, aten.clone.default, permuted, memory_format=torch.contiguous_format)
+    permuted = add_call(x.graph, aten.permute.default, x, order)
+    return add_call(x.graph, aten.clone.default, permuted, memory_format=torch.contiguous_format)
 
 
 def _save_channels_last(forward: Graph, backward: Graph, first_saved: int) -> list[Node]:

@@ -7,8 +7,9 @@ A view belongs to no stage. Each model that reads it has its own copy, and if it
 tensor, PyTorch takes it from the tensor of its base. So results alias as they do in eager.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -19,7 +20,7 @@ from fusile._errors import UnsupportedError
 from fusile._graph.builder import Call, declare, free_names
 from fusile._model import Model
 from fusile._node import Node as NativeNode
-from fusile._torch.layout import is_view
+from fusile._torch.layout import is_row_major, is_view, storage_owner
 from fusile._torch.program import Program, numpy_dtype
 from fusile._torch.sizes import Symbols
 from fusile._torch.steps import ModelStep, Step, Values, eager_step, substitutes
@@ -28,11 +29,13 @@ from fusile._torch.translate import Translation, unflattened_name
 ModelSource = Callable[[Any, Callable[[dict[bytes, bytes]], Model]], Model]
 """Given a key and a way to build the model from settings, returns one, perhaps an earlier one."""
 
+_BEFORE_ANY_MODEL = -1  # The stage of eager operators that need none.
+
 
 def _assign_stages(graph: Graph, translation: Translation) -> dict[Node, int]:
     stages: dict[Node, int] = {}
     ready: dict[Node, int] = defaultdict(int)  # The first model that can read the node.
-    latest_eager = 0
+    latest_eager = _BEFORE_ANY_MODEL
     for node in graph.nodes:
         operands = node.all_input_nodes
         if node in translation.programs:
@@ -41,7 +44,10 @@ def _assign_stages(graph: Graph, translation: Translation) -> dict[Node, int]:
                 stages[node] = ready[node]
         elif node in translation.declined:
             latest_eager = max(
-                [latest_eager, *(stages.get(translation.base(x), 0) for x in operands)]
+                [
+                    latest_eager,
+                    *(stages.get(translation.base(x), _BEFORE_ANY_MODEL) for x in operands),
+                ]
             )
             stages[node], ready[node] = latest_eager, latest_eager + 1
     return stages
@@ -72,7 +78,8 @@ class Schedule(NamedTuple):
     steps: list[tuple[Step, list[Node]]]
 
     def run(self, values: Values, symbols: Symbols) -> None:
-        values.update(zip(self.numbers, self.compute_numbers(*symbols), strict=True))
+        if self.numbers:
+            values.update(zip(self.numbers, self.compute_numbers(*symbols), strict=True))
         for step, last_read in self.steps:
             step(values, symbols)
             for node in last_read:
@@ -80,18 +87,25 @@ class Schedule(NamedTuple):
 
 
 class Scheduler:
-    """Its schedule has copies of the `constants`, and does not keep the tensors alive."""
+    """Its schedule has copies of the `constants`, and does not keep the tensors alive.
+
+    `homes` has, for some results, the input that the caller will copy each to. Where it can, a
+    model writes there at once, and the input is then the result.
+    """
 
     def __init__(
         self,
         graph: Graph,
         translation: Translation,
         constants: Mapping[Node, torch.Tensor],
+        homes: Mapping[Node, Node],
         find_model: ModelSource,
     ) -> None:
         self._graph, self._translation = graph, translation
-        self._constants, self._find_model = constants, find_model
+        self._constants, self._homes, self._find_model = constants, homes, find_model
         self._stages = _assign_stages(graph, translation)
+        results = graph.output_node().args[0]
+        self._owners = Counter(storage_owner(x) for x in results if isinstance(x, Node))
         self._steps: list[tuple[Step, Sequence[Node]]] = []
 
     def schedule(self) -> Schedule:
@@ -133,6 +147,26 @@ class Scheduler:
                 return True
         return False
 
+    def _is_read_after(self, node: Node, stage: int) -> bool:
+        """After the model of that stage, which comes before the stage's eager operators."""
+        programs = self._translation.programs
+        for user in node.users.keys() - self._translation.numbers.keys():
+            if is_view(user):
+                if user not in programs or self._is_read_after(user, stage):
+                    return True
+            elif self._stages.get(user, math.inf) + (user not in programs) > stage:
+                return True
+        return False
+
+    def _can_be_written_home(self, node: Node, operands: Collection[Node]) -> bool:
+        home = self._homes.get(node)
+        if home not in operands or self._owners[node] > 1:
+            return False
+        old, new = (self._translation.layout(x) for x in (home, node))
+        is_alike = (old.shape, old.dtype) == (new.shape, new.dtype)
+        are_plain = is_row_major(old) and is_row_major(new) and new.is_dense
+        return is_alike and are_plain and not self._is_read_after(home, self._stages[node])
+
     def _add_model(self, nodes: list[Node]) -> None:
         translation = self._translation
         outputs = [node for node in nodes if self._escapes(node, self._stages[node])]
@@ -169,7 +203,9 @@ class Scheduler:
             return
         sources = operands | {name: x for part in programs for name, x in part.inputs.items()}
         inputs = [sources[port.name] for port in model.inputs]
-        step = ModelStep(model, members, inputs, views, layouts, translation.family)
+        at_hand = set(operands.values())
+        homes = {x: self._homes[x] for x in outputs if self._can_be_written_home(x, at_hand)}
+        step = ModelStep(model, members, inputs, views, layouts, homes, translation.family)
         self._steps.append((step, members))
 
     def _declare(

@@ -19,7 +19,7 @@ from fusile._errors import Error, UnsupportedError
 from fusile._graph.value import Shape, inverse
 from fusile._model import Model
 from fusile._torch.devices import allocate, enqueue
-from fusile._torch.layout import Layout, is_in_memory, is_view, span
+from fusile._torch.layout import Layout, are_in_memory, is_view, overlap, span
 from fusile._torch.program import NumberInput
 from fusile._torch.sizes import Family, Symbols
 
@@ -69,16 +69,19 @@ class ModelStep:
     views: Mapping[Node, Shape]
     """For inputs that the model takes in another shape."""
     outputs: Sequence[tuple[Node, Layout]]
+    homes: Mapping[Node, Node]
+    """For outputs that are written over an input."""
     family: Family
 
     def __post_init__(self) -> None:
         self._tensors = [x for x in self.inputs if isinstance(x, Node)]
         self._sources = [
-            x if type(x) is Node and x not in self.views else None for x in self.inputs
+            (x, _exporter(x)) if type(x) is Node and x not in self.views else (None, None)
+            for x in self.inputs
         ]
         self._viewed = [(self.inputs.index(x), x) for x in self.views]
         self._numbers = [(i, x) for i, x in enumerate(self.inputs) if isinstance(x, NumberInput)]
-        self._allocations = [(node, x.dtype, _permutation(x)) for node, x in self.outputs]
+        self._results = [(node, x.dtype, _permutation(x)) for node, x in self.outputs]
         self._with_gaps = [node for node, layout in self.outputs if not layout.is_dense]
         self._measure = self.family.function_for(
             (
@@ -98,15 +101,21 @@ class ModelStep:
             self._run_into = partial(enqueue, self.model, device=device)
 
     def __call__(self, values: Values, symbols: Symbols) -> None:
-        obstacle = self._obstacle(values) or self._refusals.get(symbols)
-        if not obstacle:
+        # Dynamo's guards see neither gradients nor what eager operators return.
+        if forward_ad._current_level >= 0:
+            obstacle = "a tensor may carry a tangent"
+        elif not are_in_memory(map(values.__getitem__, self._tensors)):
+            obstacle = "a tensor whose memory is not its value"
+        elif not (obstacle := self._refusals.get(symbols, "")):
             try:
-                return self._run(values, symbols)
+                return self._run(values, symbols, self.homes)
             except UnsupportedError as refusal:
                 if len(self._refusals) >= _MOST_REFUSALS:
                     self._refusals.clear()
                 obstacle = self._refusals[symbols] = str(refusal)
             except Error:
+                if self._has_unfit_home(values):  # The run has not begun.
+                    return self._run(values, symbols, {})
                 # If the data is at fault, eager raises the exception that callers expect. A run
                 # that does not wait reports earlier data, and eager's assertion would ruin CUDA.
                 for node in self.members if self._waits else ():
@@ -115,34 +124,44 @@ class ModelStep:
         for step in substitutes(self.members, obstacle):
             step(values, symbols)
 
-    def _obstacle(self, values: Values) -> str | None:
-        """What keeps this one call in eager. Dynamo's guards see neither gradients nor what eager
-        operators return."""
-        if forward_ad._current_level >= 0:
-            return "a tensor may carry a tangent"
-        if not all(map(is_in_memory, map(values.__getitem__, self._tensors))):
-            return "a tensor whose memory is not its value"
-        return None
+    def _has_unfit_home(self, values: Values) -> bool:
+        homes, read = self.homes.values(), {*self._tensors, *self.homes.values()}
+        return any(_is_misaligned(values[x]) for x in homes) or any(
+            x is not y and overlap(values[x], values[y]) for x in homes for y in read
+        )
 
-    def _run(self, values: Values, symbols: Symbols) -> None:
+    def _run(self, values: Values, symbols: Symbols, homes: Mapping[Node, Node]) -> None:
+        """Each call comes this way, so it skips even the loops that would have no trips."""
         numbers, shapes, dense, spaced = self._measure(*symbols)
-        arrays = [x and _export(values[x]) for x in self._sources]
-        for (position, source), number in zip(self._numbers, numbers, strict=True):
-            arrays[position] = source.to_array(number)
-        for (position, node), shape in zip(self._viewed, shapes, strict=True):
-            arrays[position] = _export(values[node].view(shape))
-        for (node, dtype, order), (shape, strides) in zip(self._allocations, dense, strict=True):
-            values[node] = result = self._allocate(shape, strides, dtype)
+        arrays = [export and export(values[x]) for x, export in self._sources]
+        if numbers:
+            for (position, source), number in zip(self._numbers, numbers, strict=True):
+                arrays[position] = source.to_array(number)
+        if shapes:
+            for (position, node), shape in zip(self._viewed, shapes, strict=True):
+                arrays[position] = _export_aligned(values[node].view(shape))
+        for k, (node, dtype, order) in enumerate(self._results):
+            result = values[homes[node]] if node in homes else self._allocate(*dense[k], dtype)
+            values[node] = result
             arrays.append(_to_dlpack(result.permute(order) if order else result))
         self._run_into(tuple(arrays))
-        for node, layout in zip(self._with_gaps, spaced, strict=True):
-            values[node] = _spaced_copy(values[node], *layout)
+        if spaced:
+            for node, layout in zip(self._with_gaps, spaced, strict=True):
+                values[node] = _spaced_copy(values[node], *layout)
 
 
-def _export(tensor: torch.Tensor) -> Any:
-    """One that is mapped from a checkpoint may be misaligned, which only floats can afford."""
-    needs_copy = tensor.data_ptr() % tensor.itemsize and not tensor.is_floating_point()
-    return _to_dlpack(tensor.clone() if needs_copy else tensor)
+def _is_misaligned(tensor: torch.Tensor) -> bool:
+    """As one that is mapped from a checkpoint may be."""
+    return bool(tensor.data_ptr() % tensor.itemsize)
+
+
+def _export_aligned(tensor: torch.Tensor) -> Any:
+    return _to_dlpack(tensor.clone() if _is_misaligned(tensor) else tensor)
+
+
+def _exporter(node: Node) -> Callable[[torch.Tensor], Any]:
+    """The library takes floats wherever they lie."""
+    return _to_dlpack if node.meta["val"].is_floating_point() else _export_aligned
 
 
 def _permutation(layout: Layout) -> Shape | None:

@@ -8,6 +8,8 @@ import torch
 from torch.fx import Graph, Node, map_arg
 
 from fusile._graph.value import Shape, Value
+from fusile._torch.chance import blank
+from fusile._torch.control import branch
 from fusile._torch.devices import device_of
 from fusile._torch.layout import Layout, is_view, layout_of, storage_owner
 from fusile._torch.program import Declined, Program, numpy_dtype
@@ -83,6 +85,8 @@ class Translation:
         elif node.target in ON_STORAGE and storage_owner(node).op != "call_function":
             # Only an input's tensor knows what else its storage holds. The view is one more input.
             self.declined[node] = None
+        elif node.target in (blank, branch):
+            self.declined[node] = None
         elif node.target in RULES:
             try:
                 self.programs[node] = self._apply_rule(node)
@@ -117,9 +121,9 @@ class Translation:
         return result
 
     def _storage(self, program: Program, node: Node) -> Value:
-        node = self.base(node)
+        dtype, node = node.meta["val"].dtype, self.base(node)
         whole, layout = self._operand(program, node), self.layout(node)
-        if is_view(node) or not layout.is_dense:
+        if is_view(node) or not layout.is_dense or layout.dtype != dtype:
             raise Declined("the storage of a tensor that may not fill it")
         flat: Value = whole.permute(*layout.order).reshape(whole.count)
         return flat

@@ -5,8 +5,10 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from fusile._graph.value import Number, Value, concatenate, inverse, resized
+from fusile._graph.value import Number, Value, concatenate, dtype_number, inverse, resized
+from fusile._torch.program import Declined
 from fusile._torch.rules.table import rule
 
 # The result's own dtype and shape say all that there is to do.
@@ -39,6 +41,29 @@ def arange(out: Value, start: Number, end: Number, step: Number = 1, **_: Any) -
 @rule("prims::iota")
 def iota(out: Value, length: int, *, start: int, step: int, **_: Any) -> Value:
     return out.builder.arange(length) * step + start
+
+
+def _bits_as(x: Value, dtype: DTypeLike) -> Value:
+    return x.apply("BitCast", dtype=dtype, to=dtype_number(np.dtype(dtype)))
+
+
+@rule("view.dtype")
+def view_as_dtype(out: Value, x: Value, _: Any) -> Value:
+    """The narrow parts of a wide element lie along the last axis, the lowest first."""
+    old, new = x.dtype.itemsize, out.dtype.itemsize
+    if out.dtype == bool:
+        raise Declined("a view as bool, whose bytes might not be 0 or 1")
+    if old == new:
+        return _bits_as(x, out.dtype)
+    wide, parts = np.dtype(f"u{max(old, new)}"), max(old, new) // min(old, new)
+    shifts = x.builder.constant(np.arange(parts) * 8 * min(old, new), wide)
+    bits = _bits_as(x, f"u{old}").to(wide)
+    if old > new:
+        bits = bits.reshape(*x.shape, 1).apply("BitShift", shifts, direction="RIGHT")
+    else:
+        bits = bits.reshape(*out.shape, parts).apply("BitShift", shifts, direction="LEFT")
+        bits = bits.reduce("ReduceSum", [out.rank])
+    return _bits_as(bits.to(f"u{new}"), out.dtype)
 
 
 @rule("permute")

@@ -6,6 +6,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 import torch
+import torch._inductor.inductor_prims  # It defines prims::fma.
 
 from fusile._graph.value import DType, Number, Value
 from fusile._torch.program import Declined, numpy_dtype
@@ -63,6 +64,7 @@ _formula(
 _formula(lambda x: (x > 0).to(x.dtype) - (x < 0).to(x.dtype), "sign")
 _formula(lambda a, b: a.apply("Mod", b, fmod=1), *_with_scalar("fmod"))
 _formula(lambda x: x / (x.apply("Neg").apply("Exp") + 1), "silu")
+_formula(lambda a, b, c: a * b + c, "prims::fma")  # As eager has it.
 
 
 def _rounding(op: str, operator: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fusile._graph.value import Ints, Value
+from fusile._graph.value import Ints, Number, Value
 from fusile._torch.rules.pointwise import extremes
 from fusile._torch.rules.table import rule
 from fusile._torch.rules.window import Slide, dilate, slides, windows
@@ -21,6 +21,18 @@ def _whole_pool(op: str, out: Value, x: Value, axes: list[Slide], **attributes: 
     sizes, strides, padding, dilations = zip(*axes, strict=True)
     attributes.update(kernel_shape=sizes, strides=strides, pads=padding * 2, dilations=dilations)
     return x.apply(op, shape=(*x.shape[:2], *out.shape[-len(axes) :]), **attributes)
+
+
+def _places(x: Value, rank: int) -> Value:
+    return x.builder.arange(math.prod(x.shape[-rank:])).reshape(*x.shape[-rank:])
+
+
+def _winners(seen: Value, places: Value, maxima: Value, rank: int) -> Value:
+    """In each window eager takes the last NaN, or else the first maximum. Padding has place -1."""
+    wins = seen.equals(maxima.reshape(*seen.shape[:-rank], *[1] * rank)) & (places > -1)
+    first = _over_windows("ReduceMin", places.where(wins, extremes(places.dtype)[1]), rank)
+    last_nan = _over_windows("ReduceMax", places.where(~seen.equals(seen), -1), rank)
+    return first.where(last_nan < 0, last_nan)
 
 
 def _max_pools(rank: int) -> None:
@@ -41,16 +53,17 @@ def _max_pools(rank: int) -> None:
         else:
             maxima = _over_windows("ReduceMax", seen, rank)
         yield maxima
+        yield _winners(seen, windows(_places(x, rank), axes, stops, -1), maxima, rank)
 
-        # Eager gives the last NaN, or else the first maximum.
-        plane = x.builder.arange(math.prod(x.shape[-rank:])).reshape(*x.shape[-rank:])
-        places = windows(plane, axes, stops, -1)
-        wins = seen.equals(maxima.reshape(*out.shape, *[1] * rank)) & (places > -1)
-        first = _over_windows("ReduceMin", places.where(wins, plane.count), rank)
-        last_nan = _over_windows("ReduceMax", places.where(~seen.equals(seen), -1), rank)
-        yield first.where(last_nan < 0, last_nan)
+    @rule(f"adaptive_max_pool{rank}d")
+    def adaptive_max_pool(out: Value, x: Value, _: Ints) -> Iterator[Value]:
+        seen = _adaptive_windows(x, out.shape[-rank:], extremes(x.dtype)[0])
+        maxima = _over_windows("ReduceMax", seen, rank)
+        yield maxima
+        places = _adaptive_windows(_places(x, rank), out.shape[-rank:], -1)
+        yield _winners(seen, places, maxima, rank)
 
-    @rule(f"max_pool{rank}d_with_indices_backward")
+    @rule(f"max_pool{rank}d_with_indices_backward", f"adaptive_max_pool{rank}d_backward")
     def max_pool_backward(out: Value, gradient: Value, *rest: Any) -> Value:
         planes = math.prod(out.shape[:-rank])
         winners, gradient = (
@@ -108,16 +121,28 @@ def _bins(x: Value, extent: int, count: int) -> tuple[Value, Value]:
     return edges / count, (edges + (extent + count - 1)) / count
 
 
-def _sum_bins(x: Value, axis: int, count: int) -> Value:
-    extent, axis = x.shape[axis], x.axis(axis)
+def _in_bins(x: Value, axis: int, count: int, fill: Number) -> Value:
+    """The axis comes to count the bins, and a new one after it runs through each."""
+    extent = x.shape[axis]
     if extent % count == 0:
-        binned = x.reshape(*x.shape[:axis], count, extent // count, *x.shape[axis + 1 :])
-    else:
-        starts, ends = (edges.reshape(count, 1) for edges in _bins(x, extent, count))
-        index = starts + x.builder.arange(extent // count + 2)
-        is_inside = (index < ends).reshape(*index.shape, *[1] * (x.rank - axis - 1))
-        binned = x.take(axis, index.apply("Min", extent - 1)).where(is_inside, 0)
-    return binned.reduce("ReduceSum", [axis + 1], keepdims=False)
+        return x.reshape(*x.shape[:axis], count, extent // count, *x.shape[axis + 1 :])
+    starts, ends = (edges.reshape(count, 1) for edges in _bins(x, extent, count))
+    index = starts + x.builder.arange(extent // count + 2)
+    is_inside = (index < ends).reshape(*index.shape, *[1] * (x.rank - axis - 1))
+    return x.take(axis, index.apply("Min", extent - 1)).where(is_inside, fill)
+
+
+def _adaptive_windows(x: Value, counts: Ints, fill: Number) -> Value:
+    """[..., extents...] as [..., counts..., sizes...]."""
+    leading = x.rank - len(counts)
+    for axis, count in reversed([*enumerate(counts, leading)]):
+        x = _in_bins(x, axis, count, fill)
+    return x.permute(*range(leading), *range(leading, x.rank, 2), *range(leading + 1, x.rank, 2))
+
+
+def _sum_bins(x: Value, axis: int, count: int) -> Value:
+    axis = x.axis(axis)
+    return _in_bins(x, axis, count, 0).reduce("ReduceSum", [axis + 1], keepdims=False)
 
 
 def _adaptive_pools(rank: int) -> None:

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from fusile._graph.value import Value
+from fusile._graph.value import Number, Value
 from fusile._torch.program import Declined
 from fusile._torch.rules.indexing import embedding, scatter
 from fusile._torch.rules.table import rule
@@ -18,6 +19,42 @@ def _segment_numbers(starts: Value, count: int) -> Value:
     return marks.scan("CumSum", 0).slice(0, 0, count) - 1
 
 
+_SUM, _MEAN, _MAX = range(3)
+
+
+class _Bags:
+    """Which bag each item is in. One more bag takes the items that belong to none."""
+
+    def __init__(self, index: Value, starts: Value, count: int, ignored: int) -> None:
+        self.count = count
+        self.segments = _segment_numbers(starts, index.count)
+        self.of_items = self.segments.where(~index.equals(ignored), count).reshape(index.count, 1)
+        self.sizes = self.combine(self.of_items.like(1), "add", 0)
+
+    def combine(self, rows: Value, how: str, start: Number) -> Value:
+        """From a row for each item, one for each bag and the spare."""
+        width = rows.shape[-1] if rows.rank else 1
+        totals = rows.like(start).expand(self.count + 1, width)
+        bags, rows = (x.expand(self.of_items.count, width) for x in (self.of_items, rows))
+        return totals.scatter(0, bags, rows, how)
+
+    def spread(self, rows: Value) -> Value:
+        """From a row for each bag, one for each item. Those in no bag get zeros."""
+        bags = self.of_items.reshape(self.of_items.count)
+        return rows.slice(0, 0, self.count).pad([0, 0], [1, 0]).take(0, bags)
+
+
+def _maxima(bags: _Bags, rows: Value, index: Value) -> tuple[Value, Value]:
+    """And the first row of the table that has each. A NaN counts only as a bag's first item."""
+    places = rows.builder.arange(index.count).reshape(index.count, 1)
+    is_first = places.equals(bags.spread(bags.combine(places, "min", index.count)))
+    rows = rows.where(rows.equals(rows).apply("Or", is_first), -math.inf)
+    maxima = bags.combine(rows, "max", -math.inf)
+    loses = ~rows.equals(bags.spread(maxima)) & rows.equals(rows)
+    winners = bags.combine(places.where(~loses, index.count), "min", index.count)
+    return maxima, index.pad([0], [1]).take(0, winners)
+
+
 @rule("_embedding_bag", "_embedding_bag_forward_only")
 def embedding_bag(
     out: Value,
@@ -25,26 +62,53 @@ def embedding_bag(
     index: Value,
     starts: Value,
     scales_gradient: bool = False,
-    mode: int = 0,
+    mode: int = _SUM,
     is_sparse: bool = False,
     factors: Value | None = None,
     has_end: bool = False,
     ignored: int = -1,
 ) -> Iterator[Value]:
-    how, (bags, width) = ("sum", "mean", "max")[mode], out.shape
+    """The other results are records for the gradient."""
+    bags, winners = _Bags(index, starts, out.shape[0], ignored), index.like(0)
     rows = embedding(out, table, index).widened()
     rows = rows * rows.like(factors).reshape(index.count, 1) if factors else rows
+    if mode == _MAX:
+        totals, winners = _maxima(bags, rows, index)
+        winners = winners.slice(0, 0, bags.count)
+    else:
+        totals = bags.combine(rows, "add", 0)
+    totals = totals / totals.like(bags.sizes) if mode == _MEAN else totals
+    yield totals.where(bags.sizes > 0, 0).slice(0, 0, bags.count)
+    yield from (bags.segments, bags.sizes.slice(0, 0, bags.count), winners)
 
-    # One more bag takes the rows that belong to none.
-    bag = _segment_numbers(starts, index.count).where(~index.equals(ignored), bags)
-    bag = bag.reshape(index.count, 1)
-    sizes = scatter(out, bag.like(0).expand(bags + 1, 1), 0, bag, 1, "add")
-    start, combine = (-math.inf, "max") if how == "max" else (0, "add")
-    totals = rows.like(start).expand(bags + 1, width)
-    totals = scatter(out, totals, 0, bag.expand(*rows.shape), rows, combine)
-    totals = totals / totals.like(sizes) if how == "mean" else totals
-    yield totals.where(sizes > 0, 0).slice(0, 0, bags)
-    raise Declined("the records that its gradient needs")
+
+@rule("_embedding_bag_backward")
+def embedding_bag_backward(
+    out: Value, gradient: Value, index: Value, starts: Value, *rest: Any
+) -> Value:
+    _, _, winners, _, scales_gradient, mode, _, factors, *ignored = rest
+    if scales_gradient:
+        raise Declined("a gradient that is scaled by frequency")
+    gradient = gradient.widened()
+    bags = _Bags(index, starts, gradient.shape[0], ignored[0] if ignored else -1)
+    sizes, zeros = bags.sizes.slice(0, 0, bags.count), gradient.like(0).expand(*out.shape)
+    if mode == _MAX:
+        return scatter(out, zeros, 0, winners, gradient.where(sizes > 0, 0), "add")
+    rows = bags.spread(gradient / gradient.like(sizes) if mode == _MEAN else gradient)
+    if factors:
+        factors = rows.like(factors).reshape(index.count, 1)
+        rows *= factors.where(bags.of_items < bags.count, 0)
+    return scatter(out, zeros, 0, index.reshape(index.count, 1).expand(*rows.shape), rows, "add")
+
+
+@rule("_embedding_bag_per_sample_weights_backward")
+def gradient_of_factors(
+    out: Value, gradient: Value, table: Value, index: Value, starts: Value, *rest: Any
+) -> Value:
+    _, _, *ignored = rest
+    bags = _Bags(index, starts, gradient.shape[0], ignored[0] if ignored else -1)
+    terms = bags.spread(gradient.widened()) * embedding(out, table, index).widened()
+    return terms.reduce("ReduceSum", [1]).where(bags.of_items < bags.count, 0)
 
 
 def _distance(a: Value, b: Value, order: float) -> Value:

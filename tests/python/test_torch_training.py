@@ -1,0 +1,163 @@
+"""The parts of a training step beside gradients: optimisers, updates in place, and dropout."""
+
+import math
+from functools import partial
+
+import pytest
+
+from torch_harness import check, compiled, expect_fallbacks, models_run, torch
+
+nn, functional, optim = torch.nn, torch.nn.functional, torch.optim
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        partial(optim.AdamW, lr=0.1),
+        partial(optim.Adam, lr=0.1, amsgrad=True, foreach=True),
+        partial(optim.SGD, lr=0.1, momentum=0.9, nesterov=True, weight_decay=0.1, foreach=True),
+        partial(optim.RMSprop, centered=True),
+    ],
+)
+def test_an_optimisers_step_is_one_run(make):
+    def train(wrap):
+        torch.manual_seed(0)
+        parameters = [nn.Parameter(torch.randn(shape)) for shape in [(40, 9), (7,), ()]]
+        parameters.append(nn.Parameter(torch.randn(5, 3).t()))
+        step = wrap(make(parameters).step)
+        for _ in range(3):
+            for x in parameters:
+                x.grad = torch.randn_like(x)
+            step()
+        return parameters
+
+    with expect_fallbacks(0), models_run() as runs:
+        actual = train(partial(compiled, fullgraph=False))
+    torch.testing.assert_close(actual, train(lambda step: step))
+    assert len(runs) == 3
+
+
+def test_operators_on_lists_are_fused():
+    def program(a, b, scale):
+        norms = torch._foreach_norm(a, 1), torch._foreach_pow(2.0, a)
+        mixed = torch._foreach_addcdiv(a, b, torch._foreach_exp(a), [0.5, -2])
+        bounded = torch._foreach_maximum(torch._foreach_mul(mixed, scale), 0.25)
+        torch._foreach_lerp_(a, b, 0.3)
+        torch._foreach_sub_(b, bounded, alpha=2)
+        return norms, torch._foreach_minimum(a, b)
+
+    a, b = ([torch.randn(3, 4), torch.randn(5)] for _ in range(2))
+    check(program, a, b, torch.tensor(3.0))
+
+
+@torch.no_grad()
+def test_an_update_touches_only_what_it_changes():
+    def append(cache, position, row):
+        cache[position] = row
+        return row + 1
+
+    inputs = torch.zeros(500, 8), torch.tensor([3]), torch.ones(1, 8)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fusile._torch.steps._empty_strided_cpu", allocations := Allocations())
+        check(append, *inputs)
+    assert allocations.shapes == [(1, 8)]
+    assert inputs[0]._version > 0
+
+
+class Allocations:
+    def __init__(self):
+        self.shapes = []
+
+    def __call__(self, shape, strides, dtype):
+        self.shapes.append(shape)
+        return torch.empty_strided(shape, strides, dtype=dtype)
+
+
+def swap(a, b):
+    old = a.clone()
+    a.copy_(b.flip(0))
+    b.copy_(old + a.sum())
+    return old
+
+
+def read_later(a, b):
+    first = torch.special.i1(a.t())
+    later = first * a.t()
+    a.add_(b)
+    return later
+
+
+def return_too(a, b):
+    b.copy_(total := a + b)
+    return total, a.mul_(2)[1]
+
+
+@pytest.mark.parametrize("program", [swap, read_later, return_too])
+@torch.no_grad()
+def test_an_update_spoils_no_value_that_is_still_needed(program):
+    a, b = torch.rand(3, 300, 300)[1:] + 1
+    check(program, a.clone(), b.clone(), fallbacks=int(program is read_later))
+
+
+@torch.no_grad()
+def test_an_input_that_shares_memory_unseen_is_not_written_early():
+    memory = torch.arange(6.0).numpy()
+    a, b = torch.from_numpy(memory[1:]), torch.from_numpy(memory[:5])
+    compiled(lambda a, b: a.copy_(a * 10 + b))(a, b)
+    assert memory.tolist() == [0, 10, 21, 32, 43, 54]
+
+
+class Noisy(nn.Linear):
+    def forward(self, x):
+        x = functional.dropout(super().forward(x).transpose(1, 3), 0.3)
+        x = functional.dropout2d(x.tanh(), 0.5) + torch.randn_like(x)
+        return functional.scaled_dot_product_attention(x, x, x, dropout_p=0.2)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_dropout_draws_eagers_numbers_and_splits_no_model(dynamic):
+    network, x = Noisy(4, 6), torch.randn(2, 3, 5, 4)
+
+    def results(function):
+        torch.manual_seed(1)
+        y = function(x)
+        return y, torch.autograd.grad(y.square().sum(), network.weight), torch.rand(1)
+
+    with expect_fallbacks(4), models_run() as runs:
+        actual = results(compiled(network, dynamic=dynamic))
+    torch.testing.assert_close(actual, results(network), rtol=1e-4, atol=1e-4)
+    assert len(runs) == 2
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_bags_are_trained(mode, is_sparse):
+    is_sparse &= mode != "max"
+    bags = nn.EmbeddingBag(9, 4, mode=mode, padding_idx=2, sparse=is_sparse)
+    with torch.no_grad():
+        bags.weight[5] = bags.weight[6]
+    items, starts = torch.tensor([6, 5, 2, 1, 1, 2, 8, 0, 5]), torch.tensor([0, 0, 3, 5, 6, 9])
+
+    def results(function):
+        y = function(items, starts)
+        seed = torch.arange(24.0).view(6, 4)
+        return y, torch.autograd.grad(y, bags.weight, seed)[0].to_dense()
+
+    with expect_fallbacks(int(is_sparse)):
+        actual = results(compiled(bags))
+    torch.testing.assert_close(actual, results(bags))
+
+
+def test_a_nan_is_a_bags_maximum_only_if_it_comes_first():
+    table, items = torch.tensor([[1.0], [math.nan], [3]]), torch.tensor([0, 1, 2, 1, 0])
+    check(
+        lambda *operands: functional.embedding_bag(*operands, mode="max"),
+        items,
+        table,
+        torch.tensor([0, 3]),
+    )
