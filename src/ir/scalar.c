@@ -2,6 +2,7 @@
 #include "base/integer.h"
 #include "ir/intern.h"
 
+#include <float.h>
 #include <math.h>
 
 /* The axes of `shape` along which x, broadcast to it, can change. */
@@ -152,6 +153,19 @@ static fus_ref exact_reciprocal(fus_graph *graph, fus_ref divisor)
     return fus_broadcast(graph, reciprocal, &fus_at(graph, divisor)->shape);
 }
 
+/* The f32 tensor that has just the values of an f64 one, if that is evident; else no node. */
+static fus_ref as_exact_f32(fus_graph *graph, fus_ref x)
+{
+    const fus_node *node = fus_at(graph, x), *number = repeated_const(graph, x);
+    if (node->op == FUS_OP_CAST && fus_at(graph, node->args[0])->dtype == FUS_F32)
+        return node->args[0];
+    const double value = number && number->is_weight ? *(const double *)number->data : NAN;
+    if (!isinf(value) && !(fabs(value) <= FLT_MAX && (float)value == value))
+        return FUS_NO_REF;
+    const fus_shape shape = node->shape;
+    return fus_broadcast(graph, fus_float(graph, FUS_F32, value), &shape);
+}
+
 fus_ref fus_binary(fus_graph *graph, fus_op op, fus_ref a, fus_ref b)
 {
     const fus_ref args[] = {a, b};
@@ -159,6 +173,11 @@ fus_ref fus_binary(fus_graph *graph, fus_op op, fus_ref a, fus_ref b)
         return FUS_NO_REF;
     if (fus_at(graph, a)->dtype == FUS_BOOL)
         return binary_on_bools(graph, op, a, b);
+    if (fus_has_trait(op, FUS_COMPARES) && fus_at(graph, a)->dtype == FUS_F64) {
+        const fus_ref narrow[] = {as_exact_f32(graph, a), as_exact_f32(graph, b)};
+        if (narrow[0].index && narrow[1].index)
+            return fus_binary(graph, op, narrow[0], narrow[1]);
+    }
     fus_ref reciprocal = op == FUS_OP_DIV ? exact_reciprocal(graph, b) : FUS_NO_REF;
     if (reciprocal.index)
         return fus_binary(graph, FUS_OP_MUL, a, reciprocal);
