@@ -194,6 +194,7 @@ def load(
     cc: _Path | None = None,
     cache_dir: _Path | None = None,
     entry: str | None = None,
+    grid: int | str | tuple[int, ...] | None = None,
     output_mode: str | None = None,
     flatten_mode: str | None = None,
     chip: str | None = None,
@@ -205,6 +206,8 @@ def load(
 
     An option left as None takes its value from the environment, or else its default.
     """
+    if isinstance(grid, tuple | list):
+        grid = ",".join(map(str, grid))
     settings = encode_options({n: v for n, v in locals().items() if n != "path_or_bytes"})
     if isinstance(path_or_bytes, str | os.PathLike):
         return Model(_encode("the path", path_or_bytes), "path", settings)

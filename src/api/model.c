@@ -15,9 +15,12 @@ const char *fus_version(void)
     return FUS_VERSION;
 }
 
-static const char *entry_of(const fus_options *options)
+static fus_entry_point entry_of(const fus_options *options)
 {
-    return options && *options->entry ? options->entry : NULL;
+    if (!options)
+        return (fus_entry_point){0};
+    return (fus_entry_point){*options->entry ? options->entry : NULL,
+                             {options->grid[0], options->grid[1], options->grid[2]}};
 }
 
 fus_status fus_model_load(const char *path, const fus_options *options, fus_model **model,
@@ -28,7 +31,8 @@ fus_status fus_model_load(const char *path, const fus_options *options, fus_mode
     fus_options resolved = options ? *options : (fus_options){0};
     FUS_TRY(fus_resolve_options(&resolved, error));
     fus_program *program;
-    FUS_TRY(fus_read_file(path, entry_of(options), resolved.threads, &program, error));
+    const fus_entry_point entry = entry_of(options);
+    FUS_TRY(fus_read_file(path, &entry, resolved.threads, &program, error));
     return fus_model_adopt(program, &resolved, model, error);
 }
 
@@ -38,7 +42,8 @@ fus_status fus_model_load_bytes(const void *bytes, size_t size, const fus_option
     if (!bytes && size > 0)
         return fus_fail(error, FUS_INVALID, "the model's bytes are NULL");
     fus_program *program;
-    FUS_TRY(fus_read_bytes(bytes, size, entry_of(options), &program, error));
+    const fus_entry_point entry = entry_of(options);
+    FUS_TRY(fus_read_bytes(bytes, size, &entry, &program, error));
     return fus_model_adopt(program, options, model, error);
 }
 

@@ -21,15 +21,10 @@ typedef struct {
 
 static fus_status check_size(size_t size, bool is_mlir, fus_error *error)
 {
-    enum { LARGEST_MLIR_MIB = 256 };
-    if (is_mlir && size > (size_t)LARGEST_MLIR_MIB << 20)
-        return fus_fail(error, FUS_UNSUPPORTED, "the file has more than %d MiB, which is the limit",
-                        LARGEST_MLIR_MIB);
-    if (size > INT_MAX)
-        return fus_fail(
-            error, FUS_UNSUPPORTED,
-            "found %zu bytes, and the limit is 2 GiB: save the weights as external data", size);
-    return FUS_OK;
+    if (size <= INT_MAX)
+        return FUS_OK;
+    return fus_fail(error, FUS_UNSUPPORTED, "found %zu bytes, and the limit is 2 GiB%s", size,
+                    is_mlir ? "" : ": save the weights as external data");
 }
 
 /* Makes the first `count` bytes of the file the source's. */
@@ -60,14 +55,11 @@ static fus_status read_program(void *job, fus_error *error)
     }
     const bool is_mlir = fus_is_mlir(&head);
     FUS_TRY(check_size(source->size, is_mlir, error));
-    if (is_mlir) {
-        if (source->file)
-            FUS_TRY(read_start(task, source->size, error));
-        source->file = NULL;
+    if (is_mlir)
         return fus_read_mlir(source, task->program, error);
-    }
-    if (source->entry)
-        return fus_fail(error, FUS_INVALID, "option 'entry' is for MLIR, and this is read as ONNX");
+    if (source->entry.function || source->entry.grid[0])
+        return fus_fail(error, FUS_INVALID, "option '%s' is for MLIR, and this is read as ONNX",
+                        source->entry.function ? "entry" : "grid");
     FUS_TRY(fus_read_onnx(source, task->program, error));
     return fus_program_finish(task->program, error);
 }
@@ -112,14 +104,19 @@ static fus_status read_stream(fus_source source, fus_program **program, fus_erro
     return read_source((reading){.source = source, .facts = facts}, program, error);
 }
 
+static fus_entry_point or_default(const fus_entry_point *entry)
+{
+    return entry ? *entry : (fus_entry_point){0};
+}
+
 /* A reader of text starts its own messages with file:line:column. */
 static bool is_located(const fus_error *error, const char *path)
 {
     return strncmp(error->message, path, strlen(path)) == 0 && error->message[strlen(path)] == ':';
 }
 
-fus_status fus_read_file(const char *path, const char *entry, int threads, fus_program **program,
-                         fus_error *error)
+fus_status fus_read_file(const char *path, const fus_entry_point *entry, int threads,
+                         fus_program **program, fus_error *error)
 {
     /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -130,18 +127,19 @@ fus_status fus_read_file(const char *path, const char *entry, int threads, fus_p
             close(descriptor);
         return FUS_SYSTEM;
     }
-    fus_status status =
-        read_stream((fus_source){.path = path, .entry = entry, .file = file, .threads = threads},
-                    program, error);
+    fus_status status = read_stream(
+        (fus_source){.path = path, .entry = or_default(entry), .file = file, .threads = threads},
+        program, error);
     (void)fclose(file);
     if (status != FUS_OK && error && !is_located(error, path))
         fus_locate(error, "%s", path);
     return status;
 }
 
-fus_status fus_read_bytes(const void *bytes, size_t size, const char *entry, fus_program **program,
-                          fus_error *error)
+fus_status fus_read_bytes(const void *bytes, size_t size, const fus_entry_point *entry,
+                          fus_program **program, fus_error *error)
 {
-    return read_source((reading){.source = {.bytes = bytes, .size = size, .entry = entry}}, program,
-                       error);
+    return read_source(
+        (reading){.source = {.bytes = bytes, .size = size, .entry = or_default(entry)}}, program,
+        error);
 }

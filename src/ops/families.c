@@ -33,6 +33,10 @@ enum { FIXED, OPEN };
     X(packing,          FIXED, "Packed codes") \
     X(tensor,           OPEN,  "MLIR's tensors") \
     X(linalg,           OPEN,  "MLIR's loop nests") \
+    X(mlir_convolution, OPEN,  "MLIR's convolutions") \
+    X(tm_tensor,        OPEN,  "torch-mlir's operators") \
+    X(instances,        FIXED, "The instances of a Triton kernel") \
+    X(memory,           FIXED, "MLIR's memrefs") \
     X(hfusion_reduce,   OPEN,  "Domain `hfusion`: reductions") \
     X(einsum,           OPEN,  "Einstein summation") \
     X(signal,           OPEN,  "Signals") \

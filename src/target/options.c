@@ -68,6 +68,27 @@ static fus_status set_entry(fus_options *options, const char *text, fus_error *e
     return fus_parse_path(text, options->entry, error);
 }
 
+static fus_status set_grid(fus_options *options, const char *text, fus_error *error)
+{
+    enum { MOST_INSTANCES = 1 << 20 };
+    const char *rest = text;
+    long room = MOST_INSTANCES;
+    for (int axis = 0; axis < FUS_COUNT(options->grid); axis++) {
+        char *end = NULL;
+        const long count = rest ? strtol(rest, &end, 10) : 1;
+        if (count < 1 || count > room || (end && *end && *end != ','))
+            break;
+        options->grid[axis] = (int)count;
+        room /= count;
+        rest = end && *end ? end + 1 : NULL;
+        if (axis + 1 == FUS_COUNT(options->grid) && !rest)
+            return FUS_OK;
+    }
+    return fus_fail(error, FUS_INVALID,
+                    "found '%s'; expected X, X,Y or X,Y,Z, with 1 to %d instances in all", text,
+                    MOST_INSTANCES);
+}
+
 static fus_status set_output_mode(fus_options *options, const char *text, fus_error *error)
 {
     int mode = fus_enum_value(FUS_ENUM_OUTPUT_MODE, text);
@@ -95,6 +116,7 @@ static const fus_option common_options[] = {
     {"target",       set_target,       "NAME", "compile for this kind of device (default: the host)"},
     {"cache_dir",    set_cache_dir,    NULL,   NULL},
     {"entry",        set_entry,        "NAME", "run this function of an MLIR file"},
+    {"grid",         set_grid,         "X,Y,Z", "run this many instances of a Triton kernel"},
     {"output_mode",  set_output_mode,  "MODE", "multi (default), single or single-aggr"},
     {"flatten_mode", set_flatten_mode, "MODE", "tidy (default) or greedy"},
 };

@@ -13,6 +13,7 @@ struct fus_options {
     bool fast, strict;
     fus_fusion_modes modes;
     char entry[PATH_MAX];
+    int grid[3];
     char cache_dir[PATH_MAX]; /* Stays empty if the user has no home directory. */
     uint32_t candidate;       /* Which schedule each kernel takes, by price: 0 but in tests. */
     fus_target_settings of;

@@ -4,6 +4,8 @@
 
 #include "base/arena.h"
 
+#include <stdbool.h>
+
 /* libFuzzer's interface. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed);
@@ -12,6 +14,7 @@ size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
 typedef struct {
     const uint8_t *data;
     size_t size;
+    bool may_loop; /* For any time, so its requirements are not tried on made-up inputs. */
     fus_arena arena;
     fus_model *model;
     fus_context *context;

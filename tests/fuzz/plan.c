@@ -1,5 +1,6 @@
 #include "fuzz.h"
 
+#include "target/options.h"
 #include "tools/sample.h"
 #include "tools/sample_shapes.h"
 
@@ -33,7 +34,7 @@ static fus_status blank_large_inputs(trial *self, const fus_sizes *sizes, fus_te
 
 fus_status plan_model(trial *self, fus_tensor *inputs, fus_error *error)
 {
-    const fus_sizes sizes = {.otherwise = OPEN_EXTENT};
+    const fus_sizes sizes = {.otherwise = OPEN_EXTENT, .needs_only_shapes = self->may_loop};
     FUS_TRY(fus_context_new(self->model, &self->context, error));
     FUS_TRY(blank_large_inputs(self, &sizes, inputs, error));
     FUS_TRY(fus_sample_inputs(&self->arena, self->context, &sizes, inputs, error));
@@ -41,10 +42,19 @@ fus_status plan_model(trial *self, fus_tensor *inputs, fus_error *error)
     return fus_explain(self->context, inputs, flags, &self->report, error);
 }
 
+static bool mentions(const trial *self, const char *word)
+{
+    return self->size > 0 && memmem(self->data, self->size, word, strlen(word));
+}
+
 fus_status load_and_plan(void *job, fus_error *error)
 {
     trial *self = job;
-    FUS_TRY(fus_model_load_bytes(self->data, self->size, NULL, &self->model, error));
+    const bool is_kernel = mentions(self, "global_kernel");
+    const fus_options on_a_grid = {.grid = {3, 1 + (int)(self->size % 2), 1}};
+    self->may_loop = mentions(self, "scf.");
+    FUS_TRY(fus_model_load_bytes(self->data, self->size, is_kernel ? &on_a_grid : NULL,
+                                 &self->model, error));
     size_t count = fus_model_input_count(self->model);
     return plan_model(self, FUS_NEW(&self->arena, fus_tensor, count), error);
 }

@@ -14,6 +14,7 @@ import fusile
 
 TESTS = Path(__file__).parents[1] / "python"
 sys.path.append(str(TESTS))
+from mlir_programs import seeded_program  # noqa: E402
 from onnx_models import single_node  # noqa: E402
 
 LARGEST_SEED = 8192
@@ -36,7 +37,7 @@ def save_what_tests_load():
         pytest.skip()
 
     patterns = [
-        "mlir_[hrs]*",
+        "mlir_[chrst]*",
         "onnx_[blos]*",
         "cann",
         "cann_convolution",
@@ -93,6 +94,13 @@ def save_a_stage_that_takes_long():
     save("onnx", model.SerializeToString())
 
 
+def save_kernels_with_control_flow():
+    for seed in range(200):
+        kernel = seeded_program(seed).partition("\nfunc.func @kernel")[2]
+        kernel = kernel.replace("%pz: i32)", "%pz: i32) attributes {global_kernel}")
+        save("mlir", f"func.func @kernel{kernel}".encode())
+
+
 def save_arrays():
     dtypes = ["?", "i1", ">u2", "<f2", "<i4", ">f8", ">c8", "V1", "V2", fusile.hifloat8]
     for dtype, shape, order, version in itertools.product(
@@ -105,6 +113,7 @@ def save_arrays():
 
 if __name__ == "__main__":
     save_arrays()
+    save_kernels_with_control_flow()
     save_a_stage_that_takes_long()
     save_a_node_of_each_operator()
     save_what_tests_load()

@@ -171,6 +171,8 @@ def run_mlir(text, inputs, like):
     source = text + driver(*signature(text), inputs, like)
     passes = PASSES.format(transforms=folder / "transforms.mlir").split()
     passes = [word.replace(",", " ") for word in passes]
+    if "scf." in text:  # MLIR 19 dies on a loop of tensors unless it may analyse it.
+        passes = [p.replace("copy-before-write", "allow-return-allocs-from-loops") for p in passes]
     if re.search(r"math\.(expm1|log1p)", text):  # Else they become exp(x) - 1 and log(1 + x).
         passes.insert(passes.index("--convert-math-to-llvm"), "--convert-math-to-libm")
     lowered = folder / "lowered.mlir"

@@ -98,7 +98,7 @@ def test_a_model_past_a_limit(refusal, tmp_path, message):
     (tmp_path / "model").unlink()
 
 
-@pytest.mark.parametrize(("name", "limit"), [("m.onnx", "2 GiB"), ("m.mlir", "256 MiB")])
+@pytest.mark.parametrize(("name", "limit"), [("m.onnx", "2 GiB"), ("m.mlir", "2 GiB")])
 def test_a_file_larger_than_the_cap(refusal, tmp_path, name, limit):
     with (tmp_path / name).open("wb") as file:
         file.truncate(3 << 30)

@@ -120,20 +120,22 @@ def test_sizes_that_disagree_are_reported_at_the_operator():
 
 
 def test_one_message_lists_all_that_is_out_of_scope(cli, saved):
-    text = """func.func @f(%m: memref<4xf32>, %n: index) -> f32 {
+    text = """func.func @f(%v: vector<4xf32>, %m: memref<4xf32>, %n: index) -> f32 {
         %a = call @g(%n) : (index) -> f32
+        %w = arith.constant dense_resource<__elided__> : tensor<4xf32>
         %b = hfusion.gather_load ins(%m : memref<4xf32>) -> f32
-        scf.for %i = %n to %n step %n {
-          %c = memref.load %m[%i] : memref<4xf32>
+        affine.for %i = 0 to %n {
+          memref.prefetch %m[%i], read, locality<3>, data : memref<4xf32>
         }
         return %b : f32
     }
     func.func private @g(index) -> f32
-    func.func @unused() { gpu.barrier }"""
+    func.func @unused() { gpu.terminator }"""
     first_line = cli("run", saved(text), status=3).stderr.splitlines()[0]
     assert first_line.endswith(
-        ":1:14: Fusile does not support type memref, operator hfusion.gather_load,"
-        " operator scf.for, operator memref.load, calling @g, which has no body"
+        ":1:14: Fusile does not support type vector, operator hfusion.gather_load,"
+        " operator affine.for, operator memref.prefetch, dense_resource<__elided__>, whose bytes"
+        " the file leaves out, calling @g, which has no body"
     )
 
 
@@ -338,3 +340,43 @@ def test_a_seeded_part_of_the_corpus(cli_path):
         counts = mlir_corpus.tally("oracle", mlir_oracle.judge_file, plain, False)
         assert not counts.keys() & mlir_corpus.FAULTS
         assert counts[mlir_corpus.PASSED] >= 0.7 * len(plain)
+
+
+def with_resource(element, digits):
+    return f"""func.func @f() -> tensor<2x{element}> {{
+      %c = arith.constant dense_resource<w_torch.x> : tensor<2x{element}>
+      return %c : tensor<2x{element}>
+    }}
+    {{-# dialect_resources: {{ builtin: {{ w_torch.x: "{digits}" }}, other: {{ a: true }} }} #-}}"""
+
+
+@pytest.mark.parametrize(
+    ("element", "digits", "expected"),
+    [
+        ("f32", "0x040000000000c03F000020C1", [1.5, -10]),
+        ("i16", "0x020000000180FF00", [-32767, 255]),
+        ("i1", "0x010000000001", [False, True]),
+    ],
+)
+def test_resources_give_constants_their_bytes(element, digits, expected):
+    model = fusile.load(with_resource(element, digits).encode())
+    assert model.run({})["result0"].tolist() == expected
+
+
+@pytest.mark.parametrize("digits", ["0x040000000000C03F", "0x040000000000C03F000020G1", "", "0x"])
+def test_a_damaged_resource_is_refused(digits):
+    with pytest.raises(fusile.Error, match=r":5:\d+: expected 0x and 24 hexadecimal digits"):
+        fusile.load(with_resource("f32", digits).encode())
+
+
+@pytest.mark.parametrize("other", [0.1, 0.5, 1e300, float("-inf")])
+def test_comparing_a_widened_float_is_exact(other):
+    x = np.float32([0.1, 0.5, np.inf, -np.inf, np.nan])
+    text = f"""func.func @f(%x: tensor<5xf32>) -> tensor<5xi1> {{
+      %wide = arith.extf %x : tensor<5xf32> to tensor<5xf64>
+      %other = arith.constant dense<{np.float64(other).view(np.uint64):#x}> : tensor<5xf64>
+      %r = arith.cmpf ole, %wide, %other : tensor<5xf64>
+      return %r : tensor<5xi1>
+    }}"""
+    found = fusile.load(text.encode()).run({"arg0": x})["result0"]
+    np.testing.assert_array_equal(found, x.astype(float) <= other)

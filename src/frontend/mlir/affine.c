@@ -10,6 +10,9 @@ typedef struct {
     mlir_scanner *in;
     FUS_LIST(const char *) variables;
     int terms;
+    mlir_parser *parser;
+    mlir_op *user; /* Of subscripts, whose variables are its operands from `first` on. */
+    uint32_t first;
 } map_parser;
 
 static const mlir_affine *make(map_parser *parser, mlir_affine expression)
@@ -26,8 +29,22 @@ static const mlir_affine *negated(map_parser *parser, const mlir_affine *x)
     return make(parser, (mlir_affine){MLIR_PRODUCT, .left = x, .right = minus_one});
 }
 
+static const mlir_affine *parse_value(map_parser *parser)
+{
+    const bool is_symbol = mlir_accept(parser->in, "symbol");
+    if (is_symbol)
+        mlir_expect(parser->in, "(");
+    mlir_values *operands = &parser->user->operands;
+    FUS_PUSH(parser->in->arena, *operands, mlir_parse_operand(parser->parser));
+    if (is_symbol)
+        mlir_expect(parser->in, ")");
+    return make(parser, (mlir_affine){MLIR_VARIABLE, operands->count - 1 - parser->first});
+}
+
 static const mlir_affine *parse_variable(map_parser *parser)
 {
+    if (parser->user)
+        return parse_value(parser);
     const char *at = parser->in->at;
     const char *name = mlir_word(parser->in, "a dimension, a symbol or a number");
     for (uint32_t i = 0; i < parser->variables.count; i++)
@@ -113,5 +130,16 @@ mlir_map mlir_parse_map(mlir_parser *parser)
     while (mlir_has_item(in, map.results.count, ")"))
         FUS_PUSH(parser->arena, map.results, parse_sum(&state));
     mlir_expect(in, ">");
+    return map;
+}
+
+mlir_map mlir_parse_subscripts(mlir_parser *parser, mlir_op *op)
+{
+    map_parser state = {parser->in, .parser = parser, .user = op, .first = op->operands.count};
+    mlir_map map = {0};
+    mlir_expect(parser->in, "[");
+    while (mlir_has_item(parser->in, map.results.count, "]"))
+        FUS_PUSH(parser->arena, map.results, parse_sum(&state));
+    map.variable_count = op->operands.count - state.first;
     return map;
 }

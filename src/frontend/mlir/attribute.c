@@ -38,7 +38,7 @@ static mlir_attribute parse_number(mlir_parser *parser, bool takes_type)
     }
     if (takes_type && mlir_accept(in, ":"))
         type = mlir_parse_type(parser);
-    if (type.is_tensor)
+    if (type.is_tensor || type.is_memref)
         mlir_fail_at(in, at, FUS_INVALID, "found a number, expected dense<...> for a tensor");
     attribute.kind = fus_is(type.dtype, FUS_FLOAT) ? MLIR_OPAQUE : MLIR_INTEGER;
     if (takes_type) {
@@ -59,13 +59,20 @@ static mlir_attribute parse_dense(mlir_parser *parser, const char *form)
     mlir_expect(in, ":");
     const char *at = in->at;
     mlir_type type = mlir_parse_type(parser);
-    if (strcmp(form, "dense") != 0)
-        type.lack = fus_format(parser->arena, "%s literals", form);
+    if (strcmp(form, "sparse") == 0)
+        type.lack = "sparse literals";
     else if (!type.lack && (!type.is_tensor || mlir_is_dynamic(&type)))
         mlir_fail_at(in, at, FUS_INVALID, "found %s, expected a tensor with a static shape",
                      mlir_type_text(parser->arena, &type));
-    return (mlir_attribute){MLIR_OPAQUE, .type = MLIR_KEEP(parser->arena, mlir_type, type),
-                            .literal = mlir_parse_literal(parser, contents, &type)};
+    mlir_attribute dense = {MLIR_OPAQUE, .type = MLIR_KEEP(parser->arena, mlir_type, type)};
+    if (strcmp(form, "dense_resource") == 0)
+        dense.literal = mlir_want_resource(parser, contents, &type);
+    else if (type.is_vector && strcmp(form, "dense") == 0)
+        dense.literal = mlir_parse_literal(parser, contents,
+                                           &(mlir_type){type.dtype, type.shape, .is_tensor = true});
+    else
+        dense.literal = mlir_parse_literal(parser, contents, &type);
+    return dense;
 }
 
 static mlir_attribute parse_items(mlir_parser *parser, const char *closer,

@@ -71,14 +71,18 @@ static const mlir_map *equation_maps(mlir_converter *converter, const char *text
                                                           : maps.items;
 }
 
-/* An input's element in the output's type. */
-static fus_value_id element(mlir_converter *converter, const mlir_nest *nest, uint32_t operand)
+/* x in the output's type. */
+static fus_value_id converted(mlir_converter *converter, const mlir_nest *nest, fus_value_id x)
 {
     bool is_unsigned = strstr(converter->frame.op->name, "_unsigned");
     int fallback = is_unsigned ? FUS_TYPE_FN_CAST_UNSIGNED : FUS_TYPE_FN_CAST_SIGNED;
-    return mlir_convert_to(converter, mlir_read(converter, nest, operand).id,
-                           mlir_operand_type(converter, nest->input_count)->dtype,
+    return mlir_convert_to(converter, x, mlir_operand_type(converter, nest->input_count)->dtype,
                            (fus_type_fn)mlir_enumerator(converter, "cast", "type_fn", fallback));
+}
+
+static fus_value_id element(mlir_converter *converter, const mlir_nest *nest, uint32_t operand)
+{
+    return converted(converter, nest, mlir_read(converter, nest, operand).id);
 }
 
 static fus_value_id factor(mlir_converter *converter, const mlir_nest *nest, uint32_t operand)
@@ -89,12 +93,59 @@ static fus_value_id factor(mlir_converter *converter, const mlir_nest *nest, uin
     return MLIR_EMIT(converter, "hfusion.sub", x, element(converter, nest, operand + 2));
 }
 
+/* Gives the latest node one of the attributes that have a number for each window. */
+static void with_windows(mlir_converter *converter, const char *name, const char *alias)
+{
+    if (!mlir_has_attribute(converter, name))
+        return;
+    const mlir_ints list = mlir_integers(converter, name);
+    mlir_with_ints(converter, alias, list.items, list.count);
+}
+
+static bool are_steps(mlir_converter *converter, const char *name)
+{
+    const mlir_ints list =
+        mlir_has_attribute(converter, name) ? mlir_integers(converter, name) : (mlir_ints){0};
+    for (int i = 0; i < list.count; i++)
+        if (list.items[i] < 1 || list.items[i] > INT32_MAX)
+            return false;
+    return true;
+}
+
+/* Whether the product can go to the one convolution, which has quicker ways than a loop nest. */
+static bool is_plain_convolution(mlir_converter *converter, const mlir_nest *nest)
+{
+    const mlir_type *filter = mlir_operand_type(converter, 1);
+    return strchr(converter->frame.op->definition->variant, 'W') && nest->input_count == 2 &&
+           fus_is(mlir_operand_type(converter, 2)->dtype, FUS_FLOAT) && !mlir_is_dynamic(filter) &&
+           fus_elements(&filter->shape) > 0 && fus_elements(&filter->shape) <= INT32_MAX &&
+           !mlir_has_attribute(converter, "indexing_maps") && are_steps(converter, "strides") &&
+           are_steps(converter, "dilations");
+}
+
+static void convert_convolution(mlir_converter *converter, const mlir_nest *nest)
+{
+    mlir_read(converter, nest, 0); /* It checks that the windows stay in the image. */
+    const fus_value_id image = converted(converter, nest, mlir_operand(converter, 0));
+    const fus_value_id filter = converted(converter, nest, mlir_operand(converter, 1));
+    const fus_value_id result =
+        MLIR_EMIT(converter, "mlir.named_convolution", image, filter, mlir_operand(converter, 2));
+    mlir_with_text(converter, "equation", converter->frame.op->definition->variant);
+    with_windows(converter, "strides", "stride");
+    with_windows(converter, "dilations", "dilation");
+    mlir_set_result(converter, 0, result);
+}
+
 static void convert_product(mlir_converter *converter)
 {
     mlir_nest nest = mlir_open_nest(
         converter, equation_maps(converter, converter->frame.op->definition->variant));
     if (mlir_rejected(converter))
         return;
+    if (is_plain_convolution(converter, &nest)) {
+        convert_convolution(converter, &nest);
+        return;
+    }
     mlir_known start = mlir_read(converter, &nest, nest.input_count);
     mlir_folding fold = {"add", .start = start.is_empty ? MLIR_NO_VALUE : start.id};
     fold.terms = factor(converter, &nest, 0);

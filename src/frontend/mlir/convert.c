@@ -1,6 +1,8 @@
 /* Converting operators and regions, and reading an operator's operands. */
 #include "frontend/mlir/convert.h"
 
+#include "frontend/mlir/memory.h"
+
 #include <inttypes.h>
 
 void mlir_reject(mlir_converter *converter, fus_status status, const char *format, ...)
@@ -25,30 +27,48 @@ static void check_all_used(mlir_converter *converter)
                     frame->op->results.count, frame->results_set);
 }
 
-static void convert_op(mlir_converter *converter, const mlir_op *op)
+static const char *name_of_result(const mlir_op *op)
 {
-    if (mlir_rejected(converter))
-        return;
+    return op->results.count > 0 ? op->results.items[0]->name : "";
+}
+
+mlir_frame mlir_enter_op(mlir_converter *converter, const mlir_op *op)
+{
     fus_arena *arena = &converter->program->arena;
     mlir_frame outer = converter->frame;
-    const char *name = op->results.count > 0 ? op->results.items[0]->name : "";
+    const char *name = name_of_result(op);
     /* A report names the nest, and not the operators of its body. */
     converter->frame = (mlir_frame){
         op, converter->loops.space.index || !*name ? outer.name : fus_format(arena, "%s", name),
         mlir_place(converter->in, op->at, arena), mlir_excerpt(converter->in, op->at, arena)};
-
-    if (++converter->converted > MLIR_MAX_OPS)
+    if (++converter->converted > MLIR_MAX_OPS ||
+        converter->program->nodes.count > FUS_MAX_PROGRAM_NODES)
         mlir_reject(converter, FUS_UNSUPPORTED,
                     "with calls inlined, there are more than %d operators, which is the limit",
                     MLIR_MAX_OPS);
-    else if (!op->definition->convert)
-        mlir_reject(converter, FUS_INVALID, "it must be the last operator of its region");
-    else
-        op->definition->convert(converter);
+    return outer;
+}
+
+void mlir_leave_op(mlir_converter *converter, mlir_frame outer)
+{
+    const mlir_op *op = converter->frame.op;
+    const char *name = name_of_result(op);
     check_all_used(converter);
     bool has_target = !*name && op->operands.count > 0;
     mlir_keep_hints(converter, &op->attributes, has_target ? op->operands.items[0]->name : name);
     converter->frame = outer;
+}
+
+static void convert_op(mlir_converter *converter, const mlir_op *op)
+{
+    const mlir_frame outer = mlir_enter_op(converter, op);
+    if (!op->definition->convert)
+        mlir_reject(converter, FUS_INVALID, "it must be the last operator of its region");
+    else if (mlir_has_memref(&op->operands) || mlir_has_memref(&op->results))
+        mlir_convert_on_memory(converter);
+    else
+        op->definition->convert(converter);
+    mlir_leave_op(converter, outer);
 }
 
 void mlir_bind_arguments(mlir_converter *converter, const mlir_region *region,
@@ -82,7 +102,7 @@ void mlir_convert_region(mlir_converter *converter, const mlir_region *region, m
 {
     mlir_loops outer = converter->loops;
     converter->loops = loops;
-    for (uint32_t i = 0; i + 1 < region->ops.count; i++)
+    for (uint32_t i = 0; i + 1 < region->ops.count && !mlir_rejected(converter); i++)
         convert_op(converter, region->ops.items[i]);
     converter->loops = outer;
 }
@@ -118,7 +138,17 @@ mlir_known mlir_known_operand(mlir_converter *converter, uint32_t index)
 
 fus_value_id mlir_operand(mlir_converter *converter, uint32_t index)
 {
-    return mlir_known_operand(converter, index).id;
+    const mlir_value *value = operand_at(converter, index);
+    if (value->type.is_memref)
+        mlir_reject(converter, FUS_INVALID, "%s: found a memref, expected a value", value->name);
+    return converter->known[value->index].id;
+}
+
+fus_value_id mlir_index_operand(mlir_converter *converter, uint32_t index)
+{
+    const mlir_value *value = operand_at(converter, index);
+    mlir_expect_type(converter, value->name, &value->type, &(mlir_type){FUS_I64, .is_index = true});
+    return mlir_operand(converter, index);
 }
 
 const mlir_type *mlir_operand_type(mlir_converter *converter, uint32_t index)
@@ -160,6 +190,8 @@ mlir_known *mlir_set_result(mlir_converter *converter, uint32_t index, fus_value
     const mlir_value *result =
         value_at(converter, "results", &frame->op->results, index, &frame->results_set);
     mlir_known known = {value};
+    if (result->type.is_memref)
+        mlir_reject(converter, FUS_INVALID, "found a memref as its result, expected a value");
     if (!converter->loops.space.index) {
         known.id = MLIR_EMIT(converter, "mlir.cast", value);
         mlir_with_ints(converter, "shape", result->type.shape.dims, result->type.shape.rank);
@@ -172,4 +204,16 @@ mlir_known *mlir_set_result(mlir_converter *converter, uint32_t index, fus_value
     FUS_PUSH(converter->arena, converter->results, (mlir_result){known.id, result});
     converter->known[result->index] = known;
     return &converter->known[result->index];
+}
+
+void mlir_set_known(mlir_converter *converter, uint32_t index, mlir_known known)
+{
+    mlir_frame *frame = &converter->frame;
+    if (!known.view) {
+        mlir_set_result(converter, index, known.id)->is_empty = known.is_empty;
+        return;
+    }
+    const mlir_value *result =
+        value_at(converter, "results", &frame->op->results, index, &frame->results_set);
+    converter->known[result->index] = known;
 }

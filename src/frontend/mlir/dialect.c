@@ -7,13 +7,15 @@
 
 /* Each ends with a definition that has no name. */
 extern const mlir_definition mlir_func_ops[], mlir_arith_ops[], mlir_tensor_ops[],
-    mlir_linalg_ops[], mlir_contraction_ops[], mlir_hfusion_ops[];
+    mlir_linalg_ops[], mlir_contraction_ops[], mlir_hfusion_ops[], mlir_control_ops[],
+    mlir_memref_ops[], mlir_affine_ops[], mlir_tm_tensor_ops[];
 
 const mlir_definition *mlir_find_definition(const char *name)
 {
-    static const mlir_definition *const tables[] = {mlir_tensor_ops, mlir_linalg_ops,
-                                                    mlir_arith_ops,  mlir_hfusion_ops,
-                                                    mlir_func_ops,   mlir_contraction_ops};
+    static const mlir_definition *const tables[] = {
+        mlir_tensor_ops, mlir_linalg_ops,      mlir_arith_ops,   mlir_hfusion_ops,
+        mlir_func_ops,   mlir_contraction_ops, mlir_control_ops, mlir_memref_ops,
+        mlir_affine_ops, mlir_tm_tensor_ops};
     for (int i = 0; i < FUS_COUNT(tables); i++)
         for (const mlir_definition *definition = tables[i]; definition->name; definition++)
             if (strcmp(definition->name, name) == 0)
@@ -30,7 +32,7 @@ bool mlir_may_exist(const char *name)
         {"arith.", "scaling_extf scaling_truncf"},
         {"math.", "clampf sincos"},
         {"func.", "call_indirect constant"},
-        {"tensor.", "parallel_insert_slice"},
+        {"tensor.", ""},
         {"hfusion.", "gather_load indirect_load indirect_store stride_load stride_store gatherT "
                      "embedding_gather scatterT index_put group_matmul symbolic_dim"},
         {"linalg.", "fill_rng_2d winograd_filter_transform winograd_input_transform contract "

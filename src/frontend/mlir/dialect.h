@@ -18,6 +18,13 @@ typedef enum {
     MLIR_COPIED, /* Each group that needs it gets its own. */
 } mlir_role;
 
+/* What an operator does with memrefs. */
+typedef enum {
+    MLIR_BY_VALUE, /* If it has `outs`, it runs on their elements as tensors; else it takes none. */
+    MLIR_BY_REFERENCE, /* Its conversion deals with them. */
+    MLIR_STORES,       /* So does this one's, which writes its first operand to its second. */
+} mlir_memory_use;
+
 typedef struct mlir_converter mlir_converter; /* See convert.h. */
 
 struct mlir_definition {
@@ -26,6 +33,7 @@ struct mlir_definition {
     void (*convert)(mlir_converter *converter); /* NULL for an operator that ends a region. */
     const char *variant;                        /* Tells apart those that share `convert`. */
     mlir_role role;
+    mlir_memory_use memory;
 };
 
 /* Destination-passing style: the last operands give the results their shapes. */

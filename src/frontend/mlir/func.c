@@ -3,6 +3,7 @@
 #include "frontend/mlir/function.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 mlir_value *const *mlir_inline(mlir_converter *converter, const mlir_function *function,
                                const mlir_known *arguments, uint32_t count, uint32_t *result_count)
@@ -31,10 +32,28 @@ const mlir_function *mlir_callee(const mlir_module *module, const mlir_op *call)
     return name && name->kind == MLIR_TEXT ? mlir_find_function(module, name->text) : NULL;
 }
 
-/* The reader has made sure that the callee has a body, and does not lead back here. */
+static bool is_named_like(const mlir_function *function, const char *prefix)
+{
+    return strncmp(function->name, prefix, strlen(prefix)) == 0;
+}
+
+bool mlir_is_debugging_aid(const mlir_function *function)
+{
+    return !function->op->region &&
+           (is_named_like(function, "triton_print") || is_named_like(function, "triton_assert"));
+}
+
+/* The reader has made sure that the callee is known, and does not lead back here. */
 static void convert_call(mlir_converter *converter)
 {
     const mlir_function *callee = mlir_callee(converter->module, converter->frame.op);
+    if (mlir_is_debugging_aid(callee)) {
+        if (is_named_like(callee, "triton_assert"))
+            mlir_assert(converter, mlir_find_entry(&callee->op->attributes, "msg"));
+        else
+            mlir_convert_nothing(converter);
+        return;
+    }
     const mlir_values *parameters = &callee->op->region->arguments;
     mlir_known *arguments = FUS_NEW(converter->arena, mlir_known, parameters->count);
     for (uint32_t i = 0; i < parameters->count; i++) {
@@ -49,10 +68,9 @@ static void convert_call(mlir_converter *converter)
         mlir_inline(converter, callee, arguments, parameters->count, &count);
     mlir_leave(converter->in);
     for (uint32_t i = 0; results && i < count; i++) {
-        mlir_known result = converter->known[results[i]->index];
         mlir_expect_type(converter, "its result", mlir_result_type(converter, i),
                          &results[i]->type);
-        mlir_set_result(converter, i, result.id)->is_empty = result.is_empty;
+        mlir_set_known(converter, i, converter->known[results[i]->index]);
     }
 }
 
@@ -62,8 +80,10 @@ void mlir_convert_nothing(mlir_converter *converter)
 }
 
 const mlir_definition mlir_func_ops[] = {
-    {"func.call", "$callee ( %* ) : @signature", convert_call},
+    {"func.call", "$callee ( %* ) : @signature", convert_call, .memory = MLIR_BY_REFERENCE},
     {"func.return", MLIR_YIELD},
-    {"annotation.mark", "% : @first_type", mlir_convert_nothing, .role = MLIR_COPIED},
+    {"annotation.mark", "% : @first_type", mlir_convert_nothing, .role = MLIR_COPIED,
+     .memory = MLIR_BY_REFERENCE},
+    {"gpu.barrier", "", mlir_convert_nothing},
     {0},
 };

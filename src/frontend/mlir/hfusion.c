@@ -251,13 +251,6 @@ static void convert_scatter_store(mlir_converter *converter)
                               optional_operand(converter, 3, has_mask)));
 }
 
-static void convert_assert(mlir_converter *converter)
-{
-    const mlir_attribute *message = mlir_attribute_of(converter, "msg", MLIR_TEXT, true);
-    MLIR_EMIT(converter, "mlir.assert", mlir_operand(converter, 0));
-    mlir_with_text(converter, "message", message ? message->text : "");
-}
-
 /* Products */
 
 /* The variant is the number of spatial axes. */
@@ -303,6 +296,7 @@ static void convert_matmul_mx(mlir_converter *converter)
 #define WIDE_PRODUCT(name) \
     {"hfusion." #name, "% , % : @first_type =first =first", mlir_convert_pointwise, #name}
 #define SCAN "% : @first_type cum_dims= ?( reverse= )? ?( propagate_nan= )? -> @results"
+#define STORES .memory = MLIR_STORES
 #define RESULTS " ?( -> @results )? =outs"
 
 const mlir_definition mlir_hfusion_ops[] = {
@@ -313,11 +307,12 @@ const mlir_definition mlir_hfusion_ops[] = {
     {"hfusion.select",           MLIR_DPS, mlir_convert_select, .role = MLIR_POINTWISE},
     {"hfusion.cast",             MLIR_DPS, convert_cast,    .role = MLIR_POINTWISE},
     {"hfusion.bitcast",          MLIR_DPS, convert_bitcast, .role = MLIR_POINTWISE},
-    {"hfusion.load",             MLIR_DPS, mlir_convert_copy, .role = MLIR_GLUE},
-    {"hfusion.store",            MLIR_DPS, convert_store,   .role = MLIR_GLUE},
-    {"hfusion.atomic_rmw",       MLIR_DPS, convert_atomic_rmw},
-    {"hfusion.atomic_cas",       MLIR_DPS, convert_atomic_cas},
-    {"hfusion.atomic_xchg",      "@ins @outs ?( mask @group )?" RESULTS, convert_atomic_xchg},
+    {"hfusion.load",             MLIR_DPS, mlir_convert_copy, .role = MLIR_GLUE, STORES},
+    {"hfusion.store",            MLIR_DPS, convert_store,   .role = MLIR_GLUE, STORES},
+    {"hfusion.atomic_rmw",       MLIR_DPS, convert_atomic_rmw, STORES},
+    {"hfusion.atomic_cas",       MLIR_DPS, convert_atomic_cas, "cas", STORES},
+    {"hfusion.atomic_xchg",      "@ins @outs ?( mask @group )?" RESULTS, convert_atomic_xchg,
+     "xchg", STORES},
 
     FUNCTION(isnan), FUNCTION(isinf), FUNCTION(isfinite), FUNCTION(hypot), FUNCTION(nextafter),
     FUNCTION(erfinv), FUNCTION(cyl_bessel_i0), WIDE_PRODUCT(mulext), WIDE_PRODUCT(mulextui),
@@ -346,8 +341,7 @@ const mlir_definition mlir_hfusion_ops[] = {
     {"hfusion.conv3d",    MLIR_DPS, convert_convolution, "3"},
     {"hfusion.matmul_mx", MLIR_DPS, convert_matmul_mx},
 
-    {"hfusion.assert",  "$msg % : @first_type", convert_assert},
-    {"hfusion.print",   "$prefix % : @first_type", mlir_convert_nothing},
+    {"hfusion.print",   "$prefix % : @first_type", mlir_convert_nothing, .memory = MLIR_BY_REFERENCE},
     {"hfusion.barrier", "", mlir_convert_nothing},
     {0},
 };

@@ -141,8 +141,8 @@ static void convert_index(mlir_converter *converter)
 const mlir_definition mlir_linalg_ops[] = {
     {"linalg.elemwise_unary",  MLIR_DPS, convert_unary,  .role = MLIR_POINTWISE},
     {"linalg.elemwise_binary", MLIR_DPS, convert_binary, .role = MLIR_POINTWISE},
-    {"linalg.fill",            MLIR_DPS, mlir_convert_copy, .role = MLIR_FILL},
-    {"linalg.copy",            MLIR_DPS, mlir_convert_copy},
+    {"linalg.fill",            MLIR_DPS, mlir_convert_copy, .role = MLIR_FILL, .memory = MLIR_STORES},
+    {"linalg.copy",            MLIR_DPS, mlir_convert_copy, .memory = MLIR_STORES},
     {"linalg.select",          MLIR_DPS, mlir_convert_select},
     {"linalg.softmax",         "dimension ( $dimension ) " MLIR_DPS, convert_softmax},
 

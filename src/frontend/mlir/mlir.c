@@ -6,7 +6,6 @@
 #include "frontend/mlir/function.h"
 #include "frontend/mlir/parser.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 static bool has_suffix(const char *text, const char *suffix)
@@ -104,6 +103,8 @@ static void visit(survey *self, const mlir_function *function)
         if (!callee)
             mlir_fail_at(self->in, call->at, FUS_INVALID,
                          "the function that it calls is not defined");
+        else if (mlir_is_debugging_aid(callee))
+            self->states[callee - functions] = DONE;
         else if (!callee->op->region)
             note_lack(self, (mlir_lack){fus_format(self->in->arena,
                                                    "calling @%s, which has no body", callee->name),
@@ -127,71 +128,7 @@ static void refuse_lacks(mlir_converter *converter, const mlir_function *entry)
         mlir_fail_at(self.in, self.first_lack, FUS_UNSUPPORTED, "%s", lacks.message);
 }
 
-/* The program's ports */
-
-static fus_port port_of(fus_arena *arena, const char *prefix, uint32_t index, const mlir_type *type)
-{
-    fus_port port = {fus_format(arena, "%s%" PRIu32, prefix, index), type->dtype, type->shape.rank};
-    for (int axis = 0; axis < port.rank; axis++) {
-        port.shape[axis] = type->shape.dims[axis];
-        if (port.shape[axis] == FUS_UNKNOWN)
-            port.dim_names[axis] = fus_format(arena, "%s.%d", port.name, axis);
-    }
-    return port;
-}
-
-static mlir_known add_input(mlir_converter *converter, uint32_t index, const mlir_type *type)
-{
-    fus_program *program = converter->program;
-    fus_port port = port_of(&program->arena, "arg", index, type);
-    fus_add_input(program, &port, NULL);
-    fus_value_id id = fus_value_named(program, port.name);
-    program->values.items[id.index].is_size = type->is_index && !type->is_tensor;
-    return (mlir_known){id};
-}
-
-static void add_output(mlir_converter *converter, uint32_t index, const mlir_value *value)
-{
-    fus_program *program = converter->program;
-    fus_port port = port_of(&program->arena, "result", index, &value->type);
-    FUS_PUSH(&program->arena, program->outputs, port);
-    FUS_PUSH(&program->arena, program->output_values, converter->known[value->index].id);
-}
-
-static void keep_function_hints(mlir_converter *converter, const mlir_function *entry)
-{
-    const mlir_entries *attributes = &entry->op->attributes;
-    mlir_keep_hints(converter, attributes, fus_format(converter->arena, "@%s", entry->name));
-    const mlir_attribute *lists = mlir_find_entry(attributes, "arg_attrs");
-    const mlir_values *arguments = &entry->op->region->arguments;
-    for (uint32_t i = 0; lists && i < lists->entries.count && i < arguments->count; i++)
-        if (lists->entries.items[i].value->kind == MLIR_DICTIONARY)
-            mlir_keep_hints(converter, &lists->entries.items[i].value->entries,
-                            arguments->items[i]->name);
-}
-
-static void convert_entry(mlir_converter *converter, const mlir_function *entry)
-{
-    fus_arena *arena = &converter->program->arena;
-    const char *at = entry->op->at;
-    converter->frame =
-        (mlir_frame){entry->op, fus_format(arena, "@%s", entry->name),
-                     mlir_place(converter->in, at, arena), mlir_excerpt(converter->in, at, arena)};
-    fus_value_named(converter->program, ""); /* Takes the index that means no value. */
-    keep_function_hints(converter, entry);
-
-    const mlir_values *parameters = &entry->op->region->arguments;
-    mlir_known *arguments = FUS_NEW(converter->arena, mlir_known, parameters->count);
-    for (uint32_t i = 0; i < parameters->count; i++)
-        arguments[i] = add_input(converter, i, &parameters->items[i]->type);
-    uint32_t count = 0;
-    mlir_value *const *results =
-        mlir_inline(converter, entry, arguments, parameters->count, &count);
-    if (count == 0)
-        mlir_reject(converter, FUS_UNSUPPORTED, "Fusile does not support an entry without results");
-    for (uint32_t i = 0; results && i < count; i++)
-        add_output(converter, i, results[i]);
-}
+/* The program */
 
 /* Finishing infers each dtype from the operands, and the text has declared one too. */
 static void finish(mlir_converter *converter)
@@ -216,8 +153,10 @@ static void label(mlir_converter *converter, const mlir_function *entry)
 {
     fus_program *program = converter->program;
     program->entry = fus_format(&program->arena, "%s", entry->name);
-    program->function_kind = fus_enum_mnemonic(
-        FUS_ENUM_FUSION_KIND, mlir_fusion_kind(converter->module, entry, converter->arena));
+    const fus_fusion_kind kind = converter->buffers.count > 0 /* The rules are for tensors. */
+                                     ? FUS_FUSION_KIND_UNKNOWN
+                                     : mlir_fusion_kind(converter->module, entry, converter->arena);
+    program->function_kind = fus_enum_mnemonic(FUS_ENUM_FUSION_KIND, kind);
     const mlir_attribute *declared = mlir_find_entry(&entry->op->attributes, "hfusion.fusion_kind");
     if (declared && declared->kind == MLIR_TEXT)
         program->declared_kind = fus_format(&program->arena, "%s", declared->text);
@@ -236,7 +175,7 @@ static fus_status read_guarded(void *job, fus_error *error)
     mlir_start_scanner(&in, task->source, &task->arena, error);
     mlir_module module = mlir_parse(&in, &task->program->arena);
     const mlir_function *entry =
-        error->status ? NULL : find_entry(&in, &module, task->source->entry);
+        error->status ? NULL : find_entry(&in, &module, task->source->entry.function);
     if (!entry)
         return error->status;
 
@@ -245,7 +184,7 @@ static fus_status read_guarded(void *job, fus_error *error)
                                 FUS_NEW(&task->arena, mlir_known, module.value_count + 1)};
     refuse_lacks(&converter, entry);
     FUS_TRY(error->status);
-    convert_entry(&converter, entry);
+    mlir_convert_entry(&converter, entry, task->source->entry.grid);
     FUS_TRY(error->status);
     finish(&converter);
     FUS_TRY(error->status);

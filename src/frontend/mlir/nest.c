@@ -69,21 +69,6 @@ static bool add_linear(const mlir_affine *x, int64_t scale, int64_t *row, int lo
     }
 }
 
-static fus_value_id evaluate(mlir_converter *converter, mlir_loops loops, const mlir_affine *x)
-{
-    if (x->kind == MLIR_CONSTANT)
-        return mlir_index(converter, x->value);
-    if (x->kind == MLIR_VARIABLE)
-        return mlir_loop_index(converter, loops, (int)x->value).id;
-    static const char *const rows[] = {[MLIR_SUM] = "hfusion.add",
-                                       [MLIR_PRODUCT] = "hfusion.mul",
-                                       [MLIR_MOD] = "Mod",
-                                       [MLIR_FLOORDIV] = "hfusion.floordivsi",
-                                       [MLIR_CEILDIV] = "hfusion.ceildivsi"};
-    fus_value_id left = evaluate(converter, loops, x->left);
-    return MLIR_EMIT(converter, rows[x->kind], left, evaluate(converter, loops, x->right));
-}
-
 /* The loop that runs along each axis, or -1. */
 static mlir_ints followed_loops(const mlir_map *map)
 {
@@ -170,8 +155,11 @@ static mlir_known read_by_index(mlir_converter *converter, const mlir_nest *nest
 {
     const mlir_map *map = &nest->maps[operand];
     fus_value_id inputs[1 + FUS_MAX_RANK] = {mlir_operand(converter, operand)};
+    fus_value_id indices[FUS_MAX_RANK];
+    for (int loop = 0; loop < nest->loops.count; loop++)
+        indices[loop] = mlir_loop_index(converter, nest->loops, loop).id;
     for (uint32_t axis = 0; axis < map->results.count; axis++)
-        inputs[1 + axis] = evaluate(converter, nest->loops, map->results.items[axis]);
+        inputs[1 + axis] = mlir_evaluate(converter, map->results.items[axis], indices);
     return (mlir_known){mlir_emit(converter, "mlir.extract", inputs, 1 + map->results.count),
                         .loops = fus_bit(nest->loops.count) - 1};
 }

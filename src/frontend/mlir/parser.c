@@ -168,10 +168,17 @@ static void parse_block(mlir_parser *parser, mlir_region *region)
     mlir_leave(in);
 }
 
-const mlir_region *mlir_parse_region(mlir_parser *parser)
+mlir_region *mlir_parse_region(mlir_parser *parser)
 {
-    mlir_region *region = FUS_NEW(parser->arena, mlir_region, 1);
+    return mlir_parse_region_of(parser, (mlir_values){0});
+}
+
+mlir_region *mlir_parse_region_of(mlir_parser *parser, mlir_values arguments)
+{
+    mlir_region *region = MLIR_KEEP(parser->arena, mlir_region, {arguments});
     uint32_t outer_names = parser->scope.count;
+    for (uint32_t i = 0; i < arguments.count; i++)
+        bind(parser, arguments.items[i]->name, parser->in->at, &arguments.items[i], 1);
     if (mlir_sees(parser->in, "("))
         parse_arguments(parser, region, NULL);
     parse_block(parser, region);
@@ -245,8 +252,8 @@ static mlir_types parse_generic_form(mlir_parser *parser, mlir_op *op)
     bool has_regions = mlir_accept(in, "(");
     for (uint32_t i = 0; has_regions && mlir_has_item(in, i, ")"); i++) {
         const mlir_region *region = mlir_parse_region(parser);
-        if (i == 0 && region->ops.count > 0)
-            op->region = region;
+        if (i < 2 && region->ops.count > 0)
+            *(i == 0 ? &op->region : &op->second_region) = region;
     }
     if (mlir_sees(in, "{"))
         mlir_parse_dictionary(parser, &op->attributes);
@@ -354,6 +361,16 @@ static void parse_outer_op(mlir_parser *parser, mlir_op *op, bool is_generic)
                      op->name);
 }
 
+static void note_memory_use(mlir_parser *parser, mlir_op *op)
+{
+    if (!op->definition || !mlir_has_memref(&op->operands))
+        return;
+    op->spare_values = parser->module.value_count;
+    parser->module.value_count += 2 * op->operands.count;
+    if (op->definition->memory == MLIR_STORES && op->operands.count == 2)
+        op->operands.items[0]->store_count++;
+}
+
 /* NULL if Fusile lacks the operator, and so cannot tell where it ends. */
 static const mlir_op *parse_op(mlir_parser *parser)
 {
@@ -379,6 +396,7 @@ static const mlir_op *parse_op(mlir_parser *parser)
         types = is_generic ? parse_generic_form(parser, op) : mlir_parse_syntax(parser, op);
         if (strcmp(op->name, "func.call") == 0)
             FUS_PUSH(parser->arena, parser->function->calls, op);
+        note_memory_use(parser, op);
     }
     skip_location(in);
     define_results(parser, op, names, types);
@@ -391,10 +409,11 @@ mlir_module mlir_parse(mlir_scanner *in, fus_arena *weights)
     while (*in->at) {
         if (mlir_sees(in, "#") || mlir_sees(in, "!"))
             mlir_parse_alias(&parser);
-        else if (mlir_sees(in, "{-#")) /* Resources, and other notes on the file. */
-            mlir_skip_brackets(in);
+        else if (mlir_sees(in, "{-#"))
+            mlir_parse_notes(&parser);
         else
             parse_op(&parser);
     }
+    mlir_read_resources(&parser);
     return parser.module;
 }

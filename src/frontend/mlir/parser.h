@@ -14,6 +14,17 @@ typedef struct {
 } mlir_binding;
 
 typedef struct {
+    mlir_span text;
+    const void *decoded[2]; /* As bytes and as booleans, once a literal has needed that. */
+} mlir_resource;
+
+typedef struct {
+    const char *name, *at;
+    fus_literal *literal;
+    uint32_t function; /* That it is in, or FUS_ABSENT. */
+} mlir_wanted_resource;
+
+typedef struct {
     mlir_scanner *in;
     fus_arena *arena;
     fus_arena *weights; /* The program's, for literals. */
@@ -23,7 +34,9 @@ typedef struct {
 
     FUS_LIST(mlir_binding) scope;
     FUS_LIST(const mlir_attribute *) aliases;
-    fus_table scope_by_name, aliases_by_name;
+    FUS_LIST(mlir_resource) resources;
+    FUS_LIST(mlir_wanted_resource) wanted_resources;
+    fus_table scope_by_name, aliases_by_name, resources_by_name;
 } mlir_parser;
 
 mlir_module mlir_parse(mlir_scanner *in, fus_arena *weights);
@@ -53,15 +66,32 @@ void mlir_add_attribute(mlir_parser *parser, mlir_op *op, const char *name, mlir
 /* Reads the number, or the contents of dense<...>, at `at` as `type`, then returns to where the
  * scanner was. NULL if it fails or Fusile lacks the type. */
 const fus_literal *mlir_parse_literal(mlir_parser *parser, const char *at, const mlir_type *type);
+/* The same for dense_resource<...>, but it has no data before mlir_read_resources. */
+const fus_literal *mlir_want_resource(mlir_parser *parser, const char *at, const mlir_type *type);
+/* "{-# ... #-}" */
+void mlir_parse_notes(mlir_parser *parser);
+/* Once the whole file is parsed. */
+void mlir_read_resources(mlir_parser *parser);
 
 /* affine.c */
 
 mlir_map mlir_parse_map(mlir_parser *parser);
+/* "[%i + 1, symbol(%n)]". The values become operands, and the variables of the map. */
+mlir_map mlir_parse_subscripts(mlir_parser *parser, mlir_op *op);
+
+/* control_syntax.c. As mlir_parse_syntax, for the operators of scf that have regions. */
+
+mlir_types mlir_parse_for(mlir_parser *parser, mlir_op *op);
+mlir_types mlir_parse_if(mlir_parser *parser, mlir_op *op);
+mlir_types mlir_parse_while(mlir_parser *parser, mlir_op *op);
+mlir_types mlir_parse_forall(mlir_parser *parser, mlir_op *op);
 
 /* syntax.c */
 
 /* Reads what follows an operator's name by its definition, and returns the types of its results. */
 mlir_types mlir_parse_syntax(mlir_parser *parser, mlir_op *op);
+/* Integers and values up to `closer`. The values become operands, and the list an attribute. */
+void mlir_parse_mixed_list(mlir_parser *parser, mlir_op *op, const char *name, const char *closer);
 
 /* parser.c */
 
@@ -73,7 +103,9 @@ void mlir_check_types(mlir_parser *parser, const char *at, const mlir_op *op, ui
 /* "(operand types) -> result types". Returns the latter. */
 mlir_types mlir_parse_signature(mlir_parser *parser, const mlir_op *op);
 /* "{ ... }", with the arguments in parentheses before it or after a label within it. */
-const mlir_region *mlir_parse_region(mlir_parser *parser);
+mlir_region *mlir_parse_region(mlir_parser *parser);
+/* The same, where the operator's own syntax has declared the arguments. */
+mlir_region *mlir_parse_region_of(mlir_parser *parser, mlir_values arguments);
 /* Whether the brace here opens attributes, and not a region. */
 bool mlir_sees_dictionary(mlir_parser *parser);
 /* The definition of the operator named at `at`. If there is none, notes a lack or fails. */

@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "base/text.h"
 #include "base/writer.h"
+#include "program/program.h"
 
 #include <errno.h>
 #include <locale.h>
@@ -55,16 +56,29 @@ void mlir_move(mlir_scanner *in, const char *to)
     in->at = to;
 }
 
+/* The whole source, with a NUL after it. Weights make a file large, so it is not held twice. */
+static char *load_text(const fus_source *source, fus_arena *arena, fus_error *error)
+{
+    char *text = fus_alloc_weights(arena, source->size + 1);
+    text[source->size] = '\0';
+    if (!source->file)
+        return memcpy(text, source->bytes, source->size);
+    if (fseeko(source->file, 0, SEEK_SET) == 0 &&
+        fread(text, 1, source->size, source->file) == source->size)
+        return text;
+    fus_describe(error, FUS_SYSTEM, "%s", feof(source->file) ? "it ended early" : strerror(errno));
+    return memset(text, 0, source->size);
+}
+
 void mlir_start_scanner(mlir_scanner *in, const fus_source *source, fus_arena *arena,
                         fus_error *error)
 {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
-    const char *bytes = source->bytes;
-    char *text = copy_text(arena, bytes, bytes + source->size);
+    char *text = load_text(source, arena, error);
     for (char *at = strchr(text, '\r'); at; at = strchr(at + 1, '\r'))
         if (at[1] != '\n')
             *at = '\n';
-    *in = (mlir_scanner){arena, error, source->path ? source->path : "<bytes>",
+    *in = (mlir_scanner){arena, error, source->path ? source->path : "<bytes>", .at = text,
                          .end = text + source->size};
     if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
         text += strlen(byte_order_mark);
@@ -234,8 +248,8 @@ const char *mlir_name(mlir_scanner *in, char sigil, const char *what)
 static const char *string_end(mlir_scanner *in)
 {
     const char *at = in->at + 1;
-    while (*at && *at != '"' && *at != '\n')
-        at += at[0] == '\\' && at[1] ? 2 : 1;
+    while (*(at += strcspn(at, "\"\n\\")) == '\\')
+        at += at[1] ? 2 : 1;
     if (*at == '"')
         return at + 1;
     mlir_fail_at(in, in->at, FUS_INVALID, "this string has no closing quote on its line");
@@ -244,12 +258,8 @@ static const char *string_end(mlir_scanner *in)
 
 const char *mlir_string(mlir_scanner *in)
 {
-    if (*in->at != '"')
-        mlir_expected(in, "a string");
-    const char *end = mlir_failed(in) ? in->end : string_end(in);
-    if (mlir_failed(in))
-        return "";
-    char *text = copy_text(in->arena, in->at + 1, end - 1);
+    const mlir_span raw = mlir_raw_string(in);
+    char *text = copy_text(in->arena, raw.start, raw.start + raw.length);
     char *to = text;
     for (const char *from = text; *from; from++) {
         if (*from != '\\') {
@@ -263,8 +273,18 @@ const char *mlir_string(mlir_scanner *in)
         }
     }
     *to = '\0';
-    mlir_move(in, end);
     return text;
+}
+
+mlir_span mlir_raw_string(mlir_scanner *in)
+{
+    const char *start = in->at;
+    if (*start != '"')
+        mlir_expected(in, "a string");
+    mlir_skip_one(in);
+    if (mlir_failed(in))
+        return (mlir_span){in->end};
+    return (mlir_span){start + 1, in->previous_end - start - 2};
 }
 
 const char *mlir_word_or_string(mlir_scanner *in, const char *what)

@@ -30,6 +30,11 @@ typedef struct {
     double real;
 } mlir_number;
 
+typedef struct {
+    const char *start;
+    int64_t length;
+} mlir_span;
+
 void mlir_start_scanner(mlir_scanner *in, const fus_source *source, fus_arena *arena,
                         fus_error *error);
 
@@ -71,6 +76,8 @@ const char *mlir_word(mlir_scanner *in, const char *what);
 /* A name such as %0 or ^bb0, with its sigil. */
 const char *mlir_name(mlir_scanner *in, char sigil, const char *what);
 const char *mlir_string(mlir_scanner *in);
+/* What stands between the quotes, where it lies. */
+mlir_span mlir_raw_string(mlir_scanner *in);
 const char *mlir_word_or_string(mlir_scanner *in, const char *what);
 mlir_number mlir_read_number(mlir_scanner *in);
 /* Decimal digits alone, so that 0xf32 starts with the size 0. */

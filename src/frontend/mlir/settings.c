@@ -54,7 +54,8 @@ mlir_ints mlir_integers_in(mlir_converter *converter, const char *name, const ml
 {
     if (list->kind == MLIR_INTEGER)
         return (mlir_ints){{list->integer}, 1};
-    bool is_dense = list->literal && fus_is(list->literal->dtype, FUS_INTEGER);
+    bool is_dense =
+        list->literal && list->literal->data && fus_is(list->literal->dtype, FUS_INTEGER);
     int64_t count = is_dense ? fus_elements(&list->literal->shape) : list->entries.count;
     bool fits = (is_dense || list->kind == MLIR_ARRAY) && count <= FUS_MAX_RANK;
     mlir_ints result = {0};
@@ -79,6 +80,24 @@ static void reject_axis(mlir_converter *converter, const char *name, int64_t axi
 {
     mlir_reject(converter, FUS_INVALID, "%s: found axis %" PRId64 ", but there are %d axes", name,
                 axis, rank);
+}
+
+mlir_ints mlir_integers_for(mlir_converter *converter, const char *name, int count)
+{
+    const mlir_ints list = mlir_integers(converter, name);
+    if (list.count != count)
+        mlir_reject(converter, FUS_INVALID, "%s: found %d values, expected %d", name, list.count,
+                    count);
+    return list;
+}
+
+void mlir_mixed_indices(mlir_converter *converter, const char *name, int count, uint32_t *next,
+                        fus_value_id *indices)
+{
+    const mlir_ints list = mlir_integers_for(converter, name, count);
+    for (int i = 0; i < count; i++)
+        indices[i] = list.items[i] == MLIR_DYNAMIC ? mlir_index_operand(converter, (*next)++)
+                                                   : mlir_index(converter, list.items[i]);
 }
 
 mlir_ints mlir_axes(mlir_converter *converter, const char *name, int rank)

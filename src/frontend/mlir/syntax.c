@@ -15,6 +15,7 @@
 #include "base/integer.h"
 #include "frontend/mlir/dialect.h"
 #include "frontend/mlir/parser.h"
+#include "program/operator.h"
 
 #include <string.h>
 
@@ -23,7 +24,7 @@ typedef struct {
     mlir_scanner *in;
     mlir_op *op;
     mlir_types results;
-    uint32_t first_out, out_count;
+    uint32_t first_out;
     mlir_op *combiner; /* Of linalg's short forms. */
 } reading;
 
@@ -61,23 +62,30 @@ static void read_second_operand(reading *state)
     operands->items[1] = last;
 }
 
-static void read_list(reading *state, const char *name)
+void mlir_parse_mixed_list(mlir_parser *parser, mlir_op *op, const char *name, const char *closer)
 {
-    fus_arena *arena = state->parser->arena;
+    mlir_scanner *in = parser->in;
+    fus_arena *arena = parser->arena;
     mlir_attribute list = {MLIR_ARRAY};
-    mlir_expect(state->in, "[");
-    while (mlir_has_item(state->in, list.entries.count, "]")) {
+    while (mlir_has_item(in, list.entries.count, closer)) {
         int64_t item = MLIR_DYNAMIC;
-        if (mlir_sees(state->in, "%"))
-            read_operand(state);
-        else if (mlir_accept(state->in, "-"))
-            item = -mlir_natural(state->in, "an integer");
+        if (mlir_sees(in, "%"))
+            FUS_PUSH(arena, op->operands, mlir_parse_operand(parser));
+        else if (mlir_accept(in, "-"))
+            item = -mlir_natural(in, "an integer");
         else
-            item = mlir_natural(state->in, "an integer or a value");
+            item = mlir_natural(in, "an integer or a value");
         FUS_PUSH(arena, list.entries,
                  (mlir_entry){.value = MLIR_KEEP(arena, mlir_attribute, {MLIR_INTEGER, item})});
     }
-    mlir_add_attribute(state->parser, state->op, name, list);
+    mlir_add_attribute(parser, op, name, list);
+}
+
+static void read_subscripts(reading *state)
+{
+    mlir_add_attribute(
+        state->parser, state->op, "map",
+        (mlir_attribute){MLIR_MAP, .map = mlir_parse_subscripts(state->parser, state->op)});
 }
 
 /* "(%a : A, %b : B)" or "(%a, %b : A, B)". */
@@ -110,7 +118,7 @@ static void read_outs(reading *state)
     mlir_expect(state->in, "outs");
     state->first_out = state->op->operands.count;
     read_group(state);
-    state->out_count = state->op->operands.count - state->first_out;
+    state->op->out_count = state->op->operands.count - state->first_out;
 }
 
 /* Types */
@@ -142,6 +150,12 @@ static void read_types(reading *state)
     mlir_check_types(state->parser, at, state->op, 0, mlir_parse_types(state->parser));
 }
 
+static void read_later_types(reading *state)
+{
+    const char *at = state->in->at;
+    mlir_check_types(state->parser, at, state->op, 1, mlir_parse_types(state->parser));
+}
+
 /* "T", or "condition, T". */
 static void read_select_types(reading *state)
 {
@@ -150,6 +164,13 @@ static void read_select_types(reading *state)
     if (!mlir_accept(state->in, ","))
         mlir_move(state->in, start);
     add_result(state, read_type_of(state, 1));
+}
+
+/* "T", or "U to T". */
+static void read_last_type(reading *state)
+{
+    const mlir_type first = mlir_parse_type(state->parser);
+    add_result(state, mlir_accept(state->in, "to") ? mlir_parse_type(state->parser) : first);
 }
 
 static void read_results(reading *state)
@@ -189,11 +210,19 @@ static void infer_index(reading *state)
     add_result(state, (mlir_type){FUS_I64, .is_index = true});
 }
 
-/* Unless they were written. */
+static void infer_value(reading *state)
+{
+    mlir_type memref = operand_type(state, 0);
+    if (state->results.count == 0)
+        add_result(state, mlir_value_type(&memref));
+}
+
+/* Unless they were written. A memref is updated in place. */
 static void infer_outs(reading *state)
 {
-    for (uint32_t i = state->results.count; i < state->out_count; i++)
-        add_result(state, operand_type(state, state->first_out + i));
+    for (uint32_t i = state->results.count; i < state->op->out_count; i++)
+        if (!operand_type(state, state->first_out + i).is_memref)
+            add_result(state, operand_type(state, state->first_out + i));
 }
 
 /* Attributes and regions */
@@ -313,6 +342,8 @@ static const struct {
     {"@first_type", read_first_type},
     {"@second_type", read_second_type},
     {"@types", read_types},
+    {"@later_types", read_later_types},
+    {"@bare_region", read_region},
     {"@select_types", read_select_types},
     {"@results", read_results},
     {"@signature", read_signature},
@@ -323,11 +354,14 @@ static const struct {
     {"@dictionary", read_dictionary},
     {"@combiner", read_combiner},
     {"@region", read_region},
+    {"@subscripts", read_subscripts},
+    {"@last_type", read_last_type},
     {"=first", infer_first},
     {"=second", infer_second},
     {"=element", infer_element},
     {"=truth", infer_truth},
     {"=index", infer_index},
+    {"=value", infer_value},
     {"=outs", infer_outs},
 };
 
@@ -359,7 +393,8 @@ static void follow_word(reading *state, const char *word)
         mlir_add_attribute(state->parser, state->op, word + 1,
                            *mlir_parse_untyped_attribute(state->parser));
     } else if (word[0] == '[' && word[1]) {
-        read_list(state, without_last(state, word + 1));
+        mlir_expect(state->in, "[");
+        mlir_parse_mixed_list(state->parser, state->op, without_last(state, word + 1), "]");
     } else if (is_keyword(word)) {
         const char *name = without_last(state, word);
         mlir_expect(state->in, name);
@@ -392,11 +427,22 @@ static void read_attributes(reading *state)
 
 mlir_types mlir_parse_syntax(mlir_parser *parser, mlir_op *op)
 {
+    static const struct {
+        const char *name;
+        mlir_types (*parse)(mlir_parser *parser, mlir_op *op);
+    } irregular[] = {{"scf.for", mlir_parse_for},
+                     {"scf.if", mlir_parse_if},
+                     {"scf.while", mlir_parse_while},
+                     {"scf.forall", mlir_parse_forall}};
+    for (int i = 0; i < FUS_COUNT(irregular); i++)
+        if (strcmp(op->name, irregular[i].name) == 0)
+            return irregular[i].parse(parser, op);
+
     reading state = {parser, parser->in, op};
     char *rest = fus_format(parser->arena, "%s", op->definition->syntax);
     while (rest && *rest && !mlir_failed(state.in)) {
         const char *word = strsep(&rest, " ");
-        if (strcmp(word, "@combiner") != 0 && strcmp(word, "@dictionary") != 0)
+        if (fus_word_position("@combiner @dictionary @bare_region", word) < 0)
             read_attributes(&state);
         if (strcmp(word, "?(") == 0) {
             word = strsep(&rest, " ");

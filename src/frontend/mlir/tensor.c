@@ -1,4 +1,5 @@
 /* The tensor dialect. */
+#include "frontend/mlir/memory.h"
 #include "frontend/mlir/nest.h"
 
 #include <string.h>
@@ -92,8 +93,7 @@ static void convert_reshape(mlir_converter *converter)
     set_reshaped(converter, mlir_emit_on_operands(converter, "mlir.reshape", 2));
 }
 
-/* Gives the latest node the groups in which `rank` axes are merged. */
-static void with_groups(mlir_converter *converter, int rank)
+mlir_ints mlir_groups(mlir_converter *converter, int rank)
 {
     const mlir_attribute *lists = mlir_attribute_of(converter, "reassociation", MLIR_ARRAY, true);
     mlir_ints groups = {0};
@@ -110,6 +110,13 @@ static void with_groups(mlir_converter *converter, int rank)
     }
     if (!is_in_order || (groups.count > 0 && next != rank))
         mlir_reject(converter, FUS_INVALID, "expected groups that list %d axes in order", rank);
+    return groups;
+}
+
+/* Gives the latest node the groups in which `rank` axes are merged. */
+static void with_groups(mlir_converter *converter, int rank)
+{
+    const mlir_ints groups = mlir_groups(converter, rank);
     mlir_with_ints(converter, "groups", groups.items, groups.count);
 }
 
@@ -124,10 +131,7 @@ static void convert_collapse_shape(mlir_converter *converter)
 static fus_value_id mixed_list(mlir_converter *converter, const char *name, int count,
                                uint32_t *next)
 {
-    mlir_ints list = mlir_integers(converter, name);
-    if (list.count != count)
-        mlir_reject(converter, FUS_INVALID, "%s: found %d values, expected %d", name, list.count,
-                    count);
+    mlir_ints list = mlir_integers_for(converter, name, count);
     return mlir_size_list(converter, list.items, list.count, MLIR_DYNAMIC, next);
 }
 
@@ -151,7 +155,14 @@ static void convert_expand_shape(mlir_converter *converter)
 static void convert_extract(mlir_converter *converter)
 {
     uint32_t rank = (uint32_t)mlir_operand_type(converter, 0)->shape.rank;
-    mlir_set_result(converter, 0, mlir_emit_on_operands(converter, "mlir.extract", 1 + rank));
+    fus_value_id inputs[1 + FUS_MAX_RANK];
+    for (uint32_t i = 0; i <= rank; i++) {
+        inputs[i] = mlir_operand(converter, i);
+        if (i > 0 && converter->loops.taken.index) /* Elsewhere, the index may be anything. */
+            inputs[i] = MLIR_EMIT(converter, "hfusion.select", converter->loops.taken, inputs[i],
+                                  mlir_index(converter, 0));
+    }
+    mlir_set_result(converter, 0, mlir_emit(converter, "mlir.extract", inputs, 1 + rank));
 }
 
 static void convert_insert(mlir_converter *converter)
@@ -170,8 +181,7 @@ static fus_value_id on_unit_axes(mlir_converter *converter, const char *op, fus_
                      mlir_size_list(converter, axes->items, axes->count, MLIR_DYNAMIC, NULL));
 }
 
-/* The axes of size 1 that the type of a slice leaves out. */
-static mlir_ints omitted_axes(mlir_converter *converter, const fus_shape *slice)
+mlir_ints mlir_omitted_axes(mlir_converter *converter, const fus_shape *slice)
 {
     mlir_ints sizes = mlir_integers(converter, "static_sizes");
     mlir_ints omitted = {0};
@@ -197,23 +207,43 @@ static void read_slice(mlir_converter *converter, uint32_t operand, fus_value_id
         inputs[1 + i] = mixed_list(converter, names[i], rank, &next);
 }
 
+/* A masked store is a slice that is only written to memory. As a view, it may have another size in
+ * each instance and trip. */
+static bool is_masked_store(const mlir_op *op)
+{
+    const mlir_value *slice = op->results.count == 1 ? op->results.items[0] : NULL;
+    return slice && slice->store_count > 0 && slice->store_count == slice->use_count &&
+           mlir_is_dynamic(&slice->type);
+}
+
 static void convert_extract_slice(mlir_converter *converter)
 {
+    if (is_masked_store(converter->frame.op) && !converter->loops.space.index) {
+        const mlir_view *whole =
+            mlir_new_buffer(converter, mlir_operand(converter, 0), mlir_operand_type(converter, 0));
+        mlir_set_known(converter, 0, (mlir_known){.view = mlir_subview(converter, whole)});
+        return;
+    }
     fus_value_id inputs[4];
     read_slice(converter, 0, inputs);
     fus_value_id slice = mlir_emit(converter, "mlir.extract_slice", inputs, FUS_COUNT(inputs));
-    mlir_ints omitted = omitted_axes(converter, &mlir_result_type(converter, 0)->shape);
+    mlir_ints omitted = mlir_omitted_axes(converter, &mlir_result_type(converter, 0)->shape);
     mlir_set_result(converter, 0, on_unit_axes(converter, "Squeeze", slice, &omitted));
+}
+
+fus_value_id mlir_insert_slice(mlir_converter *converter, fus_value_id whole)
+{
+    fus_value_id inputs[5];
+    read_slice(converter, 1, inputs);
+    inputs[0] = whole;
+    mlir_ints omitted = mlir_omitted_axes(converter, &mlir_operand_type(converter, 0)->shape);
+    inputs[4] = on_unit_axes(converter, "Unsqueeze", mlir_operand(converter, 0), &omitted);
+    return mlir_emit(converter, "mlir.insert_slice", inputs, FUS_COUNT(inputs));
 }
 
 static void convert_insert_slice(mlir_converter *converter)
 {
-    fus_value_id inputs[5];
-    read_slice(converter, 1, inputs);
-    mlir_ints omitted = omitted_axes(converter, &mlir_operand_type(converter, 0)->shape);
-    inputs[4] = on_unit_axes(converter, "Unsqueeze", mlir_operand(converter, 0), &omitted);
-    mlir_set_result(converter, 0,
-                    mlir_emit(converter, "mlir.insert_slice", inputs, FUS_COUNT(inputs)));
+    mlir_set_result(converter, 0, mlir_insert_slice(converter, mlir_operand(converter, 1)));
 }
 
 static void convert_concat(mlir_converter *converter)
@@ -330,6 +360,7 @@ static void convert_scatter(mlir_converter *converter)
 
 const mlir_definition mlir_tensor_ops[] = {
     {"tensor.empty",          "( %* ) : @results", convert_empty, .role = MLIR_COPIED},
+    {"bufferization.alloc_tensor", "( %* ) : @results", convert_empty, .role = MLIR_COPIED},
     {"tensor.splat",          "% ?( [ %* ] )? : @results", convert_splat},
     {"tensor.from_elements",  "%* : @results", convert_from_elements},
     {"tensor.generate",       "%* @region : @results", convert_generate},
@@ -349,6 +380,7 @@ const mlir_definition mlir_tensor_ops[] = {
     {"tensor.extract_slice",  "%" SLICE " to @results", convert_extract_slice, .role = MLIR_SLICE},
     {"tensor.insert_slice",   "% into %" SLICE " into @second_type =second", convert_insert_slice,
      .role = MLIR_GLUE},
+    {"tensor.parallel_insert_slice", "% into %" SLICE " into @second_type"},
     {"tensor.concat",         "dim ( $dim ) %* : @signature", convert_concat, .role = MLIR_MOVEMENT},
     {"tensor.pad",            "% ?( nofold )? low [static_low] high [static_high] @region "
                               ": @first_type to @results", convert_pad, .role = MLIR_MOVEMENT},

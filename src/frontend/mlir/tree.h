@@ -16,6 +16,8 @@ typedef struct {
     fus_dtype dtype;
     fus_shape shape; /* Dimensions may be FUS_UNKNOWN. */
     bool is_tensor, is_index;
+    bool is_memref, has_layout; /* A memref of unknown rank has one open axis. */
+    bool is_vector;             /* Only attributes may be. So it has a lack, but its shape holds. */
     const char *lack; /* If Fusile has no such type, its name; the rest is then meaningless. */
 } mlir_type;
 
@@ -78,6 +80,7 @@ typedef struct {
     mlir_type type;
     uint32_t index; /* Among all values of the file. */
     uint32_t use_count;
+    uint32_t store_count;    /* The uses that only write it to memory. */
     const mlir_op *producer; /* NULL for an argument. */
 } mlir_value;
 
@@ -96,7 +99,9 @@ struct mlir_op {
     const mlir_definition *definition; /* NULL if Fusile lacks the operator. */
     mlir_values operands, results;
     mlir_entries attributes;
-    const mlir_region *region; /* The first; NULL if there is none. */
+    const mlir_region *region, *second_region; /* NULL if there is none. */
+    uint32_t spare_values; /* If it takes a memref, the index of two unused values per operand. */
+    uint32_t out_count;    /* Of the operands in `outs`, if its own syntax has that. */
 };
 
 typedef struct {
@@ -120,8 +125,11 @@ typedef struct {
 const mlir_attribute *mlir_find_entry(const mlir_entries *entries, const char *name);
 const mlir_function *mlir_find_function(const mlir_module *module, const char *name);
 
+bool mlir_has_memref(const mlir_values *values);
 bool mlir_same_type(const mlir_type *a, const mlir_type *b);
 mlir_type mlir_element_type(const mlir_type *type);
+/* The tensor that holds the elements of a memref. Any other type stays as it is. */
+mlir_type mlir_value_type(const mlir_type *type);
 bool mlir_is_dynamic(const mlir_type *type);
 /* As MLIR spells it. */
 const char *mlir_type_text(fus_arena *arena, const mlir_type *type);

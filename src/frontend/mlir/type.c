@@ -30,11 +30,11 @@ static mlir_type lacking(mlir_parser *parser, const char *name)
     return (mlir_type){FUS_F32, .lack = fus_format(parser->arena, "type %s", name)};
 }
 
-static mlir_type parse_tensor(mlir_parser *parser, const char *start)
+/* "<4x?xf32", which a tensor, a memref and a vector all start with. */
+static mlir_type parse_shaped(mlir_parser *parser, const char *kind, const char *start)
 {
     mlir_scanner *in = parser->in;
     mlir_expect(in, "<");
-    bool is_unranked = mlir_sees(in, "*");
     fus_shape shape = {0};
     int rank = 0;
     for (; mlir_sees_digit(in) || mlir_sees(in, "?") || mlir_sees(in, "*"); rank++) {
@@ -48,26 +48,73 @@ static mlir_type parse_tensor(mlir_parser *parser, const char *start)
     }
     const char *element = in->at;
     mlir_type type = mlir_parse_type(parser);
-    if (type.is_tensor)
-        mlir_fail_at(in, element, FUS_INVALID, "found a tensor, expected an element type");
+    if (type.is_tensor || type.is_memref)
+        mlir_fail_at(in, element, FUS_INVALID, "found a %s, expected an element type",
+                     type.is_tensor ? "tensor" : "memref");
+    if (rank > FUS_MAX_RANK)
+        return lacking(parser, fus_format(parser->arena, "%s of rank %d (the limit is %d)", kind,
+                                          rank, FUS_MAX_RANK));
+    type.shape = shape;
+    type.is_vector = false;
+    for (int axis = 0; axis < rank; axis++)
+        shape.dims[axis] = shape.dims[axis] == FUS_UNKNOWN ? 1 : shape.dims[axis];
+    if (!fus_shape_is_valid(&shape))
+        mlir_fail_at(in, start, FUS_UNSUPPORTED,
+                     "this %s has more than 2^56 elements, which is the limit", kind);
+    return type;
+}
+
+/* The first character in the angle brackets that open here. */
+static char first_inside(const mlir_scanner *in)
+{
+    mlir_scanner ahead = *in;
+    mlir_accept(&ahead, "<");
+    return *ahead.at;
+}
+
+static mlir_type parse_tensor(mlir_parser *parser, const char *start)
+{
+    mlir_scanner *in = parser->in;
+    const bool is_unranked = first_inside(in) == '*';
+    mlir_type type = parse_shaped(parser, "tensor", start);
+    type.is_tensor = true;
     if (mlir_accept(in, ",")) {
         mlir_parse_attribute(parser);
         type = lacking(parser, "tensor with an encoding");
     }
     mlir_expect(in, ">");
-    if (is_unranked)
-        return lacking(parser, "tensor of unknown rank");
-    if (rank > FUS_MAX_RANK)
-        return lacking(parser, fus_format(parser->arena, "tensor of rank %d (the limit is %d)",
-                                          rank, FUS_MAX_RANK));
-    type.is_tensor = true;
-    type.shape = shape;
-    for (int axis = 0; axis < rank; axis++)
-        shape.dims[axis] = shape.dims[axis] == FUS_UNKNOWN ? 1 : shape.dims[axis];
-    if (!fus_shape_is_valid(&shape))
-        mlir_fail_at(in, start, FUS_UNSUPPORTED,
-                     "this tensor has more than 2^56 elements, which is the limit");
+    return is_unranked ? lacking(parser, "tensor of unknown rank") : type;
+}
+
+/* The operators that make a memref decide its layout, and there is only one memory space. */
+static mlir_type parse_memref(mlir_parser *parser, const char *start)
+{
+    mlir_scanner *in = parser->in;
+    mlir_type type = parse_shaped(parser, "memref", start);
+    type.is_memref = true;
+    while (mlir_accept(in, ",")) {
+        type.has_layout |= mlir_sees(in, "strided");
+        type.has_layout |= mlir_parse_attribute(parser)->kind == MLIR_MAP;
+    }
+    mlir_expect(in, ">");
     return type;
+}
+
+static mlir_type parse_vector(mlir_parser *parser, const char *start)
+{
+    mlir_scanner *in = parser->in;
+    const char *opening = in->at;
+    mlir_type vector = lacking(parser, "vector");
+    mlir_skip_brackets(in);
+    if (mlir_failed(in) || memchr(opening, '[', (size_t)(in->previous_end - opening)))
+        return vector; /* It is scalable. */
+    mlir_move(in, opening);
+    const mlir_type type = parse_shaped(parser, "vector", start);
+    mlir_expect(in, ">");
+    vector.dtype = type.dtype;
+    vector.shape = type.shape;
+    vector.is_vector = !type.lack && !mlir_is_dynamic(&type);
+    return vector;
 }
 
 static mlir_type parse_dialect_type(mlir_parser *parser)
@@ -94,9 +141,13 @@ static mlir_type parse_builtin_type(mlir_parser *parser)
             return (mlir_type){scalars[i].dtype, .is_index = strcmp(scalars[i].name, "index") == 0};
     if (mlir_accept(in, "tensor"))
         return parse_tensor(parser, start);
+    if (mlir_accept(in, "memref"))
+        return parse_memref(parser, start);
+    if (mlir_accept(in, "vector"))
+        return parse_vector(parser, start);
 
     const char *name = mlir_word(in, "a type");
-    if (fus_word_position("memref vector complex tuple", name) >= 0)
+    if (fus_word_position("complex tuple", name) >= 0)
         mlir_skip_brackets(in);
     else if (*name && !is_other_scalar(name))
         mlir_fail_at(in, start, FUS_INVALID, "found '%s', expected a type", name);
@@ -137,16 +188,32 @@ mlir_types mlir_parse_types(mlir_parser *parser)
     return types;
 }
 
+bool mlir_has_memref(const mlir_values *values)
+{
+    for (uint32_t i = 0; i < values->count; i++)
+        if (values->items[i]->type.is_memref)
+            return true;
+    return false;
+}
+
 bool mlir_same_type(const mlir_type *a, const mlir_type *b)
 {
     return a->lack || b->lack ||
            (a->dtype == b->dtype && a->is_tensor == b->is_tensor && a->is_index == b->is_index &&
-            fus_shape_equal(&a->shape, &b->shape));
+            a->is_memref == b->is_memref && fus_shape_equal(&a->shape, &b->shape));
 }
 
 mlir_type mlir_element_type(const mlir_type *type)
 {
     return (mlir_type){type->dtype, .is_index = type->is_index, .lack = type->lack};
+}
+
+mlir_type mlir_value_type(const mlir_type *type)
+{
+    mlir_type value = *type;
+    value.is_tensor |= type->is_memref;
+    value.is_memref = value.has_layout = false;
+    return value;
 }
 
 bool mlir_is_dynamic(const mlir_type *type)
@@ -163,7 +230,7 @@ const char *mlir_type_text(fus_arena *arena, const mlir_type *type)
     while (scalars[row].dtype != type->dtype)
         row++;
     const char *element = type->is_index ? "index" : scalars[row].name;
-    if (!type->is_tensor)
+    if (!type->is_tensor && !type->is_memref)
         return element;
     fus_writer sizes = {.arena = arena};
     for (int axis = 0; axis < type->shape.rank; axis++) {
@@ -172,5 +239,6 @@ const char *mlir_type_text(fus_arena *arena, const mlir_type *type)
         else
             fus_write(&sizes, "%" PRId64 "x", type->shape.dims[axis]);
     }
-    return fus_format(arena, "tensor<%s%s>", fus_text(&sizes), element);
+    return fus_format(arena, "%s<%s%s>", type->is_tensor ? "tensor" : "memref", fus_text(&sizes),
+                      element);
 }

@@ -3,6 +3,7 @@
 #include "ops/shared/composite.h"
 
 #include <math.h>
+#include <string.h>
 
 fus_combiner fus_combiner_attribute(fus_lowering *node)
 {
@@ -127,4 +128,30 @@ fus_ref fus_sum_of_products(fus_graph *graph, fus_ref a, fus_ref b, fus_axes axe
     }
     fus_ref sums = (kept ? fus_contract : fus_dot_products)(graph, a, b);
     return fus_transpose(graph, fus_reshape(graph, sums, &product), inverse);
+}
+
+static bool is_all_zero_bits(const fus_graph *graph, fus_ref x)
+{
+    const fus_node *node = fus_at(graph, x);
+    if (node->op == FUS_OP_VIEW && node->arg_count == 1)
+        node = fus_at(graph, node->args[0]);
+    return node->op == FUS_OP_CONST && fus_elements(&node->shape) == 1 &&
+           memcmp(node->data, &(uint64_t){0}, fus_dtype_size(node->dtype)) == 0;
+}
+
+fus_ref fus_accumulate_into(fus_graph *graph, fus_ref start, fus_ref sums)
+{
+    return is_all_zero_bits(graph, start) ? sums : fus_add(graph, fus_widen(graph, start), sums);
+}
+
+fus_ref fus_scatter_by(fus_lowering *node, fus_ref base, fus_ref index, fus_ref updates)
+{
+    fus_graph *graph = node->graph;
+    if (!fus_find_attribute(node->call, "combiner"))
+        return fus_scatter(graph, base, index, updates, 0, FUS_OP_NONE);
+    const fus_combiner combiner = fus_combiner_attribute(node);
+    if (combiner.skips_nan)
+        return fus_reject(graph, FUS_UNSUPPORTED, "a scatter cannot skip NaNs");
+    return fus_scatter(graph, fus_as_combined(graph, combiner, base), index,
+                       fus_as_combined(graph, combiner, updates), 0, combiner.op);
 }

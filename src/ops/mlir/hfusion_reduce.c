@@ -1,6 +1,5 @@
 /* The operators of HFusion that are not elementwise. The reader has checked all that ranks decide;
  * here sizes are checked. */
-#include "ops/conv/convolve.h"
 #include "ops/mlir/combiner.h"
 #include "ops/shared/composite.h"
 
@@ -206,46 +205,6 @@ static fus_ref lower_assert(fus_graph *graph, fus_lowering *node)
 
 /* Products */
 
-/* An attribute with one number, or one for each spatial axis. */
-static int64_t per_axis(fus_lowering *node, const char *name, int axis, int64_t lowest)
-{
-    fus_ints list = fus_known_ints(node, name);
-    int64_t value = list.is_given ? list.items[list.count == 1 ? 0 : axis] : lowest;
-    if (value >= lowest && value <= INT32_MAX)
-        return value;
-    fus_reject(node->graph, FUS_INVALID, "%s: found %" PRId64 ", expected %" PRId64 " to 2^31 - 1",
-               name, value, lowest);
-    return lowest;
-}
-
-static fus_ref lower_convolution(fus_graph *graph, fus_lowering *node)
-{
-    fus_shape filter = fus_shape_of(graph, fus_operand(node, 1));
-    bool lacks_batch = fus_rank_of(graph, fus_operand(node, 0)) < filter.rank;
-    fus_convolution convolution = {
-        .image = fus_align(graph, fus_operand(node, 0), lacks_batch, filter.rank),
-        .filter = fus_operand(node, 1),
-        .groups = per_axis(node, "groups", 0, 1),
-        .window = {.rank = filter.rank - 2},
-        .bias = fus_operand(node, 2),
-    };
-    fus_fixed(graph, fus_extent_of(graph, convolution.image, 1));
-    fus_fix_filter(graph, convolution.filter);
-    for (int axis = 0; axis < convolution.window.rank; axis++) {
-        int64_t size = filter.dims[2 + axis];
-        if (size < 1 || size > INT32_MAX)
-            return fus_reject(graph, FUS_INVALID,
-                              "found a kernel of size %" PRId64 ", expected 1 to 2^31 - 1", size);
-        int64_t padding = per_axis(node, "padding", axis, 0);
-        convolution.window.axes[axis] =
-            (fus_slide){size, per_axis(node, "stride", axis, 1),
-                        per_axis(node, "dilation", axis, 1), padding, padding};
-    }
-    if (fus_failed(graph))
-        return FUS_NO_REF;
-    return fus_squeeze(graph, fus_convolve(graph, &convolution), lacks_batch ? fus_bit(0) : 0);
-}
-
 /* The numbers that bytes stand for, if `format` is one of HFusion's Dataformats. */
 static fus_ref decoded(fus_graph *graph, fus_ref x, int64_t format)
 {
@@ -330,9 +289,6 @@ const fus_operator fus_hfusion_reduce_operators[] = {
             FUS_SLOTS({"base", FUS_T}, {"offsets", FUS_INTS}, {"data", FUS_T}, MASK)),
     HFUSION(assert, FUS_ALL_DTYPES, fus_slots_x, .required = "message"),
 
-    HFUSION(convolution, FUS_INTS | FUS_ALL_FLOATS,
-            FUS_SLOTS({"input", FUS_T}, {"weight", FUS_T}, {"bias", FUS_T | FUS_OPTIONAL}),
-            .attributes = "stride padding dilation groups"),
     HFUSION(matmul_mx, FUS_FLOATS,
             FUS_SLOTS({"a", FUS_ALL_DTYPES}, {"b", FUS_ALL_DTYPES}, {"a_scales", BYTES},
                       {"b_scales", BYTES}, {"init", FUS_T}),

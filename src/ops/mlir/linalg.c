@@ -135,6 +135,8 @@ static fus_ref lower_fold(fus_graph *graph, fus_lowering *node)
             : fus_reduce_by(graph, combiner, fus_as_combined(graph, combiner, terms), loops);
     if (!fus_has_operand(node, 2))
         return total;
+    if (fus_has_operand(node, 3))
+        return fus_accumulate_into(graph, fus_operand(node, 2), total);
     return fus_combine(graph, combiner, fus_as_combined(graph, combiner, fus_operand(node, 2)),
                        total);
 }

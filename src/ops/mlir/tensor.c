@@ -1,5 +1,7 @@
 /* MLIR's tensor dialect, where it is stricter than ONNX or has no twin there. The reader has
  * checked all that ranks decide; here sizes are checked. */
+#include "ops/mlir/tensor.h"
+
 #include "ops/shared/composite.h"
 #include "program/lowering.h"
 
@@ -109,18 +111,24 @@ static fus_ref lower_expand_shape(fus_graph *graph, fus_lowering *node)
 
 /* Elements */
 
-/* The row-major position that the operands from `first` on name. In a loop, they are tensors. */
-static fus_ref checked_position(fus_lowering *node, uint32_t first, const fus_shape *shape)
+fus_ref fus_checked_position(fus_graph *graph, const fus_ref *indices, const fus_shape *shape)
 {
-    fus_graph *graph = node->graph;
     fus_ref position = fus_int(graph, FUS_I64, 0);
     for (int axis = 0; axis < shape->rank; axis++) {
-        fus_ref index = fus_operand(node, first + (uint32_t)axis);
-        fus_require_within(graph, "index", index, 0, fus_minus(shape->dims[axis], 1));
+        fus_require_within(graph, "index", indices[axis], 0, fus_minus(shape->dims[axis], 1));
         fus_ref outer = fus_with_int(graph, position, FUS_OP_MUL, shape->dims[axis]);
-        position = axis == 0 ? index : fus_add(graph, outer, index);
+        position = axis == 0 ? indices[axis] : fus_add(graph, outer, indices[axis]);
     }
     return position;
+}
+
+/* The same for the operands from `first` on. In a loop nest, they are tensors. */
+static fus_ref checked_position(fus_lowering *node, uint32_t first, const fus_shape *shape)
+{
+    fus_ref indices[FUS_MAX_RANK] = {0};
+    for (int axis = 0; axis < shape->rank; axis++)
+        indices[axis] = fus_operand(node, first + (uint32_t)axis);
+    return fus_checked_position(node->graph, indices, shape);
 }
 
 static fus_ref lower_extract(fus_graph *graph, fus_lowering *node)
@@ -145,8 +153,55 @@ static fus_ref lower_insert(fus_graph *graph, fus_lowering *node)
 
 /* Slices */
 
+/* Whether first, first + step, ... lie on an axis of that extent. */
+static fus_ref lower_fits(fus_graph *graph, fus_lowering *node)
+{
+    const fus_ref first = fus_operand(node, 0), count = fus_operand(node, 1);
+    const fus_ref reach =
+        fus_mul(graph, fus_with_int(graph, count, FUS_OP_SUB, 1), fus_operand(node, 2));
+    const fus_ref last = fus_add(graph, first, reach), none = fus_int(graph, FUS_I64, -1);
+    fus_ref is_inside =
+        fus_less(graph, none, fus_minimum(graph, fus_minimum(graph, first, last), count));
+    is_inside = fus_and(graph, is_inside,
+                        fus_less(graph, fus_maximum(graph, first, last), fus_operand(node, 3)));
+    return fus_or(graph, is_inside, fus_with_int(graph, count, FUS_OP_EQ, 0));
+}
+
+/* A slice whose offsets change with the trips of a loop, or among instances, is found by index.
+ * So the loop need not be unrolled. */
+static bool is_moving(fus_lowering *node)
+{
+    return fus_at(node->graph, fus_operand(node, 1))->loop;
+}
+
+/* The row-major position of each of its elements. */
+static fus_ref moving_places(fus_lowering *node, const fus_shape *sizes)
+{
+    fus_graph *graph = node->graph;
+    const fus_shape whole = fus_shape_of(graph, fus_operand(node, 0));
+    fus_ref indices[FUS_MAX_RANK] = {0};
+    for (int axis = 0; axis < whole.rank; axis++) {
+        const fus_ref steps =
+            fus_mul(graph, fus_positions(graph, sizes->dims[axis], axis, whole.rank),
+                    fus_entry(graph, fus_operand(node, 3), 0, axis));
+        indices[axis] = fus_add(graph, steps, fus_entry(graph, fus_operand(node, 1), 0, axis));
+    }
+    return fus_checked_position(graph, indices, &whole);
+}
+
+static fus_ref extract_moving_slice(fus_graph *graph, fus_lowering *node)
+{
+    fus_ref x = fus_operand(node, 0);
+    const fus_shape whole = fus_shape_of(graph, x), sizes = known_shape(node, "sizes");
+    if (fus_failed(graph) || fus_elements(&sizes) == 0)
+        return fus_filled(graph, fus_type_of(graph, x), &sizes, 0);
+    return fus_take(graph, fus_join_axes(graph, x, 0, whole.rank), moving_places(node, &sizes), 0);
+}
+
 static fus_ref lower_extract_slice(fus_graph *graph, fus_lowering *node)
 {
+    if (is_moving(node))
+        return extract_moving_slice(graph, node);
     fus_ref x = fus_operand(node, 0);
     fus_ints offsets = fus_known_sizes(node, "offsets");
     fus_ints strides = fus_known_ints(node, "strides");
@@ -188,6 +243,13 @@ static fus_ref lower_insert_slice(fus_graph *graph, fus_lowering *node)
     fus_shape part = fus_shape_of(graph, lower_extract_slice(graph, node));
     if (fus_failed(graph) || !fus_expect_shape(node, 4, &part) || fus_elements(&part) == 0)
         return base;
+    if (is_moving(node)) {
+        const fus_ref places = fus_join_axes(graph, moving_places(node, &part), 0, part.rank);
+        const fus_ref flat =
+            fus_scatter(graph, fus_join_axes(graph, base, 0, whole.rank), places,
+                        fus_join_axes(graph, fus_operand(node, 4), 0, part.rank), 0, FUS_OP_NONE);
+        return fus_reshape(graph, flat, &whole);
+    }
     fus_ints offsets = fus_known_sizes(node, "offsets");
     fus_ints strides = fus_known_ints(node, "strides");
     fus_ref x = fus_operand(node, 4);
@@ -315,6 +377,8 @@ const fus_operator fus_tensor_operators[] = {
     TENSOR(expand_shape,   FUS_SLOTS(SOURCE, SIZES(sizes)), .required = "groups"),
     TENSOR(extract,        FUS_SLOTS(SOURCE, INDICES)),
     TENSOR(insert,         FUS_SLOTS(SOURCE, DEST, INDICES)),
+    TENSOR(fits,           FUS_SLOTS(SIZES(first), SIZES(count), SIZES(step), SIZES(extent)),
+           FUS_SLOTS({"fits", FUS_ONLY(BOOL)})),
     TENSOR(extract_slice,  FUS_SLOTS(SOURCE, SIZES(offsets), SIZES(sizes), SIZES(strides))),
     TENSOR(insert_slice,   FUS_SLOTS(DEST, SIZES(offsets), SIZES(sizes), SIZES(strides), SOURCE)),
     TENSOR(pad,            FUS_SLOTS(SOURCE, SIZES(low), SIZES(high), {"filler", FUS_T})),
