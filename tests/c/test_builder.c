@@ -1,6 +1,8 @@
+#include "runtime/context.h"
 #include "support/test.h"
 
 #include <fusile/hfusion.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* A model with one input, x: float32 [rows, 3]. */
@@ -261,6 +263,40 @@ static void a_selection_gives_some_outputs_and_outlives_its_model(void **state)
     fus_model_free(part);
 }
 
+/* A plan's arena has all that planning kept: its graph, kernels and steps. */
+static size_t weigh_lstm_plan(int64_t steps)
+{
+    enum { WIDTH = 3 };
+    fus_builder *builder = start();
+    const fus_tensor weights = {(float[4 * WIDTH * WIDTH]){1}, FUS_F32, 3,
+                                .shape = {1, 4 * WIDTH, WIDTH}};
+    fus_builder_constant(builder, "w", &weights);
+    fus_builder_constant(builder, "batch", &(fus_tensor){&(int64_t){1}, FUS_I64, 1, .shape = {1}});
+    fus_builder_node(builder, "Unsqueeze", NAMES("x", "batch"), NAMES("steps"));
+    fus_builder_node(builder, "LSTM", NAMES("steps", "w", "w"), NAMES("y"));
+    fus_model *model = finish(builder);
+
+    fus_context *context;
+    const fus_stages *stages;
+    fus_error error;
+    const fus_tensor x = {calloc((size_t)steps, sizeof(float[WIDTH])), FUS_F32, 2,
+                          .shape = {steps, WIDTH}};
+    expect_ok(fus_context_new(model, &context, &error), &error);
+    expect_ok(fus_context_stages(context, &x, true, &stages, &error), &error);
+    const size_t bytes = fus_last_stage(stages)->plan->arena.bytes;
+    fus_context_free(context);
+    fus_model_free(model);
+    free(x.data);
+    return bytes;
+}
+
+static void the_plan_of_an_lstm_does_not_grow_with_its_steps(void **state)
+{
+    (void)state;
+    const size_t few = weigh_lstm_plan(10);
+    assert_in_range(weigh_lstm_plan(10000), few / 2, few + few / 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -277,6 +313,7 @@ int main(void)
         cmocka_unit_test(all_that_is_lacking_is_listed_once),
         cmocka_unit_test(attributes_of_the_wrong_kind_are_refused),
         cmocka_unit_test(a_failed_start_is_harmless),
+        cmocka_unit_test(the_plan_of_an_lstm_does_not_grow_with_its_steps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
