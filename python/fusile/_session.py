@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fusile import _native
+from fusile._containers import Declared, arrays_for, declared_by
 from fusile._errors import Error, UnsupportedError
-from fusile._model import Metadata, Model, Port, load
+from fusile._model import Metadata, Model, load
 from fusile._node import Node
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -23,6 +23,12 @@ _Provider = str | tuple[str, Mapping[str, Any]]
 
 # ONNX's names, where they are not NumPy's without underscores.
 _TYPE_NAMES = {"float32": "float", "float64": "double", "float4_e2m1fn": "float4e2m1"}
+_TYPES = {
+    "": "{}",
+    "sequence": "seq({})",
+    "optional": "optional({})",
+    "optional_sequence": "optional(seq({}))",
+}
 
 
 @dataclass
@@ -48,10 +54,12 @@ class NodeArg(NamedTuple):
     shape: list[int | str | None]
 
     @classmethod
-    def of(cls, port: Port) -> "NodeArg":
+    def of(cls, declared: Declared) -> "NodeArg":
+        port = declared.port
         dtype = port.dtype.name if port.dtype is not None else "undefined"
         name = _TYPE_NAMES.get(dtype, dtype.replace("_", ""))
-        return cls(port.name, f"tensor({name})", list(port.shape or ()))
+        shape = [] if declared.kind else list(port.shape or ())
+        return cls(declared.name, _TYPES[declared.kind].format(f"tensor({name})"), shape)
 
 
 def _refuse_what_is_lacking(options: Any) -> None:
@@ -102,8 +110,11 @@ class InferenceSession:
             threads=self._options.intra_op_num_threads or None,
             target="cuda" if self._provider == _CUDA else "cpu",
         )
-        self._dtypes = {port.name: port.dtype for port in self.model.inputs}
-        self._all_outputs = frozenset(port.name for port in self.model.outputs)
+        self._inputs, self._outputs = (
+            declared_by(self.model.inputs),
+            declared_by(self.model.outputs),
+        )
+        self._all_outputs = frozenset(self._outputs)
         self._selections: dict[frozenset[str], Model] = {}
 
     def run(
@@ -111,41 +122,38 @@ class InferenceSession:
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, object],
         run_options: Any = None,
-    ) -> list[NDArray[Any]]:
-        """Computes the named outputs, or else all. An input may also be a nested list."""
+    ) -> list[Any]:
+        """Computes the named outputs, or else all.
+
+        A tensor may be given as a nested list. A sequence is a list, and an empty optional None.
+        """
         if run_options is not None and run_options.terminate:
             raise Error("the run options say to terminate")
-        feed = {
-            name: self._as_array(name, x) if isinstance(x, list) else x
-            for name, x in input_feed.items()
-        }
-        if not output_names:
-            return list(self.model.run(feed).values())
-        outputs = self._model_for(frozenset(output_names)).run(feed)
-        return [outputs[name] for name in output_names]
-
-    def _as_array(self, name: str, items: list[Any]) -> NDArray[Any]:
-        try:
-            return np.array(items, self._dtypes.get(name))
-        except (OverflowError, TypeError, ValueError) as error:
-            raise Error(f"input {name!r}: {error}") from None
+        names = output_names or self._outputs
+        model = self._model_for(frozenset(output_names)) if output_names else self.model
+        arrays = model.run(arrays_for(self._inputs, input_feed))
+        return [self._outputs[name].value_in(arrays) for name in names]
 
     def _model_for(self, outputs: frozenset[str]) -> Model:
         model = self.model if outputs == self._all_outputs else self._selections.get(outputs)
         if model is None:
-            model = self.model.select(sorted(outputs))
+            model = self.model.select(
+                port
+                for name in sorted(outputs)
+                for port in (self._outputs[name].ports if name in self._outputs else [name])
+            )
             newest = [*self._selections.items(), (outputs, model)][-_SELECTIONS_KEPT:]
             self._selections = dict(newest)
         return model
 
     def get_inputs(self) -> list[NodeArg]:
-        return [NodeArg.of(port) for port in self.model.inputs if not port.optional]
+        return [NodeArg.of(it) for it in self._inputs.values() if not it.port.optional]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return [NodeArg.of(port) for port in self.model.inputs if port.optional]
+        return [NodeArg.of(it) for it in self._inputs.values() if it.port.optional]
 
     def get_outputs(self) -> list[NodeArg]:
-        return [NodeArg.of(port) for port in self.model.outputs]
+        return [NodeArg.of(it) for it in self._outputs.values()]
 
     def get_modelmeta(self) -> Metadata:
         return self.model.metadata

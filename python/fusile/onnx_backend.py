@@ -12,6 +12,7 @@ from onnx.backend import base
 
 import fusile
 from fusile import _native
+from fusile._containers import arrays_for, declared_by
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -19,29 +20,32 @@ _Array = np.ndarray[Any, Any]
 _Inputs = _Array | Sequence[_Array] | Mapping[str, _Array]
 
 
-def _by_name(inputs: _Inputs, names: Sequence[str]) -> dict[str, _Array]:
+def _by_name(inputs: _Inputs, names: Sequence[str]) -> dict[str, Any]:
     if isinstance(inputs, Mapping):
         return dict(inputs)
     arrays = [inputs] if isinstance(inputs, np.ndarray) else inputs
     if len(arrays) != len(names):
         raise fusile.Error(f"found {len(arrays)} inputs, expected {len(names)}: {', '.join(names)}")
-    return {name: np.asarray(array) for name, array in zip(names, arrays, strict=True)}
+    return {
+        name: x if x is None or isinstance(x, list) else np.asarray(x)
+        for name, x in zip(names, arrays, strict=True)
+    }
 
 
 class _Prepared(base.BackendRep):  # type: ignore[misc]
     def __init__(self, model: fusile.Model) -> None:
         self._model = model
-        self._required = [port.name for port in model.inputs if not port.optional]
-        self._names = [port.name for port in model.outputs]
-        self._outputs = base.namedtupledict("Outputs", self._names)
+        self._inputs, self._outputs = declared_by(model.inputs), declared_by(model.outputs)
+        self._required = [name for name, it in self._inputs.items() if not it.port.optional]
+        self._tuple = base.namedtupledict("Outputs", list(self._outputs))
 
     def run(self, inputs: _Inputs) -> Any:
         """Takes arrays by name, or in order for the inputs that have no initializer.
 
         Returns a tuple that may also be indexed by name.
         """
-        results = self._model.run(_by_name(inputs, self._required))
-        return self._outputs(*(results[name] for name in self._names))
+        results = self._model.run(arrays_for(self._inputs, _by_name(inputs, self._required)))
+        return self._tuple(*(it.value_in(results) for it in self._outputs.values()))
 
 
 def supports_device(device: str) -> bool:

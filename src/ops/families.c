@@ -48,6 +48,7 @@ enum { FIXED, OPEN };
     X(block_quantized,  OPEN,  "Domain `com.microsoft`: weights that are quantised in blocks") \
     X(integer_product,  OPEN,  "Domain `com.microsoft`: products of bytes") \
     X(qlinear,          OPEN,  "Domain `com.microsoft`: other operators on bytes") \
+    X(containers,       FIXED, "Domain `fusile`: sequences and optional values at ports") \
     X(optimizer,        OPEN,  "Domain `ai.onnx.preview.training`: optimisers") \
     X(aten,             OPEN,  "Domain `aten`: what PyTorch and NumPy need beyond ONNX") \
     X(filter_gradient,  OPEN,  "Domain `aten`: the gradient of a filter") \

@@ -133,8 +133,8 @@ static void give_outputs(fus_lowering *state)
         const fus_dtype dtype = program->values.items[id.index].dtype;
         fus_ref x = fus_value_ref(state, id);
         if (!fus_is_tensor(graph, x))
-            fus_reject(graph, FUS_UNSUPPORTED,
-                       "output \"%s\": sequences and optional values cannot be outputs",
+            fus_reject(graph, FUS_INVALID,
+                       "output \"%s\": found a sequence or an empty optional, declared as a tensor",
                        program->outputs.items[i].name);
         const int outermost = graph->home_count > 0 ? graph->homes[i].outermost : 0;
         if (outermost > 0 && outermost >= fus_value_shape(dtype, &fus_at(graph, x)->shape).rank)

@@ -67,6 +67,8 @@ def test_each_of_onnxs_cases_at_other_sizes(name):
         names = [port.name for port in fusile.load(content).inputs if not port.optional]
     except fusile.UnsupportedError:
         return
+    if any(name.endswith(":elements") for name in names):
+        return  # Each layout of a sequence has a plan of its own.
     inputs = dict(zip(names, data_of(CASES[name])[0][0], strict=True))
     for size in {n for x in inputs.values() if x.size for n in x.shape if n < 100}:
         count_plans_of_equal_runs(

@@ -278,8 +278,8 @@ REFUSALS = {
         "s = SequenceConstruct(x)  y = SequenceAt(s, n)",
     ),
     "the optional value is empty": ("o = Optional<type = float[]>()  y = OptionalGetElement(o)",),
-    "cannot be outputs": ("y = SequenceConstruct(x)",),
-    "sequences as inputs or outputs": ("y = SequenceConstruct(x)", "seq(float[]) y"),
+    "declared as a tensor": ("y = SequenceConstruct(x)",),
+    "not of the declared kind": ("y = Neg(x)", "seq(float[]) y"),
 }
 
 

@@ -58,11 +58,17 @@ def data_of(case):
 
 
 def as_array(tensor):
+    if tensor is None or isinstance(tensor, list):
+        return tensor and list(map(as_array, tensor))
     return numpy_helper.to_array(tensor) if isinstance(tensor, TensorProto) else np.asarray(tensor)
 
 
 def assert_agrees(case, results, expected_results):
     for found, expected in zip(results, expected_results, strict=True):
+        if not isinstance(expected, np.ndarray | np.generic):  # A sequence, or an empty optional.
+            assert type(found) is type(expected)
+            assert_agrees(case, found or [], expected or [])
+            continue
         assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
         if RANDOM.match(case.name):
             continue
@@ -78,11 +84,11 @@ def assert_agrees(case, results, expected_results):
 
 def run_case(case):
     model = model_of(case)
-    loaded = fusile.load(model.SerializeToString())
-    names = [port.name for port in loaded.inputs if not port.optional]
+    session = fusile.InferenceSession(model.SerializeToString())
+    names = [port.name for port in session.get_inputs()]
     for inputs, expected in data_of(case):
         feed = dict(zip(names, inputs, strict=True))
-        results = loaded.run(feed).values()
+        results = session.run(None, feed)
         try:
             assert_agrees(case, results, expected)
         except AssertionError:

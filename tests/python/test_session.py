@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from numpy.testing import assert_array_equal
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper, parser
 
 import fusile
 from onnx_models import floats, model_of
@@ -149,3 +149,44 @@ def test_asking_for_cuda_works_with_a_device_or_without(content):
 def test_bad_calls(sessions, names, feed, message):
     with pytest.raises(fusile.Error, match=message):
         sessions[0].run(names, feed)
+
+
+CONTAINERS = parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
+    g (seq(float[]) all, optional(float[]) more) => (seq(float[]) longer, optional(float[]) same) {
+        has = OptionalHasElement(more)
+        longer = If(has) <
+            then_branch = g () => (seq(float[]) a) {
+                x = OptionalGetElement(more)  a = SequenceInsert(all, x) },
+            else_branch = g () => (seq(float[]) b) { b = Identity(all) }>
+        same = Identity(more)
+    }""").SerializeToString()
+
+
+def test_sequences_are_lists_and_empty_optionals_are_none():
+    ours = fusile.InferenceSession(CONTAINERS)
+    theirs = onnxruntime.InferenceSession(CONTAINERS)
+    for side in "get_inputs", "get_outputs":
+        found, expected = ([(x.name, x.type) for x in getattr(s, side)()] for s in (ours, theirs))
+        assert found == expected
+    x = np.arange(6, dtype=np.float32)
+    mixed = [x.reshape(2, 3), x[:0], x[1:2].reshape(()), *[x] * 40]
+    for feed in {"all": mixed, "more": x}, {"all": mixed[:2], "more": None}, {"all": [x]}:
+        for names in None, ["longer"]:
+            np.testing.assert_equal(ours.run(names, feed), theirs.run(names, feed))
+    assert ours.run(None, {"all": []}) == [[], None]
+
+
+@pytest.mark.parametrize(
+    ("feed", "message"),
+    [
+        ({"all": np.zeros(3, "f")}, "input 'all': found ndarray, expected a list"),
+        ({"all": [np.zeros(3)]}, "input 'all': found float64, expected float32"),
+        ({"all:elements": np.zeros(3, "f"), "all:sequence": np.array([1, 2])}, "the layout has 2"),
+        ({"all:elements": np.zeros(3, "f"), "all:sequence": np.array([2, 3])}, "rank 2 with 1"),
+        ({"all:elements": np.zeros(3, "f"), "all:sequence": np.array([1, 9])}, "all"),
+        ({"all:elements": np.zeros(0, "f"), "all:sequence": np.array([-1])}, "rank -1"),
+    ],
+)
+def test_a_bad_sequence_is_named(feed, message):
+    with pytest.raises(fusile.Error, match=message):
+        fusile.InferenceSession(CONTAINERS).run(None, feed)
