@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { FEWEST_PLANS = 3, RELATIVES_CONSULTED = 4 };
+enum { FEWEST_PLANS = 3, MOST_STAGES_COUNTED = 4, RELATIVES_CONSULTED = 4 };
 
 static bool is_family(const fus_cached_plan *cached)
 {
@@ -86,16 +86,18 @@ static void drop_from(fus_cached_plan **link)
 }
 
 /* The new plan has its leases before the oldest return their own, so packed weights stay. */
-static void hold_new(fus_plan_cache *cache, fus_cached_plan *cached)
+static void hold_new(fus_plan_cache *cache, fus_cached_plan *cached, int stages)
 {
     cached->holders = 2;
     cached->bytes = cached->plan->arena.bytes;
     fus_acquire(&cache->lock);
+    cache->stages = (size_t)fus_clamp(stages, (int64_t)cache->stages, MOST_STAGES_COUNTED);
     cached->older = cache->newest;
     cache->newest = cached;
     fus_cached_plan **link = &cache->newest;
     for (size_t count = 1, bytes = 0; *link; link = &(*link)->older, count++)
-        if ((bytes += (*link)->bytes) > FUS_PLAN_CACHE_BYTES && count > FEWEST_PLANS)
+        if ((bytes += (*link)->bytes) > FUS_PLAN_CACHE_BYTES &&
+            count > FEWEST_PLANS * cache->stages)
             break;
     drop_from(link);
     fus_release(&cache->lock);
@@ -126,7 +128,7 @@ static fus_status make_plan(fus_model *model, const request *r, fus_cached_plan 
         find_drift(&model->plans, r);
     const fus_status status = fus_make_plan(model, r->key, r->drift, cached, error);
     if (status == FUS_OK)
-        hold_new(&model->plans, *cached);
+        hold_new(&model->plans, *cached, 1 + (r->key->history ? r->key->history->count : 0));
     else
         fus_note_disagreement(model, r->key->inputs, error);
     return status;

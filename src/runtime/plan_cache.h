@@ -8,7 +8,7 @@
 
 #include "runtime/planning.h"
 
-/* Beyond the newest few, a model keeps plans of so many bytes. */
+/* Beyond the newest few for each stage, a model keeps plans of so many bytes. */
 #define FUS_PLAN_CACHE_BYTES (64 << 20)
 
 /* Starts as {0}. */
@@ -17,6 +17,7 @@ typedef struct {
     /* One is held while a plan is made, so that no two threads make the same one. */
     fus_lock planning[64];
     fus_cached_plan *newest;
+    size_t stages; /* The most that a run has had, up to a few. */
 } fus_plan_cache;
 
 /* Finds the plan for the inputs, or checks them and makes one. */

@@ -81,13 +81,14 @@ def test_kokoro_agrees_between_the_places_that_amplify_rounding(name):
         assert distance(found[value], expected[value]) < most, value
 
 
-def test_kokoro_speaks_new_sentences_without_new_plans():
-    model, plans = fusile.load(STREAMS["kokoro"].onnx_file()), []
-    for phonemes in 14, 15, 16, 17:
+def test_kokoro_keeps_its_families_though_their_plans_are_large():
+    model = fusile.load(STREAMS["kokoro-int8"].onnx_file())
+    for phonemes in 18, 20, 34, 19:
         before = plans_built()
-        assert np.isfinite(model.run(kokoro_sentence(phonemes))["waveform"]).all()
-        plans.append(plans_built() - before)
-    assert 0 in plans
+        waveform = model.run(kokoro_sentence(phonemes) | {"speed": np.float32([99])})["waveform"]
+        assert waveform.shape == (1, 600 * (phonemes + 2))
+        assert np.isfinite(waveform).all()
+    assert plans_built() == before
 
 
 def test_the_example_speaks(tmp_path):
