@@ -77,12 +77,12 @@ bool fus_find_halves(const fus_graph *graph, fus_ref factor, fus_compact_matrix 
     *matrix = (fus_compact_matrix){{.bits = FUS_HALVED_BITS, .rounding = FUS_F32},
                                    dims[1],
                                    dims[2],
-                                   .codes = factor,
                                    .element_bits = FUS_HALVED_BITS};
-    if (!fus_reads_compactly(graph, matrix) || fus_carrier(node->dtype) != FUS_F32 ||
-        dims[0] != 1 || dims[1] * dims[2] < FUS_FEWEST_IN_PANELS ||
-        dims[2] < graph->multiplier.panel)
+    if (fus_shape_varies(&node->shape) || !fus_reads_compactly(graph, matrix) ||
+        fus_carrier(node->dtype) != FUS_F32 || dims[0] != 1 ||
+        dims[1] * dims[2] < FUS_FEWEST_IN_PANELS || dims[2] < graph->multiplier.panel)
         return false;
+    matrix->codes = factor;
     for (;; node = fus_at(graph, matrix->codes = node->args[0])) {
         if (!matrix->is_transposed && turns_matrix(node, matrix))
             matrix->is_transposed = true;
@@ -92,8 +92,11 @@ bool fus_find_halves(const fus_graph *graph, fus_ref factor, fus_compact_matrix 
     matrix->format.coding = node->dtype == FUS_F16 ? FUS_F16_CODES : FUS_BF16_CODES;
     fus_panels halved = fus_panels_of_codes(matrix);
     halved.width = graph->multiplier.panel;
-    return node->dtype == FUS_F16 || node->dtype == FUS_BF16 ||
-           fus_find_panels(graph, node, halved);
+    if (node->dtype != FUS_F16 && node->dtype != FUS_BF16)
+        return fus_find_panels(graph, node, halved);
+    matrix->format.is_in_columns = matrix->is_transposed && matrix->depth % 2 == 0 &&
+                                   (node->op == FUS_OP_INPUT || node->op == FUS_OP_CONST);
+    return matrix->format.is_in_columns || node->is_constant;
 }
 
 fus_ref fus_compact_product(fus_graph *graph, fus_ref data, const fus_compact_matrix *matrix)
@@ -104,7 +107,10 @@ fus_ref fus_compact_product(fus_graph *graph, fus_ref data, const fus_compact_ma
     uint32_t count = 0;
     data = fus_reshape(graph, data, &(fus_shape){3, {1, rows, matrix->depth}});
     args[count++] = fus_widen(graph, data);
-    args[count++] = in_panels(graph, matrix->codes, fus_panels_of_codes(matrix));
+    args[count++] = matrix->format.is_in_columns
+                        ? fus_reshape(graph, matrix->codes,
+                                      &(fus_shape){3, {matrix->columns, matrix->depth, 1}})
+                        : in_panels(graph, matrix->codes, fus_panels_of_codes(matrix));
 
     fus_compact_format format = matrix->format;
     if (matrix->scales.index) {

@@ -27,7 +27,7 @@ bool fus_reads_compactly(const fus_graph *graph, const fus_compact_matrix *matri
 bool fus_multiplies_steps(const fus_graph *graph, fus_compact_format format);
 
 /* Whether the right factor of a contraction is a large matrix that is stored in f16 or bf16, and
- * that the target reads compactly. */
+ * that the target reads compactly: a constant, or a transposed input. */
 bool fus_find_halves(const fus_graph *graph, fus_ref factor, fus_compact_matrix *matrix);
 
 /* The f32 product of data [..., depth] and a matrix that the target reads compactly. */

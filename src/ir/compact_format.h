@@ -39,7 +39,9 @@ typedef struct {
     /* Each group of the data is first rounded to whole steps, so that its largest magnitude is
      * FUS_LARGEST_STEP. One that is not finite gives NaN. The codes are integers, and unsigned. */
     unsigned rounds_data : 1;
-    unsigned spare : 4; /* Zero, or the number would pass for an open size. */
+    unsigned is_in_columns : 1; /* Floats of 16 bits lie in panels of one, as a transposed matrix
+                                   has them. */
+    unsigned spare : 3;         /* Zero, or the number would pass for an open size. */
 } fus_compact_format;
 
 /* A format travels as one number, in nodes, statements and operands. */

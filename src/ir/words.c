@@ -88,10 +88,20 @@ static fus_ref pack_scalar(fus_graph *graph, fus_ref x, int parts)
     return fus_reshape(graph, pack(graph, (fus_factor){x, 0}, parts), &(fus_shape){0});
 }
 
+/* Neighbours pair up, so where they are neighbours in memory too, the words are there already. */
 static fus_ref pack_bf16(fus_graph *graph, fus_ref x, int axis)
 {
-    return fus_bitcast(graph, pack(graph, (fus_factor){fus_bitcast(graph, x, FUS_U16), axis}, 2),
-                       FUS_F32);
+    const int64_t extent = fus_at(graph, x)->shape.dims[axis], half = fus_over_up(extent, 2);
+    int64_t before[FUS_MAX_RANK] = {0}, after[FUS_MAX_RANK] = {0};
+    after[axis] = fus_modulo(extent, 2);
+    fus_ref halves[2];
+    for (int i = 0; i < 2; i++) {
+        const fus_ref whole =
+            i ? fus_pad(graph, x, before, after, fus_float(graph, FUS_BF16, 0)) : x;
+        const fus_ref part = fus_slice(graph, whole, axis, i, 2, half);
+        halves[i] = fus_widen(graph, fus_bitcast(graph, part, FUS_U16));
+    }
+    return fus_bitcast(graph, fus_binary(graph, FUS_OP_PAIR, halves[0], halves[1]), FUS_F32);
 }
 
 /* Most bytes lie near their zero point, which is at most `height` above the lowest byte. */

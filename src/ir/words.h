@@ -1,7 +1,8 @@
 /* Narrow factors, packed into the 32-bit words that dot-product instructions take.
  *
- * The terms of a sum may come in any order. So an axis is cut into as many stretches as a word has
- * parts, and word i holds element i of each: packing reads and writes in order.
+ * The terms of a sum may come in any order. So an axis of bytes is cut into as many stretches as a
+ * word has parts, and word i holds element i of each: packing reads and writes in order. A word of
+ * bf16 holds two neighbours.
  */
 #pragma once
 

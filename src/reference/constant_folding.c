@@ -88,7 +88,7 @@ static bool *choose_nodes(folding *fold, const int64_t *stored)
     for (uint32_t i = graph->nodes.count; --i > 0;) {
         fus_node *node = &graph->nodes.items[i];
         for (uint32_t a = 1; node->combiner == FUS_OP_DECODE && a < node->arg_count; a++)
-            is_compact[node->args[a].index] = true;
+            is_compact[node->args[a].index] = fus_at(graph, node->args[a])->is_constant;
         bool is_foldable =
             is_read[i] && (stored[i] != NOT_FOLDABLE || is_compact[i]) && !fus_is_lazy(node);
         node->is_deferred = is_foldable && largest[i] > fold->most_elements;

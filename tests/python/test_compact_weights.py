@@ -268,3 +268,20 @@ def test_halves_give_the_bits_of_float32_weights(stored, columns, turned, isa):
     assert_array_equal(product_of(model, x), expected)
     assert_array_equal(product_of(model, x[:1]), expected[:1])
     assert_array_equal(product_of(pickle.loads(pickle.dumps(model)), x), expected)
+
+
+@pytest.mark.parametrize("depth", [302, 2200])
+@pytest.mark.parametrize("stored", ["FLOAT16", "BFLOAT16"])
+@pytest.mark.parametrize("is_input", [False, True])
+def test_halves_of_a_linear_layer_are_read_where_they_lie(stored, depth, is_input, isa):
+    w, x = (noise(rows, depth).astype(dtype_named(stored)) for rows in (250, 9))
+    weights = {"w": w}
+    constants, inputs = ({}, weights) if is_input else (weights, {})
+    nodes = [helper.make_node("Gemm", ["x", "w"], ["y"], transB=1)]
+    model = fusile.load(content_of(nodes, x, constants, **inputs), isa=isa, compile="never")
+    whole = model.run({"x": x} | inputs)["y"]
+    exact = x.astype(np.float64) @ w.astype(np.float64).T
+    assert_allclose(whole.astype(np.float64), exact, rtol=2**-8, atol=1e-4)
+    for rows in (1, 3):
+        assert_array_equal(model.run({"x": x[:rows]} | inputs)["y"], whole[:rows])
+    assert "passed" in model.check({"x": x[:2]} | inputs)

@@ -33,8 +33,9 @@ static bool has_nothing_tiny(const fus_operand *factor, fus_index rows, fus_inde
     return !fus_any(found != 0);
 }
 
-FUS_BLOCK_SET(BF16_PAIRS, NULL, NULL)
-FUS_BLOCK_SET(WIDENED_BF16_PAIRS, &blocks_BF16_PAIRS, has_nothing_tiny)
+FUS_BLOCK_SET(BF16_PAIRS, NULL, NULL, NULL)
+FUS_BLOCK_SET(WIDENED_BF16_PAIRS, FUS_PER_ISA(fus_multiply_few_rows_of_pairs), &blocks_BF16_PAIRS,
+              has_nothing_tiny)
 
 static void multiply(const fus_tile *tile)
 {

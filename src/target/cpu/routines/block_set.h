@@ -7,6 +7,7 @@
 typedef struct fus_block_set {
     void (*sized[FUS_BLOCK_ROWS][FUS_PANEL_VECTORS])(const fus_block *); /* By rows and vectors. */
     void (*lone_row)(const fus_block *);
+    fus_index (*few_rows)(const fus_tile *); /* May be NULL; see fus_multiply_few_rows. */
 
     /* If set, blocks that give the same bits sooner, but only of factors that both pass a test. */
     const struct fus_block_set *quicker;
@@ -17,6 +18,7 @@ void FUS_PER_ISA(fus_multiply_by_blocks)(const fus_block_set *blocks, const fus_
 /* Takes the first columns of a tile whose B is a transposed f32 matrix, if it can. Returns how
  * many. */
 fus_index FUS_PER_ISA(fus_multiply_few_rows)(const fus_tile *tile);
+fus_index FUS_PER_ISA(fus_multiply_few_rows_of_pairs)(const fus_tile *tile); /* Of bf16. */
 /* Takes a tile of one row whose B is a row-major f32 matrix, if that pays. */
 bool FUS_PER_ISA(fus_multiply_lone_row)(const fus_tile *tile);
 /* Takes a tile of f32 whose B is a panel in L1, and whose A has a column stride of 1. Meanwhile it
@@ -43,12 +45,12 @@ void FUS_PER_ISA(fus_pack_words)(const fus_tile *tile);
     [rows - 1][vectors - 1] = block_##kind##_##rows##x##vectors,
 
 /* Defines the fus_block_set blocks_KIND. */
-#define FUS_BLOCK_SET(kind, quicker, suits_quicker) \
+#define FUS_BLOCK_SET(kind, few_rows, quicker, suits_quicker) \
     FUS_EACH_BLOCK(FUS_AS_BLOCK, kind) \
     FUS_AS_BLOCK(kind, 1, FUS_LONE_ROW_VECTORS) \
     static const fus_block_set blocks_##kind = {{FUS_EACH_BLOCK(FUS_AS_BLOCK_ENTRY, kind)}, \
                                                 block_##kind##_1xFUS_LONE_ROW_VECTORS, \
-                                                quicker, suits_quicker};
+                                                few_rows, quicker, suits_quicker};
 
 /* Defines the fus_contraction of_KIND, by those blocks. */
 #define FUS_CONTRACTION_BY(kind, run, lanewise) \
@@ -58,5 +60,5 @@ void FUS_PER_ISA(fus_pack_words)(const fus_tile *tile);
                                               FUS_BLOCK_ROWS, FUS_PANEL, run, lanewise};
 
 #define FUS_INTEGER_CONTRACTION(kind) \
-    FUS_BLOCK_SET(kind, NULL, NULL) FUS_CONTRACTION_BY(kind, 1, NULL)
+    FUS_BLOCK_SET(kind, NULL, NULL, NULL) FUS_CONTRACTION_BY(kind, 1, NULL)
 /* clang-format on */

@@ -124,13 +124,15 @@ static void multiply(const fus_tile *tile)
 {
     const fus_operand *operands = tile->operands;
     const fus_compact_format format = fus_numbered_format(operands[FUS_COMPACT_COLUMN].limit);
-    fus_panel_product product = {format, tile->rows, tile->depth, operands[FUS_COMPACT_DATA],
+    fus_panel_product product = {format, tile->rows, tile->depth,
+                                 .data = operands[FUS_COMPACT_DATA],
                                  .sums_row = operands[FUS_COMPACT_SUMS].row};
     const fus_index blocks = format.scales ? tile->depth / format.block : 0;
     for (fus_index n = 0, count; n < tile->columns; n += count) {
         const fus_index column = operands[FUS_COMPACT_COLUMN].origin + n;
         const fus_index panel = column / FUS_PANEL, first = column % FUS_PANEL;
         count = fus_min(FUS_PANEL - first, tile->columns - n);
+        product.columns = first + tile->columns - n;
         product.codes = (const char *)operands[FUS_COMPACT_CODES].data +
                         panel * tile->depth * format.bits * FUS_PANEL / BYTE_BITS;
         product.scales = panel_of(&operands[FUS_COMPACT_SCALES], format.scales, panel * blocks);

@@ -12,7 +12,8 @@ enum { FUS_BYTES_AHEAD = 6144, FUS_LINE_BYTES = 64 };
 typedef struct {
     fus_compact_format format;
     fus_index rows, depth;
-    fus_operand data;                   /* Of f32; or of i16, if the format rounds them. */
+    fus_index columns; /* From the panel's first to the tile's last, which may lie beyond it. */
+    fus_operand data;  /* Of f32; or of i16, if the format rounds them. */
     const char *codes, *scales, *zeros; /* The panel's own. */
     float *sums;                        /* Each row has a whole panel's. */
     fus_index sums_row;

@@ -81,6 +81,56 @@ FUS_TEMPLATE void decode_halves(decoder *d, decoding how, fus_index terms, outle
     d->codes = (const char *)halves;
 }
 
+/* Halves in columns are turned two at a time, as words. Meanwhile the same part of the next panel
+ * is prefetched as one stream; but if two panels would crowd L2, a later part of each column. */
+FUS_TEMPLATE void decode_columns(decoder *d, decoding how, fus_index done, fus_index terms,
+                                 outlet *out, bool multiplies)
+{
+    enum {
+        LARGEST_STREAM = 256 << 10,
+        TERMS_AHEAD = 4 * FUS_LONGEST_RUN,
+        HALF = 2,
+        HALF_BITS = 16
+    };
+    const fus_panel_product *product = d->product;
+    const fus_index column_bytes = product->depth * HALF,
+                    columns = fus_min(product->columns, FUS_PANEL);
+    _Alignas(64) fus_u32 words[FUS_LONGEST_RUN / 2][FUS_PANEL];
+    if (columns < FUS_PANEL)
+        memset(words, 0, sizeof words);
+    const fus_operand operands[] = {
+        {(char *)product->codes, done / 2, 1, .column = product->depth / 2},
+        {words, .row = FUS_PANEL, .column = 1}};
+    FUS_PER_ISA(fus_transpose_cached)(&(fus_tile){terms / 2, columns, .operands = operands});
+
+    const bool streams = column_bytes * FUS_PANEL <= LARGEST_STREAM;
+    const fus_index across = streams ? FUS_LINE_BYTES : column_bytes;
+    const fus_index along = streams ? FUS_LINE_BYTES * FUS_PANEL : FUS_LINE_BYTES;
+    const fus_index later = done + TERMS_AHEAD;
+    const char *ahead =
+        product->codes + (streams                  ? (product->depth + done) * FUS_PANEL
+                          : later < product->depth ? later
+                                                   : later + product->depth * (FUS_PANEL - 1)) *
+                             HALF;
+    size_t line = 0;
+    for (fus_index k = 0; k < terms / 2; k++) {
+        FUS_UNROLLED
+        for (size_t b = 0; b < sizeof words[k]; b += FUS_LINE_BYTES, line++)
+            __builtin_prefetch(ahead + line % FUS_PANEL * across + line / FUS_PANEL * along, 0, 2);
+        FUS_UNROLLED
+        for (int shift = 0; shift <= HALF_BITS; shift += HALF_BITS) {
+            fus_f32v weights[FUS_PANEL_VECTORS];
+            FUS_UNROLLED
+            for (int j = 0; j < FUS_PANEL_VECTORS; j++) {
+                const fus_u32v pairs = fus_load_u32(&words[k][j * FUS_LANES], FUS_LANES);
+                const fus_u32v halves = shift ? pairs >> shift : pairs & UINT16_MAX;
+                weights[j] = how == FROM_F16 ? fus_cast_f32_f16(halves) : fus_cast_f32_bf16(halves);
+            }
+            deliver(out, weights, multiplies);
+        }
+    }
+}
+
 /* Makes the codes unsigned, and puts the first lowest. */
 FUS_TEMPLATE fus_u32v normalized(fus_compact_format format, fus_u32v words, fus_u32 signs)
 {
@@ -138,6 +188,10 @@ FUS_TEMPLATE void decode(decoder *d, fus_index done, fus_index terms, outlet *ou
         decode_words(d, BY_CONVERSION, terms, out, multiplies);
     else if (d->how == BY_TABLE)
         decode_words(d, BY_TABLE, terms, out, multiplies);
+    else if (format.is_in_columns && d->how == FROM_F16)
+        decode_columns(d, FROM_F16, done, terms, out, multiplies);
+    else if (format.is_in_columns)
+        decode_columns(d, FROM_BF16, done, terms, out, multiplies);
     else if (d->how == FROM_F16)
         decode_halves(d, FROM_F16, terms, out, multiplies);
     else
@@ -181,7 +235,8 @@ static void multiply_by_pieces(decoder *d)
                                         {product->sums, .row = product->sums_row, .column = 1}};
         const fus_tile tile = {product->rows, FUS_PANEL, terms,
                                k == 0,        operands,  .operand_count = 3};
-        FUS_PER_ISA(fus_multiply_piece)(&tile, d->codes, piece_bytes);
+        FUS_PER_ISA(fus_multiply_piece)
+        (&tile, d->codes, product->format.is_in_columns ? 0 : piece_bytes);
     }
 }
 

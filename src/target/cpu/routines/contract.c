@@ -194,18 +194,17 @@ static void multiply_in_bands(const fus_block_set *blocks, const fus_tile *tile)
     }
 }
 
-FUS_BLOCK_SET(FLOATS, NULL, NULL)
+FUS_BLOCK_SET(FLOATS, FUS_PER_ISA(fus_multiply_few_rows), NULL, NULL)
 FUS_CONTRACTION_BY(FLOATS, FUS_LONGEST_RUN, FUS_PER_ISA(fus_multiply_lanes))
 
 void FUS_PER_ISA(fus_multiply_by_blocks)(const fus_block_set *blocks, const fus_tile *tile)
 {
-    const bool has_floats = blocks == &blocks_FLOATS;
-    if (has_floats && FUS_PER_ISA(fus_multiply_lone_row)(tile))
+    if (blocks == &blocks_FLOATS && FUS_PER_ISA(fus_multiply_lone_row)(tile))
         return;
     fus_index stride = tile->operands[0].column;
     bool spreads_over_cache = stride > 0 && stride <= NEAR_TERMS && stride % CROWDING_TERMS != 0;
     if (tile->operands[1].row == 1 && tile->operands[1].column > 1)
-        multiply_by_pieces(blocks, tile, has_floats ? FUS_PER_ISA(fus_multiply_few_rows)(tile) : 0);
+        multiply_by_pieces(blocks, tile, blocks->few_rows ? blocks->few_rows(tile) : 0);
     else if (spreads_over_cache || tile->depth <= 1)
         multiply_in_place(blocks, tile);
     else

@@ -1,5 +1,5 @@
-/* A few rows times a transposed f32 matrix, as in a linear layer that decodes a token. Memory sets
- * the pace, so B is read once, where it lies, and turned in registers.
+/* A few rows times a transposed matrix of f32 or of bf16 pairs, as in a linear layer that decodes a
+ * token. Memory sets the pace, so B is read once, where it lies, and turned in registers.
  *
  * The sums have the order of any contraction, in which each term waits for the one before. Sixteen
  * such chains hide that wait, but sixteen columns of B may be more than a set of the cache holds.
@@ -39,8 +39,8 @@ FUS_TEMPLATE fus_f32v left_factor(const float *a, fus_index apart, int j)
 
 /* Adds the terms from `k` to `end` to one run, and those that lie `apart` from them to the other.
  * With one run, `apart` is 0. */
-FUS_TEMPLATE void add_terms(fus_f32v sums[][VECTORS], strip *s, fus_index k, fus_index end,
-                            fus_index apart, int rows, int runs)
+FUS_TEMPLATE void add_terms(fus_terms kind, fus_f32v sums[][VECTORS], strip *s, fus_index k,
+                            fus_index end, fus_index apart, int rows, int runs)
 {
     for (; k < end; k += 4) {
         const int count = 4 * STRIP * runs;
@@ -68,7 +68,7 @@ FUS_TEMPLATE void add_terms(fus_f32v sums[][VECTORS], strip *s, fus_index k, fus
             for (int t = 0; t < 4; t++) {
                 FUS_UNROLLED
                 for (int r = 0; r < rows; r++)
-                    sums[r][j] = fus_add_product(FUS_FLOATS, sums[r][j],
+                    sums[r][j] = fus_add_product(kind, sums[r][j],
                                                  left_factor(s->a + r * s->a_row + k + t, apart, j),
                                                  right[t]);
             }
@@ -101,7 +101,7 @@ FUS_TEMPLATE void store_run(const strip *s, const strip_vector run[], bool adds,
     }
 }
 
-FUS_TEMPLATE void multiply_strip(strip *s, const fus_tile *tile, int rows)
+FUS_TEMPLATE void multiply_strip(fus_terms kind, strip *s, const fus_tile *tile, int rows)
 {
     const fus_index before = tile->is_first ? 0 : FUS_LONGEST_RUN, depth = tile->depth;
     for (fus_index k = 0, first, second; k < depth; k += first + second) {
@@ -110,14 +110,14 @@ FUS_TEMPLATE void multiply_strip(strip *s, const fus_tile *tile, int rows)
         fus_f32v sums[MOST_ROWS][VECTORS] = {0};
         strip_vector runs[2][MOST_ROWS];
         const fus_index both = fus_min(first, second);
-        add_terms(sums, s, k, k + both, first, rows, 2);
+        add_terms(kind, sums, s, k, k + both, first, rows, 2);
         keep_run(runs[0], sums, 0, rows);
         keep_run(runs[1], sums, 1, rows);
         if (first > second) {
-            add_terms(sums, s, k + both, k + first, 0, rows, 1);
+            add_terms(kind, sums, s, k + both, k + first, 0, rows, 1);
             keep_run(runs[0], sums, 0, rows);
         } else if (second > first) {
-            add_terms(sums, s, k + first + both, k + first + second, 0, rows, 1);
+            add_terms(kind, sums, s, k + first + both, k + first + second, 0, rows, 1);
             keep_run(runs[1], sums, 1, rows);
         }
         store_run(s, runs[0], before + k > 0, rows);
@@ -126,7 +126,8 @@ FUS_TEMPLATE void multiply_strip(strip *s, const fus_tile *tile, int rows)
     }
 }
 
-FUS_LARGE_TEMPLATE void multiply_rows(const fus_tile *tile, fus_index columns, int rows)
+FUS_LARGE_TEMPLATE void multiply_rows(fus_terms kind, const fus_tile *tile, fus_index columns,
+                                      int rows)
 {
     const fus_operand *a = &tile->operands[0], *b = &tile->operands[1], *c = &tile->operands[2];
     for (fus_index n = 0; n < columns; n += STRIP) {
@@ -137,11 +138,11 @@ FUS_LARGE_TEMPLATE void multiply_rows(const fus_tile *tile, fus_index columns, i
                    b->column,
                    c->row,
                    fus_columns_after(tile, n, STRIP)};
-        multiply_strip(&s, tile, rows);
+        multiply_strip(kind, &s, tile, rows);
     }
 }
 
-fus_index FUS_PER_ISA(fus_multiply_few_rows)(const fus_tile *tile)
+FUS_TEMPLATE fus_index multiply_few_rows(fus_terms kind, const fus_tile *tile)
 {
     if (tile->rows > MOST_ROWS || tile->operands[0].column != 1 || tile->depth % 4 != 0)
         return 0;
@@ -149,6 +150,18 @@ fus_index FUS_PER_ISA(fus_multiply_few_rows)(const fus_tile *tile)
     FUS_UNROLLED
     for (int rows = 1; rows <= MOST_ROWS; rows++)
         if (tile->rows == rows)
-            multiply_rows(tile, columns, rows);
+            multiply_rows(kind, tile, columns, rows);
     return columns;
 }
+
+fus_index FUS_PER_ISA(fus_multiply_few_rows)(const fus_tile *tile)
+{
+    return multiply_few_rows(FUS_FLOATS, tile);
+}
+
+#ifdef FUS_ISA_AVX512
+fus_index FUS_PER_ISA(fus_multiply_few_rows_of_pairs)(const fus_tile *tile)
+{
+    return multiply_few_rows(FUS_WIDENED_BF16_PAIRS, tile);
+}
+#endif

@@ -1,6 +1,9 @@
 #include "target/cpu/schedule/refine.h"
 
+#include "target/cpu/schedule/loops.h"
+
 #include <math.h>
+#include <string.h>
 
 /* Up to this many f32 terms in a chain stay within the bound on sums. */
 enum { LONGEST_F32_CHAIN = 12 };
@@ -49,6 +52,41 @@ static void mark_bound(const fus_fusion *fusion, const fus_body *body, fus_state
     extreme->bound = bound_of(fusion, &body->items[extreme->args[1]], extreme->op);
 }
 
+/* The plain load of 16 bits that the value has as its low half, or NULL. */
+static const fus_statement *load_of_half(const fus_body *body, uint32_t value)
+{
+    const fus_statement *it = &body->items[value];
+    while (it->action == FUS_COMPUTE &&
+           (it->op == FUS_OP_BITCAST || (it->op == FUS_OP_CAST && it->dtype == FUS_U32 &&
+                                         body->items[it->args[0]].dtype == FUS_U16)))
+        it = &body->items[it->args[0]];
+    return fus_is_plain_load(it) && fus_dtype_size(it->dtype) == sizeof(uint16_t) ? it : NULL;
+}
+
+/* A pair of neighbours in memory that passes for an f32 is one load. */
+static void load_whole_pair(const fus_body *body, fus_statement *word)
+{
+    const fus_statement *pair = &body->items[word->args[0]];
+    if (pair->action != FUS_COMPUTE || pair->op != FUS_OP_PAIR)
+        return;
+    const fus_statement *low = load_of_half(body, pair->args[0]),
+                        *high = load_of_half(body, pair->args[1]);
+    if (!low || !high || low->access.buffer != high->access.buffer)
+        return;
+    fus_access access = low->access;
+    fus_affine *at = &access.at;
+    if (memcmp(at->strides, high->access.at.strides, sizeof at->strides) != 0 ||
+        fus_plus(at->origin, 1) != high->access.at.origin || !fus_surely_divides(2, at->origin))
+        return;
+    at->origin = fus_over(at->origin, 2);
+    FUS_EACH_BIT (a, fus_strided_axes(at)) {
+        if (!fus_surely_divides(2, at->strides[a]))
+            return;
+        at->strides[a] = fus_over(at->strides[a], 2);
+    }
+    *word = (fus_statement){FUS_LOAD, .dtype = FUS_F32, .access = access};
+}
+
 fus_body fus_refine_body(const fus_fusion *fusion, const fus_kernel *kernel, fus_arena *arena)
 {
     fus_body body = {0};
@@ -60,6 +98,9 @@ fus_body fus_refine_body(const fus_fusion *fusion, const fus_kernel *kernel, fus
         if (statement.action == FUS_COMPUTE &&
             (statement.op == FUS_OP_MAX || statement.op == FUS_OP_MIN))
             mark_bound(fusion, &body, &statement);
+        if (statement.action == FUS_COMPUTE && statement.op == FUS_OP_BITCAST &&
+            statement.dtype == FUS_F32)
+            load_whole_pair(&body, &statement);
         moved[s] = is_long_chain(kernel, &statement) ? append_in_f64(arena, &body, statement)
                                                      : fus_append(arena, &body, statement);
     }
