@@ -56,6 +56,23 @@ static fus_ref contract_in_chunks(fus_graph *graph, fus_ref a, fus_ref b, fus_sh
     return fus_reshape(graph, fus_reduce(graph, FUS_OP_ADD, parts, fus_bit(1)), &result);
 }
 
+/* Where a factor is stored in 16 bits, and is best read compactly; else FUS_NO_REF. The bits are
+ * the same either way round, and by a few columns it is the left factor that counts. */
+static fus_ref product_of_halves(fus_graph *graph, fus_ref a, fus_ref b)
+{
+    enum { FEW_COLUMNS = 16 };
+    static const int turn[] = {0, 2, 1};
+    fus_compact_matrix halves;
+    if (fus_find_halves(graph, b, &halves))
+        return fus_compact_product(graph, a, &halves);
+    if (fus_estimate(fus_at(graph, b)->shape.dims[2]) > FEW_COLUMNS ||
+        !fus_find_halves(graph, fus_transpose(graph, a, turn), &halves) ||
+        !halves.format.is_in_columns)
+        return FUS_NO_REF;
+    return fus_transpose(graph, fus_compact_product(graph, fus_transpose(graph, b, turn), &halves),
+                         turn);
+}
+
 fus_ref fus_contract(fus_graph *graph, fus_ref a, fus_ref b)
 {
     fus_ref plain = contract(graph, a, b, FUS_OP_NONE);
@@ -76,9 +93,9 @@ fus_ref fus_contract(fus_graph *graph, fus_ref a, fus_ref b)
                                                fus_excess_in_sums(graph, &words, b, fus_bit(1)))
                                   : sums;
     }
-    fus_compact_matrix halves;
-    if (fus_find_halves(graph, b, &halves))
-        return fus_compact_product(graph, a, &halves);
+    const fus_ref of_halves = product_of_halves(graph, a, b);
+    if (of_halves.index)
+        return of_halves;
     if (!fus_fits_i16(graph, a) || !fus_fits_i16(graph, b))
         return plain;
     a = fus_pair_up(graph, a, 2);

@@ -285,3 +285,18 @@ def test_halves_of_a_linear_layer_are_read_where_they_lie(stored, depth, is_inpu
     for rows in (1, 3):
         assert_array_equal(model.run({"x": x[:rows]} | inputs)["y"], whole[:rows])
     assert "passed" in model.check({"x": x[:2]} | inputs)
+
+
+@pytest.mark.parametrize("columns", [1, 5])
+@pytest.mark.parametrize("sides", [(250, 302), (2**16, 2), (70, 1001)])
+def test_a_matrix_of_halves_by_vectors(sides, columns):
+    w, x = noise(*sides).astype(np.float16), noise(sides[1], columns).astype(np.float16)
+    nodes = [helper.make_node("MatMul", ["w", "x"], ["y"])]
+    found = fusile.load(content_of(nodes, x, {}, w=w)).run({"x": x, "w": w})["y"]
+    assert_is_product(found, w, x)
+
+
+def test_halves_of_one_term():
+    x, w = noise(3, 1).astype(np.float16), noise(1, 2**16).astype(np.float16)
+    model = fusile.load(content_of([helper.make_node("MatMul", ["x", "w"], ["y"])], x, {"w": w}))
+    assert_array_equal(product_of(model, x), x * w)

@@ -7,7 +7,7 @@ from fusile._graph.value import Number, Value
 from fusile._torch.program import Declined
 from fusile._torch.rules.table import rule
 
-rule("mm", "bmm")(lambda out, a, b: a.widened() @ b.widened())
+rule("mm", "bmm", "mv")(lambda out, a, b: a.widened() @ b.widened())
 
 
 @rule("addmm")
