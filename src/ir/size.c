@@ -68,6 +68,27 @@ static int64_t indivisible_near(int64_t probe)
     return probe - probe % 6 + (probe < 0 ? -7 : 7);
 }
 
+/* Whether a size evidently has one remainder for all givens, as 6 n + 1 has by 3. */
+static bool keeps_remainder(int64_t size, int64_t divisor, int depth)
+{
+    enum { DEEPEST_LOOK = 8, LARGEST_DIVISOR = 1 << 20 };
+    if (!fus_varies(size))
+        return true;
+    const fus_term term = trace->terms.items[fus_term_of(size)];
+    if (depth == DEEPEST_LOOK || divisor > LARGEST_DIVISOR)
+        return false;
+    if (term.kind == FUS_TERM_SUM)
+        return keeps_remainder(term.a, divisor, depth + 1) &&
+               keeps_remainder(term.b, divisor, depth + 1);
+    if (fus_varies(term.b))
+        return false;
+    if (term.kind == FUS_TERM_QUOTIENT)
+        return term.b > 0 && term.b <= LARGEST_DIVISOR &&
+               keeps_remainder(term.a, divisor * term.b, depth + 1);
+    return term.kind == FUS_TERM_PRODUCT &&
+           (term.b % divisor == 0 || keeps_remainder(term.a, divisor, depth + 1));
+}
+
 /* A handle that only this file may see, since it keeps none of the header's promises. */
 static int64_t term_for(fus_term_kind kind, int64_t a, int64_t b)
 {
@@ -81,7 +102,8 @@ static int64_t term_for(fus_term_kind kind, int64_t a, int64_t b)
         trace->is_too_large = true;
     const int64_t probe = at_probe(kind, probe_of(a), probe_of(b), key);
     const bool is_rounded = kind == FUS_TERM_QUOTIENT && !fus_varies(b) && b > 0 &&
-                            (fus_estimate(a) % b != 0 || probe_of(a) % b != 0);
+                            (fus_estimate(a) % b != 0 || probe_of(a) % b != 0) &&
+                            !keeps_remainder(a, b, 0);
     return add_term((fus_term){kind, .a = a, .b = b}, estimate,
                     is_rounded && !trace->keeps_remainders ? indivisible_near(probe) : probe);
 }

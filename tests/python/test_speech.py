@@ -83,7 +83,7 @@ def test_kokoro_agrees_between_the_places_that_amplify_rounding(name):
 
 def test_kokoro_keeps_its_families_though_their_plans_are_large():
     model = fusile.load(STREAMS["kokoro-int8"].onnx_file())
-    for phonemes in 18, 20, 34, 19:
+    for phonemes in 18, 19, 34, 20:
         before = plans_built()
         waveform = model.run(kokoro_sentence(phonemes) | {"speed": np.float32([99])})["waveform"]
         assert waveform.shape == (1, 600 * (phonemes + 2))
