@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { FEWEST_PLANS = 3, MOST_STAGES_COUNTED = 4, RELATIVES_CONSULTED = 4 };
+enum { FEWEST_PLANS = 3, MOST_STAGES_COUNTED = 16, RELATIVES_CONSULTED = 4 };
 
 static bool is_family(const fus_cached_plan *cached)
 {

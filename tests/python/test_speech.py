@@ -36,7 +36,7 @@ def distance(found, expected):
 def test_piper_agrees_and_new_sentences_need_no_plans():
     model, session = fusile.load(piper_file()), oracle(piper_file())
     plans = []
-    for phonemes in 20, 24, 22, 26, 21:
+    for phonemes in 20, 24, 6, 22, 7:
         inputs, before = piper_sentence(phonemes), plans_built()
         assert_allclose(model.run(inputs)["output"], session.run(None, inputs)[0], 0, 1e-4)
         plans.append(plans_built() - before)
