@@ -171,7 +171,8 @@ static fus_status add_body(const request *call, fus_error *error)
     FUS_TRY(attach(call, (fus_attribute){call->name, .kind = FUS_HOLDS_OTHER}, error));
     const size_t count = *(const size_t *)call->value, before = program->nodes.count - 1;
     fus_call *owner = &program->nodes.items[before];
-    if (count < owner->outputs.count || count > before || before - count < owner->inputs.count)
+    const uint32_t results = owner->outputs.count + (strcmp(owner->op, "Loop") == 0);
+    if (count < results || count > before || before - count < owner->inputs.count)
         return fus_fail(error, FUS_INVALID, "found %zu nodes, which cannot be the body", count);
 
     owner->body.number = fus_new_value(program, call->name).index;
@@ -180,7 +181,7 @@ static fus_status add_body(const request *call, fus_error *error)
         node->block = node->block ? node->block : owner->body.number;
     for (const fus_call *node = first - owner->inputs.count; node < first; node++)
         FUS_PUSH(&program->arena, owner->body.arguments, node->outputs.items[0]);
-    for (const fus_call *node = owner - owner->outputs.count; node < owner; node++)
+    for (const fus_call *node = owner - results; node < owner; node++)
         FUS_PUSH(&program->arena, owner->body.results, node->outputs.items[0]);
     return FUS_OK;
 }

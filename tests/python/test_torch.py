@@ -224,7 +224,7 @@ def test_an_operator_that_is_lacking_runs_in_eager_and_is_named(caplog):
 
 
 def test_so_do_other_dtypes_and_sizes_that_depend_on_data():
-    check(lambda z: (z * z).abs() + 1, torch.randn(3, dtype=torch.complex64), fallbacks=2)
+    check(lambda x: x.to(torch.float8_e5m2).float() + 1, torch.randn(3), fallbacks=2)
     x = torch.tensor([1.0, -2, 3])
     with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
         assert compiled(lambda x: x[x * 2 > 0].sum() + 1)(x) == 5

@@ -154,7 +154,29 @@ def test_images_are_saved_with_their_channels_last(dynamic):
         assert (shape[0], *shape[2:], 16) in [x.shape for x in saved]
 
 
-@pytest.mark.parametrize(("make", "rows"), [(image_network, 32), (Attention, 200)])
+class Spectral(nn.Module):
+    """Rotates pairs, as rotary embeddings do, and then filters a spectrum."""
+
+    def __init__(self):
+        super().__init__()
+        self.angles, self.gains = nn.Parameter(torch.randn(16)), nn.Parameter(torch.randn(17, 2))
+
+    def forward(self, x):
+        turns = torch.polar(torch.ones_like(self.angles), self.angles)
+        x = torch.view_as_real(torch.view_as_complex(x.unflatten(-1, (16, 2))) * turns).flatten(-2)
+        spectrum = torch.fft.rfft(x) * torch.view_as_complex(self.gains).conj() * (1 + 2j)
+        return torch.fft.irfft(spectrum, norm="ortho") + spectrum.abs().mean(-1, keepdim=True)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_complex_numbers_are_trained_through(dynamic):
+    network, x = Spectral(), torch.randn(3, 5, 32)
+    with expect_fallbacks(4):  # The transforms, and theirs for the gradient.
+        actual = gradients_of(network, x, lambda f: compiled(f, dynamic=dynamic))
+    assert_near(actual, gradients_of(network.double(), x.double()))
+
+
+@pytest.mark.parametrize(("make", "rows"), [(image_network, 32), (Attention, 200), (Spectral, 40)])
 def test_gradients_have_the_same_bits_on_any_threads(make, rows):
     network, x = make(), torch.randn(6, 3, rows, 32)
     one, three = (

@@ -39,6 +39,7 @@ scatter_reduce.sum select select_scatter sigmoid sign signbit sin sinh slice sli
 sort split_with_sizes sqrt square squeeze stack std sub sum t take_along_dim tan tanh topk transpose
 tril triu trunc unbind unfold unsqueeze var var_mean view where zeros_like
 bucketize cummax cummin histc kthvalue logcumsumexp median nanmedian searchsorted
+complex polar view_as_complex
 """
 IN_FUNCTIONAL = """
 adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d
@@ -49,6 +50,11 @@ leaky_relu linear max_pool1d max_pool2d max_pool3d mish mse_loss nll_loss pad.co
 pad.replicate pdist pixel_shuffle relu relu6 rms_norm scaled_dot_product_attention silu softplus
 """
 CLAIMED = IN_TORCH.split() + [f"nn.functional.{name}" for name in IN_FUNCTIONAL.split()]
+ON_COMPLEX = """
+mul div.no_rounding_mode mm abs exp add addmm angle bmm cat conj_physical constant_pad_nd cumsum
+diagonal eq flip full_like gather index_select matmul mean ne neg permute reciprocal repeat roll sgn
+square stack sub sum view_as_real where zeros_like
+"""
 WITH_OWN_GRADIENT = """
 conv2d avg_pool2d max_pool2d adaptive_avg_pool2d conv_transpose2d adaptive_avg_pool3d avg_pool3d
 conv1d conv3d conv_transpose1d max_pool3d scaled_dot_product_attention
@@ -65,6 +71,7 @@ FEW_SAMPLES, SAMPLES_IN_A_GRAPH = 3, 100
 
 # Samples reach 9 in size, so that sums of their products cancel.
 TOLERANCES = {torch.float64: 1e-10, torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 5e-2}
+TOLERANCES |= {torch.complex64: 1e-4, torch.complex128: 1e-10}
 
 
 def test_all_of_core_aten_has_a_rule_or_a_decomposition():
@@ -184,6 +191,13 @@ def test_samples_match_eager(name):
         calls += calls_of(name, dtype)[:FEW_SAMPLES]
     assert calls
     for some in in_graphs(calls):
+        check_calls(name, some, traced)
+
+
+@pytest.mark.parametrize("name", ON_COMPLEX.split()[: None if RUNS_ALL else 5])
+def test_complex_samples_match_eager(name):
+    calls = calls_of(name, torch.complex64)[: None if RUNS_ALL else FEW_SAMPLES]
+    for some in in_graphs(calls + calls_of(name, torch.complex128)[:FEW_SAMPLES]):
         check_calls(name, some, traced)
 
 

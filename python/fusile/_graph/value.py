@@ -24,6 +24,10 @@ Ints = Sequence[int]
 Number = bool | int | float
 
 
+class Lacking(Exception):
+    """Fusile has no way to compute it, so the front end leaves it to NumPy or PyTorch."""
+
+
 def _operator(op: str, **options: Any) -> Callable[[Value, Value | Number], Value]:
     return lambda x, other: x.apply(op, other, **options)
 

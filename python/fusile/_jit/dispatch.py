@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fusile._graph.pairs import entering
 from fusile._jit.arguments import ARRAY_TYPES, leaves, map_leaves
 from fusile._jit.inventory import describe_constant
 from fusile._jit.obstacles import Lacking
-from fusile._jit.pairs import entering
 from fusile._jit.program import current_program, is_supported, unsupported
 from fusile._jit.steps import Form, Operand, Step, read_only
 from fusile._jit.tracer import PROTOCOL, Tracer, content_of, name_to_give, traced

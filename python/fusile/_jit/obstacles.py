@@ -1,8 +1,6 @@
 """What can stand in the way of a trace. Each message is the cause, as a noun phrase."""
 
-
-class Lacking(Exception):
-    """No rule takes this call, so it becomes a step for NumPy."""
+from fusile._graph.value import Lacking as Lacking
 
 
 class Untraceable(Exception):

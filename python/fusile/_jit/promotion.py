@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fusile._graph.pairs import converted
 from fusile._graph.value import DType
 from fusile._jit.obstacles import Lacking
-from fusile._jit.pairs import converted
 from fusile._jit.program import supported
 from fusile._jit.tracer import Tracer, data, traced
 

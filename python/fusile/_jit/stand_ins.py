@@ -8,9 +8,9 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
+from fusile._graph.pairs import entering
 from fusile._jit.arguments import ARRAY_TYPES, contents, is_nest, map_items
 from fusile._jit.inventory import Inventory
-from fusile._jit.pairs import entering
 from fusile._jit.program import current_program, unsupported
 from fusile._jit.purity import is_record
 from fusile._jit.substitutes import substitute

@@ -17,10 +17,10 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike, NDArray
 
+from fusile._graph.pairs import entering, leaving, pair, parts
 from fusile._graph.value import DType, Shape, Value
 from fusile._jit.arguments import ARRAY_TYPES, leaves, map_leaves
 from fusile._jit.obstacles import Lacking, Untraceable
-from fusile._jit.pairs import entering, leaving, pair, parts
 from fusile._jit.program import Program, current_program, supported, unsupported
 from fusile._jit.rows import row_of, with_rows
 

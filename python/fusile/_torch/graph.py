@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from operator import attrgetter
 from threading import Lock
 from typing import Any
 from weakref import WeakValueDictionary
@@ -15,9 +14,10 @@ from fusile._model import Model, encode_options
 from fusile._torch.chance import draw_first
 from fusile._torch.control import take_branches
 from fusile._torch.devices import device_of, options_on
+from fusile._torch.nodes import state_conjugation
 from fusile._torch.schedule import Schedule, Scheduler
 from fusile._torch.sizes import Family, Symbols, find_symbols
-from fusile._torch.translate import Translation
+from fusile._torch.translate import Translation, attribute_of
 from fusile._torch.weights import (
     Identity,
     identity_of,
@@ -58,16 +58,17 @@ class CompiledGraph:
         updated: Sequence[int] = (),
     ) -> None:
         draw_first(module.graph)
+        state_conjugation(module.graph)
         self._boxed_call = True  # The arguments come as one list, which the callee empties.
         device = device_of(module.graph)
         self._graph, self._options = module.graph, options_on(device, options)
         self._placeholders = self._graph.find_nodes(op="placeholder")
         self._results = self._graph.output_node().args[0]
         self._attributes = {
-            node: attrgetter(node.target)(module) for node in self._graph.find_nodes(op="get_attr")
+            node: attribute_of(node) for node in self._graph.find_nodes(op="get_attr")
         }
         for x in take_branches(self._graph):
-            self._attributes[x] = CompiledGraph(attrgetter(x.target)(module), options)
+            self._attributes[x] = CompiledGraph(attribute_of(x), options)
         in_place = updated if device.type == "cpu" else ()
         self._homes = {self._results[k]: self._placeholders[i] for k, i in enumerate(in_place)}
         self._symbols = find_symbols(self._placeholders)

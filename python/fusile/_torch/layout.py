@@ -16,6 +16,7 @@ from fusile._torch.sizes import Family
 _INDIRECT = sum(
     DispatchKeySet(_dispatch_key_parse(name)).raw_repr()
     for name in (
+        "Conjugate",
         "Negative",
         "ZeroTensor",
         "Batched",
@@ -66,7 +67,7 @@ def span(shape: Shape, strides: Shape) -> int:
 def is_view(node: Node) -> bool:
     if node.target is operator.getitem:
         return is_view(node.args[0])
-    return bool(getattr(node.target, "is_view", False))
+    return bool(getattr(node.target, "is_view", False) and isinstance(node.args[0], Node))
 
 
 def storage_owner(node: Node) -> Node:

@@ -31,3 +31,20 @@ def sizes_and_strides(x: Node) -> list[list[int | Node]]:
             (aten.sym_stride.int, example.stride()),
         )
     ]
+
+
+def is_conjugated(node: Node) -> bool:
+    return isinstance(example := node.meta.get("val"), torch.Tensor) and example.is_conj()
+
+
+def state_conjugation(graph: Graph) -> None:
+    """An input may be marked as yet to be conjugated. A view takes the mark off, for the sake of
+    its memory, and the graph conjugates that."""
+    inputs = graph.find_nodes(op="placeholder")
+    for x in inputs:
+        if is_conjugated(x):
+            readers = [*x.users]
+            with graph.inserting_before(inputs[-1].next):
+                again = add_call(graph, aten._conj.default, add_call(graph, aten._conj.default, x))
+            for reader in readers:
+                reader.replace_input_with(x, again)

@@ -1,6 +1,6 @@
 """What the rules write into, and the dtypes that they can use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,14 +10,16 @@ from numpy.typing import DTypeLike, NDArray
 from torch.utils._sympy.functions import FloorDiv, Max, Min, Mod, PythonMod
 
 from fusile._graph.builder import CARRIER, Builder, Call, carrier, join_sizes, read_carrier
-from fusile._graph.value import DType, Number, Shape, Value
+from fusile._graph.pairs import dtype_of_parts, pair, parts
+from fusile._graph.value import DType, Lacking, Number, Shape, Value
 from fusile._torch.sizes import Open, example_of
 
-_DTYPE_NAMES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64"
+_DTYPE_NAMES = """bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64
+complex128"""
 _DTYPES = {getattr(torch, name): np.dtype(name) for name in _DTYPE_NAMES.split()}
 
 
-class Declined(Exception):
+class Declined(Lacking):
     """Leaves a node to eager. The message says why."""
 
 
@@ -25,6 +27,11 @@ def numpy_dtype(dtype: torch.dtype) -> DType:
     if dtype not in _DTYPES:
         raise Declined(f"dtype {dtype}")
     return _DTYPES[dtype]
+
+
+def names_of_parts(name: str) -> tuple[str, str]:
+    """Within a model, a complex tensor is two real ones."""
+    return f"{name}.real", f"{name}.imag"
 
 
 class NumberInput(NamedTuple):
@@ -60,6 +67,28 @@ class Program(Builder):
     def __init__(self, name: str) -> None:
         super().__init__(f"{name}:")
         self.inputs: dict[str, NumberInput] = {}
+
+    def named(self, name: str, dtype: DType, shape: Shape) -> Value:
+        """What `define` gives a value to, in this program or another."""
+        if dtype.kind != "c":
+            return Value(self, name, dtype, shape)
+        return pair(*(Value(self, x, dtype_of_parts(dtype), shape) for x in names_of_parts(name)))
+
+    def define(self, named: Value, value: Value) -> None:
+        for name, part in zip(parts(named), parts(value), strict=True):
+            self.add("Identity", [part], [name.name])
+
+    def include(self, others: Sequence["Program"], prefix: str) -> None:
+        """Their calls, with the prefix on each name but those of constants and numbers."""
+        for other in others:
+            self.constants |= other.constants
+            self.inputs |= other.inputs
+        kept = {"", *self.constants, *self.inputs}
+        for call in calls_of(others):
+            read, made = (
+                tuple(x if x in kept else prefix + x for x in names) for names in call[1:3]
+            )
+            self.calls.append(call._replace(inputs=read, outputs=made))
 
     def sizes(self, content: Shape) -> Value:
         if not any(isinstance(size, Open) for size in content):
@@ -99,3 +128,8 @@ class Program(Builder):
         name, exact = f"scalar {number}", np.dtype(np.float64 if is_float else np.int64)
         self.inputs[name] = NumberInput(number, exact, partial(np.array, dtype=exact))
         return Value(self, name, exact, ()).to(dtype)
+
+
+def calls_of(programs: Iterable[Program]) -> list[Call]:
+    """Those that several of them share come once."""
+    return [*dict.fromkeys(call for program in programs for call in program.calls)]

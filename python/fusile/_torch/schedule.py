@@ -21,7 +21,7 @@ from fusile._graph.builder import Call, declare, free_names
 from fusile._model import Model
 from fusile._node import Node as NativeNode
 from fusile._torch.layout import is_row_major, is_view, storage_owner
-from fusile._torch.program import Program, numpy_dtype
+from fusile._torch.program import Program, calls_of, names_of_parts, numpy_dtype
 from fusile._torch.sizes import Symbols
 from fusile._torch.steps import ModelStep, Step, Values, eager_step, substitutes
 from fusile._torch.translate import Translation, unflattened_name
@@ -174,22 +174,18 @@ class Scheduler:
             return
         members = sorted({*nodes, *_views_behind(nodes, translation)})
         operands = {x.name: x for node in members for x in node.all_input_nodes}
-        read = free_names([call for node in members for call in translation.programs[node].calls])
-        programs, views = [], {}
-        for name in sorted(read & operands.keys()):
-            if unflattening := translation.unflattening(node := operands[name]):
-                views[node], program = unflattening
-                operands[unflattened_name(node)] = node
-                programs.append(program)
-        programs += [translation.programs[node] for node in members]
-        calls = [*dict.fromkeys(call for program in programs for call in program.calls)]
-        layouts = [(node, translation.layout(node)) for node in outputs]
-        for node, layout in layouts:
-            op, order = (
-                ("Transpose", (("perm", layout.order),)) if layout.order else ("Identity", ())
-            )
-            calls.append(Call(op, (node.name,), (f"result:{node.name}",), order))
-        results = tuple(call.outputs[0] for call in calls[-len(outputs) :])
+        inside = [translation.programs[node] for node in members]
+        exits = [translation.exit(node) for node in outputs]
+        read, entrances, views = free_names(calls_of(inside)), [], {}
+        for name, node in sorted(operands.items()):
+            if read & {name, *names_of_parts(name)} and (entrance := translation.entrance(node)):
+                shape, program = entrance
+                entrances.append(program)
+                if shape:
+                    views[node], operands[unflattened_name(node)] = shape, node
+        programs = [*entrances, *inside, *exits]
+        calls = calls_of(programs)
+        results = tuple(program.calls[-1].outputs[0] for program in exits)
 
         try:
             model = self._find_model(
@@ -203,6 +199,7 @@ class Scheduler:
             return
         sources = operands | {name: x for part in programs for name, x in part.inputs.items()}
         inputs = [sources[port.name] for port in model.inputs]
+        layouts = [(node, translation.layout(node)) for node in outputs]
         at_hand = set(operands.values())
         homes = {x: self._homes[x] for x in outputs if self._can_be_written_home(x, at_hand)}
         step = ModelStep(model, members, inputs, views, layouts, homes, translation.family)

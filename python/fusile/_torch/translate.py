@@ -1,20 +1,26 @@
 """Turns each node of a graph into calls of the operator table, or finds why it stays in eager."""
 
 import operator
-from itertools import islice
+from collections.abc import Callable
+from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 import torch
-from torch.fx import Graph, Node, map_arg
+from torch.fx import Graph, GraphModule, Node, map_arg
+from torch.utils._pytree import tree_leaves
 
-from fusile._graph.value import Shape, Value
+from fusile._graph.pairs import Pair, entering, leaving
+from fusile._graph.value import Lacking, Shape, Value
 from fusile._torch.chance import blank
 from fusile._torch.control import branch
 from fusile._torch.devices import device_of
 from fusile._torch.layout import Layout, is_view, layout_of, storage_owner
+from fusile._torch.nodes import is_conjugated
 from fusile._torch.program import Declined, Program, numpy_dtype
 from fusile._torch.rules import ON_STORAGE, RULES
-from fusile._torch.rules.table import HINTS
+from fusile._torch.rules.complexes import ON_COMPLEX
+from fusile._torch.rules.table import HINTS, aten
 from fusile._torch.sizes import SYMBOLIC, Family, factors_of
 
 _MAX_RANK = 12
@@ -26,6 +32,19 @@ def _is_read_as_storage(node: Node) -> bool:
         user.target in ON_STORAGE or (is_view(user) and _is_read_as_storage(user))
         for user in node.users
     )
+
+
+def _rules_for(node: Node) -> dict[Any, Callable[..., Any]]:
+    examples = tree_leaves([x.meta.get("val") for x in (node, *node.all_input_nodes)])
+    return ON_COMPLEX if any(torch.is_tensor(x) and x.is_complex() for x in examples) else RULES
+
+
+def attribute_of(node: Node) -> Any:
+    return operator.attrgetter(node.target)(node.graph.owning_module)
+
+
+def _is_graph(node: Node) -> bool:
+    return node.op == "get_attr" and isinstance(attribute_of(node), GraphModule)
 
 
 def unflattened_name(node: Node) -> str:
@@ -53,20 +72,29 @@ class Translation:
         self._expect_known(*example.shape, *example.stride(), example.storage_offset())
         return layout_of(example, self.family)
 
-    def unflattening(self, node: Node) -> tuple[Shape, Program] | None:
-        """A shape in which a model had better take this tensor, and how to undo it.
-
-        Plans learn only linear relations between the dimensions of their inputs, so one that is a
-        product, such as batch * length, is given as its factors.
-        """
-        program = Program(f"{node.name} flattened")
-        flat = self._describe(program, node.name, node.meta["val"])
-        shape = tuple(factor for size in flat.shape for factor in factors_of(size))
-        if not flat.rank < len(shape) <= _MAX_RANK:
+    def entrance(self, node: Node) -> tuple[Shape | None, Program] | None:
+        """If a model takes this tensor in another form: in which shape, and how to undo that."""
+        program = Program(f"{node.name} entering")
+        inside = self._describe(program, node.name, node.meta["val"])
+        if isinstance(inside, Pair):
+            program.define(inside, entering(Value(program, node.name, inside.dtype, inside.shape)))
+            return None, program
+        # Plans learn only linear relations between the dimensions of their inputs, so one that is
+        # a product, such as batch * length, is given as its factors.
+        shape = tuple(factor for size in inside.shape for factor in factors_of(size))
+        if not inside.rank < len(shape) <= _MAX_RANK:
             return None
-        given = Value(program, unflattened_name(node), flat.dtype, shape)
-        program.add("Identity", [given.reshape(*flat.shape)], [node.name])
+        given = Value(program, unflattened_name(node), inside.dtype, shape)
+        program.define(inside, given.reshape(*inside.shape))
         return shape, program
+
+    def exit(self, node: Node) -> Program:
+        """Its last call gives the tensor, with its axes in the order of its memory."""
+        program = Program(f"{node.name} leaving")
+        inside = self._describe(program, node.name, node.meta["val"])
+        result = leaving(inside.permute(*self.layout(node).order))
+        program.add("Identity", [result], [f"result:{node.name}"])
+        return program
 
     def base(self, node: Node) -> Node:
         """Looks through the views that have programs."""
@@ -85,16 +113,22 @@ class Translation:
         elif node.target in ON_STORAGE and storage_owner(node).op != "call_function":
             # Only an input's tensor knows what else its storage holds. The view is one more input.
             self.declined[node] = None
-        elif node.target in (blank, branch):
+        elif node.target in (blank, branch) or (
+            node.target is aten._conj.default and self._is_yet_to_be_conjugated(node.args[0])
+        ):
             self.declined[node] = None
-        elif node.target in RULES:
+        elif node.target in _rules_for(node):
             try:
                 self.programs[node] = self._apply_rule(node)
-            except Declined as reason:
+            except Lacking as reason:
                 self.declined[node] = str(reason)
         else:
             is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-            self.declined[node] = "it is random" if is_random else "Fusile lacks it"
+            lack = "Fusile lacks it" + " for complex numbers" * (node.target in RULES)
+            self.declined[node] = "it is random" if is_random else lack
+
+    def _is_yet_to_be_conjugated(self, node: Any) -> bool:
+        return isinstance(node, Node) and is_conjugated(node) and node not in self.programs
 
     def _describe(self, program: Program, name: str, example: Any) -> Value:
         if not isinstance(example, torch.Tensor):
@@ -102,15 +136,38 @@ class Translation:
         if example.device != self._device or example.layout != torch.strided or example.is_neg():
             raise Declined(f"a tensor that is not a plain array on {self._device}")
         dtype = numpy_dtype(example.dtype)
-        if example.ndim > _MAX_RANK:
+        if dtype.kind == "c" and not example.is_cpu:
+            raise Declined(f"complex numbers on {self._device}")
+        if example.ndim + (dtype.kind == "c") > _MAX_RANK:
             raise Declined(f"rank {example.ndim}")
         self._expect_known(*example.shape)
-        return Value(program, name, dtype, tuple(map(self.family.number, example.shape)))
+        return program.named(name, dtype, tuple(map(self.family.number, example.shape)))
 
     def _operand(self, program: Program, node: Node) -> Any:
         if node in self.numbers:
             return self.numbers[node]
+        if _is_graph(node):
+            return partial(self._inline, program, attribute_of(node).graph)
+        if self._is_yet_to_be_conjugated(node):
+            raise Declined("a tensor whose memory is not its value")
         return self._describe(program, node.name, node.meta.get("val"))
+
+    def _inline(self, program: Program, graph: Graph, *operands: Any) -> list[Value]:
+        """Computes another graph, such as the body of a loop, within the program."""
+        inner = Translation(graph, self.family)
+        tensors = (x for x in graph.find_nodes(op="get_attr") if not _is_graph(x))
+        if obstacle := next(chain(inner.declined, tensors), None):
+            raise Declined(f"its body has {obstacle.target}")
+        results = tree_leaves(graph.output_node().args[0])
+        if not all(isinstance(x, Node) and x not in inner.numbers for x in results):
+            raise Declined("its body gives a number")
+        prefix = f"{program.new_name()}/"
+        for node, operand in zip(graph.find_nodes(op="placeholder"), operands, strict=True):
+            if node not in inner.numbers:
+                example = node.meta.get("val")
+                program.define(inner._describe(program, prefix + node.name, example), operand)
+        program.include([*inner.programs.values()], prefix)
+        return [inner._describe(program, prefix + x.name, x.meta.get("val")) for x in results]
 
     def _result(self, program: Program, node: Node) -> Value:
         result = self._describe(program, node.name, node.meta.get("val"))
@@ -142,11 +199,12 @@ class Translation:
         if needed := max((i + 1 for i, result in wanted if result.count), default=0):
             if node.target in ON_STORAGE:
                 args = (self.layout(node), self._storage(program, node.args[0]), *args[1:])
-            given = RULES[node.target](out, *args, **kwargs, **node.meta.get(HINTS, {}))
+            kwargs = {**kwargs, **node.meta.get(HINTS, {})}
+            given = _rules_for(node)[node.target](out, *args, **kwargs)
             computed = list(islice(given, needed)) if is_tuple else [given]
         for i, result in wanted:
             fit = result.like(computed[i] if result.count else 0)
             if fit.count == result.count:
                 fit = fit.reshape(*result.shape)
-            program.add("Identity", [fit.expand(*result.shape)], [result.name])
+            program.define(result, fit.expand(*result.shape))
         return program

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from fusile._graph.pairs import pair, parts
 from fusile._graph.value import broadcast
 from fusile._jit.dispatch import rule
 from fusile._jit.obstacles import Lacking
-from fusile._jit.pairs import pair, parts
 from fusile._jit.promotion import is_complex, is_weak
 from fusile._jit.rules.movement import read_only_view
 from fusile._jit.rules.products import multiply_matrices, vecdot
@@ -28,21 +28,6 @@ def joined(real: Any, imag: Any) -> Tracer:
 
 def _of_parts(formula: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands: formula(*(part for z in operands for part in _split(z)))
-
-
-def _quotient(a: Any, b: Any, c: Any, d: Any) -> Tracer:
-    """After Smith: all is divided by the divisor's larger part, so no square overflows."""
-    is_wide, is_zero = abs(c) >= abs(d), (c == 0) & (d == 0)
-    ratio = np.where(is_wide, d, c) / np.where(is_wide, c, d)
-    scale = 1 / np.where(is_wide, c + d * ratio, d + c * ratio)
-    real = np.where(is_wide, a + b * ratio, a * ratio + b) * scale
-    imag = np.where(is_wide, b - a * ratio, b * ratio - a) * scale
-    return joined(np.where(is_zero, a * np.inf, real), np.where(is_zero, b * np.inf, imag))
-
-
-def _exponential(a: Any, b: Any) -> Tracer:
-    length = np.exp(a)
-    return joined(length * np.cos(b), np.where(b == 0, b, length * np.sin(b)))
 
 
 def _magnitude(a: Any, b: Any) -> Any:
@@ -66,8 +51,8 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "reciprocal": lambda z: 1 / z,
     "matmul": multiply_matrices,
     "vecdot": vecdot,
-    "divide": _of_parts(_quotient),
-    "exp": _of_parts(_exponential),
+    "divide": lambda z, w: apply("Div", z, w),
+    "exp": lambda z: apply("Exp", z),
     "absolute": _of_parts(_magnitude),
     "conjugate": _of_parts(lambda a, b: joined(a, -b)),
     "equal": _of_parts(lambda a, b, c, d: (a == c) & (b == d)),

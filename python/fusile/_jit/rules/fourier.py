@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from fusile._graph.pairs import dtype_of_parts, join_in_last_axis, split_last_axis
 from fusile._graph.value import resized
 from fusile._jit.dispatch import rule
 from fusile._jit.obstacles import Lacking
-from fusile._jit.pairs import dtype_of_parts, join_in_last_axis, split_last_axis
 from fusile._jit.promotion import cast, is_complex, real
 from fusile._jit.rules.complexes import joined
 from fusile._jit.tracer import Tracer, axes_of, axis_of

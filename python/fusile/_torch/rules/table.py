@@ -26,15 +26,16 @@ HINTS = "fusile_hints"
 RULES: dict[Any, Callable[..., Any]] = {}
 
 
-def rule(*operators: str) -> Callable[[Rule], Rule]:
-    """Registers for overloads named as in "add.Tensor", "relu" or "prims::iota"."""
+def operator_named(text: str) -> Any:
+    """An overload, as in "add.Tensor", "relu" or "prims::iota"."""
+    namespace, _, full_name = text.rpartition("::")
+    name, _, overload = full_name.partition(".")
+    return getattr(getattr(getattr(torch.ops, namespace or "aten"), name), overload or "default")
 
+
+def rule(*operators: str, rules: dict[Any, Any] = RULES) -> Callable[[Rule], Rule]:
     def register(function: Rule) -> Rule:
-        for operator in operators:
-            namespace, _, full_name = operator.rpartition("::")
-            name, _, overload = full_name.partition(".")
-            packet = getattr(getattr(torch.ops, namespace or "aten"), name)
-            RULES[getattr(packet, overload or "default")] = function
+        rules.update(dict.fromkeys(map(operator_named, operators), function))
         return function
 
     return register

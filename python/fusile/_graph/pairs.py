@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fusile._graph.value import DType, Number, Value, concatenate
-from fusile._jit.obstacles import Lacking
+from fusile._graph.value import DType, Lacking, Number, Value, concatenate
 
 _LINEAR = """Add Concat CumSum Expand Gather GatherElements GatherND Identity Pad ReduceMean
-ReduceSum Reshape ScatterElements Slice Stack Sub Transpose Trilu aten.unfold hfusion.neg""".split()  # noqa: SIM905
+ReduceSum Reshape ScatterElements ScatterND Slice Stack Sub Tile Transpose Trilu aten.unfold
+hfusion.neg""".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,10 @@ class Pair(Value):
                 x.apply(op, y, **options) for x, y in ((a, c), (b, d), (a, d), (b, c))
             )
             return pair(ac - bd, ad + bc)
+        if op == "Div":
+            return _quotient(*parts(self), *parts(self.like(others[0])))
+        if op == "Exp":
+            return _exponential(self.real, self.imag)
         if op not in _LINEAR or options.get("reduction", "add") not in ("add", "none"):
             raise Lacking(f"{op} of complex numbers")
         operands = [x if isinstance(x, Value) else self.like(x) for x in others]
@@ -41,7 +45,9 @@ class Pair(Value):
         imags = [x.imag if isinstance(x, Pair) else x for x in operands]
         return pair(self.real.apply(op, *reals, **options), self.imag.apply(op, *imags, **options))
 
-    def like(self, other: Value | Number) -> Value:
+    def like(self, other: Value | Number | complex) -> Value:
+        if isinstance(other, complex):
+            return pair(self.real.like(other.real), self.real.like(other.imag))
         return converted(other if isinstance(other, Value) else self.real.like(other), self.dtype)
 
     def to(self, dtype: DTypeLike) -> Value:
@@ -63,6 +69,22 @@ class Pair(Value):
 def pair(real: Value, imag: Value) -> Pair:
     dtype = np.dtype(f"c{2 * real.dtype.itemsize}")
     return Pair(real.builder, "", dtype, real.shape, real, imag)
+
+
+def _quotient(a: Value, b: Value, c: Value, d: Value) -> Pair:
+    """After Smith: all is divided by the divisor's larger part, so no square overflows."""
+    is_wide = c.apply("Abs").apply("GreaterOrEqual", d.apply("Abs"), dtype=bool)
+    ratio = d.where(is_wide, c) / c.where(is_wide, d)
+    scale = ratio.like(1) / (c + d * ratio).where(is_wide, d + c * ratio)
+    real = (a + b * ratio).where(is_wide, a * ratio + b) * scale
+    imag = (b - a * ratio).where(is_wide, b * ratio - a) * scale
+    is_zero = c.equals(0) & d.equals(0)
+    return pair((a * np.inf).where(is_zero, real), (b * np.inf).where(is_zero, imag))
+
+
+def _exponential(a: Value, b: Value) -> Pair:
+    length = a.apply("Exp")
+    return pair(length * b.apply("Cos"), b.where(b.equals(0), length * b.apply("Sin")))
 
 
 def dtype_of_parts(dtype: DType) -> DType:
