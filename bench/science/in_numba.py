@@ -100,15 +100,18 @@ def life(board: Array, steps: int) -> Array:
 
 
 def poisson(f: Array, tolerance: float) -> Array:
-    u, new, moving = np.zeros(f.shape), np.zeros(f.shape), 1
-    while moving:
-        count = 0
+    grids, sweeps = np.zeros((2, len(f), f.shape[1])), 0
+    changes = np.zeros(len(f), np.int64)
+    while sweeps == 0 or changes.any():
+        u, new = grids[sweeps % 2], grids[1 - sweeps % 2]
         for i in prange(1, len(f) - 1):
+            count = 0
             for j in range(1, f.shape[1] - 1):
                 new[i, j] = 0.25 * (u[i + 1, j] + u[i - 1, j] + u[i, j + 1] + u[i, j - 1] - f[i, j])
                 count += abs(new[i, j] - u[i, j]) > tolerance
-        u, new, moving = new, u, count
-    return u
+            changes[i] = count
+        sweeps += 1
+    return grids[sweeps % 2]
 
 
 def gemver(a: Array, u: Array, v: Array, y: Array) -> Array:
