@@ -19,6 +19,8 @@ from bench.science import data
 from bench.timing import measure, wall_clock
 
 PEERS = ("jax", "numba")
+BY_BLAS = ("gemm", "atax", "conjugate_gradient", "logistic_regression")
+"""For these, threads of Numba's own would only compete with those of BLAS."""
 TOLERANCES = {4: Tolerance(), 8: Tolerance(1e-8, 0, of_largest=1e-10)}
 """By the width of the first result."""
 
@@ -66,7 +68,8 @@ def numba_runner(name: str, arguments: tuple[Any, ...], threads: int) -> Runner 
     function = in_numba.translation(name)
     # It may reorder sums, as Fusile does, but not assume that no value is NaN.
     options = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
-    compiled = function and numba.njit(function, parallel=True, cache=True, **options)
+    is_parallel = name not in BY_BLAS
+    compiled = function and numba.njit(function, parallel=is_parallel, cache=True, **options)
     return compiled and partial(compiled, *arguments)
 
 

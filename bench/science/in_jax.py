@@ -20,7 +20,7 @@ def translation(name: str) -> Callable[..., Any]:
 
 
 def _as_it_is(name: str) -> Callable[..., Any]:
-    scope = {"np": np, "erf": erf}
+    scope = {"np": np, "erf": erf, "Array": Array}
     scope["laplacian"] = FunctionType(programs.laplacian.__code__, scope)
     return FunctionType(getattr(programs, name).__code__, scope)
 
@@ -158,3 +158,8 @@ def k_means(points: Array, centres: Array, steps: int) -> Array:
 def robust_scale(x: Array) -> Array:
     low, middle, high = np.percentile(x, np.array([25, 50, 75]), axis=1, keepdims=True)
     return np.clip((x - middle) / (high - low), -3, 3)
+
+
+def calibrate(raw: Array, knots: Array, values: Array) -> Array:
+    corrected, counts = _as_it_is("calibrate")(raw, knots, values)
+    return corrected, counts.astype(int)

@@ -475,12 +475,21 @@ static uint32_t copy_for_loop(fuser *f, fus_ref ref)
     return buffer;
 }
 
+static bool is_carried_from(const fus_loop *loop, uint32_t buffer)
+{
+    bool is_found = false;
+    FUS_EACH_HANDOVER (carry, loop, FUS_CARRIES)
+        is_found |= carry->from == buffer;
+    return is_found;
+}
+
 /* It is from a buffer that the trip itself writes, so no other handover can disturb it. */
 static void hand_on(fuser *f, fus_loop *loop, fus_handover_kind kind, fus_ref value, uint32_t to)
 {
     value = without_reshapes(f->graph, value);
     const fus_node *node = fus_at(f->graph, value);
-    const uint32_t from = fus_is_in_memory(node) || node->loop != f->groups.loop
+    const bool is_taken = is_carried_from(loop, f->buffer_of[value.index]);
+    const uint32_t from = fus_is_in_memory(node) || node->loop != f->groups.loop || is_taken
                               ? copy_for_loop(f, value)
                               : buffer_for(f, value, FUS_IS_LOOPED);
     FUS_PUSH(f->arena, loop->handovers[kind], (fus_handover){from, to, fus_node_bytes(node)});

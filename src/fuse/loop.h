@@ -16,7 +16,7 @@ typedef struct {
 typedef enum {
     FUS_SLICES,  /* Before a trip, from that trip's part of a buffer. */
     FUS_STACKS,  /* After it, to that trip's part. */
-    FUS_CARRIES, /* After it, whole. */
+    FUS_CARRIES, /* After it, whole. No two are from one buffer, so both ends may trade places. */
     FUS_HANDOVER_KINDS,
 } fus_handover_kind;
 

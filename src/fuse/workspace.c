@@ -180,27 +180,58 @@ static void spend(placer *p, uint32_t b)
         give_back(&p->shared, b);
 }
 
-/* Places the buffers of some kernels, which all live until the last of them has run. */
-static void place_together(placer *p, uint32_t first, uint32_t end, buffer_list handed)
+static void place_chain(placer *p, const fus_kernel *first)
 {
-    const fus_kernel *kernels = p->fusion->kernels.items;
-    for (uint32_t i = 0; i < handed.count; i++) {
-        const uint32_t b = handed.items[i];
-        if (!p->is_placed[b])
-            take(&p->shared, b, fus_estimate(bytes_of(p->fusion, b)));
-        p->is_placed[b] = true;
-    }
-    for (uint32_t chain = first; chain < end; chain += 1 + kernels[chain].followers) {
-        int64_t band_end = 0;
-        for (uint32_t k = chain; k <= chain + kernels[chain].followers; k++)
-            place_new(p, &kernels[k], &band_end);
-        p->band_bytes = fus_room_for_either(p->band_bytes, band_end);
-    }
-    for (const fus_kernel *kernel = kernels + first; kernel < kernels + end; kernel++)
+    int64_t band_end = 0;
+    for (const fus_kernel *kernel = first; kernel <= first + first->followers; kernel++)
+        place_new(p, kernel, &band_end);
+    p->band_bytes = fus_room_for_either(p->band_bytes, band_end);
+    for (const fus_kernel *kernel = first; kernel <= first + first->followers; kernel++)
         for (uint32_t s = 0; s < kernel->body.count; s++)
             spend(p, touched(p->fusion, &kernel->body.items[s]));
-    for (uint32_t i = 0; i < handed.count; i++)
-        spend(p, handed.items[i]);
+}
+
+/* What a loop hands over, or finds made, must last through all trips. Each is listed for a touch
+ * that it is owed. The other buffers of a body live only within a trip. */
+static buffer_list hold_for_loop(placer *p, const fus_loop *loop)
+{
+    buffer_list held = {0};
+    list_handed_buffers(p->fusion, loop, p->shared.arena, &held);
+    for (const uint32_t *b = held.items; b < FUS_END(held); b++) {
+        if (!p->is_placed[*b])
+            take(&p->shared, *b, fus_estimate(bytes_of(p->fusion, *b)));
+        p->is_placed[*b] = true;
+    }
+    for (uint32_t k = loop->first; k < loop->end; k++) {
+        const fus_body *body = &p->fusion->kernels.items[k].body;
+        for (uint32_t s = 0; s < body->count; s++) {
+            const uint32_t b = touched(p->fusion, &body->items[s]);
+            if (b == FUS_ABSENT || !p->is_placed[b])
+                continue;
+            p->touches_left[b]++;
+            FUS_PUSH(p->shared.arena, held, b);
+        }
+    }
+    return held;
+}
+
+/* Takes the loops that start among these kernels from *next on. */
+static void place_range(placer *p, uint32_t first, uint32_t end, const fus_loop **next)
+{
+    while (first < end) {
+        const fus_loop *loop = *next;
+        if (loop == FUS_END(p->fusion->loops) || loop->first > first) {
+            place_chain(p, &p->fusion->kernels.items[first]);
+            first += 1 + p->fusion->kernels.items[first].followers;
+            continue;
+        }
+        const buffer_list held = hold_for_loop(p, loop);
+        ++*next;
+        place_range(p, first, loop->end, next);
+        for (uint32_t i = 0; i < held.count; i++)
+            spend(p, held.items[i]);
+        first = loop->end;
+    }
 }
 
 /* Lets each buffer down onto those that lie below it, and returns the height of the whole. */
@@ -230,15 +261,6 @@ fus_placement fus_place_buffers(const fus_fusion *fusion, fus_arena *arena)
                 FUS_NEW(arena, bool, fusion->buffers.count),
                 FUS_NEW(arena, bool, fusion->buffers.count),
                 0};
-    const fus_loop *loops = fusion->loops.items;
-    for (uint32_t first = 0, end, l = 0; first < fusion->kernels.count; first = end) {
-        end = first + fusion->kernels.items[first].followers + 1;
-        buffer_list handed = {0};
-        for (; l < fusion->loops.count && loops[l].first < end; l++) {
-            end = (uint32_t)fus_max(end, loops[l].end);
-            list_handed_buffers(fusion, &loops[l], arena, &handed);
-        }
-        place_together(&p, first, end, handed);
-    }
+    place_range(&p, 0, fusion->kernels.count, &(const fus_loop *){fusion->loops.items});
     return (fus_placement){p.offsets, stack_buffers(&p), p.is_banded, p.band_bytes};
 }

@@ -108,7 +108,7 @@ def test_a_large_result_from_the_middle_is_not_kept_for_every_trip():
         return middle, u
 
     text = fusile.jit(function).explain(np.ones(100_000))
-    assert int(re.search(r"(\d+) bytes of workspace", text)[1]) < 30 * 800_000
+    assert int(re.search(r"(\d+) bytes of workspace", text)[1]) < 10 * 800_000
     agree(function, np.ones(100_000), compile="never")
 
 

@@ -32,7 +32,8 @@ _SHORTEST_BODY = 64  # Shorter trips are taken several at a time, for the same r
 _FEWEST_TRIPS = 3
 _PERIODS_TRIED = 32
 _DEEPEST_SEARCH = 64
-_LARGEST_IDLE_STACK = 1 << 22  # In elements, of a stack whose rows are mostly unread.
+_VIEWS = ("Expand", "Gather", "Reshape", "Slice", "Transpose")  # To carry one takes a copy.
+_LARGEST_IDLE_STACK = 1 << 20  # In elements, of a stack whose rows are mostly unread.
 
 
 class _Stretch(NamedTuple):
@@ -119,7 +120,20 @@ class Roller:
                 reach = int(reaches[start:end].max())
                 for least in max(reach, _SHORTEST_BODY), max(reach, 1):
                     length = math.ceil(least / period) * period
-                    yield _Stretch(start, length, (end - start) // length - 1)
+                    first = start + self._narrowest_cut(calls[start : start + 3 * length], length)
+                    yield _Stretch(first, length, (end - first) // length - 1)
+
+    def _narrowest_cut(self, calls: Sequence[Call], period: int) -> int:
+        """Where in a trip the fewest bytes are alive. The calls are of up to three trips."""
+        last_reads = {name: at for at, call in enumerate(calls) for name in call.inputs}
+        changes = np.zeros(3 * period + 1)
+        for at, call in enumerate(calls):
+            for name in last_reads.keys() & call.outputs:
+                dtype, shape = self._ledger.types[name]
+                size = math.prod(shape) * dtype.itemsize * (3 if call.op in _VIEWS else 1)
+                changes[at + 1] += size
+                changes[last_reads[name] + 1] -= size
+        return int(changes.cumsum()[period : 2 * period].argmin())
 
     def _end_before_stray_reads(
         self, calls: Sequence[Call], stretch: _Stretch, wanted: set[str]

@@ -43,8 +43,8 @@ typedef struct {
 
 /* The memory of one run. */
 typedef struct {
-    void *const *buffers; /* By number, as in the fusion. */
-    char *private;        /* `private_bytes` for each thread, aligned to 64. */
+    void **buffers; /* By number, as in the fusion. */
+    char *private;  /* `private_bytes` for each thread, aligned to 64. */
     size_t private_bytes;
     const int64_t *sizes; /* As fus_size_in takes them. */
 } fus_memory;

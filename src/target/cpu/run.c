@@ -44,6 +44,16 @@ static void hand_over(const fus_loop *loop, fus_handover_kind kind, int64_t trip
     }
 }
 
+/* Each carry's two buffers trade their memory, which saves a copy. */
+static void trade(const fus_loop *loop, const fus_memory *memory)
+{
+    FUS_EACH_HANDOVER (carry, loop, FUS_CARRIES) {
+        void *written = memory->buffers[carry->from];
+        memory->buffers[carry->from] = memory->buffers[carry->to];
+        memory->buffers[carry->to] = written;
+    }
+}
+
 static bool goes_on(const fus_loop *loop, int64_t trip, const fus_memory *memory)
 {
     return loop->is_conditional
@@ -67,10 +77,15 @@ static fus_status run_range(const fus_launch_list *list, uint32_t first, uint32_
             continue;
         }
         const fus_loop *loop = &list->loops.items[l];
-        for (int64_t trip = 0; goes_on(loop, trip, memory); trip++) {
+        int64_t trip = 0;
+        for (; goes_on(loop, trip, memory); trip++) {
             hand_over(loop, FUS_SLICES, trip, memory);
             FUS_TRY(run_range(list, k, loop->end, l + 1, memory, error));
             hand_over(loop, FUS_STACKS, trip, memory);
+            trade(loop, memory);
+        }
+        if (trip % 2) { /* What follows counts on each buffer's own memory. */
+            trade(loop, memory);
             hand_over(loop, FUS_CARRIES, trip, memory);
         }
         k = loop->end;

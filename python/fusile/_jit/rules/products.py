@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fusile._graph.value import Value
 from fusile._jit.dispatch import rule
 from fusile._jit.obstacles import Lacking
 from fusile._jit.promotion import cast, common_dtype, numeric
@@ -17,9 +18,25 @@ from fusile._jit.tracer import Tracer, apply, axes_of, plain, reshaped, traced
 def multiply_matrices(a: Tracer, b: Tracer) -> Tracer:
     if not a.ndim or not b.ndim or a.symbolic.shape[-1] != b.symbolic.shape[-min(b.ndim, 2)]:
         raise ValueError(f"matmul: the shapes {a.shape} and {b.shape} do not fit")
+    if a.dtype == np.float64 and min(a.ndim, b.ndim) == 1:
+        return _with_a_vector(a, b)
     product = Tracer(numeric(a).symbolic @ numeric(b).symbolic, a, b)
     product.is_in_c_order |= product.ndim <= 2
     return product
+
+
+def _with_a_vector(a: Any, b: Any) -> Tracer:
+    """No factor is used twice, so a sum of products, which fuses, does better than a contraction.
+    It runs along the axes of the matrix as they are stored."""
+    matrix, vector, axis = (a, b, -1) if b.ndim == 1 else (b, a, -2)
+    if matrix.ndim == 2 and matrix.view and matrix.view.select is np.transpose:
+        matrix, axis = matrix.T, -3 - axis
+    terms = matrix.symbolic * (vector.symbolic if axis == -1 else _as_column(vector.symbolic))
+    return Tracer(terms.reduce("ReduceSum", [terms.axis(axis)], keepdims=False), a, b)
+
+
+def _as_column(vector: Value) -> Value:
+    return vector.apply("Unsqueeze", vector.builder.constant([1]), shape=(*vector.shape, 1))
 
 
 @rule("dot", "dot")

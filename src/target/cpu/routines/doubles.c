@@ -1,43 +1,70 @@
-/* The contraction of f64. A vector of them is two registers, so its block is one vector wide. */
+/* The contraction of f64. A vector of them is two registers, so a block is one vector wide, or two
+ * where there are 32 wide registers. */
 #include "target/cpu/routines/pack.h"
 #include "target/cpu/routines/routines.h"
 
-enum { BLOCK_ROWS = 6, PANEL = FUS_LANES, RUN = 128 };
+enum {
+    BLOCK_ROWS = 6,
+    PANEL_VECTORS = FUS_LANES == 16 ? 2 : 1,
+    PANEL = PANEL_VECTORS * FUS_LANES,
+    RUN = 128,
+};
 
 /* Adds the run that begins at term `start` to the block of C at (m, n). */
-FUS_TEMPLATE void add_run(const fus_tile *tile, fus_index m, fus_index n, fus_index start, int rows)
+FUS_TEMPLATE void add_run(const fus_tile *tile, fus_index m, fus_index n, fus_index start, int rows,
+                          int vectors)
 {
     const fus_operand a = tile->operands[0], b = tile->operands[1], c = tile->operands[2];
-    fus_f64v sums[BLOCK_ROWS];
+    const double *left = fus_element(&a, m, start, sizeof(double));
+    const double *right = fus_element(&b, start, n, sizeof(double));
+    fus_f64v sums[BLOCK_ROWS][PANEL_VECTORS];
     FUS_UNROLLED
-    for (int i = 0; i < rows; i++)
-        sums[i] = fus_splat_f64(0);
-    for (fus_index k = start, end = fus_min(start + RUN, tile->depth); k < end; k++) {
-        fus_f64v right = fus_load_f64(fus_element(&b, k, n, sizeof(double)), FUS_LANES);
+    for (int i = 0; i < rows * vectors; i++)
+        sums[i / vectors][i % vectors] = fus_splat_f64(0);
+    for (fus_index k = 0, terms = fus_min(RUN, tile->depth - start); k < terms; k++) {
+        fus_f64v factors[PANEL_VECTORS];
+        FUS_UNROLLED
+        for (int v = 0; v < vectors; v++)
+            factors[v] = fus_load_f64(right + k * b.row + (fus_index)v * FUS_LANES, FUS_LANES);
         FUS_UNROLLED
         for (int i = 0; i < rows; i++) {
-            const double *left = fus_element(&a, m + i, k, sizeof(double));
-            sums[i] = fus_multiply_add_f64(fus_broadcast_f64(left), right, sums[i]);
+            const fus_f64v term = fus_broadcast_f64(left + k * a.column + i * a.row);
+            FUS_UNROLLED
+            for (int v = 0; v < vectors; v++)
+                sums[i][v] = fus_multiply_add_f64(term, factors[v], sums[i][v]);
         }
     }
+    const bool adds = start > 0 || !tile->is_first;
     FUS_UNROLLED
     for (int i = 0; i < rows; i++) {
         double *results = (double *)fus_element(&c, m + i, 0, sizeof(double)) + n;
-        if (start > 0 || !tile->is_first)
-            sums[i] = fus_add_f64(sums[i], fus_load_f64(results, FUS_LANES));
-        fus_store_f64(results, sums[i], FUS_LANES);
+        FUS_UNROLLED
+        for (int v = 0; v < vectors; v++, results += FUS_LANES) {
+            if (adds)
+                sums[i][v] = fus_add_f64(sums[i][v], fus_load_f64(results, FUS_LANES));
+            fus_store_f64(results, sums[i][v], FUS_LANES);
+        }
     }
+}
+
+/* The run of B stays in L1 while all rows pass over it. */
+FUS_TEMPLATE void sweep_rows(const fus_tile *tile, fus_index n, fus_index start, int vectors)
+{
+    fus_index m = 0;
+    for (; m + BLOCK_ROWS <= tile->rows; m += BLOCK_ROWS)
+        add_run(tile, m, n, start, BLOCK_ROWS, vectors);
+    for (; m < tile->rows; m++)
+        add_run(tile, m, n, start, 1, vectors);
 }
 
 static void multiply(const fus_tile *tile)
 {
     for (fus_index start = 0; start < fus_max(tile->depth, 1); start += RUN) {
         for (fus_index n = 0; n < tile->columns; n += PANEL) {
-            fus_index m = 0;
-            for (; m + BLOCK_ROWS <= tile->rows; m += BLOCK_ROWS)
-                add_run(tile, m, n, start, BLOCK_ROWS);
-            for (; m < tile->rows; m++)
-                add_run(tile, m, n, start, 1);
+            if (PANEL_VECTORS > 1 && n + FUS_LANES < tile->columns)
+                sweep_rows(tile, n, start, PANEL_VECTORS);
+            else
+                sweep_rows(tile, n, start, 1);
         }
     }
 }

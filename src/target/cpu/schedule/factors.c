@@ -86,7 +86,7 @@ static bool reach_varies(const fus_shape *space, const fus_affine *at, fus_axes 
 /* Panels are read in one stream, which rows of scratch are not. */
 static fus_slot pack_tile(fus_phaser *phaser, fus_phase *phase, const fus_statement *load)
 {
-    const fus_slot panels = fus_panels_slot(phaser->tiling, phase->layout);
+    const fus_slot panels = fus_panels_slot(phaser->tiling, load->dtype, phase->layout);
     fus_step *step = fus_add_routine(phaser, &phase->before, FUS_STEP_PACK, phase->layout.span,
                                      (fus_slot[]){fus_buffer_slot(load), panels, {0}});
     step->rows = phase->layout.middle;
@@ -134,7 +134,7 @@ fus_slot fus_column_factor(fus_phaser *phaser, fus_phase *phase, uint32_t value,
         !fus_is_copied_in_bands(fus_estimate(fus_stride_along(&left->access.at, depth))))
         return fus_buffer_slot(load);
     bool has_unit_stride = fus_stride_along(at, columns) == 1 || fus_stride_along(at, depth) == 1;
-    if (load->dtype == FUS_F32 && has_unit_stride && depth &&
+    if ((load->dtype == FUS_F32 || load->dtype == FUS_F64) && has_unit_stride && depth &&
         fus_estimate_points(tiling, columns) > tiling->unit.panel)
         return pack_tile(phaser, phase, load);
     return fus_spill_value(phaser, phase, value);

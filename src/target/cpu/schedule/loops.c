@@ -37,17 +37,17 @@ fus_slot fus_scratch_slot(fus_tiling *tiling, fus_dtype dtype, fus_scratch_layou
     return slot;
 }
 
-fus_slot fus_panels_slot(fus_tiling *tiling, fus_scratch_layout layout)
+fus_slot fus_panels_slot(fus_tiling *tiling, fus_dtype dtype, fus_scratch_layout layout)
 {
-    fus_slot slot = {FUS_AT_SCRATCH, FUS_F32, .scratch_offset = tiling->scratch_bytes};
+    fus_slot slot = {FUS_AT_SCRATCH, dtype, .scratch_offset = tiling->scratch_bytes};
     fus_affine *at = &slot.access.at;
     const int64_t panel = tiling->unit.panel, depth = fus_tile_points(tiling, layout.middle);
     lay_out(tiling, layout.middle, panel, at);
     lay_out(tiling, layout.inner, depth, at);
     const int64_t columns = fus_up_to_multiple(fus_tile_points(tiling, layout.inner), panel);
     const fus_axes batch = layout.span & ~(layout.inner | layout.middle);
-    const int64_t bytes =
-        fus_times(lay_out(tiling, batch, fus_times(depth, columns), at), sizeof(float));
+    const int64_t bytes = fus_times(lay_out(tiling, batch, fus_times(depth, columns), at),
+                                    (int64_t)fus_dtype_size(dtype));
     tiling->scratch_bytes = fus_plus(tiling->scratch_bytes, fus_up_to_multiple(bytes, LINE_BYTES));
     return slot;
 }

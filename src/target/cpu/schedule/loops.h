@@ -12,7 +12,7 @@ typedef struct {
 /* Sets aside scratch for a value. Its inner run is padded to whole cache lines. */
 fus_slot fus_scratch_slot(fus_tiling *tiling, fus_dtype dtype, fus_scratch_layout layout);
 /* The same for a contraction's f32 panels, whose depth is the middle and columns the inner axes. */
-fus_slot fus_panels_slot(fus_tiling *tiling, fus_scratch_layout layout);
+fus_slot fus_panels_slot(fus_tiling *tiling, fus_dtype dtype, fus_scratch_layout layout);
 
 /* Whether one stride takes an access through all of `axes` in row-major order. */
 bool fus_walks_as_one(const fus_shape *space, const fus_affine *at, fus_axes axes);
