@@ -107,9 +107,9 @@ def test_a_large_result_from_the_middle_is_not_kept_for_every_trip():
                 middle = u
         return middle, u
 
-    text = fusile.jit(function).explain(np.ones(100_000))
-    assert int(re.search(r"(\d+) bytes of workspace", text)[1]) < 10 * 800_000
-    agree(function, np.ones(100_000), compile="never")
+    text = fusile.jit(function).explain(np.ones(300_000))
+    assert int(re.search(r"(\d+) bytes of workspace", text)[1]) < 6 * 8 * 300_000
+    agree(function, np.ones(300_000), compile="never")
 
 
 def test_an_index_out_of_range_in_a_late_trip():
