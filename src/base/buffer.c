@@ -167,15 +167,25 @@ void fus_release_spare_buffers(void)
 
 fus_status fus_fit_buffer(fus_elastic_buffer *buffer, size_t size, fus_error *error)
 {
-    const bool is_vast = buffer->size > HARMLESS_BYTES && buffer->size / MAX_SLACK > size;
+    size = size > buffer->most_used ? size : buffer->most_used;
+    buffer->most_used = buffer->is_midway ? size : 0;
+    const bool is_large = buffer->size > HARMLESS_BYTES;
+    const bool is_vast = is_large && !buffer->is_midway && buffer->size / MAX_SLACK > size;
     if (buffer->bytes && size <= buffer->size && !is_vast)
         return FUS_OK;
     if (is_vast)
         fus_buffer_recycle(buffer->bytes);
     else
         fus_buffer_free(buffer->bytes);
-    *buffer = (fus_elastic_buffer){0};
-    FUS_TRY(fus_buffer_new(size, &buffer->bytes, error));
-    buffer->size = size;
-    return FUS_OK;
+    /* What has grown will grow again. Pages cost nothing until they are touched. */
+    if (is_large && !is_vast)
+        size += (size < MAX_SPARE_BYTES ? size : MAX_SPARE_BYTES) / 2;
+    buffer->bytes = NULL;
+    buffer->size = 0;
+    const fus_status status = fus_buffer_new(size, &buffer->bytes, error);
+    if (status == FUS_OK)
+        buffer->size = size;
+    else
+        buffer->most_used = 0;
+    return status;
 }

@@ -9,6 +9,8 @@
 
 #include "base/status.h"
 
+#include <stdbool.h>
+
 fus_status fus_buffer_new(size_t size, void **buffer, fus_error *error);
 /* These accept NULL. The second is for a buffer whose like will soon be wanted again. */
 void fus_buffer_free(void *buffer);
@@ -22,6 +24,8 @@ void fus_release_spare_buffers(void);
 typedef struct {
     void *bytes;
     size_t size;
+    bool is_midway;   /* The run has further stages, which may need more. */
+    size_t most_used; /* By the run's earlier stages. */
 } fus_elastic_buffer;
 
 /* Makes it at least so large, and not vastly larger. It may lose what it holds. */

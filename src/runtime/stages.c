@@ -147,7 +147,11 @@ fus_status fus_reach_last_stage(fus_stages *stages, fus_model *model, fus_plan_k
         FUS_TRY(reserve_addresses(stages, known + cached->plan->graph.outputs.count, error));
         void **results = stages->addresses + known;
         FUS_TRY(place_results(cached->plan, &stages->results[history.count], results, error));
-        FUS_TRY(fus_plan_run(cached->plan, fus_stage_inputs(stages), results, workspace, error));
+        workspace->memory.is_midway = true;
+        const fus_status status =
+            fus_plan_run(cached->plan, fus_stage_inputs(stages), results, workspace, error);
+        workspace->memory.is_midway = false;
+        FUS_TRY(status);
         known += cached->plan->graph.outputs.count;
         note_answer(&key, &history.stages[history.count], cached, results[0]);
     }

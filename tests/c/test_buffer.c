@@ -94,6 +94,27 @@ static void an_elastic_buffer_shrinks_only_when_it_is_vastly_too_large(void **st
     fus_release_spare_buffers();
 }
 
+static void an_elastic_buffer_outlasts_stages_and_slow_growth(void **state)
+{
+    (void)state;
+    /* In megabytes: what the two stages of a run ask for, and the size after it. */
+    const size_t runs[][3] = {{1, 40, 40}, {1, 40, 40}, {40, 1, 40},
+                              {1, 42, 63}, {1, 60, 63}, {2, 1, 2}};
+    fus_elastic_buffer buffer = {0};
+    fus_error error;
+    for (int r = 0; r < FUS_COUNT(runs); r++) {
+        for (int stage = 0; stage < 2; stage++) {
+            const size_t before = buffer.size;
+            buffer.is_midway = stage == 0;
+            expect_ok(fus_fit_buffer(&buffer, runs[r][stage] * MEGABYTE, &error), &error);
+            assert_true(stage == 1 || buffer.size >= before);
+        }
+        assert_int_equal(buffer.size, runs[r][2] * MEGABYTE);
+    }
+    fus_buffer_free(buffer.bytes);
+    fus_release_spare_buffers();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -101,6 +122,7 @@ int main(void)
         cmocka_unit_test(spares_are_bounded),
         cmocka_unit_test(a_size_that_was_missed_is_kept_longer_but_not_for_ever),
         cmocka_unit_test(an_elastic_buffer_shrinks_only_when_it_is_vastly_too_large),
+        cmocka_unit_test(an_elastic_buffer_outlasts_stages_and_slow_growth),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
