@@ -18,14 +18,15 @@ static fus_upcoming describe(const fus_tiling *tiling, const fus_machine *machin
 {
     const fus_kernel *kernel = tiling->kernel;
     const fus_statement *weights = fus_compact_weights_of(&kernel->body);
-    if (!weights || kernel->shared.rank || tiling->schedule.threads == 1 ||
+    if (!weights || !kernel->roles.right || kernel->shared.rank || tiling->schedule.threads == 1 ||
         !fus_is_uncut(tiling, kernel->roles.left) ||
         fus_estimate_points(tiling, kernel->roles.left) > tiling->unit.block_rows)
         return (fus_upcoming){0};
     fus_upcoming upcoming = {tiling->schedule.threads, fus_tile_count(tiling, kernel->roles.right),
                              .codes = stream_of(tiling, weights->args[0]),
                              .scales = stream_of(tiling, weights->args[1])};
-    upcoming.most_tiles = (int64_t)machine->cache_bytes[FUS_L2] / 2 / upcoming.codes.tile_bytes;
+    upcoming.most_tiles =
+        (int64_t)(machine->cache_bytes[FUS_L2] / 2 / (double)upcoming.codes.tile_bytes);
     return upcoming;
 }
 
