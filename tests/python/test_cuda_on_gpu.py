@@ -12,8 +12,10 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is 
 def fresh_compiler():
     torch.compiler.reset()
     torch.backends.cudnn.allow_tf32 = False
+    before = fusile.stats()["fallback_ops"]
     with torch.no_grad():
         yield
+    assert fusile.stats()["fallback_ops"] == before
 
 
 def compiled(function):
@@ -38,7 +40,6 @@ def test_a_layer_matches_eager_on_another_stream(dtype):
     torch.cuda.synchronize()
     torch.testing.assert_close(found, expected, rtol=64 * torch.finfo(dtype).eps, atol=1e-5)
     assert fusile.stats()["kernels_run"] > before["kernels_run"]
-    assert fusile.stats()["fallback_ops"] == before["fallback_ops"]
 
 
 def test_a_graph_captures_a_call():
@@ -68,10 +69,32 @@ def test_a_bad_index_is_reported_by_the_next_call():
     torch.testing.assert_close(lookup(good.clone(), table), table[good])
 
 
-def test_minilm_matches_eager():
+@pytest.mark.parametrize("attention", ["eager", "sdpa"])
+def test_an_encoder_matches_eager(attention):
     transformers = pytest.importorskip("transformers")
-    name = "sentence-transformers/all-MiniLM-L6-v2"
-    model = transformers.AutoModel.from_pretrained(name, attn_implementation="eager").cuda().eval()
-    tokens = torch.randint(1000, 20000, (2, 128), device="cuda")
-    found, expected = (run(tokens).last_hidden_state for run in (compiled(model), model))
-    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
+    sizes = transformers.BertConfig(
+        hidden_size=384, num_hidden_layers=2, intermediate_size=1536, attn_implementation=attention
+    )
+    model = transformers.BertModel(sizes).cuda().eval()
+    encode = compiled(model)
+    for length in (128, 37, 38, 38, 200):
+        tokens = torch.randint(1000, 20000, (2, length), device="cuda")
+        mask = (torch.arange(length, device="cuda") < length - 5).expand(2, length)
+        found, expected = (run(tokens, mask).last_hidden_state for run in (encode, model))
+        torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("backend", ["EFFICIENT", "FLASH", "CUDNN"])
+@pytest.mark.parametrize(("queries", "keys", "is_causal"), [(200, 200, True), (70, 333, False)])
+def test_each_kind_of_attention_is_ours(backend, queries, keys, is_causal):
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+
+    def attend(*operands):
+        return torch.nn.functional.scaled_dot_product_attention(*operands, is_causal=is_causal)
+
+    shapes = [(2, length, 4, 64) for length in (queries, keys, keys)]
+    operands = [torch.randn(x, device="cuda", dtype=torch.bfloat16).transpose(1, 2) for x in shapes]
+    with sdpa_kernel(getattr(SDPBackend, f"{backend}_ATTENTION")):
+        found = compiled(attend)(*operands)
+    expected = attend(*(x.double() for x in operands))
+    torch.testing.assert_close(found.double(), expected, rtol=2**-7, atol=2**-8)

@@ -57,6 +57,22 @@ typedef struct {
     fus_arena arena;
 } session;
 
+/* With FUS_SHARE=2/16, this is the second of 16 processes that deal the tests out among them. */
+static void keep_share(struct CMUnitTest *tests, uint32_t *count)
+{
+    const char *share = getenv("FUS_SHARE");
+    if (!share)
+        return;
+    char *slash;
+    const long place = strtol(share, &slash, 10);
+    const long processes = *slash == '/' ? strtol(slash + 1, NULL, 10) : 0;
+    assert_in_range(place, 1, processes);
+    uint32_t kept = 0;
+    for (long t = place - 1; t < *count; t += processes)
+        tests[kept++] = tests[t];
+    *count = kept;
+}
+
 static fus_status run_all(void *job, fus_error *error)
 {
     session *s = job;
@@ -71,6 +87,7 @@ static fus_status run_all(void *job, fus_error *error)
                  (struct CMUnitTest){
                      fus_format(&s->arena, "seed %" PRIu64, seed), s->test, NULL, tear_down,
                      fus_copy(&s->arena, &(trial){.seed = seed}, 1, sizeof(trial))});
+    keep_share(tests.items, &tests.count);
     const int failures = _cmocka_run_group_tests("cuda", tests.items, tests.count, NULL, NULL);
     return failures ? fus_fail(error, FUS_INTERNAL, "%d failed", failures) : FUS_OK;
 }

@@ -3,6 +3,7 @@
 # ruff: noqa: F401  (importing a module registers its rules)
 from . import (
     convolution,
+    cuda_attention,
     indexing,
     movement,
     order,
