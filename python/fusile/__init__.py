@@ -5,6 +5,8 @@ outputs = model.run({"x": x})
 """
 
 import importlib as _importlib
+import os as _os
+import sys as _sys
 import typing as _typing
 
 from fusile import _native, hfusion, ops
@@ -32,6 +34,7 @@ __all__ = [
     "stats",
 ]
 __version__ = _native.version
+_native.set_package_folders(b":".join(map(_os.fsencode, _sys.path)))
 
 # These load on demand, because they need MPI and the package onnx.
 if _typing.TYPE_CHECKING:

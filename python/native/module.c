@@ -1,6 +1,7 @@
 #include "module.h"
 
 #include "arrays.h"
+#include "base/packages.h"
 #include "base/stats.h"
 #include "model.h"
 #include "node.h"
@@ -41,6 +42,14 @@ static PyObject *enum_value(PyObject *Py_UNUSED(module), PyObject *arguments)
     return PyLong_FromLong(fus_enum_value((fus_enum)type, word));
 }
 
+static PyObject *set_package_folders(PyObject *Py_UNUSED(module), PyObject *bytes)
+{
+    const char *folders = PyBytes_AsString(bytes);
+    if (folders)
+        fus_set_package_folders(folders);
+    return folders ? Py_NewRef(Py_None) : NULL;
+}
+
 static bool fill_module(PyObject *module)
 {
     return start_errors() && start_arrays() && add_model_type(module) && add_state_type(module) &&
@@ -54,6 +63,7 @@ PyMODINIT_FUNC PyInit__native(void);
 PyMODINIT_FUNC PyInit__native(void)
 {
     static PyMethodDef functions[] = {{"stats", stats, METH_NOARGS, NULL},
+                                      {"set_package_folders", set_package_folders, METH_O, NULL},
                                       {"enums", enums, METH_NOARGS, NULL},
                                       {"enum_value", enum_value, METH_VARARGS, NULL},
                                       {0}};

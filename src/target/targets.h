@@ -3,6 +3,7 @@
 #pragma once
 
 #include "target/cpu/options.h"
+#include "target/cuda/options.h"
 #ifdef FUS_HAS_ASCEND
 #include "target/ascend/chip.h"
 #endif
@@ -11,6 +12,7 @@ typedef struct fus_target fus_target;
 
 typedef struct {
     fus_cpu_settings cpu;
+    fus_cuda_settings cuda;
 #ifdef FUS_HAS_ASCEND
     ascend_settings ascend;
 #endif

@@ -60,3 +60,10 @@ LOOKUP = parse(
     "half = Constant<value = float[2, 1, 1] {0.5, 0.25}>()"
     " rows = Gather(table, picks) scaled = Mul(rows, half) y = Softmax(scaled)",
 )
+
+WEIGHTED = parse(
+    "(float[64] x) => (y)",
+    f"w = Constant<value = float[64] {{{', '.join(map(str, range(64)))}}}>()"
+    " axis = Constant<value_int = 0>()"
+    " a = Mul(x, w) b = CumSum(a, axis) c = CumSum(b, axis) y = CumSum(c, axis)",
+)

@@ -66,9 +66,8 @@ cuda.synchronize(stream.value)
 np.testing.assert_allclose(y.fetch(), expected, 1e-6)
 assert inputs["picks"].streams == [1, stream.value]
 
-cuda.enqueue(inputs | {"picks": OnDevice(np.array([0, 5, 1]))}, {"y": y}, stream.value)
 with pytest.raises(fusile.Error, match="index 5 is out of range"):
-    cuda.synchronize(stream.value)
+    cuda.enqueue(inputs | {"picks": OnDevice(np.array([0, 5, 1]))}, {"y": y}, stream.value)
 with pytest.raises(fusile.Error, match="output 'y' is missing"):
     cuda.enqueue(inputs, {})
 with pytest.raises(fusile.Error, match="there is no input 'pick'"):

@@ -41,7 +41,7 @@ def mock(tmp_path_factory):
     """The environment in which a process finds the mock in place of the driver and NVRTC."""
     folder = tmp_path_factory.mktemp("mock")
     flags = ["-D_GNU_SOURCE", f'-DMOCK_DIR="{MOCK}"', f"-I{ROOT}/src", f"-I{TOOLKIT}/include"]
-    sources = [MOCK / f"{name}.c" for name in ("driver", "memory", "nvrtc", "threads")]
+    sources = [MOCK / f"{name}.c" for name in ("driver", "memory", "nvrtc", "streams", "threads")]
     library = ["-shared", "-fPIC", "-w", "-o", folder / "libcuda.so.1", "-lm"]
     subprocess.run(["cc", *flags, *sources, ROOT / "src/base/special.c", *library], check=True)
     (folder / "libnvrtc.so.13").symlink_to("libcuda.so.1")
@@ -61,7 +61,7 @@ def test_without_a_driver_nothing_runs(cli, lookup):
     ("setting", "message"),
     [
         ({"MOCK_CUDA_DEVICES": "0"}, "finds a driver, but no CUDA device"),
-        ({"MOCK_CUDA_VERSION": "11080"}, "the driver is for CUDA 11.8; expected 12.1 or later"),
+        ({"MOCK_CUDA_VERSION": "11080"}, "the driver is for CUDA 11.8; expected 12.3 or later"),
     ],
 )
 def test_an_unfit_driver_is_named(cli, lookup, mock, setting, message):

@@ -1,8 +1,12 @@
 """torch.compile on CUDA tensors. These need a GPU: `scripts/test gpu` runs them."""
 
+import subprocess
+import sys
+
 import pytest
 
 import fusile
+from cuda_models import WEIGHTED
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
@@ -53,19 +57,61 @@ def test_a_graph_captures_a_call():
     torch.testing.assert_close(found, layer(*operands))
 
 
+def test_a_model_may_be_freed_during_a_capture():
+    product = fusile.load(WEIGHTED, target="cuda")
+    x, y = torch.ones(64, device="cuda"), torch.zeros(64, device="cuda")
+    for _ in range(3):
+        product.enqueue({"x": x}, {"y": y})
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        del product
+        doubled = y * 2
+    graph.replay()
+    torch.testing.assert_close(
+        doubled, 2 * (x * torch.arange(64).cuda()).cumsum(0).cumsum(0).cumsum(0)
+    )
+
+
+def test_a_bad_index_in_a_captured_call_is_an_assertion():
+    script = """if True:
+        import torch
+        lookup = torch.compile(torch.nn.functional.embedding, backend="fusile")
+        picks, table = torch.tensor([1, 4], device="cuda"), torch.randn(5, 8, device="cuda")
+        lookup(picks, table)
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            rows = lookup(picks, table)
+        picks += 1
+        graph.replay()
+        rows.cpu()
+    """
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "device-side assert" in ended.stderr
+    assert "Fusile found bad data" in ended.stdout + ended.stderr
+
+
+def test_a_cache_is_updated_in_place():
+    def append(cache, place, row):
+        place.add_(1)
+        return cache.index_copy_(1, place, row).sum(1)
+
+    ours, theirs = ([torch.zeros(3, 40, 64).cuda(), torch.tensor([0]).cuda()] for _ in range(2))
+    function = compiled(append)
+    for row in torch.randn(6, 3, 1, 64, device="cuda"):
+        torch.testing.assert_close(function(*ours, row.clone()), append(*theirs, row))
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+
+
 def test_a_convolution_matches_eager():
     module = torch.nn.Conv2d(16, 32, 3, stride=2, padding=1).cuda()
     x = torch.randn(2, 16, 56, 56, device="cuda")
     torch.testing.assert_close(compiled(module)(x), module(x), rtol=1e-4, atol=1e-5)
 
 
-def test_a_bad_index_is_reported_by_the_next_call():
+def test_a_bad_index_fails_its_own_call():
     lookup, table = compiled(torch.nn.functional.embedding), torch.randn(5, 8, device="cuda")
     good, bad = torch.tensor([[1, 4], [1, 5]], device="cuda")
-    lookup(bad.clone(), table)
-    torch.cuda.synchronize()
-    with pytest.raises(fusile.Error, match=r"in an earlier run: .* 5 is out of range"):
-        lookup(good.clone(), table)
+    with pytest.raises(fusile.Error, match="5 is out of range"):
+        lookup(bad.clone(), table)
     torch.testing.assert_close(lookup(good.clone(), table), table[good])
 
 

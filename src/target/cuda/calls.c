@@ -8,9 +8,12 @@
 #include <string.h>
 
 enum {
-    /* A smaller product takes less than a launch, so it gains more by fusing with its neighbours.
-     */
-    FEWEST_MULTIPLY_ADDS = 1 << 20,
+    /* A smaller product gains more by fusing with its neighbours than a library would give it. */
+    FEWEST_IN_WINDOWS = 1 << 20,
+    FEWEST_IN_F64 = 1 << 24,
+    FEWEST_IN_F32 = 1 << 28,
+    FEWEST_ON_TENSOR_CORES = 1 << 29,
+    THICKEST_SLIVER = 8, /* A product with so few rows is bound by memory, whatever its size. */
     MOST_COPIED_BYTES = 256 << 20, /* Of a view that is stored only for a library's sake. */
     MOST_BATCHES = 65535,
 };
@@ -39,7 +42,7 @@ static void find_users(placer *p, const bool *is_live)
 
 static bool may_use(const placer *p, fus_cuda_library library)
 {
-    return !p->options->leaves_out[library] && p->options->has_library(library);
+    return p->options->has_library && p->options->has_library(library);
 }
 
 static void replace(placer *p, fus_ref ref, const fus_cuda_call *call, const fus_ref *operands,
@@ -122,25 +125,45 @@ static bool place_with_bias(placer *p, fus_ref ref, fus_cuda_call *call, fus_ref
     return true;
 }
 
+static bool is_large(const placer *p, const fus_node *contract, int64_t fewest_multiply_adds)
+{
+    const int64_t results = fus_elements(&contract->shape);
+    const int64_t depth = fus_at(p->graph, contract->args[0])->shape.dims[2];
+    return (double)fus_estimate(results) * (double)fus_estimate(depth) > 0x1p52 ||
+           !fus_below(fus_times(results, depth),
+                      p->options->prefers_libraries ? FEWEST_IN_WINDOWS : fewest_multiply_adds);
+}
+
+/* Tensor cores do not round each sum, so `strict` has narrow operands widened first. */
+static fus_op narrow_term(const placer *p, const fus_node *contract)
+{
+    const fus_dtype dtype = fus_trace_dtype(p->graph, contract->args[0]);
+    if (p->options->strict || dtype != fus_trace_dtype(p->graph, contract->args[1]))
+        return FUS_OP_NONE;
+    return dtype == FUS_BF16 ? FUS_OP_MUL_BF16 : dtype == FUS_F16 ? FUS_OP_MUL_F16 : FUS_OP_NONE;
+}
+
 static void place_matmul(placer *p, fus_ref ref, fus_cuda_call call)
 {
     const fus_graph *graph = p->graph;
-    const fus_node *contract = fus_at(graph, ref);
+    fus_node *contract = &p->graph->nodes.items[ref.index];
     const int64_t *extents = contract->shape.dims;
+    const fus_dot_row *narrow = fus_dot_info(contract->combiner = narrow_term(p, contract));
+    const int64_t fewest = fus_has_windows(graph, contract) ? FEWEST_IN_WINDOWS
+                           : narrow                         ? FEWEST_ON_TENSOR_CORES
+                           : contract->dtype == FUS_F32     ? FEWEST_IN_F32
+                                                            : FEWEST_IN_F64;
     call.library = FUS_CUBLASLT;
+    call.allows_tf32 &= !narrow;
     call.matmul =
         (fus_cuda_matmul){extents[0], .result = {extents[2], extents[1], extents[2],
                                                  fus_times(extents[1], extents[2]), false}};
     fus_ref operands[3];
-    /* Tensor cores do not round each sum, so `strict` has narrow operands widened first. */
-    const bool is_narrow =
-        !p->options->strict && (find_factors(graph, contract, FUS_BF16, &call, operands) ||
-                                find_factors(graph, contract, FUS_F16, &call, operands));
-    if (fus_below(MOST_BATCHES, extents[0]) ||
-        !(is_narrow || find_factors(graph, contract, contract->dtype, &call, operands)) ||
+    if (!fus_below(THICKEST_SLIVER, extents[1]) || !is_large(p, contract, fewest) ||
+        fus_below(MOST_BATCHES, extents[0]) ||
+        !find_factors(graph, contract, narrow ? narrow->left : contract->dtype, &call, operands) ||
         !may_use(p, FUS_CUBLASLT))
         return;
-    call.allows_tf32 &= !is_narrow;
     if (!place_with_bias(p, ref, &call, operands))
         replace(p, ref, &call, operands, 2);
 }
@@ -164,19 +187,16 @@ static void place_call(placer *p, fus_ref ref)
                                  .allows_tf32 = p->options->fast && contract->dtype == FUS_F32,
                                  .multiply_adds =
                                      (double)fus_estimate(results) * (double)fus_estimate(depth)};
-    if (!fus_is(contract->dtype, FUS_FLOAT) ||
-        (plain.multiply_adds < 0x1p52 &&
-         fus_below(fus_times(results, depth), FEWEST_MULTIPLY_ADDS)))
+    if (!fus_is(contract->dtype, FUS_FLOAT))
         return;
-    if (fus_is_tracing() && fus_has_windows(p->graph, contract) && may_use(p, FUS_CUDNN)) {
-        fix_inputs(p->graph);
-        return;
-    }
+    const bool may_convolve = fus_has_windows(p->graph, contract) &&
+                              is_large(p, contract, FEWEST_IN_WINDOWS) && may_use(p, FUS_CUDNN);
     fus_cuda_call call = plain;
     call.library = FUS_CUDNN;
     fus_ref operands[2];
-    if (!fus_is_tracing() && fus_trace_convolution(p->graph, contract, &call, operands) &&
-        may_use(p, FUS_CUDNN))
+    if (may_convolve && fus_is_tracing())
+        fix_inputs(p->graph);
+    else if (may_convolve && fus_trace_convolution(p->graph, contract, &call, operands))
         replace(p, ref, &call, operands, 2);
     else
         place_matmul(p, ref, plain);
@@ -189,7 +209,7 @@ const fus_cuda_call *const *fus_place_cuda_calls(fus_graph *graph, const fus_cud
                 FUS_NEW(graph->arena, uint32_t, count), FUS_NEW(graph->arena, fus_ref, count)};
     const bool *is_live = fus_live_nodes(graph, graph->arena);
     find_users(&p, is_live);
-    for (uint32_t n = 1; n < count && options->has_library; n++)
+    for (uint32_t n = 1; n < count; n++)
         if (is_live[n] && graph->nodes.items[n].op == FUS_OP_CONTRACT)
             place_call(&p, (fus_ref){n});
     return p.calls;

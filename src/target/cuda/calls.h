@@ -12,10 +12,11 @@ typedef enum { FUS_CUBLASLT, FUS_CUDNN, FUS_CUDA_LIBRARIES } fus_cuda_library;
 typedef struct {
     bool fast, strict;
     fus_fusion_modes modes;
-    uint32_t candidate; /* Which schedule each kernel takes, by price: 0 but in tests. */
+    uint32_t candidate;     /* Which schedule each kernel takes, by price: 0 but in tests. */
+    bool spells_faults;     /* As an export must, which has no graph to look them up in. */
+    bool prefers_libraries; /* So that tests reach them with small tensors. */
     /* Asked only when there is work for the library. NULL means that there are none. */
     bool (*has_library)(fus_cuda_library library);
-    bool leaves_out[FUS_CUDA_LIBRARIES];
 } fus_cuda_options;
 
 /* A batch of matrices whose columns are contiguous, as in BLAS. Strides are in elements. */
@@ -54,8 +55,12 @@ typedef struct {
 } fus_cuda_call;
 
 /* Turns nodes of a copied graph into calls, and gives each node's, or NULL. The graph's results
- * stay within the numerical contract. */
+ * stay within the numerical contract. A contraction that is left, and that tensor cores may take,
+ * gets a term that says so. */
 const fus_cuda_call *const *fus_place_cuda_calls(fus_graph *graph, const fus_cuda_options *options);
+
+/* Of a dense tensor with these extents. */
+void fus_set_dense_strides(const int extents[4], bool has_channels_last, int strides[4]);
 
 /* As fus_size_in. Only a product has open sizes. */
 void fus_cuda_call_in(const int64_t *sizes, const fus_cuda_call *open, fus_cuda_call *call);

@@ -74,7 +74,7 @@ static bool describe_slide(const fus_trace *trace, const window_axes *axes, int 
            slack / stop.step + 1 == stops;
 }
 
-static void set_dense_strides(const int extents[4], bool has_channels_last, int strides[4])
+void fus_set_dense_strides(const int extents[4], bool has_channels_last, int strides[4])
 {
     const int plane = extents[2] * extents[3], pixel = has_channels_last ? extents[1] : 1;
     memcpy(strides,
@@ -115,7 +115,7 @@ static fus_ref find_image(const fus_graph *graph, const fus_trace *windows, cons
     do {
         for (int is_last = c->has_channels_last; is_last < 2; is_last++) {
             int strides[4];
-            set_dense_strides(c->image, is_last, strides);
+            fus_set_dense_strides(c->image, is_last, strides);
             if (fus_at(graph, image.source)->dtype == FUS_F32 &&
                 is_dense_image(windows, axes, &image, strides)) {
                 memcpy(c->image_strides, strides, sizeof strides);
@@ -174,7 +174,7 @@ static bool trace_from(const fus_graph *graph, const fus_node *contract, int sid
                               .has_channels_last = axes.channel > axes.taps[1]};
     if (!describe_slide(&windows, &axes, 0, &c) || !describe_slide(&windows, &axes, 1, &c))
         return false;
-    set_dense_strides(c.result, side == 0, c.result_strides);
+    fus_set_dense_strides(c.result, side == 0, c.result_strides);
     if (side == 1 && batches > 1) { /* Each channel has the planes of all the images in a row. */
         c.result_strides[0] = c.result_strides[1];
         c.result_strides[1] *= batches;

@@ -113,33 +113,54 @@ static demand demand_of_tiles(const fus_kernel *kernel, const fus_cuda_schedule 
     return d;
 }
 
+/* The issue slots that one slice takes of a warp. Shared memory passes 128 bytes in the time of
+ * four instructions. */
+static double instructions_of_slice(const fus_statement *contract, const fus_cuda_product *tile)
+{
+    enum { SQUARES = 8, BLOCK = 6 };
+    const int warps[] = {tile->warps_down, FUS_CUDA_PRODUCT_THREADS / FUS_CUDA_WARP /
+                                               tile->shares / tile->warps_down};
+    const double rows = ceil(tile->lines[0] / 8.0 / warps[0]);
+    const double blocks_across = ceil(tile->lines[1] / 8.0 / warps[1]);
+    if (fus_cuda_factor_dtype(contract) != contract->dtype)
+        return SQUARES * (rows + blocks_across) + BLOCK * ceil(rows / 2) * blocks_across;
+    const double words = (double)fus_dtype_size(contract->dtype) / sizeof(float);
+    const double loads = rows * (tile->feeds[0].along_terms ? 2 : 4) + 4 * blocks_across;
+    return FUS_CUDA_SLICE * words * fmax(rows * 2 * blocks_across + loads / 4, loads);
+}
+
 static demand demand_of_product(const fus_kernel *kernel, const fus_cuda_schedule *schedule)
 {
-    enum { SIDE = 16, PROLOGUE_INSTRUCTIONS = 20 };
-    const double rows = (double)schedule->rows / SIDE, columns = (double)schedule->columns / SIDE;
-    const double steps = ceil((double)fus_points(&kernel->space, kernel->roles.serial) / SIDE);
-    const double blocks = (double)fus_cuda_blocks(kernel, schedule);
-    if (schedule->rows == 1) { /* Each term is two loads, of which one may be a sector to itself. */
-        const double depth = (double)fus_points(&kernel->space, kernel->roles.serial);
-        return (demand){blocks,
-                        FUS_CUDA_PRODUCT_THREADS,
-                        .registers = 32,
-                        .instructions = depth * PROLOGUE_INSTRUCTIONS + kernel->body.count,
-                        .waits = depth / 4 + 1,
-                        .sector_bytes =
-                            (double)fus_elements(&kernel->space) * machine.sector_bytes};
+    enum { FETCH_INSTRUCTIONS = 24, PART_INSTRUCTIONS = 8 };
+    const fus_cuda_product *tile = &schedule->product;
+    const double depth = (double)fus_points(&kernel->space, kernel->roles.serial);
+    demand d = {(double)fus_cuda_blocks(kernel, schedule), FUS_CUDA_PRODUCT_THREADS,
+                .registers = 32};
+    if (tile->is_alone) { /* Each term is two loads, of which one may be a sector to itself. */
+        d.instructions = depth * FETCH_INSTRUCTIONS + kernel->body.count;
+        d.waits = depth / 4 + 1;
+        d.sector_bytes = (double)fus_elements(&kernel->space) * machine.sector_bytes;
+        return d;
     }
-    /* A load from shared memory issues at a quarter of the rate of a multiply-add. */
-    const double each_step =
-        SIDE * (rows * columns + 4 * (rows + columns)) + PROLOGUE_INSTRUCTIONS * (rows + columns);
-    return (demand){blocks,
-                    FUS_CUDA_PRODUCT_THREADS,
-                    .registers = 32 + 3 * rows * columns,
-                    .shared_bytes = sizeof(float) * (schedule->rows + SIDE) * (columns + 1) * SIDE,
-                    .instructions = steps * each_step + rows * columns * kernel->body.count,
-                    .waits = steps + 1,
-                    .sector_bytes =
-                        blocks * steps * SIDE * SIDE * (rows + columns) * sizeof(float)};
+    const fus_statement *contract = fus_cuda_contraction(kernel);
+    const double size = (double)fus_dtype_size(fus_cuda_factor_dtype(contract));
+    const double steps = ceil(depth / tile->step);
+    const double results = ceil(tile->lines[0] * tile->lines[1] / d.threads);
+    d.shared_bytes = (double)fus_cuda_product_bytes(contract, tile);
+    d.registers += 3 * results * tile->shares;
+    d.waits = steps + ceil(results / 4);
+    d.instructions =
+        ceil(depth / FUS_CUDA_SLICE / tile->shares) * instructions_of_slice(contract, tile) +
+        results * (PART_INSTRUCTIONS * tile->shares + kernel->body.count);
+    for (int side = 0; side < 2; side++) {
+        const fus_cuda_feed *feed = &tile->feeds[side];
+        const double line_bytes = size * tile->lines[side], fetches = fus_cuda_fetches(tile, side);
+        d.registers += fetches * ceil(feed->lanes * size / sizeof(float));
+        d.instructions += steps * fetches * FETCH_INSTRUCTIONS;
+        d.sector_bytes += d.blocks * depth *
+                          (feed->along_terms ? line_bytes : fmax(line_bytes, machine.sector_bytes));
+    }
+    return d;
 }
 
 double fus_price_cuda_schedule(const fus_kernel *kernel, const fus_cuda_schedule *schedule)

@@ -26,6 +26,7 @@ void fus_open_cuda_kernel(fus_writer *writer, const fus_cuda_launch *launch)
              "extern \"C\" __global__ void __launch_bounds__(%d) "
              "FUS_KERNEL(const fus_arguments<%" PRIu32 ", %" PRIu32 "> a)",
              launch->threads, launch->buffers.count, launch->numbers.count);
+    fus_line(writer, "fus_await_earlier_kernels();");
 }
 
 const char *fus_emit_cuda(const fus_fusion *fusion, fus_cuda_launch *launch, fus_arena *arena,

@@ -4,8 +4,8 @@
 
 #include <inttypes.h>
 
-/* Longer runs in a deep sum keep both levels of it short. */
-enum { RUN = 64, DEEP = 4096, DEEP_RUN = 256 };
+/* In slices. Longer runs in a deep sum keep both levels of it short. */
+enum { RUN = 4, DEEP_RUN = 16, DEEP_TERMS = 4096 };
 
 static void place(fus_cuda_emitter *e, fus_axes axes, const char *position)
 {
@@ -21,21 +21,45 @@ static void close_function(fus_cuda_emitter *e)
         e->values[s].is_written = false;
 }
 
-static void write_prologue(fus_cuda_emitter *e, const char *name, uint32_t factor, fus_axes axes,
-                           const char *position)
+/* What a value differs by depends on where the lanes lie. */
+static void lay_lanes(fus_cuda_emitter *e, int axis, int lanes)
 {
+    fus_cuda_schedule *schedule = fus_copy(e->scratch, e->schedule, 1, sizeof *schedule);
+    schedule->lanes = lanes;
+    e->schedule = schedule;
+    e->geometry.lane_axis = axis;
+    fus_cuda_classify_values(e);
+}
+
+static void write_prologue(fus_cuda_emitter *e, int side, fus_dtype dtype)
+{
+    const fus_roles *roles = &e->kernel->roles;
+    const fus_axes lines = side ? roles->right : roles->left;
+    const fus_cuda_feed feed = e->schedule->product.feeds[side];
+    lay_lanes(e, fus_last_axis(feed.along_terms ? roles->serial : lines), feed.lanes);
+
+    uint32_t factor = fus_cuda_contraction(e->kernel)->args[side];
+    const fus_statement *widening = fus_cuda_statement(e, factor);
+    if (widening->action == FUS_COMPUTE && widening->op == FUS_OP_CAST &&
+        fus_cuda_statement(e, widening->args[0])->dtype == dtype)
+        factor = widening->args[0];
     bool *is_wanted = FUS_NEW(e->scratch, bool, e->kernel->body.count);
     is_wanted[factor] = true;
-    fus_open(&e->body, "const auto %s = [&](index line, index term)", name);
-    place(e, axes, position);
-    place(e, e->kernel->roles.serial, "term");
+
+    const char *type = fus_dtype_tag(dtype);
+    fus_open(&e->body, "const auto %s = [&](index line, index term, %s (&lanes)[%d])",
+             side ? "right" : "left", type, feed.lanes);
+    place(e, lines, side ? "first_column + line" : "first_row + line");
+    place(e, roles->serial, "term");
     fus_cuda_write_statements(e, is_wanted);
-    fus_line(&e->body, "return %s;", fus_cuda_value_at(e, factor));
+    fus_line(&e->body, "%slanes[e] = fus_cast<%s>(%s);", fus_cuda_loops(e, false, true), type,
+             fus_cuda_value_at(e, factor));
     close_function(e);
 }
 
 static void write_epilogue(fus_cuda_emitter *e, uint32_t contract)
 {
+    lay_lanes(e, FUS_NO_AXIS, 1);
     bool *is_wanted = FUS_NEW(e->scratch, bool, e->kernel->body.count);
     for (uint32_t s = 1; s < e->kernel->body.count; s++)
         is_wanted[s] = fus_writes_memory(fus_cuda_statement(e, s));
@@ -48,16 +72,22 @@ static void write_epilogue(fus_cuda_emitter *e, uint32_t contract)
     close_function(e);
 }
 
-/* "false" if some access that moves on `others` steps by one along the last of `lines`. */
-static const char *avoids_lines(const fus_kernel *kernel, fus_axes lines, fus_axes others)
+/* Whether some access of the epilogue steps by one from row to row. */
+static bool finishes_down_columns(const fus_kernel *kernel)
 {
     for (uint32_t s = 1; s < kernel->body.count; s++) {
         const fus_statement *statement = &kernel->body.items[s];
-        if (fus_touches_memory(statement) && fus_strided_axes(&statement->access.at) & others &&
-            fus_stride_on(statement, fus_last_axis(lines)) == 1)
-            return "false";
+        if (fus_touches_memory(statement) &&
+            fus_strided_axes(&statement->access.at) & kernel->roles.right &&
+            fus_stride_on(statement, fus_last_axis(kernel->roles.left)) == 1)
+            return true;
     }
-    return "true";
+    return false;
+}
+
+static const char *truth(bool condition)
+{
+    return condition ? "true" : "false";
 }
 
 static const char *first_line(fus_cuda_emitter *e, const char *role, fus_axes axes, int tile)
@@ -74,13 +104,16 @@ static void write_call(fus_cuda_emitter *e, const fus_statement *contract)
     const char *arithmetic =
         fus_format(e->scratch, "%s, fus_multiply_add%s", fus_dtype_tag(contract->dtype),
                    contract->op == FUS_OP_PAIR ? "_pairs" : "");
-    if (e->schedule->rows == 1) {
+    const fus_cuda_product *tile = &e->schedule->product;
+    if (tile->is_alone) {
         fus_write(w, "fus_multiply_alone<%s>(", arithmetic);
     } else {
-        fus_line(w, "fus_multiply_tile<%s, %d, %d, %s, %s, %s>(", arithmetic, e->schedule->rows,
-                 e->schedule->columns, avoids_lines(kernel, roles->left, roles->serial),
-                 avoids_lines(kernel, roles->right, roles->serial),
-                 avoids_lines(kernel, roles->left, roles->right));
+        fus_write(w, "fus_multiply_tile<%s, %s, fus_tile<%d, %d, %d, %d, %d>, ",
+                  fus_dtype_tag(fus_cuda_factor_dtype(contract)), arithmetic, tile->lines[0],
+                  tile->lines[1], tile->step, tile->shares, tile->warps_down);
+        for (const fus_cuda_feed *feed = tile->feeds; feed < tile->feeds + 2; feed++)
+            fus_write(w, "fus_feed<%d, %s>, ", feed->lanes, truth(feed->along_terms));
+        fus_line(w, "%s>(", truth(!finishes_down_columns(kernel)));
         fus_write(w, "    %s - first_row, ",
                   fus_cuda_number(e, "rows", fus_points(&kernel->space, roles->left)));
         fus_write(w, "%s - first_column, ",
@@ -89,7 +122,7 @@ static void write_call(fus_cuda_emitter *e, const fus_statement *contract)
     const int64_t depth = fus_points(&kernel->space, roles->serial);
     fus_write(w, "%s, ", fus_cuda_number(e, "depth", depth));
     fus_line(w, "%s, left, right, finish);",
-             fus_cuda_number(e, "run", fus_below(DEEP, depth) ? DEEP_RUN : RUN));
+             fus_cuda_number(e, "run", fus_below(DEEP_TERMS, depth) ? DEEP_RUN : RUN));
 }
 
 void fus_cuda_emit_product(fus_cuda_emitter *e)
@@ -97,13 +130,10 @@ void fus_cuda_emit_product(fus_cuda_emitter *e)
     fus_writer *w = &e->body;
     const fus_kernel *kernel = e->kernel;
     const fus_roles *roles = &kernel->roles;
-    const int rows = e->schedule->rows, columns = e->schedule->columns;
-    uint32_t s = 1;
-    while (fus_cuda_statement(e, s)->action != FUS_CONTRACT)
-        s++;
-    const fus_statement *contract = fus_cuda_statement(e, s);
+    const fus_cuda_product tile = e->schedule->product;
+    const fus_statement *contract = fus_cuda_contraction(kernel);
 
-    if (rows == 1) {
+    if (tile.is_alone) {
         fus_line(w, "index block = (index)blockIdx.x * %d + threadIdx.x;", e->geometry.threads);
         fus_line(
             w, "if (block >= %s) return;",
@@ -112,12 +142,12 @@ void fus_cuda_emit_product(fus_cuda_emitter *e)
         fus_line(w, "index block = blockIdx.x;");
     }
     fus_line(w, "const index first_column = %s;",
-             first_line(e, "tiles in a row", roles->right, columns));
+             first_line(e, "tiles in a row", roles->right, tile.lines[1]));
     fus_line(w, "const index first_row = %s;",
-             first_line(e, "tiles in a column", roles->left, rows));
+             first_line(e, "tiles in a column", roles->left, tile.lines[0]));
     place(e, e->geometry.across, "block");
-    write_prologue(e, "left", contract->args[0], roles->left, "first_row + line");
-    write_prologue(e, "right", contract->args[1], roles->right, "first_column + line");
-    write_epilogue(e, s);
+    for (int side = 0; side < 2; side++)
+        write_prologue(e, side, tile.is_alone ? contract->dtype : fus_cuda_factor_dtype(contract));
+    write_epilogue(e, (uint32_t)(contract - kernel->body.items));
     write_call(e, contract);
 }

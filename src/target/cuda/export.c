@@ -78,7 +78,6 @@ static void describe_tensors(const exporter *x, fus_writer *w)
 
 static const char *header(const exporter *x)
 {
-    const fus_cuda_fault *fault;
     fus_writer w = {.arena = x->arena};
     fus_line(&w, "/* A model, exported by Fusile. Its tensors are dense and row-major:\n *");
     describe_tensors(x, &w);
@@ -90,12 +89,12 @@ static const char *header(const exporter *x)
         "/* A run that meets a bad index sets this, unless it is set. Its message is `before`,\n"
         " * then `culprit` if it has one, then `after`. */\n"
         "typedef struct {\n    unsigned long long is_set;\n    long long culprit;\n"
-        "    char before[%zu], after[%zu], has_culprit;\n} model_fault;\n\n"
+        "    char before[%d], after[%d], has_culprit;\n} model_fault;\n\n"
         "/* Puts one run on the stream. The two arrays are the host's. All else is memory that\n"
         " * the device can reach, aligned to %d bytes; `fault` starts as zeros%s. */\n"
         "#ifdef __cplusplus\nextern \"C\"\n#endif\n%s;",
-        x->weight_bytes, x->scratch_offset + x->program.scratch_bytes, sizeof fault->message.before,
-        sizeof fault->message.after, FUS_CUDA_ALIGNMENT,
+        x->weight_bytes, x->scratch_offset + x->program.scratch_bytes, FUS_CUDA_BEFORE_BYTES,
+        FUS_CUDA_AFTER_BYTES, FUS_CUDA_ALIGNMENT,
         x->graph->requirements.count ? "" : ", or may be NULL", signature);
     return fus_text(&w);
 }
@@ -171,7 +170,8 @@ fus_status fus_cuda_export(const fus_coverage *coverage, const char *prefix, fus
     (void)prefix;
     const fus_plan *plan = coverage->families.items[0].plan;
     const fus_options *given = plan->options;
-    const fus_cuda_options options = {given->fast, given->strict, .modes = given->modes};
+    const fus_cuda_options options = {given->fast, given->strict, given->modes,
+                                      .spells_faults = true};
     exporter x = {export->arena, plan->program, .graph = &plan->graph};
     FUS_TRY(fus_cuda_compile(x.graph, &options, x.arena, &x.program, error));
     x.scratch_offset = fus_round_up(x.program.placement.bytes, ALIGNMENT);

@@ -27,10 +27,11 @@ int64_t fus_cuda_blocks(const fus_kernel *kernel, const fus_cuda_schedule *sched
         return fus_ceil_div(g.points_across, g.tile_across) *
                (fus_cuda_is_serial(schedule) ? 1 : fus_ceil_div(g.points_along, g.tile_along));
     const fus_shape *space = &kernel->space;
+    const int *lines = schedule->product.lines;
     const int64_t tiles = fus_points(space, g.across) *
-                          fus_ceil_div(fus_points(space, kernel->roles.left), schedule->rows) *
-                          fus_ceil_div(fus_points(space, kernel->roles.right), schedule->columns);
-    return schedule->rows == 1 ? fus_ceil_div(tiles, g.threads) : tiles;
+                          fus_ceil_div(fus_points(space, kernel->roles.left), lines[0]) *
+                          fus_ceil_div(fus_points(space, kernel->roles.right), lines[1]);
+    return schedule->product.is_alone ? fus_ceil_div(tiles, g.threads) : tiles;
 }
 
 bool fus_cuda_is_aligned(const fus_statement *statement, int lane_axis, int lanes)

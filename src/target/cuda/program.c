@@ -1,13 +1,15 @@
 #include "target/cuda/program.h"
 
+#include "base/text.h"
 #include "ir/build.h"
 #include "program/sizes.h"
 #include "reference/bounds.h"
 #include "target/cuda/emit.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
+
+enum { MOST_RECORDED = 250 }; /* Requirements, by one launch. */
 
 typedef struct {
     const fus_graph *graph;
@@ -117,28 +119,65 @@ static fus_status add_kernel(compiler *c, const fus_kernel *kernel, fus_error *e
     return FUS_OK;
 }
 
-/* The message travels with the launch, so it can be read after the plan is gone. */
-static void add_fault_recorder(compiler *c, const fus_requirement *requirement)
+static void write_messages(fus_writer *w, const fus_requirement *first, const fus_requirement *end)
+{
+    fus_arena *arena = w->arena;
+    fus_line(w, "static const fus_message messages[] = {");
+    for (const fus_requirement *r = first; r < end; r++)
+        fus_line(
+            w, "    {%s, %s, %s},",
+            fus_c_string(arena, fus_format(arena, "%.*s", FUS_CUDA_BEFORE_BYTES - 1, r->before)),
+            fus_c_string(arena, fus_format(arena, "%.*s", FUS_CUDA_AFTER_BYTES - 1, r->after)),
+            r->culprit.index ? "true" : "false");
+    fus_line(w, "};");
+}
+
+static void add_fault_recorder(compiler *c, uint32_t earlier, uint32_t count)
 {
     const uint32_t *buffer_of = c->program->fusion.buffer_of;
-    fus_cuda_launch launch = {.blocks = 1, .threads = 1};
+    const fus_requirement *first = &c->graph->requirements.items[earlier], *end = first + count;
+    fus_cuda_launch launch = {.blocks = 1, .threads = FUS_CUDA_WARP};
     FUS_PUSH(c->arena, launch.buffers, FUS_CUDA_FAULT_BUFFER);
-    FUS_PUSH(c->arena, launch.buffers, buffer_of[requirement->failed.index]);
-    if (requirement->culprit.index)
-        FUS_PUSH(c->arena, launch.buffers, buffer_of[requirement->culprit.index]);
-
-    fus_cuda_fault fault = {.message.has_culprit = requirement->culprit.index};
-    (void)snprintf(fault.message.before, sizeof fault.message.before, "%s", requirement->before);
-    (void)snprintf(fault.message.after, sizeof fault.message.after, "%s", requirement->after);
-    launch.numbers.items = fus_copy(c->arena, &fault.message, 1, sizeof fault.message);
-    launch.numbers.count = sizeof fault.message / sizeof(uint64_t);
+    for (const fus_requirement *r = first; r < end; r++) {
+        FUS_PUSH(c->arena, launch.buffers, buffer_of[r->failed.index]);
+        FUS_PUSH(c->arena, launch.buffers,
+                 buffer_of[r->culprit.index ? r->culprit.index : r->failed.index]);
+    }
+    FUS_PUSH(c->arena, launch.numbers, earlier);
 
     fus_writer writer = {.arena = &c->scratch};
     fus_open_cuda_kernel(&writer, &launch);
-    fus_line(&writer, "fus_record_fault(a);");
+    if (c->options->spells_faults)
+        write_messages(&writer, first, end);
+    fus_line(&writer, "fus_record_fault(a, %s);",
+             c->options->spells_faults ? "messages" : "nullptr");
     fus_close(&writer);
     launch.source = add_source(c, fus_text(&writer));
     FUS_PUSH(c->arena, c->program->launches, launch);
+}
+
+static void count_checking_kernels(fus_cuda_program *program, fus_arena *arena)
+{
+    const fus_fusion *fusion = &program->fusion;
+    bool *is_checked = FUS_NEW(arena, bool, fusion->buffers.count);
+    for (uint32_t r = fusion->kernels.count; r < program->launches.count; r++)
+        for (uint32_t b = 1; b < program->launches.items[r].buffers.count; b++)
+            is_checked[program->launches.items[r].buffers.items[b]] = true;
+    for (uint32_t k = 0; k < fusion->kernels.count; k++) {
+        const fus_body *body = &fusion->kernels.items[k].body;
+        for (const fus_statement *s = body->items; s < FUS_END(*body); s++)
+            if (fus_writes_memory(s) && is_checked[s->access.buffer])
+                program->checking_kernels = k + 1;
+    }
+}
+
+const fus_cuda_launch *fus_cuda_launch_in_turn(const fus_cuda_program *program, uint32_t turn)
+{
+    const uint32_t kernels = program->fusion.kernels.count, first = program->checking_kernels;
+    const uint32_t recorders = program->launches.count - kernels;
+    return &program->launches.items[turn < first               ? turn
+                                    : turn < first + recorders ? kernels + turn - first
+                                                               : turn - recorders];
 }
 
 static void mark_used_buffers(fus_cuda_program *program, fus_arena *arena)
@@ -174,8 +213,9 @@ static fus_status compile(void *job, fus_error *error)
     program->placement = fus_place_buffers(&program->fusion, c->arena);
     for (uint32_t k = 0; k < program->fusion.kernels.count; k++)
         FUS_TRY(add_kernel(c, &program->fusion.kernels.items[k], error));
-    for (uint32_t r = 0; r < graph->requirements.count; r++)
-        add_fault_recorder(c, &graph->requirements.items[r]);
+    for (uint32_t r = 0; r < graph->requirements.count; r += MOST_RECORDED)
+        add_fault_recorder(c, r, (uint32_t)fus_min(graph->requirements.count - r, MOST_RECORDED));
+    count_checking_kernels(program, &c->scratch);
     mark_used_buffers(program, c->arena);
     return FUS_OK;
 }

@@ -7,13 +7,12 @@
 
 /* What a broken requirement leaves in memory that both the device and the host can reach. */
 typedef struct {
-    uint64_t is_set;
+    uint64_t requirement; /* Counted from 1. */
     int64_t culprit;
-    struct {
-        char before[896], after[127];
-        bool has_culprit;
-    } message;
 } fus_cuda_fault;
+
+/* In an export, these texts follow. */
+enum { FUS_CUDA_BEFORE_BYTES = 896, FUS_CUDA_AFTER_BYTES = 127 };
 
 /* One of a launch's numbers: how many tiles cover a size, or the means to divide by that. */
 typedef struct {
@@ -52,7 +51,8 @@ typedef struct {
     fus_placement placement;
     int64_t scratch_bytes;
     bool *is_used;                      /* By buffer: whether any launch has its address. */
-    FUS_LIST(fus_cuda_launch) launches; /* One for each kernel, then one for each requirement. */
+    FUS_LIST(fus_cuda_launch) launches; /* One for each kernel, then those that record faults. */
+    uint32_t checking_kernels; /* So many come before all that the requirements read is ready. */
 
     /* Distinct. Each defines a kernel named FUS_KERNEL, a macro for whatever name the builder
      * likes, and needs fus_cuda_prelude() before it. */
@@ -62,6 +62,9 @@ typedef struct {
 /* Compiles a graph whose constants are folded, and that outlives the result. Runs under a guard. */
 fus_status fus_cuda_compile(const fus_graph *graph, const fus_cuda_options *options,
                             fus_arena *arena, fus_cuda_program *program, fus_error *error);
+
+/* The launches in the order that they run, in which faults are recorded as early as they can be. */
+const fus_cuda_launch *fus_cuda_launch_in_turn(const fus_cuda_program *program, uint32_t turn);
 
 const char *fus_cuda_prelude(void);
 /* Writes a source that gives its kernel this name. */

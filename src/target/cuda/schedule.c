@@ -152,16 +152,9 @@ static void offer_scan(lister *l, int64_t terms, int64_t results)
 
 static void offer_products(lister *l)
 {
-    size_t bytes = 0;
-    for (uint32_t s = 1; s < l->kernel->body.count; s++)
-        if (l->kernel->body.items[s].action == FUS_CONTRACT)
-            bytes = fus_dtype_size(l->kernel->body.items[s].dtype);
-    offer(l,
-          (fus_cuda_schedule){FUS_CUDA_PRODUCT, .chunks = 1, .lanes = 1, .rows = 1, .columns = 1});
-    for (int rows = 16; rows <= 64; rows *= 2)
-        for (int columns = 16; columns <= 64 && rows * columns * bytes <= 16 << 10; columns *= 2)
-            offer(l, (fus_cuda_schedule){FUS_CUDA_PRODUCT, .chunks = 1, .lanes = 1, .rows = rows,
-                                         .columns = columns});
+    const fus_cuda_products tiles = fus_list_cuda_products(l->kernel, l->arena);
+    for (const fus_cuda_product *tile = tiles.items; tile < FUS_END(tiles); tile++)
+        offer(l, (fus_cuda_schedule){FUS_CUDA_PRODUCT, .chunks = 1, .lanes = 1, .product = *tile});
 }
 
 fus_cuda_schedules fus_rank_cuda_schedules(const fus_kernel *kernel, fus_arena *arena)
@@ -194,12 +187,23 @@ fus_cuda_schedules fus_rank_cuda_schedules(const fus_kernel *kernel, fus_arena *
     return l.found;
 }
 
+static const char *describe_product(const fus_kernel *kernel, const fus_cuda_product *tile,
+                                    fus_arena *arena)
+{
+    if (tile->is_alone)
+        return "product, a thread to a result";
+    const fus_statement *contract = fus_cuda_contraction(kernel);
+    return fus_format(arena, "product%s, tiles of %d x %d x %d, warps %d down and %d deep",
+                      fus_cuda_factor_dtype(contract) == contract->dtype ? "" : " on tensor cores",
+                      tile->lines[0], tile->lines[1], tile->step, tile->warps_down, tile->shares);
+}
+
 const char *fus_describe_cuda_schedule(const fus_kernel *kernel, const fus_cuda_schedule *schedule,
                                        fus_arena *arena)
 {
     static const char *const names[] = {"elements", "transposed", "rows", "columns"};
     if (schedule->template == FUS_CUDA_PRODUCT)
-        return fus_format(arena, "product, tiles of %d x %d", schedule->rows, schedule->columns);
+        return describe_product(kernel, &schedule->product, arena);
     const fus_cuda_geometry g = fus_cuda_geometry_of(kernel, schedule);
     return fus_format(arena, "%s, %d x %d threads with %d x %d points each%s%s",
                       names[schedule->template], schedule->width, schedule->team, schedule->chunks,

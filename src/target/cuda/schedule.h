@@ -19,6 +19,7 @@ enum {
     FUS_CUDA_WARP = 32,
     FUS_CUDA_ALIGNMENT = 16, /* Of every buffer, in bytes. */
     FUS_CUDA_PRODUCT_THREADS = 256,
+    FUS_CUDA_SLICE = 16, /* Terms of a product. */
 };
 
 typedef enum {
@@ -29,6 +30,19 @@ typedef enum {
     FUS_CUDA_PRODUCT,
 } fus_cuda_template;
 
+/* These two are fus_feed and fus_tile of kernels/product.cuh. Side 0 is the left factor. */
+typedef struct {
+    int lanes;
+    bool along_terms;
+} fus_cuda_feed;
+
+typedef struct {
+    int lines[2]; /* Rows, and columns. */
+    int step, shares, warps_down;
+    fus_cuda_feed feeds[2];
+    bool is_alone; /* There is no tile: a thread has a result to itself. */
+} fus_cuda_product;
+
 typedef struct {
     fus_cuda_template template;
     fus_axes along;
@@ -36,7 +50,7 @@ typedef struct {
     int chunks, lanes;
     int run;                /* A thread's points along come in runs of so many neighbours. */
     bool uses_shared_tiles; /* Whether fus_cuda_has_shared_tile holds for anything. */
-    int rows, columns;      /* Of a product's tile. */
+    fus_cuda_product product;
     double time;            /* Predicted, in nanoseconds. */
 } fus_cuda_schedule;
 
@@ -96,6 +110,20 @@ bool fus_cuda_has_shared_tile(const fus_statement *statement, const fus_cuda_sch
                               int lane_axis);
 /* The shared memory that those take, in bytes. */
 int64_t fus_cuda_shared_bytes(const fus_kernel *kernel, const fus_cuda_schedule *schedule);
+
+/* Products: product_tiles.c */
+
+typedef FUS_LIST(fus_cuda_product) fus_cuda_products;
+
+/* At least one. All have the same shares. */
+fus_cuda_products fus_list_cuda_products(const fus_kernel *kernel, fus_arena *arena);
+const fus_statement *fus_cuda_contraction(const fus_kernel *kernel);
+/* What its factors are held as, which is narrow if tensor cores may take them. */
+fus_dtype fus_cuda_factor_dtype(const fus_statement *contract);
+/* How many vectors of a factor each thread reads in a step. */
+int fus_cuda_fetches(const fus_cuda_product *tile, int side);
+/* The shared memory that a tile takes. */
+int64_t fus_cuda_product_bytes(const fus_statement *contract, const fus_cuda_product *tile);
 
 /* The cost model, for plain sizes: cost.c */
 

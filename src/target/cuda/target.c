@@ -9,7 +9,7 @@
 static void set_up(fus_graph *graph, const fus_options *options)
 {
     (void)options;
-    graph->keeps_convolutions = true;
+    graph->keeps_convolutions = graph->updates_in_place = true;
 }
 
 static fus_status compile(fus_plan *plan, fus_error *error)

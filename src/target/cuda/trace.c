@@ -30,11 +30,26 @@ static bool is_zero(const fus_node *scalar)
            memcmp(scalar->data, &zero, fus_dtype_size(scalar->dtype)) == 0;
 }
 
+static bool is_widening(const fus_graph *graph, const fus_node *node)
+{
+    return node->op == FUS_OP_CAST &&
+           fus_carrier(fus_at(graph, node->args[0])->dtype) == node->dtype;
+}
+
+fus_dtype fus_trace_dtype(const fus_graph *graph, fus_ref x)
+{
+    const fus_node *node = fus_at(graph, x);
+    while (is_widening(graph, node) ||
+           (node->op == FUS_OP_VIEW &&
+            (node->arg_count == 1 || is_zero(fus_at(graph, node->args[1])))))
+        node = fus_at(graph, node->args[0]);
+    return node->dtype;
+}
+
 bool fus_follow_trace(const fus_graph *graph, fus_trace *trace)
 {
     const fus_node *node = fus_at(graph, trace->source);
-    const bool widens =
-        node->op == FUS_OP_CAST && fus_carrier(fus_at(graph, node->args[0])->dtype) == node->dtype;
+    const bool widens = is_widening(graph, node);
     if (trace->is_padded || !(widens || node->op == FUS_OP_VIEW))
         return false;
     fus_trace next = *trace;

@@ -19,6 +19,9 @@ bool fus_follow_trace(const fus_graph *graph, fus_trace *trace);
 /* The one stride of a dimension, or false if it has several. It is 0 where the extent is 1. */
 bool fus_trace_stride(const fus_trace *trace, int dim, int64_t *stride);
 
+/* The dtype that holds a node's elements exactly, as far as views and widening casts show. */
+fus_dtype fus_trace_dtype(const fus_graph *graph, fus_ref x);
+
 /* An operand, and the node and offset in bytes at which a library would find it. */
 typedef struct {
     fus_ref source;

@@ -167,6 +167,41 @@ static void generated_products(generator *maker)
     fus_output(g, product(maker, left, INPUT(F64, 4100, 2)));
 }
 
+/* Each factor lies along its terms and along its lines, in vectors and not, thick and thin. */
+static void products_in(generator *maker, fus_dtype dtype)
+{
+    static const int64_t sizes[][3] = {{40, 48, 200}, {33, 9, 131}, {1, 72, 328}, {70, 2, 24}};
+    fus_graph *g = maker->graph;
+    for (int p = 0; p < FUS_COUNT(sizes) * (wants_all_tests() ? 4 : 1); p++) {
+        const int64_t *size = sizes[p % FUS_COUNT(sizes)], turns = p / FUS_COUNT(sizes) + p + 3;
+        fus_ref factors[2];
+        for (int side = 0; side < 2; side++) {
+            const bool is_turned = turns >> side & 1;
+            const fus_ref x =
+                filled(maker, dtype,
+                       is_turned == side ? SHAPE(size[side], size[2]) : SHAPE(size[2], size[side]),
+                       MODEST);
+            factors[side] = is_turned ? fus_swap_axes(g, x, 0, 1) : x;
+        }
+        fus_output(g, fus_cast(g, product(maker, factors[0], factors[1]), dtype));
+    }
+}
+
+static void single_products(generator *maker)
+{
+    products_in(maker, FUS_F32);
+}
+
+static void brain_float_products(generator *maker)
+{
+    products_in(maker, FUS_BF16);
+}
+
+static void half_products(generator *maker)
+{
+    products_in(maker, FUS_F16);
+}
+
 static void library_products(generator *maker)
 {
     fus_graph *g = maker->graph;
@@ -219,7 +254,10 @@ const cuda_case cuda_cases[] = {
     {"scans and sorts", scans_and_sorts, .schedules = {"rows", "columns"}},
     {"scatters", scatters, .schedules = {"columns"}},
     {"far positions", far_positions, .schedules = {"elements"}},
-    {"generated products", generated_products, .schedules = {"tiles of 16 x 16", "tiles of 1 x 1"}},
+    {"generated products", generated_products, .schedules = {"tiles of", "a thread to a result"}},
+    {"f32 products", single_products, .schedules = {"product, tiles of 1 x", "8 deep"}},
+    {"bf16 products", brain_float_products, .schedules = {"on tensor cores, tiles of 1 x"}},
+    {"f16 products", half_products, .schedules = {"on tensor cores"}},
     {"library products", library_products,
      .schedules = {"cuBLASLt, 1 x 120 x 100 x 96 in float32, with a bias",
                    "cuBLASLt, 4 x 120 x 120 x 25", "cuBLASLt, 1 x 103 x 102 x 101 in float64"}},

@@ -59,11 +59,31 @@ static void start_with_schedules(trial *run)
     }
 }
 
+static unsigned decline(void)
+{
+    return 1;
+}
+
+/* The libraries are told to have no algorithm for anything. */
+static void expect_contract_of_stand_ins(trial *run)
+{
+    const struct fus_cublaslt products = fus_cublaslt;
+    const struct fus_cudnn convolutions = fus_cudnn;
+    void (*const refusal)(void) = (void (*)(void))decline;
+    memcpy(&fus_cublaslt.cublasLtMatmulAlgoGetHeuristic, &refusal, sizeof refusal);
+    memcpy(&fus_cudnn.cudnnGetConvolutionForwardWorkspaceSize, &refusal, sizeof refusal);
+    expect_contract(run);
+    fus_cublaslt = products;
+    fus_cudnn = convolutions;
+}
+
 static void keeps_the_contract(void **state)
 {
     trial *run = *state;
     start_with_schedules(run);
     expect_contract(run);
+    if (run->chosen && strstr(run->chosen->schedules[0], "cu"))
+        expect_contract_of_stand_ins(run);
     for (uint32_t c = 0; run->chosen && wants_all_tests() && c < ALL_CANDIDATES; c++) {
         end_trial(run);
         start_trial(run, c);

@@ -26,6 +26,16 @@ SAME_FIELD(fus_cu_pool_properties, allocation_type, CUmemPoolProps, allocType);
 SAME_FIELD(fus_cu_pool_properties, handle_types, CUmemPoolProps, handleTypes);
 SAME_FIELD(fus_cu_pool_properties, location_type, CUmemPoolProps, location.type);
 SAME_FIELD(fus_cu_pool_properties, device, CUmemPoolProps, location.id);
+SAME_SIZE(fus_cu_launch_attribute, CUlaunchAttribute);
+SAME_FIELD(fus_cu_launch_attribute, value, CUlaunchAttribute, value);
+SAME_SIZE(fus_cu_launch, CUlaunchConfig);
+SAME_FIELD(fus_cu_launch, threads[0], CUlaunchConfig, blockDimX);
+SAME_FIELD(fus_cu_launch, attribute_count, CUlaunchConfig, numAttrs);
+SAME_SIZE(fus_cu_kernel_node, CUDA_KERNEL_NODE_PARAMS);
+SAME_FIELD(fus_cu_kernel_node, threads[0], CUDA_KERNEL_NODE_PARAMS, blockDimX);
+SAME_FIELD(fus_cu_kernel_node, parameters, CUDA_KERNEL_NODE_PARAMS, kernelParams);
+SAME_SIZE(fus_cu_edge, CUgraphEdgeData);
+SAME_FIELD(fus_cu_edge, type, CUgraphEdgeData, type);
 SAME_SIZE(fus_lt_algorithm, cublasLtMatmulAlgo_t);
 SAME_SIZE(fus_lt_heuristic, cublasLtMatmulHeuristicResult_t);
 SAME_FIELD(fus_lt_heuristic, workspace_bytes, cublasLtMatmulHeuristicResult_t, workspaceSize);
@@ -33,6 +43,9 @@ SAME_FIELD(fus_lt_heuristic, status, cublasLtMatmulHeuristicResult_t, state);
 
 /* These have no tag for ours to share. With them swapped in, the types must be the very same. */
 #define fus_cu_pool_properties CUmemPoolProps
+#define fus_cu_launch CUlaunchConfig
+#define fus_cu_kernel_node CUDA_KERNEL_NODE_PARAMS
+#define fus_cu_edge CUgraphEdgeData
 #define fus_lt_algorithm cublasLtMatmulAlgo_t
 #define fus_lt_heuristic cublasLtMatmulHeuristicResult_t
 #define fus_lt_operation cublasLtMatmulDesc_t

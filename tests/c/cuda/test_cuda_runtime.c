@@ -2,6 +2,7 @@
 #include "base/integer.h"
 #include "mock/mock.h"
 #include "support/test.h"
+#include "target/options.h"
 
 #include <cuda.h>
 #include <stdlib.h>
@@ -33,6 +34,7 @@ static fus_model *finish(fus_builder *builder, const char *option, const char *v
     expect_ok(fus_options_new(&options, &error), &error);
     expect_ok(fus_options_set(options, "target", "cuda", &error), &error);
     expect_ok(fus_options_set(options, option, value, &error), &error);
+    options->of.cuda.prefers_libraries = true;
     fus_builder_output(builder, "y");
     expect_ok(fus_builder_finish(builder, options, &model, &error), &error);
     fus_options_free(options);
@@ -72,6 +74,15 @@ static void leave(void)
 {
     CUcontext context;
     assert_int_equal(cuCtxPopCurrent(&context), CUDA_SUCCESS);
+}
+
+static void settle(void)
+{
+    for (int device = 0; device < 2; device++) {
+        enter(device);
+        assert_int_equal(cuCtxSynchronize(), CUDA_SUCCESS);
+        leave();
+    }
 }
 
 static void *allocate(int device, size_t bytes)
@@ -150,6 +161,7 @@ static int tear_down(void **state)
 {
     fixture *f = *state;
     adopt(f, NULL);
+    settle();
     release(f->picks.data);
     release(f->sums.data);
     free(f);
@@ -157,6 +169,7 @@ static int tear_down(void **state)
     assert_int_equal(cuCtxGetDevice(&device), CUDA_ERROR_INVALID_CONTEXT);
     assert_int_equal(mock_cuda.allocations, 0);
     assert_int_equal(mock_cuda.descriptors, 0);
+    assert_int_equal(mock_cuda.graphs, 0);
     return 0;
 }
 
@@ -174,7 +187,7 @@ static void host_tensors_are_copied_there_and_back(void **state)
     fus_tensor_free(&sums);
 }
 
-static void a_run_waits_for_nothing(void **state)
+static void a_run_waits_only_for_its_checks(void **state)
 {
     fixture *f = *state;
     expect_sum(f, 1);
@@ -188,12 +201,11 @@ static void a_run_waits_for_nothing(void **state)
     assert_int_equal(last_sum(f), 4 * WIDTH);
 }
 
-static void a_bad_index_is_reported_once_by_the_next_wait(void **state)
+static void a_bad_index_fails_its_own_run(void **state)
 {
     fixture *f = *state;
     set_last_pick(f, 77);
-    expect_ok(enqueue(f), &f->error);
-    expect_failure(synchronize(f), &f->error, FUS_INVALID,
+    expect_failure(enqueue(f), &f->error, FUS_INVALID,
                    "(Gather): index 77 is out of range: expected -5 to 4");
     expect_sum(f, 2);
 
@@ -202,44 +214,95 @@ static void a_bad_index_is_reported_once_by_the_next_wait(void **state)
                    "index -6 is out of range");
 }
 
-static void a_caller_who_waits_elsewhere_hears_at_the_next_run(void **state)
+static void begin_capture(const fixture *f)
 {
-    fixture *f = *state;
-    set_last_pick(f, 9);
-    expect_ok(enqueue(f), &f->error);
-    enter(0);
-    assert_int_equal(cuCtxSynchronize(), CUDA_SUCCESS);
-    leave();
-    expect_failure(enqueue(f), &f->error, FUS_INVALID,
-                   "in an earlier run: node \"rows\" (Gather): index 9 is");
-    expect_sum(f, 0);
+    assert_int_equal(cuStreamBeginCapture(f->stream, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
 }
 
 static fus_status capture(fixture *f, CUgraph *graph)
 {
-    assert_int_equal(cuStreamBeginCapture(f->stream, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
+    begin_capture(f);
     const fus_status status = enqueue(f);
     assert_int_equal(cuStreamEndCapture(f->stream, graph), CUDA_SUCCESS);
     return status;
+}
+
+static void replay(fixture *f, CUgraph graph)
+{
+    enter(0);
+    assert_int_equal(cuGraphLaunch((CUgraphExec)graph, f->stream), CUDA_SUCCESS);
+    leave();
+    expect_ok(synchronize(f), &f->error);
 }
 
 static void a_graph_captures_a_run(void **state)
 {
     fixture *f = *state;
     CUgraph graph;
-    CUgraphExec runnable;
     expect_sum(f, 0);
     expect_ok(capture(f, &graph), &f->error);
-    assert_int_equal(cuGraphInstantiate(&runnable, graph, 0), CUDA_SUCCESS);
     for (int64_t pick = 3; pick <= ROWS; pick++) {
         set_last_pick(f, pick);
-        enter(0);
-        assert_int_equal(cuGraphLaunch(runnable, f->stream), CUDA_SUCCESS);
-        leave();
-        assert_int_equal(synchronize(f), pick < ROWS ? FUS_OK : FUS_INVALID);
+        replay(f, graph);
+        assert_int_equal(mock_failed_assertions, pick == ROWS);
         assert_int_equal(last_sum(f), fus_min(pick + 1, ROWS) * WIDTH);
     }
     cuGraphDestroy(graph);
+}
+
+static void a_model_may_be_freed_while_it_runs_and_another_is_captured(void **state)
+{
+    fixture *f = *state, other = *f;
+    enter(0);
+    assert_int_equal(cuStreamCreate(&other.stream, CU_STREAM_NON_BLOCKING), CUDA_SUCCESS);
+    leave();
+    expect_sum(f, 0);
+    set_last_pick(f, 2);
+    expect_ok(enqueue(f), &f->error);
+
+    CUgraph graph;
+    begin_capture(&other);
+    const size_t waits = mock_cuda.waits;
+    adopt(f, NULL);
+    assert_int_equal(mock_cuda.waits, waits);
+    assert_int_equal(cuStreamEndCapture(other.stream, &graph), CUDA_SUCCESS);
+    cuGraphDestroy(graph);
+    settle();
+    assert_int_equal(last_sum(f), 3 * WIDTH);
+}
+
+/* Four kernels, each of which reads all that the one before has written. */
+static void load_running_sums(fixture *f)
+{
+    fus_builder *builder;
+    expect_ok(fus_builder_new(20, &builder, &f->error), &f->error);
+    fus_builder_input(builder, &(fus_port){"x", FUS_I64, 1, .shape = {FUS_UNKNOWN}});
+    fus_builder_constant(builder, "axis", &(fus_tensor){(int64_t[]){0}, .dtype = FUS_I64});
+    static const char *const names[] = {"x", "a", "b", "c", "y"};
+    for (int n = 0; n < 4; n++)
+        fus_builder_node(builder, "CumSum", NAMES(names[n], "axis"), NAMES(names[n + 1]));
+    adopt(f, finish(builder, "fast", "0"));
+}
+
+static void a_replay_follows_new_addresses_and_sizes(void **state)
+{
+    fixture *f = *state;
+    load_running_sums(f);
+    const struct mock_cuda before = mock_cuda;
+    for (int64_t run = 0; run < 12; run++) {
+        const int64_t count = 20 + run / 2, ones[PICKS] = {1};
+        int64_t *x = (int64_t *)f->picks.data + 2 * (run % 3), *y = f->sums.data, last;
+        copy(x, ones, (size_t)count * sizeof *ones);
+        expect_ok(fus_run(f->context, &(fus_tensor){x, FUS_I64, 1, .shape = {count}},
+                          &(fus_tensor){y, FUS_I64, 1, .shape = {count}}, &f->error),
+                  &f->error);
+        copy(&last, &y[count - 1], sizeof last);
+        assert_int_equal(last, count * (count + 1) * (count + 2) / 6);
+    }
+    assert_in_range(mock_cuda.replays - before.replays, 9, 11);
+    assert_int_equal(mock_cuda.launches - before.launches,
+                     4 * (12 - (mock_cuda.replays - before.replays)));
+    assert_true(mock_cuda.patches > before.patches);
 }
 
 static void what_cannot_be_captured_is_refused(void **state)
@@ -339,7 +402,6 @@ static void a_graph_outlives_the_shape_that_it_captured(void **state)
 {
     fixture *f = *state;
     CUgraph graph;
-    CUgraphExec runnable;
     expect_sums_for_counts(f, PICKS + 4, PICKS + 4);
     expect_sum(f, 0);
     for (int run = 0; run < 120; run++) { /* On a CPU, so many would earn it another plan. */
@@ -347,13 +409,9 @@ static void a_graph_outlives_the_shape_that_it_captured(void **state)
         cuGraphDestroy(graph);
     }
     expect_ok(capture(f, &graph), &f->error);
-    assert_int_equal(cuGraphInstantiate(&runnable, graph, 0), CUDA_SUCCESS);
     expect_sums_for_counts(f, PICKS + 8, PICKS + 8);
     set_last_pick(f, 3);
-    enter(0);
-    assert_int_equal(cuGraphLaunch(runnable, f->stream), CUDA_SUCCESS);
-    leave();
-    expect_ok(synchronize(f), &f->error);
+    replay(f, graph);
     assert_int_equal(last_sum(f), 4 * WIDTH);
     cuGraphDestroy(graph);
 }
@@ -372,7 +430,7 @@ static void exhausted_memory_is_named(void **state)
     expect_sum(f, 1);
 }
 
-/* A library that fails while it is set up is left out, so not every failure fails the run. */
+/* A library that fails while it is set up has a stand-in, so not every failure fails the run. */
 static void any_call_may_fail_and_the_next_run_succeeds(void **state)
 {
     fixture *f = *state;
@@ -388,17 +446,9 @@ static void any_call_may_fail_and_the_next_run_succeeds(void **state)
             expect_failure(status, &f->error, FUS_SYSTEM, "the mock was told to fail");
         failures += status != FUS_OK;
         expect_sum(f, call % ROWS);
+        settle();
     }
     assert_in_range(failures, 12, 100);
-}
-
-static void a_product_that_the_library_declines_is_generated(void **state)
-{
-    const size_t products = mock_cuda.products;
-    mock_cuda.declines_calls = true;
-    expect_sum(*state, 3);
-    mock_cuda.declines_calls = false;
-    assert_int_equal(mock_cuda.products, products);
 }
 
 static void tf32_needs_the_option_fast(void **state)
@@ -466,9 +516,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         with_fixture(host_tensors_are_copied_there_and_back),
-        with_fixture(a_run_waits_for_nothing),
-        with_fixture(a_bad_index_is_reported_once_by_the_next_wait),
-        with_fixture(a_caller_who_waits_elsewhere_hears_at_the_next_run),
+        with_fixture(a_run_waits_only_for_its_checks),
+        with_fixture(a_bad_index_fails_its_own_run),
+        with_fixture(a_model_may_be_freed_while_it_runs_and_another_is_captured),
+        with_fixture(a_replay_follows_new_addresses_and_sizes),
         with_fixture(a_graph_captures_a_run),
         with_fixture(what_cannot_be_captured_is_refused),
         with_fixture(misaligned_tensors_are_copied),
@@ -479,7 +530,6 @@ int main(void)
         with_fixture(a_graph_outlives_the_shape_that_it_captured),
         with_fixture(exhausted_memory_is_named),
         with_fixture(any_call_may_fail_and_the_next_run_succeeds),
-        with_fixture(a_product_that_the_library_declines_is_generated),
         with_fixture(tf32_needs_the_option_fast),
         with_fixture(a_shape_cannot_come_from_a_device),
         with_fixture(a_stage_answers_in_the_order_of_the_stream),

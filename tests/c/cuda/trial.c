@@ -24,6 +24,7 @@ void start_trial(trial *run, uint32_t candidate)
     fus_error error;
     run->options =
         (fus_options){.candidate = candidate, .strict = run->chosen && run->chosen->is_strict};
+    run->options.of.cuda.prefers_libraries = run->chosen || run->seed % 2;
     expect_ok(fus_options_set(&run->options, "target", "cuda", &error), &error);
     expect_ok(fus_resolve_options(&run->options, &error), &error);
     expect_ok(fus_store_new(&run->store, &error), &error);

@@ -1,88 +1,119 @@
-/* A tile of a matrix product, for contractions that no library takes. A block is 16 by 16 threads,
- * and each holds Rows / 16 by Columns / 16 sums. Generated code supplies left(row, term) and
- * right(column, term), which are the prologues, and finish(row, column, sum), the epilogue.
+/* A matrix product with its prologues and epilogue, which generated code supplies as functions:
+ * left(row, term, lanes) and right(column, term, lanes) read the factors, and finish(row, column,
+ * sum) takes a result.
  *
- * Terms are added one after another within a run, and then the runs are, whatever the tile. */
+ * A small product has too few results to fill a device, so its terms are shared out too: slice s
+ * goes to share s % Shares. A share adds its terms in runs, and then its runs. The shares are
+ * folded as a tree. None of that depends on the tile. */
 
-enum { FUS_SIDE = 16, FUS_PRODUCT_THREADS = FUS_SIDE * FUS_SIDE };
+enum { FUS_PRODUCT_THREADS = 256 };
 
-/* clang-format off */
-template <class T> FUS_INLINE T fus_multiply_add(T a, T b, T c) { return fus_add(fus_mul(a, b), c); }
-FUS_INLINE f32 fus_multiply_add(f32 a, f32 b, f32 c) { return fus_fma(a, b, c); }
-FUS_INLINE f64 fus_multiply_add(f64 a, f64 b, f64 c) { return fus_fma(a, b, c); }
-/* clang-format on */
+/* How a factor is read: so many neighbours at a time, along its terms or else along its lines. */
+template <int Lanes, bool AlongTerms> struct fus_feed {
+    template <class T, int Lines, int Terms> using panel = fus_panel<T, Lines, Terms, AlongTerms>;
+    template <class Panel> using delivery = fus_delivery<Panel, Lanes, FUS_PRODUCT_THREADS>;
+};
 
-FUS_INLINE i32 fus_multiply_add_pairs(i32 a, i32 b, i32 c)
-{
-    return fus_add(fus_add((i16)a * (i16)b, (a >> 16) * (b >> 16)), c);
-}
+/* A block takes Rows by Columns results, and Step terms between barriers. The warps of one share
+ * stand in a grid, WarpsDown high. */
+template <int Rows, int Columns, int Step, int Shares, int WarpsDown> struct fus_tile {
+    static constexpr int rows = Rows, columns = Columns, step = Step, shares = Shares;
+    static constexpr int across = FUS_PRODUCT_THREADS / FUS_WARP / Shares / WarpsDown;
+    static constexpr int warp_rows = Rows / WarpsDown, warp_columns = Columns / across;
+};
 
-/* Visits the Height by Width cells of a tile, with neighbouring threads along its rows or not. */
-template <int Height, int Width, bool AlongRows, class Visit>
-FUS_INLINE void fus_each_cell(Visit visit)
-{
-#pragma unroll 4
-    for (u32 turn = 0; turn < Height * Width / FUS_PRODUCT_THREADS; turn++) {
-        const u32 cell = turn * FUS_PRODUCT_THREADS + threadIdx.x;
-        visit(AlongRows ? cell / Width : cell % Height, AlongRows ? cell % Width : cell / Height);
-    }
-}
-
-/* The three flags say where memory is contiguous: along the terms of the left operand, along those
- * of the right one, and along the rows of the result. `height` and `width` are what remains of the
- * product from this tile on, and `run` is a power of two from FUS_SIDE up. */
-template <class T, T MultiplyAdd(T, T, T), int Rows, int Columns, bool LeftAlongTerms,
-          bool RightAlongTerms, bool AlongRows, class Index, class Left, class Right, class Finish>
+/* `height` and `width` are what remains of the product from this tile on. `run` counts slices, and
+ * is a power of two. Results are finished along their rows, or else down their columns. */
+template <class Factor, class T, T MultiplyAdd(T, T, T), class Tile, class LeftFeed,
+          class RightFeed, bool AlongRows, class Index, class Left, class Right, class Finish>
 FUS_INLINE void fus_multiply_tile(Index height, Index width, Index depth, Index run, Left left,
                                   Right right, Finish finish)
 {
-    __shared__ T lefts[FUS_SIDE][Rows + 1], rights[FUS_SIDE][Columns + 1];
-    __shared__ T results[Rows][Columns + 1];
-    const u32 row = threadIdx.x / FUS_SIDE, column = threadIdx.x % FUS_SIDE;
-    T sums[Rows / FUS_SIDE][Columns / FUS_SIDE] = {};
-    T totals[Rows / FUS_SIDE][Columns / FUS_SIDE] = {};
+    typedef typename LeftFeed::template panel<Factor, Tile::rows, Tile::step> left_panel;
+    typedef typename RightFeed::template panel<Factor, Tile::columns, Tile::step> right_panel;
+    __shared__ union {
+        struct {
+            left_panel left;
+            right_panel right;
+        } panels;
+        T parts[Tile::shares][Tile::rows][Tile::columns + 1];
+    } shared;
+    typename LeftFeed::template delivery<left_panel> lefts;
+    typename RightFeed::template delivery<right_panel> rights;
 
-    for (Index first = 0; first < depth; first += FUS_SIDE) {
-        fus_each_cell<Rows, FUS_SIDE, LeftAlongTerms>([&](u32 r, u32 k) {
-            lefts[k][r] = r < height && first + k < depth ? left(r, first + k) : T();
-        });
-        fus_each_cell<Columns, FUS_SIDE, RightAlongTerms>([&](u32 c, u32 k) {
-            rights[k][c] = c < width && first + k < depth ? right(c, first + k) : T();
-        });
+    const u32 warp = threadIdx.x / FUS_WARP, share = warp % Tile::shares;
+    const u32 row = warp / Tile::shares / Tile::across * Tile::warp_rows;
+    const u32 column = warp / Tile::shares % Tile::across * Tile::warp_columns;
+    constexpr int down = (Tile::warp_rows + 15) / 16, across = (Tile::warp_columns + 7) / 8;
+    T sums[down][across][4] = {}, totals[down][across][4] = {};
+    const auto end_run = [&] {
+        FUS_EACH (i, down)
+            FUS_EACH (j, across)
+                FUS_EACH (cell, 4)
+                    totals[i][j][cell] = fus_add(totals[i][j][cell], sums[i][j][cell]),
+                    sums[i][j][cell] = T();
+    };
+
+    /* Each trip stores one step, fetches the next, and multiplies the first. */
+    u32 slices = 0;
+    for (Index next = 0; next < depth + Tile::step; next += Tile::step) {
+        const Index terms = next ? depth - (next - Tile::step) : 0;
+        if (terms) {
+            lefts.store(shared.panels.left, terms);
+            rights.store(shared.panels.right, terms);
+            __syncthreads();
+        }
+        if (next < depth) {
+            rights.fetch(width, next, depth, right);
+            lefts.fetch(height, next, depth, left);
+        }
+        if (!terms)
+            continue;
+#pragma unroll 1
+        for (u32 term = share * FUS_SLICE; term < fus_min(terms, (Index)Tile::step);
+             term += Tile::shares * FUS_SLICE) {
+            fus_multiply_slice<T, MultiplyAdd>(sums, shared.panels.left, row, shared.panels.right,
+                                               column, term);
+            if ((++slices & (run - 1)) == 0)
+                end_run();
+        }
         __syncthreads();
-        FUS_EACH (k, FUS_SIDE)
-            FUS_EACH (r, Rows / FUS_SIDE)
-                FUS_EACH (c, Columns / FUS_SIDE)
-                    sums[r][c] = MultiplyAdd(lefts[k][row + r * FUS_SIDE],
-                                             rights[k][column + c * FUS_SIDE], sums[r][c]);
-        __syncthreads();
-        if (((first + FUS_SIDE) & (run - 1)) == 0 || first + FUS_SIDE >= depth)
-            FUS_EACH (r, Rows / FUS_SIDE)
-                FUS_EACH (c, Columns / FUS_SIDE)
-                    totals[r][c] = fus_add(totals[r][c], sums[r][c]), sums[r][c] = T();
     }
+    end_run();
 
-    /* By way of shared memory, the epilogue is a loop, and its stores are neighbours. */
-    FUS_EACH (r, Rows / FUS_SIDE)
-        FUS_EACH (c, Columns / FUS_SIDE)
-            results[row + r * FUS_SIDE][column + c * FUS_SIDE] = totals[r][c];
-    __syncthreads();
-    fus_each_cell<Rows, Columns, AlongRows>([&](u32 r, u32 c) {
-        if (r < height && c < width)
-            finish(r, c, results[r][c]);
+    fus_each_sum(totals, [&](u32 r, u32 c, T total) {
+        if ((Tile::warp_rows >= 16 || r < Tile::warp_rows) &&
+            (Tile::warp_columns >= 8 || c < Tile::warp_columns))
+            shared.parts[share][row + r][column + c] = total;
     });
+    __syncthreads();
+    constexpr int cells = Tile::rows * Tile::columns;
+#pragma unroll 4
+    for (u32 turn = 0; turn * FUS_PRODUCT_THREADS < cells; turn++) {
+        const u32 cell = turn * FUS_PRODUCT_THREADS + threadIdx.x;
+        const u32 r = AlongRows ? cell / Tile::columns : cell % Tile::rows;
+        const u32 c = AlongRows ? cell % Tile::columns : cell / Tile::rows;
+        if (cell < cells && r < height && c < width) {
+            T parts[Tile::shares];
+            FUS_EACH (s, Tile::shares)
+                parts[s] = shared.parts[s][r][c];
+            finish(r, c, fus_fold<T, fus_add>(parts));
+        }
+    }
 }
 
-/* A tile of one result, for a thread to itself: the same sum, where matrices are too small to share
- * anything. */
+/* One result for a thread to itself, where matrices are too small to share anything. */
 template <class T, T MultiplyAdd(T, T, T), class Index, class Left, class Right, class Finish>
 FUS_INLINE void fus_multiply_alone(Index depth, Index run, Left left, Right right, Finish finish)
 {
     T total = T();
-    for (Index first = 0; first < depth; first += run) {
-        T sum = T();
-        for (Index k = first; k < fus_min(first + run, depth); k++)
-            sum = MultiplyAdd(left(0, k), right(0, k), sum);
+    for (Index first = 0; first < depth; first += run * FUS_SLICE) {
+        T sum = T(), a[1], b[1];
+        for (Index k = first; k < fus_min(first + run * FUS_SLICE, depth); k++) {
+            left(0, k, a);
+            right(0, k, b);
+            sum = MultiplyAdd(a[0], b[0], sum);
+        }
         total = fus_add(total, sum);
     }
     finish(0, 0, total);

@@ -55,3 +55,12 @@ template <class T> FUS_INLINE T fus_constant(u64 bits)
 {
     return fus_bitcast<T>((fus_bits<T>)bits);
 }
+
+/* A kernel may have been started early, so it calls this before it touches memory. The next one may
+ * then start in its turn. */
+FUS_INLINE void fus_await_earlier_kernels()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}

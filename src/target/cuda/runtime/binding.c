@@ -9,50 +9,20 @@ static bool has_library(fus_cuda_library library)
     return (library == FUS_CUDNN ? fus_load_cudnn : fus_load_cublaslt)(NULL) == FUS_OK;
 }
 
-typedef struct {
-    fus_cuda_executable *executable;
-    fus_cuda_library library;
-} omission;
-
-static fus_status compile_without(void *job, fus_error *error)
-{
-    const omission *o = job;
-    fus_cuda_executable *whole = o->executable,
-                        *made = FUS_NEW(&whole->arena, fus_cuda_executable, 1);
-    *made = (fus_cuda_executable){whole->graph, whole->cache_dir, .options = whole->options};
-    made->options.leaves_out[o->library] = true;
-    FUS_TRY(fus_cuda_compile(made->graph, &made->options, &whole->arena, &made->program, error));
-    whole->without[o->library] = made;
-    return FUS_OK;
-}
-
-fus_status fus_leave_out(fus_cuda_executable **executable, fus_cuda_library library,
-                         fus_error *error)
-{
-    fus_cuda_executable *whole = *executable;
-    fus_acquire(&whole->binding);
-    const fus_status status =
-        whole->without[library] ? FUS_OK
-                                : fus_guarded(compile_without, &(omission){whole, library}, error);
-    *executable = status == FUS_OK ? whole->without[library] : whole;
-    fus_release(&whole->binding);
-    return status;
-}
-
 fus_status fus_cuda_executable_new(const fus_graph *graph, const fus_options *options,
                                    fus_cuda_executable **executable, fus_error *error)
 {
     fus_cuda_executable *made = FUS_NEW(graph->arena, fus_cuda_executable, 1);
     made->graph = graph;
     made->cache_dir = options->cache_dir;
-    made->options = (fus_cuda_options){options->fast, options->strict, options->modes,
-                                       options->candidate, .has_library = has_library};
-    FUS_TRY(fus_cuda_compile(graph, &made->options, graph->arena, &made->program, error));
+    const fus_cuda_options chosen = {options->fast,
+                                     options->strict,
+                                     options->modes,
+                                     options->candidate,
+                                     .prefers_libraries = options->of.cuda.prefers_libraries,
+                                     .has_library = has_library};
+    FUS_TRY(fus_cuda_compile(graph, &chosen, graph->arena, &made->program, error));
     *executable = made;
-    /* A family can be compiled only now, so it does not wait for a call to be declined. */
-    for (uint32_t k = 0; k < made->program.launches.count && fus_is_tracing(); k++)
-        if (made->program.launches.items[k].call)
-            return fus_leave_out(&made, FUS_CUBLASLT, error);
     return FUS_OK;
 }
 
@@ -112,6 +82,7 @@ static fus_status hold_constants(const binder *b, fus_error *error)
             FUS_TRY(fus_hold_constant(binding->device,
                                       fus_hash_extend(node->hash, &model, sizeof model), node->data,
                                       (size_t)fus_node_bytes(node), &binding->constants[i], error));
+        binding->has_constants |= binding->constants[i] != NULL;
     }
     return FUS_OK;
 }
@@ -158,8 +129,6 @@ void fus_cuda_executable_free(fus_cuda_executable *executable)
 {
     if (!executable)
         return;
-    for (int library = 0; library < FUS_CUDA_LIBRARIES; library++)
-        fus_cuda_executable_free(executable->without[library]);
     for (int ordinal = 0; ordinal < FUS_MOST_DEVICES; ordinal++) {
         fus_binding *binding = executable->bindings[ordinal];
         if (!binding)
@@ -167,13 +136,10 @@ void fus_cuda_executable_free(fus_cuda_executable *executable)
         /* The driver may have shut down already, at the end of the process. */
         fus_device *device;
         const bool is_entered = fus_enter_device(ordinal, &device, NULL) == FUS_OK;
-        if (is_entered) {
-            fus_driver.cuCtxSynchronize();
+        if (is_entered)
             fus_driver.cuMemPoolTrimTo(device->pool, 0);
-        }
         free_binding(executable, binding);
         if (is_entered)
             fus_leave_device();
     }
-    fus_arena_release(&executable->arena);
 }

@@ -1,9 +1,6 @@
 #include "target/cuda/runtime/device.h"
 
-#include <search.h>
 #include <stdatomic.h>
-#include <stdlib.h>
-#include <string.h>
 
 static fus_device devices[FUS_MOST_DEVICES];
 static atomic_bool is_started[FUS_MOST_DEVICES];
@@ -44,18 +41,46 @@ fus_status fus_find_architecture(int ordinal, int *architecture, fus_error *erro
     return FUS_OK;
 }
 
-/* The pool keeps what it has been given, so a steady run does not ask the system for memory. */
-static fus_status make_resources(fus_device *device, fus_error *error)
+static fus_status make_pool(const fus_device *device, uint64_t kept_bytes, fus_cu_pool *pool,
+                            fus_error *error)
 {
     const fus_cu_pool_properties properties = {.allocation_type = FUS_CU_MEM_ALLOCATION_TYPE_PINNED,
                                                .location_type = FUS_CU_MEM_LOCATION_TYPE_DEVICE,
                                                .device = device->ordinal};
-    uint64_t kept_bytes = UINT64_MAX;
-    if (!device->pool)
-        FUS_TRY(FUS_DRIVER(error, cuMemPoolCreate, &device->pool, &properties));
-    FUS_TRY(FUS_DRIVER(error, cuMemPoolSetAttribute, device->pool,
-                       FUS_CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept_bytes));
-    return FUS_DRIVER(error, cuStreamCreate, &device->uploads, FUS_CU_STREAM_NON_BLOCKING);
+    if (!*pool)
+        FUS_TRY(FUS_DRIVER(error, cuMemPoolCreate, pool, &properties));
+    return FUS_DRIVER(error, cuMemPoolSetAttribute, *pool, FUS_CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
+                      &kept_bytes);
+}
+
+static fus_status make_stream(fus_cu_stream *stream, fus_error *error)
+{
+    return *stream ? FUS_OK : FUS_DRIVER(error, cuStreamCreate, stream, FUS_CU_STREAM_NON_BLOCKING);
+}
+
+/* The first pool keeps what it has been given, so a steady run asks the system for no memory. */
+static fus_status make_resources(fus_device *device, fus_error *error)
+{
+    FUS_TRY(make_pool(device, UINT64_MAX, &device->pool, error));
+    FUS_TRY(make_pool(device, 0, &device->weight_pool, error));
+    FUS_TRY(make_stream(&device->uploads, error));
+    FUS_TRY(make_stream(&device->releases, error));
+    return FUS_DRIVER(error, cuEventCreate, &device->passed, FUS_CU_EVENT_DISABLE_TIMING);
+}
+
+static _Thread_local struct {
+    int depth;
+    unsigned callers_mode;
+} entries;
+
+static fus_status enter(const fus_device *device, fus_error *error)
+{
+    FUS_TRY(FUS_DRIVER(error, cuCtxPushCurrent, device->context));
+    if (entries.depth++ == 0) {
+        entries.callers_mode = FUS_CU_STREAM_CAPTURE_MODE_RELAXED;
+        fus_driver.cuThreadExchangeStreamCaptureMode(&entries.callers_mode);
+    }
+    return FUS_OK;
 }
 
 static fus_status start(fus_device *device, int ordinal, fus_error *error)
@@ -66,7 +91,7 @@ static fus_status start(fus_device *device, int ordinal, fus_error *error)
     FUS_TRY(FUS_DRIVER(error, cuDeviceGet, &handle, ordinal));
     if (!device->context)
         FUS_TRY(FUS_DRIVER(error, cuDevicePrimaryCtxRetain, &device->context, handle));
-    FUS_TRY(FUS_DRIVER(error, cuCtxPushCurrent, device->context));
+    FUS_TRY(enter(device, error));
     fus_status status = make_resources(device, error);
     fus_leave_device();
     is_started[ordinal] = status == FUS_OK;
@@ -85,12 +110,14 @@ fus_status fus_enter_device(int ordinal, fus_device **device, fus_error *error)
         fus_release(&(*device)->lock);
         FUS_TRY(status);
     }
-    return FUS_DRIVER(error, cuCtxPushCurrent, (*device)->context);
+    return enter(*device, error);
 }
 
 void fus_leave_device(void)
 {
     fus_cu_context left;
+    if (--entries.depth == 0)
+        fus_driver.cuThreadExchangeStreamCaptureMode(&entries.callers_mode);
     fus_driver.cuCtxPopCurrent(&left);
 }
 
@@ -124,69 +151,4 @@ fus_status fus_load_kernel(fus_device *device, const fus_cuda_code *code, fus_cu
     fus_status status = fus_guarded(load_kernel, &(loading){device, code, function}, error);
     fus_release(&device->lock);
     return status;
-}
-
-static int compare_constants(const void *a, const void *b)
-{
-    return memcmp(&((const fus_device_constant *)a)->key, &((const fus_device_constant *)b)->key,
-                  sizeof(fus_hash));
-}
-
-/* The copy is complete on return, so any stream may read it. */
-static fus_status upload(fus_device *device, fus_device_constant *made, const void *data,
-                         size_t bytes, fus_error *error)
-{
-    FUS_TRY(FUS_DRIVER(error, cuMemAlloc, &made->address, bytes));
-    FUS_TRY(FUS_DRIVER(error, cuMemcpyAsync, made->address, fus_cu_address_of(data), bytes,
-                       device->uploads));
-    FUS_TRY(FUS_DRIVER(error, cuStreamSynchronize, device->uploads));
-    return tsearch(made, &device->constants, compare_constants)
-               ? FUS_OK
-               : fus_fail(error, FUS_NO_MEMORY, "out of memory");
-}
-
-static void free_constant(fus_device_constant *constant)
-{
-    if (constant->address)
-        fus_driver.cuMemFree(constant->address);
-    free(constant);
-}
-
-static fus_status hold(fus_device *device, fus_hash key, const void *data, size_t bytes,
-                       fus_device_constant **constant, fus_error *error)
-{
-    fus_device_constant **found =
-        tfind(&(fus_device_constant){.key = key}, &device->constants, compare_constants);
-    fus_device_constant *held = found ? *found : calloc(1, sizeof *held);
-    if (!held)
-        return fus_fail(error, FUS_NO_MEMORY, "out of memory");
-    held->key = key;
-    fus_status status = found ? FUS_OK : upload(device, held, data, bytes, error);
-    if (status != FUS_OK) {
-        free_constant(held);
-        fus_locate(error, "%zu bytes of weights", bytes);
-        return status;
-    }
-    held->holders++;
-    *constant = held;
-    return FUS_OK;
-}
-
-fus_status fus_hold_constant(fus_device *device, fus_hash key, const void *data, size_t bytes,
-                             fus_device_constant **constant, fus_error *error)
-{
-    fus_acquire(&device->lock);
-    fus_status status = hold(device, key, data, bytes, constant, error);
-    fus_release(&device->lock);
-    return status;
-}
-
-void fus_drop_constant(fus_device *device, fus_device_constant *constant)
-{
-    fus_acquire(&device->lock);
-    if (--constant->holders == 0) {
-        tdelete(constant, &device->constants, compare_constants);
-        free_constant(constant);
-    }
-    fus_release(&device->lock);
 }

@@ -11,8 +11,10 @@ enum { FUS_MOST_DEVICES = 64, FUS_ON_HOST = -1 };
 typedef struct {
     int ordinal, architecture;
     fus_cu_context context;
-    fus_cu_pool pool;      /* For the working memory of runs. */
-    fus_cu_stream uploads; /* Waits for no other stream. */
+    fus_cu_pool pool;        /* For the working memory of runs. */
+    fus_cu_pool weight_pool; /* Keeps nothing that has been freed. */
+    fus_cu_stream uploads;   /* Waits for no other stream. */
+    fus_cu_stream releases;  /* Waits for every run that reads weights. */
 
     fus_lock lock; /* For all below, and for the libraries' descriptors. */
     fus_lt_handle cublaslt;
@@ -21,6 +23,8 @@ typedef struct {
     fus_table module_indices; /* By the address of the image. */
     FUS_LIST(fus_cu_module) modules;
     void *constants; /* A tree, by key. */
+    fus_cu_event passed;
+    struct fus_verdict *spare_verdicts;
 } fus_device;
 
 /* These three load the driver, and make no context. */
@@ -31,21 +35,10 @@ fus_status fus_find_device_of(const void *pointer, int *ordinal, fus_error *erro
 fus_status fus_find_default_device(int *ordinal, fus_error *error);
 fus_status fus_find_architecture(int ordinal, int *architecture, fus_error *error);
 
-/* Makes the device's context current until fus_leave_device, which the rest need. */
+/* Makes the device's context current until fus_leave_device, which the rest need.
+ * Meanwhile, what this thread does outside a capture leaves that alone. */
 fus_status fus_enter_device(int ordinal, fus_device **device, fus_error *error);
 void fus_leave_device(void);
 
 fus_status fus_load_kernel(fus_device *device, const fus_cuda_code *code, fus_cu_function *function,
                            fus_error *error);
-
-/* A copy of some constant data, which all who give the same key share until the last lets go. */
-typedef struct {
-    fus_hash key;
-    fus_cu_address address;
-    int64_t holders;
-} fus_device_constant;
-
-fus_status fus_hold_constant(fus_device *device, fus_hash key, const void *data, size_t bytes,
-                             fus_device_constant **constant, fus_error *error);
-/* No work that is still to be done may read it. */
-void fus_drop_constant(fus_device *device, fus_device_constant *constant);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "target/cuda/program.h"
+#include "target/cuda/runtime/launcher.h"
 #include "target/cuda/runtime/libraries.h"
 #include "target/options.h"
 
@@ -14,16 +15,15 @@ typedef struct {
     bool leaves_work; /* A run returns without waiting, unless an output is in host memory. */
 
     fus_call_cache calls;
-    fus_cuda_fault *fault;
-    uint64_t devices; /* Those that runs have used, as bits. */
-    int last_device;
+    fus_replays replays;
+    const fus_device *last_device;
 } fus_cuda_queue;
 
 /* Takes a graph whose constants are folded, and lives in its arena. It needs no driver, and runs
  * under a guard. Even on a failure it may leave an executable to free. The rest need no guard. */
 fus_status fus_cuda_executable_new(const fus_graph *graph, const fus_options *options,
                                    fus_cuda_executable **executable, fus_error *error);
-/* Waits for the devices that it has run on. `executable` may be NULL. */
+/* Runs that are under way go on. `executable` may be NULL. */
 void fus_cuda_executable_free(fus_cuda_executable *executable);
 const fus_cuda_program *fus_cuda_program_of(const fus_cuda_executable *executable);
 
@@ -36,7 +36,6 @@ fus_status fus_cuda_build_kernels(const fus_cuda_executable *executable, bool *i
 fus_status fus_cuda_run(fus_cuda_executable *executable, const int64_t *sizes,
                         const void *const *inputs, void *const *outputs, fus_cuda_queue *queue,
                         fus_error *error);
-/* Waits for the queue's stream, and reports the first requirement that a run has broken. */
 fus_status fus_cuda_wait(fus_cuda_queue *queue, fus_error *error);
 void fus_cuda_queue_release(fus_cuda_queue *queue);
 

@@ -11,6 +11,7 @@ enum { FUS_MOST_LIBRARY_BYTES = 32 << 20, FUS_LIBRARY_ALIGNMENT = 256 };
 typedef struct {
     const fus_cuda_call *call;
     size_t scratch_bytes; /* That it needs, at FUS_LIBRARY_ALIGNMENT. */
+    fus_cu_function stand_in; /* If the library has declined it. */
     union {
         struct {
             fus_lt_operation operation;
@@ -58,9 +59,16 @@ typedef struct {
     FUS_LIST(struct fus_cached_call *) entries;
 } fus_call_cache;
 
-/* Describes a call of plain sizes and picks its algorithm, or finds that done. It gives NULL if the
- * library declines it, or cannot start on this driver. It takes the lock, and runs under a guard.
- */
+/* These take the lock themselves. The first describes a call of plain sizes and picks its
+ * algorithm, or finds that done. It runs under a guard. */
 fus_status fus_find_call(fus_call_cache *cache, const fus_cuda_call *call, fus_device *device,
-                         const fus_library_call **found, fus_error *error);
+                         const char *cache_dir, const fus_library_call **found, fus_error *error);
+fus_status fus_launch_call(const fus_library_call *call, fus_device *device,
+                           const fus_call_addresses *addresses, fus_error *error);
 void fus_clear_calls(fus_call_cache *cache);
+
+/* For a call that its library declines, or whose library cannot start on this driver. */
+fus_status fus_prepare_stand_in(fus_library_call *call, fus_device *device, const char *cache_dir,
+                                fus_error *error);
+fus_status fus_launch_stand_in(const fus_library_call *call, const fus_device *device,
+                               const fus_call_addresses *addresses, fus_error *error);

@@ -3,7 +3,9 @@
  * apart. A tensor that kernels cannot use in place, being on the host or misaligned, is copied. */
 #include "base/integer.h"
 #include "base/stats.h"
+#include "ir/home.h"
 #include "target/cuda/runtime/binding.h"
+#include "target/cuda/runtime/verdict.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -17,6 +19,7 @@ typedef struct {
     size_t bytes;
     int device;
     fus_cu_address address; /* At which kernels find it. */
+    bool is_copied;         /* It has been allocated there. */
 } tensor;
 
 typedef struct {
@@ -28,8 +31,10 @@ typedef struct {
 
     fus_device *device;
     const fus_binding *binding;
+    bool is_captured;     /* By the caller. */
+    fus_verdict *verdict; /* NULL if there are no requirements, or the run is captured. */
     fus_arena arena;
-    const fus_library_call **calls; /* By launch. */
+    const fus_library_call **calls; /* By turn. */
     size_t scratch_bytes;
     fus_cu_address workspace, scratch;
 } run;
@@ -111,11 +116,6 @@ static bool has_host_tensor(const run *r, uint32_t from)
     return false;
 }
 
-static bool is_copied(const tensor *t)
-{
-    return t->address && t->address != fus_cu_address_of(t->data);
-}
-
 /* Memory */
 
 static fus_status allocate(const run *r, size_t bytes, fus_cu_address *address, fus_error *error)
@@ -130,6 +130,31 @@ static fus_status allocate(const run *r, size_t bytes, fus_cu_address *address, 
     return status;
 }
 
+/* An output that is written over an input starts with what that memory holds, and has one copy for
+ * both. So outputs are placed first. */
+static fus_status place_tensor(run *r, uint32_t i, fus_error *error)
+{
+    tensor *t = &r->tensors[i];
+    const fus_cu_address own = fus_cu_address_of(t->data);
+    if (t->address)
+        return FUS_OK;
+    if (!t->data || (t->device != FUS_ON_HOST && own % FUS_CUDA_ALIGNMENT == 0)) {
+        t->address = own;
+        return FUS_OK;
+    }
+    const bool is_input = i < r->input_count;
+    const uint32_t home =
+        is_input ? FUS_ABSENT : fus_home_of(r->executable->graph, i - r->input_count);
+    tensor *shared = home < r->input_count ? &r->tensors[home] : t;
+    const size_t bytes = t->bytes > shared->bytes ? t->bytes : shared->bytes;
+    FUS_TRY(allocate(r, bytes, &t->address, error));
+    t->is_copied = true;
+    shared->address = t->address;
+    return is_input || home != FUS_ABSENT
+               ? FUS_DRIVER(error, cuMemcpyAsync, t->address, own, bytes, r->queue->stream)
+               : FUS_OK;
+}
+
 static fus_status place_memory(run *r, fus_error *error)
 {
     const size_t between = (size_t)fus_round_up(
@@ -137,24 +162,15 @@ static fus_status place_memory(run *r, fus_error *error)
     if (between + r->scratch_bytes > 0)
         FUS_TRY(allocate(r, between + r->scratch_bytes, &r->workspace, error));
     r->scratch = r->workspace + between;
-    for (uint32_t i = 0; i < r->count; i++) {
-        tensor *t = &r->tensors[i];
-        const fus_cu_address own = fus_cu_address_of(t->data);
-        if (!t->data || (t->device != FUS_ON_HOST && own % FUS_CUDA_ALIGNMENT == 0)) {
-            t->address = own;
-            continue;
-        }
-        FUS_TRY(allocate(r, t->bytes, &t->address, error));
-        if (i < r->input_count)
-            FUS_TRY(FUS_DRIVER(error, cuMemcpyAsync, t->address, own, t->bytes, r->queue->stream));
-    }
+    for (uint32_t i = r->count; i-- > 0;)
+        FUS_TRY(place_tensor(r, i, error));
     return FUS_OK;
 }
 
 static void free_memory(const run *r)
 {
     for (uint32_t i = 0; i < r->count; i++)
-        if (is_copied(&r->tensors[i]))
+        if (r->tensors[i].is_copied)
             fus_driver.cuMemFreeAsync(r->tensors[i].address, r->queue->stream);
     if (r->workspace)
         fus_driver.cuMemFreeAsync(r->workspace, r->queue->stream);
@@ -165,9 +181,8 @@ static fus_cu_address address_of(const run *r, uint32_t b)
     const fus_cuda_program *program = &r->executable->program;
     if (b == FUS_CUDA_SCRATCH_BUFFER)
         return r->scratch;
-    if (b ==
-        FUS_CUDA_FAULT_BUFFER) /* With unified addressing, a device sees it at the same place. */
-        return fus_cu_address_of(r->queue->fault);
+    if (b == FUS_CUDA_FAULT_BUFFER)
+        return r->verdict ? fus_cu_address_of(&r->verdict->fault) : 0;
     const tensor *t = tensor_of(r, &program->fusion, b);
     if (t)
         return t->address;
@@ -187,9 +202,10 @@ static int64_t blocks_of(const run *r, const fus_cuda_launch *launch)
     return fus_cuda_blocks(&kernel, &launch->schedule);
 }
 
-static fus_status launch_kernel(const run *r, const fus_cuda_launch *launch, fus_error *error)
+static fus_kernel_launch describe_kernel(run *r, const fus_cuda_launch *launch)
 {
-    uint64_t arguments[FUS_CUDA_MOST_ARGUMENTS];
+    const size_t count = launch->buffers.count + launch->numbers.count;
+    uint64_t *arguments = FUS_NEW(&r->arena, uint64_t, count);
     for (uint32_t b = 0; b < launch->buffers.count; b++)
         arguments[b] = address_of(r, launch->buffers.items[b]);
     memcpy(&arguments[launch->buffers.count], launch->numbers.items,
@@ -198,9 +214,9 @@ static fus_status launch_kernel(const run *r, const fus_cuda_launch *launch, fus
         const fus_cuda_sized_number *number = &launch->open_numbers.items[n];
         arguments[launch->buffers.count + number->place] = fus_cuda_number_in(r->sizes, number);
     }
-    return FUS_DRIVER(error, cuLaunchKernel, r->binding->functions[launch->source],
-                      (unsigned)blocks_of(r, launch), 1, 1, (unsigned)launch->threads, 1, 1, 0,
-                      r->queue->stream, (void *[]){arguments}, NULL);
+    return (fus_kernel_launch){r->binding->functions[launch->source],
+                               (unsigned)blocks_of(r, launch), (unsigned)launch->threads, arguments,
+                               count};
 }
 
 static fus_status launch_call(const run *r, const fus_cuda_launch *launch,
@@ -214,120 +230,115 @@ static fus_status launch_call(const run *r, const fus_cuda_launch *launch,
     for (uint32_t i = 0; i < operands; i++)
         at.operands[i] = fus_cu_pointer(address_of(r, launch->buffers.items[i]) +
                                         (uint64_t)call->call->offsets[i]);
-    fus_device *device = r->device;
-    fus_acquire(&device->lock);
-    fus_status status = fus_library_for(launch->call)->launch(call, device, &at, error);
-    fus_release(&device->lock);
-    return status;
+    return fus_launch_call(call, r->device, &at, error);
 }
 
-static fus_status enqueue(run *r, fus_error *error)
+/* The kernels between one call and the next go together. */
+static fus_status launch_turns(run *r, uint32_t first, uint32_t end, fus_error *error)
 {
     const fus_cuda_program *program = &r->executable->program;
-    FUS_TRY(place_memory(r, error));
-    for (uint32_t k = 0; k < program->launches.count; k++) {
-        const fus_cuda_launch *launch = &program->launches.items[k];
-        FUS_TRY(launch->call ? launch_call(r, launch, r->calls[k], error)
-                             : launch_kernel(r, launch, error));
+    fus_kernel_launch *stretch = FUS_NEW(&r->arena, fus_kernel_launch, end - first);
+    for (uint32_t turn = first; turn < end; turn++) {
+        const fus_cuda_launch *start = fus_cuda_launch_in_turn(program, turn);
+        uint32_t count = 0;
+        for (; turn < end && !r->calls[turn]; turn++)
+            stretch[count++] = describe_kernel(r, fus_cuda_launch_in_turn(program, turn));
+        FUS_TRY(fus_replay_kernels(r->is_captured ? NULL : &r->queue->replays, start, r->device,
+                                   r->queue->stream, stretch, count, error));
+        if (turn < end)
+            FUS_TRY(launch_call(r, fus_cuda_launch_in_turn(program, turn), r->calls[turn], error));
     }
+    return FUS_OK;
+}
+
+static fus_status enqueue(void *job, fus_error *error)
+{
+    run *r = job;
+    const fus_cuda_program *program = &r->executable->program;
+    const uint32_t checks =
+        program->checking_kernels + program->launches.count - program->fusion.kernels.count;
+    FUS_TRY(place_memory(r, error));
+    FUS_TRY(launch_turns(r, 0, checks, error));
+    if (r->verdict)
+        FUS_TRY(FUS_DRIVER(error, cuEventRecord, r->verdict->reached, r->queue->stream));
+    FUS_TRY(launch_turns(r, checks, program->launches.count, error));
     fus_stat_add(FUS_STAT_KERNELS_RUN, program->fusion.kernels.count);
     for (uint32_t i = r->input_count; i < r->count; i++)
-        if (is_copied(&r->tensors[i]))
+        if (r->tensors[i].is_copied)
             FUS_TRY(FUS_DRIVER(error, cuMemcpyAsync, fus_cu_address_of(r->tensors[i].data),
                                r->tensors[i].address, r->tensors[i].bytes, r->queue->stream));
     return FUS_OK;
 }
 
-/* Faults */
-
-/* Reports a fault that has reached the host, and clears it. */
-static fus_status take_fault(const fus_cuda_queue *queue, fus_error *error)
-{
-    fus_cuda_fault *fault = queue->fault;
-    if (!fault || !__atomic_load_n(&fault->is_set, __ATOMIC_ACQUIRE))
-        return FUS_OK;
-    const fus_requirement broken = {.culprit = {fault->message.has_culprit},
-                                    .before = fault->message.before,
-                                    .after = fault->message.after};
-    const fus_status status = fus_fail_requirement(&broken, fault->culprit, error);
-    __atomic_store_n(&fault->is_set, 0, __ATOMIC_RELEASE);
-    return status;
-}
-
-static fus_status wait_for_stream(const fus_cuda_queue *queue, fus_error *error)
-{
-    FUS_TRY(FUS_DRIVER(error, cuStreamSynchronize, queue->stream));
-    return take_fault(queue, error);
-}
-
 /* Runs */
 
-/* If a library declines a call, the run takes the executable that does without it. */
 static fus_status find_calls(void *job, fus_error *error)
 {
     run *r = job;
     const fus_cuda_program *program = &r->executable->program;
     r->calls = FUS_NEW(&r->arena, const fus_library_call *, program->launches.count);
     r->scratch_bytes = (size_t)fus_size_in(r->sizes, program->scratch_bytes);
-    for (uint32_t k = 0; k < program->launches.count; k++) {
-        if (!program->launches.items[k].call)
+    for (uint32_t turn = 0; turn < program->launches.count; turn++) {
+        const fus_cuda_call *open = fus_cuda_launch_in_turn(program, turn)->call;
+        if (!open)
             continue;
         fus_cuda_call call;
-        fus_cuda_call_in(r->sizes, program->launches.items[k].call, &call);
-        FUS_TRY(fus_find_call(&r->queue->calls, &call, r->device, &r->calls[k], error));
-        if (!r->calls[k]) {
-            FUS_TRY(fus_leave_out(&r->executable, call.library, error));
-            FUS_TRY(fus_bind(r->executable, r->device, error));
-            return find_calls(r, error);
-        }
-        if (r->calls[k]->scratch_bytes > r->scratch_bytes)
-            r->scratch_bytes = r->calls[k]->scratch_bytes;
+        fus_cuda_call_in(r->sizes, open, &call);
+        FUS_TRY(fus_find_call(&r->queue->calls, &call, r->device, r->executable->cache_dir,
+                              &r->calls[turn], error));
+        if (r->calls[turn]->scratch_bytes > r->scratch_bytes)
+            r->scratch_bytes = r->calls[turn]->scratch_bytes;
     }
     return FUS_OK;
 }
 
 /* What a run does only the first time, a stream cannot capture. Nor can it capture host memory. */
-static fus_status get_ready(run *r, fus_device *device, fus_error *error)
+static fus_status get_ready(run *r, fus_error *error)
 {
     fus_cuda_queue *queue = r->queue;
-    const bool needs_fault = !queue->fault && r->executable->graph->requirements.count > 0;
-    const bool is_first = needs_fault || !r->executable->bindings[device->ordinal];
-    unsigned capture = FUS_CU_STREAM_CAPTURE_STATUS_NONE;
-    if (is_first || has_host_tensor(r, 0))
-        FUS_TRY(FUS_DRIVER(error, cuStreamIsCapturing, queue->stream, &capture));
-    if (capture != FUS_CU_STREAM_CAPTURE_STATUS_NONE)
+    fus_device *device = r->device;
+    const bool is_first = !r->executable->bindings[device->ordinal];
+    unsigned capture = 0;
+    FUS_TRY(FUS_DRIVER(error, cuStreamIsCapturing, queue->stream, &capture));
+    r->is_captured = capture != FUS_CU_STREAM_CAPTURE_STATUS_NONE;
+    if (r->is_captured && (is_first || has_host_tensor(r, 0)))
         return fus_fail(
             error, FUS_INVALID, "a CUDA graph cannot capture %s",
             is_first ? "the first run for these shapes; run once before capturing"
                      : "a run with a tensor in host memory, or a shape that depends on data");
-    if (needs_fault) {
-        void *memory = NULL;
-        FUS_TRY(FUS_DRIVER(error, cuMemHostAlloc, &memory, sizeof *queue->fault,
-                           FUS_CU_MEMHOSTALLOC_PORTABLE | FUS_CU_MEMHOSTALLOC_DEVICEMAP));
-        queue->fault = memset(memory, 0, sizeof *queue->fault);
-    }
-    queue->last_device = device->ordinal;
-    queue->devices |= UINT64_C(1) << device->ordinal;
+    queue->last_device = device;
     if (is_first)
         FUS_TRY(fus_bind(r->executable, device, error));
+    r->binding = r->executable->bindings[device->ordinal];
     if (queue->calls.entries.count > MOST_CACHED_CALLS)
         fus_clear_calls(&queue->calls);
-    r->device = device;
     FUS_TRY(fus_guarded(find_calls, r, error));
-    r->binding = r->executable->bindings[device->ordinal];
-    return FUS_OK;
+    return r->executable->graph->requirements.count && !r->is_captured
+               ? fus_take_verdict(device, &r->verdict, error)
+               : FUS_OK;
 }
 
-static fus_status run_on_device(run *r, fus_device *device, fus_error *error)
+static fus_status finish(const run *r, fus_error *error)
 {
-    FUS_TRY(get_ready(r, device, error));
-    const fus_status status = enqueue(r, error);
-    free_memory(r);
-    if (r->queue->leaves_work && !has_host_tensor(r, r->input_count))
-        return status;
+    if (!r->queue->leaves_work || has_host_tensor(r, r->input_count))
+        FUS_TRY(FUS_DRIVER(error, cuStreamSynchronize, r->queue->stream));
+    else if (r->binding->has_constants && !r->is_captured)
+        FUS_TRY(fus_keep_constants_for(r->device, r->queue->stream, error));
+    return r->verdict ? fus_await_verdict(r->verdict, r->executable->graph, error) : FUS_OK;
+}
+
+static fus_status run_on_device(run *r, fus_error *error)
+{
+    fus_status status = get_ready(r, error);
     if (status == FUS_OK)
-        return wait_for_stream(r->queue, error);
-    (void)wait_for_stream(r->queue, NULL); /* The caller is about to free its tensors. */
+        status = fus_guarded(enqueue, r, error);
+    free_memory(r);
+    if (status == FUS_OK)
+        status = finish(r, error);
+    if (status != FUS_OK && r->binding && !r->is_captured) /* The caller may free its tensors. */
+        fus_driver.cuStreamSynchronize(r->queue->stream);
+    if (r->verdict)
+        fus_return_verdict(r->device, r->verdict);
     return status;
 }
 
@@ -335,11 +346,6 @@ fus_status fus_cuda_run(fus_cuda_executable *executable, const int64_t *sizes,
                         const void *const *inputs, void *const *outputs, fus_cuda_queue *queue,
                         fus_error *error)
 {
-    /* So that a caller who never waits still hears of it. */
-    if (take_fault(queue, error) != FUS_OK) {
-        fus_locate(error, "in an earlier run");
-        return FUS_INVALID;
-    }
     run r = {executable, sizes, queue, .input_count = count_inputs(&executable->program.fusion)};
     r.count = r.input_count + executable->graph->outputs.count;
     if (!(r.tensors = calloc(r.count + 1, sizeof *r.tensors)))
@@ -347,12 +353,11 @@ fus_status fus_cuda_run(fus_cuda_executable *executable, const int64_t *sizes,
     list_tensors(&r, inputs, outputs);
 
     int ordinal = 0;
-    fus_device *device = NULL;
     fus_status status = choose_device(&r, &ordinal, error);
     if (status == FUS_OK)
-        status = fus_enter_device(ordinal, &device, error);
+        status = fus_enter_device(ordinal, &r.device, error);
     if (status == FUS_OK) {
-        status = run_on_device(&r, device, error);
+        status = run_on_device(&r, error);
         fus_leave_device();
     }
     fus_arena_release(&r.arena);
@@ -362,26 +367,18 @@ fus_status fus_cuda_run(fus_cuda_executable *executable, const int64_t *sizes,
 
 fus_status fus_cuda_wait(fus_cuda_queue *queue, fus_error *error)
 {
-    if (!queue->devices)
+    if (!queue->last_device)
         return FUS_OK;
     fus_device *device;
-    FUS_TRY(fus_enter_device(queue->last_device, &device, error));
-    const fus_status status = wait_for_stream(queue, error);
+    FUS_TRY(fus_enter_device(queue->last_device->ordinal, &device, error));
+    const fus_status status = FUS_DRIVER(error, cuStreamSynchronize, queue->stream);
     fus_leave_device();
     return status;
 }
 
 void fus_cuda_queue_release(fus_cuda_queue *queue)
 {
-    for (int ordinal = 0; queue->fault && ordinal < FUS_MOST_DEVICES; ordinal++) {
-        fus_device *device;
-        if (!(queue->devices >> ordinal & 1) || fus_enter_device(ordinal, &device, NULL) != FUS_OK)
-            continue;
-        fus_driver.cuCtxSynchronize();
-        if (queue->devices >> ordinal == 1) /* No device is left that could write to it. */
-            fus_driver.cuMemFreeHost(queue->fault);
-        fus_leave_device();
-    }
+    fus_clear_replays(&queue->replays);
     fus_clear_calls(&queue->calls);
     *queue = (fus_cuda_queue){0};
 }

@@ -2,13 +2,14 @@
 
 #include "base/integer.h"
 #include "base/lock.h"
+#include "base/packages.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
-enum { OLDEST_DRIVER = 12010, OLDEST_TOOLKIT = 12, NEWEST_TOOLKIT = 13 };
+enum { OLDEST_DRIVER = 12030, OLDEST_TOOLKIT = 12, NEWEST_TOOLKIT = 13, CUDNN = 9 };
 
 struct fus_driver fus_driver;
 struct fus_nvrtc fus_nvrtc;
@@ -102,24 +103,35 @@ static fus_status start_driver(library *wanted, fus_error *error)
     return FUS_OK;
 }
 
-/* The newest that the driver can run. One that the process has already, such as PyTorch's own,
- * comes before any that the loader would search for. */
-static void *open_from_toolkit(const char *name)
+/* The first of these versions that the process has already, such as PyTorch's own; or else that
+ * one of NVIDIA's wheels has, since PyTorch would later take the system's copy for its own; or else
+ * that the loader finds. */
+static void *open_version(const char *name, int newest, int oldest)
 {
-    int version = 1000 * NEWEST_TOOLKIT;
-    if (fus_load_driver(NULL) == FUS_OK)
-        fus_driver.cuDriverGetVersion(&version);
-    static const int flags[] = {RTLD_NOLOAD, 0};
-    for (int f = 0; f < FUS_COUNT(flags); f++) {
-        for (int major = version / 1000; major >= OLDEST_TOOLKIT; major--) {
-            char file[32];
-            (void)snprintf(file, sizeof file, "lib%s.so.%d", name, major);
-            void *handle = dlopen(file, RTLD_NOW | RTLD_LOCAL | flags[f]);
+    enum { LOADED, IN_A_WHEEL, ANYWHERE };
+    for (int place = LOADED; place <= ANYWHERE; place++) {
+        for (int major = newest; major >= oldest; major--) {
+            char file[64];
+            (void)snprintf(file, sizeof file, "%slib%s.so.%d",
+                           place == IN_A_WHEEL ? "nvidia/*/lib/" : "", name, major);
+            void *handle =
+                place == IN_A_WHEEL
+                    ? fus_open_from_packages(file)
+                    : dlopen(file, RTLD_NOW | RTLD_LOCAL | (place == LOADED ? RTLD_NOLOAD : 0));
             if (handle)
                 return handle;
         }
     }
     return NULL;
+}
+
+/* The newest that the driver can run. */
+static void *open_from_toolkit(const char *name)
+{
+    int version = 1000 * NEWEST_TOOLKIT;
+    if (fus_load_driver(NULL) == FUS_OK)
+        fus_driver.cuDriverGetVersion(&version);
+    return open_version(name, version / 1000, OLDEST_TOOLKIT);
 }
 
 static fus_status start_nvrtc(library *wanted, fus_error *error)
@@ -134,7 +146,7 @@ static fus_status start_cublaslt(library *wanted, fus_error *error)
 
 static fus_status start_cudnn(library *wanted, fus_error *error)
 {
-    return fill_table(wanted, dlopen("libcudnn.so.9", RTLD_NOW | RTLD_LOCAL), error);
+    return fill_table(wanted, open_version("cudnn", CUDNN, CUDNN), error);
 }
 
 fus_status fus_load_driver(fus_error *error)

@@ -11,6 +11,10 @@ typedef struct CUctx_st *fus_cu_context;
 typedef struct CUstream_st *fus_cu_stream;
 typedef struct CUmod_st *fus_cu_module;
 typedef struct CUfunc_st *fus_cu_function;
+typedef struct CUevent_st *fus_cu_event;
+typedef struct CUgraph_st *fus_cu_graph;
+typedef struct CUgraphNode_st *fus_cu_graph_node;
+typedef struct CUgraphExec_st *fus_cu_runnable;
 typedef struct CUmemPoolHandle_st *fus_cu_pool;
 typedef unsigned long long fus_cu_address;
 typedef struct _nvrtcProgram *fus_nvrtc_program;
@@ -28,6 +32,29 @@ typedef struct {
     int device;
     uint64_t zeros[9];
 } fus_cu_pool_properties;
+
+typedef struct {
+    unsigned id;
+    uint64_t value[8];
+} fus_cu_launch_attribute;
+
+typedef struct {
+    unsigned blocks[3], threads[3], shared_bytes;
+    fus_cu_stream stream;
+    fus_cu_launch_attribute *attributes;
+    unsigned attribute_count;
+} fus_cu_launch;
+
+typedef struct {
+    fus_cu_function function;
+    unsigned blocks[3], threads[3], shared_bytes;
+    void **parameters;
+    void *zeros[3];
+} fus_cu_kernel_node;
+
+typedef struct {
+    unsigned char from_port, to_port, type, zeros[5];
+} fus_cu_edge;
 
 typedef struct {
     uint64_t data[8];
@@ -51,13 +78,17 @@ typedef struct {
     X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2) \
     X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9) \
     X(CU_MEMORYTYPE_DEVICE, 2) \
-    X(CU_MEMHOSTALLOC_PORTABLE, 1) \
     X(CU_MEMHOSTALLOC_DEVICEMAP, 2) \
     X(CU_MEM_ALLOCATION_TYPE_PINNED, 1) \
     X(CU_MEM_LOCATION_TYPE_DEVICE, 1) \
     X(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4) \
     X(CU_STREAM_NON_BLOCKING, 1) \
     X(CU_STREAM_CAPTURE_STATUS_NONE, 0) \
+    X(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
+    X(CU_EVENT_DISABLE_TIMING, 2) \
+    X(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6) \
+    X(CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC, 1) \
+    X(CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, 1) \
     X(NVRTC_ERROR_INVALID_OPTION, 5) \
     X(CUDA_R_32F, 0) \
     X(CUDA_R_64F, 1) \
@@ -104,19 +135,31 @@ typedef struct {
     X(unsigned, cuCtxPushCurrent, "_v2", fus_cu_context) \
     X(unsigned, cuCtxPopCurrent, "_v2", fus_cu_context *) \
     X(unsigned, cuCtxGetDevice, "", int *) \
-    X(unsigned, cuCtxSynchronize, "", void) \
+    X(unsigned, cuThreadExchangeStreamCaptureMode, "", unsigned *) \
     X(unsigned, cuStreamCreate, "", fus_cu_stream *, unsigned) \
     X(unsigned, cuStreamIsCapturing, "", fus_cu_stream, unsigned *) \
     X(unsigned, cuStreamSynchronize, "", fus_cu_stream) \
+    X(unsigned, cuStreamWaitEvent, "", fus_cu_stream, fus_cu_event, unsigned) \
+    X(unsigned, cuEventCreate, "", fus_cu_event *, unsigned) \
+    X(unsigned, cuEventRecord, "", fus_cu_event, fus_cu_stream) \
+    X(unsigned, cuEventSynchronize, "", fus_cu_event) \
     X(unsigned, cuModuleLoadData, "", fus_cu_module *, const void *) \
     X(unsigned, cuModuleGetFunction, "", fus_cu_function *, fus_cu_module, const char *) \
-    X(unsigned, cuLaunchKernel, "", fus_cu_function, unsigned, unsigned, unsigned, unsigned, \
-      unsigned, unsigned, unsigned, fus_cu_stream, void **, void **) \
+    X(unsigned, cuLaunchKernelEx, "", const fus_cu_launch *, fus_cu_function, void **, void **) \
+    X(unsigned, cuGraphCreate, "", fus_cu_graph *, unsigned) \
+    X(unsigned, cuGraphAddKernelNode, "_v2", fus_cu_graph_node *, fus_cu_graph, \
+      const fus_cu_graph_node *, size_t, const fus_cu_kernel_node *) \
+    X(unsigned, cuGraphAddDependencies, "_v2", fus_cu_graph, const fus_cu_graph_node *, \
+      const fus_cu_graph_node *, const fus_cu_edge *, size_t) \
+    X(unsigned, cuGraphInstantiate, "WithFlags", fus_cu_runnable *, fus_cu_graph, \
+      unsigned long long) \
+    X(unsigned, cuGraphExecKernelNodeSetParams, "_v2", fus_cu_runnable, fus_cu_graph_node, \
+      const fus_cu_kernel_node *) \
+    X(unsigned, cuGraphLaunch, "", fus_cu_runnable, fus_cu_stream) \
+    X(unsigned, cuGraphExecDestroy, "", fus_cu_runnable) \
+    X(unsigned, cuGraphDestroy, "", fus_cu_graph) \
     X(unsigned, cuPointerGetAttributes, "", unsigned, unsigned *, void **, fus_cu_address) \
-    X(unsigned, cuMemAlloc, "_v2", fus_cu_address *, size_t) \
-    X(unsigned, cuMemFree, "_v2", fus_cu_address) \
     X(unsigned, cuMemHostAlloc, "", void **, size_t, unsigned) \
-    X(unsigned, cuMemFreeHost, "", void *) \
     X(unsigned, cuMemPoolCreate, "", fus_cu_pool *, const fus_cu_pool_properties *) \
     X(unsigned, cuMemPoolSetAttribute, "", fus_cu_pool, unsigned, void *) \
     X(unsigned, cuMemPoolTrimTo, "", fus_cu_pool, size_t) \

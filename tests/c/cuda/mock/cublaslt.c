@@ -20,7 +20,7 @@ typedef struct {
 cublasStatus_t cublasLtCreate(cublasLtHandle_t *lightHandle)
 {
     static char handles[2];
-    if (mock_outside_capture() != CUDA_SUCCESS)
+    if (mock_beside_capture() != CUDA_SUCCESS)
         return CUBLAS_STATUS_NOT_INITIALIZED;
     *lightHandle = (cublasLtHandle_t)&handles[mock_device()];
     return CUBLAS_STATUS_SUCCESS;

@@ -27,7 +27,7 @@ struct cudnnConvolutionStruct {
 cudnnStatus_t cudnnCreate(cudnnHandle_t *handle)
 {
     static struct cudnnContext handles[2];
-    if (mock_outside_capture() != CUDA_SUCCESS)
+    if (mock_beside_capture() != CUDA_SUCCESS)
         return CUDNN_STATUS_NOT_INITIALIZED;
     *handle = &handles[mock_device()];
     return CUDNN_STATUS_SUCCESS;

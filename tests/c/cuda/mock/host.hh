@@ -15,6 +15,7 @@ struct mock_block {
     void (*barrier)();
     unsigned long long (*exchange)(unsigned long long word, int distance);
     double (*erfinv)(double), (*bessel_i0)(double);
+    int *failed_assertions;
 };
 
 extern "C" {
@@ -39,6 +40,7 @@ double ldexp(double, int) noexcept;
 #define blockIdx (mock_state->block)
 #define __syncthreads() mock_state->barrier()
 #define __threadfence_system()
+#define assert(holds) ((holds) ? (void)0 : (void)++*mock_state->failed_assertions)
 #define erfinv(x) (*mock_state->erfinv)(x)
 #define cyl_bessel_i0(x) mock_state->bessel_i0(x)
 

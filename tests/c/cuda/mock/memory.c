@@ -61,10 +61,9 @@ static CUresult allocate(CUdeviceptr *address, size_t bytes, int device, allocat
     *made = (allocation){*list, memset(start, GARBAGE, bytes), bytes, device};
     *list = made;
     *address = (uintptr_t)start;
-    if (list == &graphs_allocations)
+    if (list == &graphs_allocations || device == ON_HOST)
         return CUDA_SUCCESS;
-    if (device != ON_HOST)
-        ASAN_POISON_MEMORY_REGION(start, bytes);
+    ASAN_POISON_MEMORY_REGION(start, bytes);
     mock_cuda.bytes += bytes;
     mock_cuda.allocations++;
     return CUDA_SUCCESS;
@@ -85,14 +84,14 @@ static void release(void *job)
 
 CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
 {
-    CUresult result = mock_outside_capture();
+    CUresult result = mock_beside_capture();
     return result ? result : allocate(dptr, bytesize, mock_device(), &allocations);
 }
 
 /* It does not wait for the work that may still read the memory. */
 CUresult cuMemFree(CUdeviceptr dptr)
 {
-    CUresult result = mock_outside_capture();
+    CUresult result = mock_beside_capture();
     if (result == CUDA_SUCCESS)
         release(&dptr);
     return result;
@@ -101,18 +100,13 @@ CUresult cuMemFree(CUdeviceptr dptr)
 CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags)
 {
     CUdeviceptr address = 0;
-    CUresult result = mock_outside_capture();
+    CUresult result = mock_beside_capture();
     if (result == CUDA_SUCCESS)
         result = Flags & CU_MEMHOSTALLOC_DEVICEMAP
                      ? allocate(&address, bytesize, ON_HOST, &allocations)
                      : CUDA_ERROR_INVALID_VALUE;
     *pp = mock_pointer(address);
     return result;
-}
-
-CUresult cuMemFreeHost(void *p)
-{
-    return cuMemFree((uintptr_t)p);
 }
 
 CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *poolProps)
@@ -127,9 +121,8 @@ CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *poolProps)
 
 CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attr, void *value)
 {
-    return pool && attr == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD && *(cuuint64_t *)value > 0
-               ? CUDA_SUCCESS
-               : CUDA_ERROR_INVALID_VALUE;
+    return pool && attr == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD && value ? CUDA_SUCCESS
+                                                                      : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t minBytesToKeep)
@@ -144,6 +137,8 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr *dptr, size_t bytesize, CUmemoryPoo
 {
     CUstreamCaptureStatus capture;
     CUresult result = cuStreamIsCapturing(hStream, &capture);
+    if (result == CUDA_SUCCESS && !mock_is_capturing(hStream))
+        result = mock_beside_capture();
     return result ? result
                   : allocate(dptr, bytesize, pool->device,
                              mock_is_capturing(hStream) ? &graphs_allocations : &allocations);
@@ -151,8 +146,10 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr *dptr, size_t bytesize, CUmemoryPoo
 
 CUresult cuMemFreeAsync(CUdeviceptr dptr, CUstream hStream)
 {
-    return mock_is_capturing(hStream) ? CUDA_SUCCESS
-                                      : mock_enqueue(hStream, release, &dptr, sizeof dptr);
+    if (mock_is_capturing(hStream))
+        return CUDA_SUCCESS;
+    const CUresult result = mock_beside_capture();
+    return result ? result : mock_enqueue(hStream, release, &dptr, sizeof dptr);
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): the signature is the header's. */

@@ -16,8 +16,10 @@ extern struct mock_cuda {
     int calls_to_fail;   /* Counts calls down, and fails the one that brings it to 0. */
     bool declines_calls; /* The libraries have no algorithm for anything. */
 
-    size_t bytes, allocations,
-        descriptors; /* Held now. Page-locked host memory is an allocation. */
-    size_t modules, compilations, launches, products, waits; /* So far. */
+    size_t bytes, allocations, descriptors, graphs;                            /* Held now. */
+    size_t modules, compilations, launches, replays, patches, products, waits; /* So far. */
     bool used_tf32;
 } mock_cuda;
+
+/* On a device, the first would end its context. */
+extern int mock_failed_assertions;

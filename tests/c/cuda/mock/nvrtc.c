@@ -76,7 +76,7 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char *c
 #else
         "c++",
 #endif
-        "-std=c++17", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-exceptions", "-pipe",
+        "-D__CUDACC_RTC__", "-std=c++17", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-exceptions", "-pipe",
         "-shared", "-fPIC", "-nostdlib", "-include", harness, "-x", "c++", prog->source,
         "-o", prog->library, "-lm", NULL};
     /* clang-format on */

@@ -6,6 +6,8 @@
 #include <cuda.h>
 #include <stdint.h>
 
+enum { MOCK_DEVICES = 2 };
+
 /* Ends the process: Fusile did something that CUDA leaves undefined. */
 _Noreturn void mock_abort(const char *what);
 
@@ -18,10 +20,19 @@ int mock_architecture(int device);
 /* Has a stream call `perform` on a copy of `job` when its turn comes. */
 CUresult mock_enqueue(CUstream stream, void (*perform)(void *job), const void *job, size_t bytes);
 bool mock_is_capturing(CUstream stream);
-/* Fails, and spoils the capture, if a stream is capturing. */
-CUresult mock_outside_capture(void);
+/* Fails, and spoils the capture, if a stream is capturing and this thread's mode is not relaxed. */
+CUresult mock_beside_capture(void);
 /* Lets the host at the devices' memory, or stops that. */
 void mock_open_memory(bool is_open);
+
+typedef struct {
+    CUfunction function;
+    unsigned blocks, threads;
+    uint64_t parameter[4095];
+} mock_launch;
+
+CUresult mock_describe_launch(const CUDA_KERNEL_NODE_PARAMS *p, bool overlaps, mock_launch *launch);
+void mock_run_launch(void *job);
 
 /* What NVRTC gives in place of a cubin: this, and then a shared library. */
 typedef struct {

@@ -36,6 +36,7 @@ static struct {
     int distance;
 } threads[MOST_THREADS];
 
+int mock_failed_assertions;
 static fiber fibers[MOST_THREADS], scheduler, *idle;
 static unsigned fiber_count, thread_count;
 static void (*kernel_at_hand)(void *), *arguments_at_hand;
@@ -49,7 +50,8 @@ static struct {
     void (*barrier)(void);
     unsigned long long (*exchange)(unsigned long long word, int distance);
     double (*erfinv)(double), (*bessel_i0)(double);
-} state = {0, 0, barrier, exchange, fus_erf_inverse, fus_bessel_i0};
+    int *failed_assertions;
+} state = {0, 0, barrier, exchange, fus_erf_inverse, fus_bessel_i0, &mock_failed_assertions};
 
 static void finish_switch(const fiber *self)
 {
