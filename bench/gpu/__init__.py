@@ -1,6 +1,7 @@
 """Vector workloads, first calls and whole models on a CUDA device, beside eager and Inductor."""
 
 import argparse
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -8,7 +9,11 @@ from bench.gpu import models, vector
 from bench.runners import start_torch
 from bench.vector import row_count
 
-PARTS = {"vector": vector.run_steady, "first-call": vector.run_first_calls, "models": models.run}
+PARTS: dict[str, Callable[[argparse.Namespace], Sequence[Any]]] = {
+    "vector": vector.run_steady,
+    "first-call": vector.run_first_calls,
+    "models": models.run,
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -68,6 +68,29 @@ def test_an_unfit_driver_is_named(cli, lookup, mock, setting, message):
     assert message in cli("run", lookup, *CUDA, status=2, env=mock | setting).stderr
 
 
+@needs_no_driver
+def test_nvidias_libraries_come_from_its_wheels(tmp_path):
+    """PyTorch, if it is imported later, takes the copies that the process has."""
+    pytest.importorskip("nvidia")
+    (tmp_path / "model.onnx").write_bytes(
+        parse(
+            "(float[1, 16, 56, 56] x, float[32, 16, 3, 3] w, float[1024, 1024] a) => (y, z)",
+            "y = Conv(x, w) z = MatMul(a, a)",
+        )
+    )
+    script = """if True:
+        import fusile, numpy
+        model = fusile.load("model.onnx", target="cuda")
+        print(model.explain({x.name: numpy.ones(x.shape, x.dtype) for x in model.inputs}))
+        print(open("/proc/self/maps").read())
+    """
+    text = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert "schedule   cuDNN" in text
+    assert "schedule   cuBLASLt" in text
+    paths = re.findall(r"/\S+/lib(?:cudnn|cublasLt)\.so\S+", text)
+    assert {Path(path).parts[-4] for path in paths} == {"nvidia"}
+
+
 @needs_toolkit
 def test_a_second_process_finds_its_kernels_in_the_cache(cli, lookup, mock, tmp_path):
     env = mock | {"FUSILE_CACHE_DIR": str(tmp_path / "cache")}
@@ -224,9 +247,36 @@ def test_a_graph_on_cuda_tensors_becomes_a_model_for_cuda():
     }
     assert "1 kernel for cuda" in step.model.explain(inputs)
     values = dict.fromkeys(step.inputs, torch.zeros(64))
-    step._run = Mock(side_effect=fusile.Error("in an earlier run"))
-    with pytest.raises(fusile.Error, match="in an earlier run"):
+    step._run = Mock(side_effect=fusile.Error("index 7 is out of range"))
+    with pytest.raises(fusile.Error, match="index 7 is out of range"):
         step(values, ())
     assert len(values) == len(examples)  # Eager was not asked.
     with pytest.raises(fusile.Error, match="the tensors are on cuda:0, but the target is 'cpu'"):
         CompiledGraph(module, {"target": "cpu"}, [])
+
+
+@pytest.mark.parametrize("kind", ["efficient", "cudnn", "flash"])
+@pytest.mark.parametrize(("queries", "is_causal"), [(9, True), (4, True), (4, False)])
+def test_attention_on_cuda_tensors_is_translated(kind, queries, is_causal):
+    """These operators have no kernel for the CPU, where the model is run."""
+    torch = pytest.importorskip("torch")
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    from fusile._torch.graph import CompiledGraph
+
+    operator = getattr(torch.ops.aten, f"_scaled_dot_product_{kind}_attention")
+    operands = [torch.randn(2, 3, length, 16) for length in (queries, 9, 9)]
+    bias = None if is_causal or kind == "flash" else torch.randn(queries, 9).expand(2, 3, -1, -1)
+    others = () if kind == "flash" else (bias, False)
+
+    def attend(*tensors):
+        return (operator(*tensors, *others, 0.0, is_causal, scale=0.3)[0],)
+
+    module = make_fx(attend, tracing_mode="fake", _allow_non_fake_inputs=True)(*operands)
+    module.graph.eliminate_dead_code()
+    (found,) = CompiledGraph(module, {})([*operands])
+    seen = torch.ones(queries, 9, dtype=torch.bool).tril(9 - queries if kind == "flash" else 0)
+    expected = torch.nn.functional.scaled_dot_product_attention(
+        *operands, seen if is_causal else bias, scale=0.3
+    )
+    torch.testing.assert_close(found, expected)

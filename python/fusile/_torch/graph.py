@@ -69,8 +69,7 @@ class CompiledGraph:
         }
         for x in take_branches(self._graph):
             self._attributes[x] = CompiledGraph(attribute_of(x), options)
-        in_place = updated if device.type == "cpu" else ()
-        self._homes = {self._results[k]: self._placeholders[i] for k, i in enumerate(in_place)}
+        self._homes = {self._results[k]: self._placeholders[i] for k, i in enumerate(updated)}
         self._symbols = find_symbols(self._placeholders)
         self._readers = [*self._symbols.values()]
         self._held = worth_holding(self._graph, frozen) if device.type == "cpu" else []

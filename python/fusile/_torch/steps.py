@@ -95,7 +95,7 @@ class ModelStep:
         device = self.outputs[0][0].meta["val"].device
         self._allocate = _empty_strided_cpu
         self._run_into: Callable[[tuple[object, ...]], None] = self.model._run_into
-        self._waits = device.type != "cuda"
+        self._is_on_host = device.type != "cuda"
         if device.type == "cuda":
             self._allocate = partial(allocate, device)
             self._run_into = partial(enqueue, self.model, device=device)
@@ -116,9 +116,9 @@ class ModelStep:
             except Error:
                 if self._has_unfit_home(values):  # The run has not begun.
                     return self._run(values, symbols, {})
-                # If the data is at fault, eager raises the exception that callers expect. A run
-                # that does not wait reports earlier data, and eager's assertion would ruin CUDA.
-                for node in self.members if self._waits else ():
+                # If the data is at fault, eager raises the exception that callers expect. But on
+                # a device that is an assertion, after which the process cannot use CUDA.
+                for node in self.members if self._is_on_host else ():
                     eager_step(node, None)(values, symbols)
                 raise
         for step in substitutes(self.members, obstacle):

@@ -1,6 +1,7 @@
 """The three operators that `scaled_dot_product_attention` becomes on CUDA tensors."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from fusile._graph.value import Value
 from fusile._torch.program import Declined
@@ -24,7 +25,7 @@ def masked_attention(
     if dropout:
         raise Declined("it is random")
     operands = [x for x in (key, value, mask) if x]
-    scaling = {} if scale is None else {"scale": float(scale)}
+    scaling: dict[str, Any] = {} if scale is None else {"scale": float(scale)}
     yield query.apply("Attention", *operands, shape=out.shape, is_causal=is_causal, **scaling)
     raise Declined("its other results are for PyTorch's own backward kernel")
 
