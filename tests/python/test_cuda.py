@@ -235,12 +235,14 @@ def test_a_graph_on_cuda_tensors_becomes_a_model_for_cuda():
     from torch._subclasses import FakeTensorMode
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    from fusile._torch.graph import CompiledGraph
+    from fusile._torch.graph import CompiledGraph, _Instance
 
     with FakeTensorMode():
         examples = [torch.empty(4, 64, device="cuda"), torch.empty(64, device="cuda")]
         module = make_fx(lambda x, bias: (x + bias).relu())(*examples)
-    [(step, _)] = CompiledGraph(module, {}, [1])._schedule_for(examples, ()).steps
+    [(step, _)] = (
+        CompiledGraph(module, {}, [1])._add_schedule(_Instance([], []), 1, (), examples).steps
+    )
     inputs = {
         port.name: np.zeros(x.shape, "f")
         for port, x in zip(step.model.inputs, examples, strict=True)
