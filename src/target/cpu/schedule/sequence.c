@@ -12,7 +12,7 @@ typedef struct {
     fus_arena *arena;
     fus_candidate *tilings;
     fus_chooser chooser;
-    fus_arena scratch; /* For the chains that end at one kernel. */
+    fus_arena scratch; /* For the chains that end at one kernel, or the steps of one. */
 } tiler;
 
 typedef struct {
@@ -125,6 +125,28 @@ static void form_chains(tiler *t)
     }
 }
 
+#define MOVE_TO(arena, list)                                                           \
+    ((list).items = fus_copy(arena, (list).items, (list).count, sizeof *(list).items), \
+     (list).capacity = (list).count)
+
+/* Arranging leaves several times as much behind as a plan needs to keep. */
+static void arrange(tiler *t, fus_tiling *tiling)
+{
+    fus_arrange_steps(tiling, &t->scratch);
+    MOVE_TO(t->arena, tiling->passes);
+    for (fus_pass *pass = tiling->passes.items; pass < FUS_END(tiling->passes); pass++) {
+        MOVE_TO(t->arena, pass->steps);
+        for (fus_step *step = pass->steps.items; step < FUS_END(pass->steps); step++) {
+            MOVE_TO(t->arena, step->slots);
+            if (step->kind != FUS_STEP_MAP)
+                continue;
+            MOVE_TO(t->arena, step->body);
+            step->scopes = fus_copy(t->arena, step->scopes, step->body.count, sizeof *step->scopes);
+        }
+    }
+    fus_arena_clear(&t->scratch);
+}
+
 static fus_status tile(void *job, fus_error *error)
 {
     (void)error;
@@ -146,7 +168,7 @@ static fus_status tile(void *job, fus_error *error)
     for (uint32_t k = 0; k < fusion->kernels.count; k += 1 + kernels[k].followers)
         fus_stretch_schedules(&kernels[k], &t->tilings[k]);
     for (uint32_t k = 0; k < fusion->kernels.count; k++)
-        fus_arrange_steps(&t->tilings[k].tiling, t->arena);
+        arrange(t, &t->tilings[k].tiling);
     return FUS_OK;
 }
 
