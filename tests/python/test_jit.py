@@ -3,6 +3,7 @@
 import copy
 import pickle
 import re
+import resource
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 
@@ -347,3 +348,26 @@ def test_strides_beyond_32_bits():
     view = np.zeros(2**31 + 8, "u1")[:: 2**30 + 1]
     view[:] = [1, 2, 3]
     expect_same(fusile.jit(lambda x: x + 1)(view), np.uint8([2, 3, 4]))
+
+
+def test_a_small_write_to_a_large_argument_costs_what_it_writes():
+    @fusile.jit
+    def mark(x, row):
+        x[5] = row + x[4]
+        return x[:2].sum(0)
+
+    x = np.zeros((1 << 14, 1 << 13))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    expect_same(mark(x, np.ones(1 << 13)), np.zeros(1 << 13))
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak < x.nbytes / 4 / 1024
+    assert x[3:7, -1].tolist() == [0, 0, 1, 0]
+
+
+def test_a_written_argument_between_the_rows_of_another():
+    def add_to(x, y):
+        x += y.sum(0)
+
+    memory = np.ones((3, 4))
+    with left_to_numpy(0):
+        fusile.jit(add_to)(memory[1], memory[::2])
+    assert memory[:, 0].tolist() == [1, 3, 1]

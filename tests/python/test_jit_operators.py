@@ -97,6 +97,14 @@ def test_zeros_keep_their_signs(engine):
             assert (np.signbit(found) == np.signbit(function(x[:, None], x)))[found == 0].all()
 
 
+@pytest.mark.parametrize("exponent", [-1.5, 1.5])
+def test_powers_of_three_halves(exponent, engine):
+    x = np.r_[values("f8"), 1e206, 1e-206, 3e-308]
+    found = agree(lambda x: x**exponent, x, ulps=4, **engine)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(found, x**exponent, rtol=1e-14)
+
+
 def test_scipy_s_ufuncs(engine):
     special = pytest.importorskip("scipy.special")
     for name, dtype in itertools.product(["erf", "erfc", *FORMULAS], ["f4", "f8"]):
@@ -161,6 +169,9 @@ np.bincount(i.ravel() + 3, minlength=7), np.bincount(i[0] + 3, m[0, :4], 6), np.
 np.interp(x / 2, [0, 0.5, 1.25], m[0, :3]), np.interp(x, [1, 2], [5, 7], -1, 9), np.polyval(m[0], x)
 np.convolve(m.ravel(), m[0, :4], "same"), np.convolve(m[0], x.ravel()), np.correlate(m[0], m[1])
 np.correlate(m[0, :2], m[1], "same"), np.correlate(m[0], m[1, :4], "full"), np.diff(m, prepend=1)
+(2 * x.T + m[0, :3]).sum(1), (x.T * x.T).max((0, 2), keepdims=True), (m.T + m).mean(0), m.T @ m[0]
+(x[:, :1, :3] * x[1, :, 2:]).sum(-1), (x[:, :1, :2] * i[..., None] + m[0, :2]).sum(0, keepdims=True)
+np.where(x[:, :1, :3] > x[1, :, 2:], m[0, 0], 2).sum(), (x[:, :1, :4] + i[..., None]).sum((1, 2))
 np.cov(m), np.cov(m, m, False, ddof=0), np.cov(m.ravel()), np.corrcoef(x.reshape(3, 20))
 np.linalg.norm(m, 1), np.linalg.norm(m, -np.inf), np.linalg.norm(x, 3, 1), np.linalg.norm(m[0], 0)
 """

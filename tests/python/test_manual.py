@@ -56,7 +56,7 @@ def examples(page):
 
 
 def is_quoted_from_the_source(text):
-    sources = [*ROOT.glob("src/ops/*/*.c"), *ROOT.glob("python/fusile/_torch/rules/*.py")]
+    sources = [*ROOT.glob("src/ops/*/*.c"), *ROOT.glob("python/fusile/*/rules/*.py")]
     code = "".join("".join(path.read_text().split()) for path in sources)
     return all("".join(part.split()) in code for part in text.split("\n\n"))
 

@@ -1,7 +1,10 @@
 """The part of a program that gives some of its values, as a model."""
 
 from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from fusile._errors import Error
 from fusile._graph.builder import Call
@@ -11,6 +14,7 @@ from fusile._jit.obstacles import Mishap, TooFine, Untraceable
 from fusile._jit.program import Program
 
 MOST_PLANNED = 20_000  # Calls, once loops are rolled.
+_DIVISIONS = ("Div", "Mod", "aten.floor_divide", "aten.remainder")
 
 
 def calls_for(program: Program, names: Iterable[str], at_hand: Collection[str]) -> list[Call]:
@@ -39,6 +43,9 @@ class Excerpt:
     ) -> None:
         """`outputs` has a value for each port, and `positions` the call's arrays by name."""
         ledger = program.annex()
+        self._outputs = {port: program.types[name] for port, name in outputs.items()}
+        self.may_fail = any(_may_fail(program, call) for call in calls)
+        """On some data, and so perhaps after it has begun to write."""
         calls = calls + [Call("Identity", (name,), (port,)) for port, name in outputs.items()]
         calls = Roller(ledger).roll(calls, set(outputs))
         if len(calls) > MOST_PLANNED:
@@ -81,11 +88,28 @@ class Excerpt:
             raise _blame(failure, Untraceable) from None
         self._own_feed |= arrays
 
+    @cached_property
+    def _inputs(self) -> list[str]:
+        return [port.name for port in self._model.inputs]
+
     def run(self, objects: list[Any], values: Feed) -> Feed:
         try:
             return self._model.run(self._feed(objects, values))
         except Error as failure:
             raise _blame(failure, Mishap) from None
+
+    def run_into(self, objects: list[Any], values: Feed, homes: Feed) -> Feed:
+        """Some outputs are given their memory, by port. An input's is updated in place."""
+        feed = self._feed(objects, values)
+        outputs = {
+            port: homes[port] if port in homes else np.empty(shape, dtype)
+            for port, (dtype, shape) in self._outputs.items()
+        }
+        try:
+            self._model._run_into((*map(feed.get, self._inputs), *outputs.values()))
+        except Error as failure:
+            raise _blame(failure, Mishap) from None
+        return outputs
 
     def explain(self, objects: list[Any]) -> str:
         return self._model.explain(self._feed(objects, {}))
@@ -97,6 +121,11 @@ class Excerpt:
         for port, name in self._taken:
             feed[port] = values[name]
         return feed
+
+
+def _may_fail(program: Program, call: Call) -> bool:
+    is_division = call.op in _DIVISIONS and program.types[call.inputs[0]][0].kind in "iu"
+    return is_division or program.checks_indices(call)
 
 
 def _blame(failure: Error, kind: type[Untraceable]) -> Exception:

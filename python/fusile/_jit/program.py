@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fusile._graph.builder import Builder
+from fusile._graph.builder import Builder, Call
 from fusile._graph.value import DType, Shape, Value, resized
 from fusile._jit.obstacles import Lacking, TooFine, Untraceable
 
@@ -18,7 +18,7 @@ MOST_CALLS = 500_000
 
 _LONGEST_NUMBER = 64  # In elements. Up to here, a plain array is built into a model.
 _CAPTURES_COMPARED = 8
-_CHECKS_INDICES = {"Gather", "GatherElements", "GatherND", "ScatterElements"}
+_TAKE_INDICES = {"Gather", "GatherElements", "GatherND", "ScatterElements"}
 
 Type = tuple[DType, Shape]
 
@@ -35,6 +35,7 @@ class Ledger(Builder):
         self.size_lists: MutableMapping[str, Shape] = {}
         self.known: MutableMapping[str, NDArray[Any]] = {}
         """The arrays that are the same in each call, and are too large for numbers."""
+        self.row_indices: set[str] = set()
         self._serial = itertools.count()
 
     def annex(self) -> "Ledger":
@@ -98,6 +99,9 @@ class Program(Ledger):
         """Results that must be computed even if nothing reads them, since they may fail."""
         self.refusals: dict[str, str] = {}
         """Bools that are true where NumPy would raise, and the causes."""
+        self.coordinates: dict[tuple[str, int], str] = {}
+        """The values that reorder.py has split along their last axis."""
+        self.stage_start = 0
         self.tracers: list[weakref.ref[Any]] = []
         self.obstacle: Untraceable | None = None
         self.depends_on_sizes = False
@@ -114,8 +118,21 @@ class Program(Ledger):
         self.producers.update(dict.fromkeys(outputs, position))
         if not self.varying.isdisjoint(names):
             self.varying.update(outputs)
-        if op in _CHECKS_INDICES and (names[1] not in self.numbers or self.types[names[1]][1]):
+        if self.checks_indices(self.calls[-1]):
             self.checks.append(outputs[0])
+
+    def checks_indices(self, call: Call) -> bool:
+        """A row's index has been checked while tracing."""
+        if call.op not in _TAKE_INDICES:
+            return False
+        index = call.inputs[1]
+        return bool(self.types[index][1]) or not (
+            index in self.constants or index in self.row_indices
+        )
+
+    def begin_stage(self) -> None:
+        self.stage_start = len(self.calls)
+        self.checks, self.refusals, self.coordinates = [], {}, {}
 
     def stop(self, obstacle: Untraceable) -> Untraceable:
         """It is noted as well as raised, since NumPy's own code may catch it."""

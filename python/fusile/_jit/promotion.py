@@ -1,5 +1,6 @@
 """NumPy's rules for the dtype in which it computes."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from fusile._graph.pairs import converted
 from fusile._graph.value import DType
 from fusile._jit.obstacles import Lacking
 from fusile._jit.program import supported
+from fusile._jit.reorder import elementwise
 from fusile._jit.tracer import Tracer, data, traced
 
 
@@ -47,7 +49,9 @@ def cast(x: Any, dtype: DTypeLike) -> Tracer:
     """May return x itself. A Python integer that the dtype cannot hold is NumPy's OverflowError."""
     dtype = supported(dtype)
     made = data(x, dtype) if is_weak(x) else traced(x)
-    return made if made.dtype == dtype else Tracer(converted(made.symbolic, dtype), made)
+    if made.dtype == dtype:
+        return made
+    return Tracer(elementwise(partial(converted, dtype=dtype), [made.symbolic]), made)
 
 
 def widened(x: Tracer) -> Tracer:

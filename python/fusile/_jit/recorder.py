@@ -89,7 +89,7 @@ class Recorder:
             raise Mishap("a function that changes while it is traced")
         stage = self._stage(results.values)
         stage.ending = Ending(maker, written, {at: name for name, at in stand_ins.inputs.items()})
-        if not (program.depends_on_sizes or self._steps):
+        if not (program.depends_on_sizes or self._steps or written):
             stage.pattern = self._inventory.pattern()
         return stage
 
@@ -135,7 +135,7 @@ class Recorder:
                 raise Mishap("a function that changes while it is traced")
         except Untraceable as obstacle:
             raise program.stop(obstacle) from None
-        program.checks, program.refusals = [], {}
+        program.begin_stage()
         self._reads_before = len(self._rehearsal.reads)
         self._steps += 1
         return passages[self._steps - 1].answer

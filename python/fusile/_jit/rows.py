@@ -22,7 +22,10 @@ def stack(values: Sequence[Value], axis: int) -> Value:
 
 def row_of(x: Value, axis: int, index: int) -> Value:
     """The index is a number, so it may change with the trips of a loop."""
-    return x.take(axis, cast(Ledger, x.builder).add_number(np.array(index, np.int64)))
+    ledger = cast(Ledger, x.builder)
+    number = ledger.add_number(np.array(index, np.int64))
+    ledger.row_indices.add(number.name)
+    return x.take(axis, number)
 
 
 def with_rows(x: Value, axis: int, rows: dict[int, Value]) -> Value:

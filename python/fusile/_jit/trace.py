@@ -114,18 +114,27 @@ def finish(stage: Stage, objects: list[Any], values: Feed) -> Any:
     """Runs a last stage. If these arrays prove untraceable, it has changed nothing."""
     assert stage.ending
     result, written, names = stage.ending
-    for position in written:
-        _check_writable(objects, position, names)
-    outputs = stage.compute(objects, values)
+    homes = {}
     for position, port in written.items():
-        objects[position][...] = outputs[port]
+        if _may_be_home(objects, position, names):
+            homes[port] = objects[position]
+    if homes and stage.excerpt and not (stage.refusals or stage.excerpt.may_fail):
+        outputs = stage.excerpt.run_into(objects, values, homes)
+    else:
+        outputs = stage.compute(objects, values)
+    for position, port in written.items():
+        if outputs[port] is not objects[position]:
+            objects[position][...] = outputs[port]
     return result(objects, outputs)
 
 
-def _check_writable(objects: list[Any], position: int, names: dict[int, str]) -> None:
+def _may_be_home(objects: list[Any], position: int, names: dict[int, str]) -> bool:
+    """Whether a model can write straight into that array. Raises if not even a copy may."""
     name, array = names[position], objects[position]
     if not array.flags.writeable:
         raise Mishap(f"writing to {name}, which is read-only")
-    for other, other_name in names.items():
-        if other != position and np.shares_memory(array, objects[other]):
-            raise Mishap(f"writing to {name}, which shares memory with {other_name}")
+    near = [at for at in names if at != position and np.may_share_memory(array, objects[at])]
+    for other in near:
+        if np.shares_memory(array, objects[other]):
+            raise Mishap(f"writing to {name}, which shares memory with {names[other]}")
+    return bool(array.flags.carray and array.dtype.isnative and array.size and not near)

@@ -22,6 +22,7 @@ from fusile._graph.value import DType, Shape, Value
 from fusile._jit.arguments import ARRAY_TYPES, leaves, map_leaves
 from fusile._jit.obstacles import Lacking, Untraceable
 from fusile._jit.program import Program, current_program, supported, unsupported
+from fusile._jit.reorder import elementwise
 from fusile._jit.rows import row_of, with_rows
 
 PROTOCOL: dict[str, Callable[..., Any]] = {}
@@ -274,8 +275,14 @@ def traced(x: Any) -> Tracer:
 
 def apply(op: str, *operands: Tracer, **options: Any) -> Tracer:
     """`Value.apply`, on tracers."""
-    first, *rest = [x.symbolic for x in operands]
-    return Tracer(first.apply(op, *rest, **options), *operands)
+    values = [x.symbolic for x in operands]
+
+    def compute(first: Value, *rest: Value) -> Value:
+        return first.apply(op, *rest, **options)
+
+    return Tracer(
+        compute(*values) if "shape" in options else elementwise(compute, values), *operands
+    )
 
 
 def copy(x: Tracer) -> Tracer:

@@ -80,7 +80,12 @@ static fus_ref constant_power(fus_graph *graph, fus_ref x, double exponent)
         return whole_power(graph, fus_reciprocal(graph, x), (unsigned)-exponent);
     if (exponent == 0.5)
         return half_power(graph, x);
-    return exponent == -0.5 ? fus_reciprocal(graph, half_power(graph, x)) : FUS_NO_REF;
+    if (exponent == 1.5)
+        return fus_mul(graph, half_power(graph, x), fus_magnitude(graph, x));
+    if (exponent != -0.5 && exponent != -1.5)
+        return FUS_NO_REF;
+    const fus_ref inverse_root = fus_reciprocal(graph, half_power(graph, x));
+    return exponent == -0.5 ? inverse_root : fus_div(graph, inverse_root, fus_magnitude(graph, x));
 }
 
 static fus_ref lower_pow(fus_graph *graph, fus_lowering *node)

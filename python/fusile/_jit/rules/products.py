@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from fusile._graph.value import Value
 from fusile._jit.dispatch import rule
 from fusile._jit.obstacles import Lacking
 from fusile._jit.promotion import cast, common_dtype, numeric
+from fusile._jit.reorder import with_axes
 from fusile._jit.rules.movement import doubtful_view
 from fusile._jit.tracer import Tracer, apply, axes_of, plain, reshaped, traced
 
 
-def multiply_matrices(a: Tracer, b: Tracer) -> Tracer:
+def multiply_matrices(a: Tracer, b: Tracer) -> Any:
     if not a.ndim or not b.ndim or a.symbolic.shape[-1] != b.symbolic.shape[-min(b.ndim, 2)]:
         raise ValueError(f"matmul: the shapes {a.shape} and {b.shape} do not fit")
     if a.dtype == np.float64 and min(a.ndim, b.ndim) == 1:
@@ -25,18 +25,11 @@ def multiply_matrices(a: Tracer, b: Tracer) -> Tracer:
     return product
 
 
-def _with_a_vector(a: Any, b: Any) -> Tracer:
-    """No factor is used twice, so a sum of products, which fuses, does better than a contraction.
-    It runs along the axes of the matrix as they are stored."""
-    matrix, vector, axis = (a, b, -1) if b.ndim == 1 else (b, a, -2)
-    if matrix.ndim == 2 and matrix.view and matrix.view.select is np.transpose:
-        matrix, axis = matrix.T, -3 - axis
-    terms = matrix.symbolic * (vector.symbolic if axis == -1 else _as_column(vector.symbolic))
-    return Tracer(terms.reduce("ReduceSum", [terms.axis(axis)], keepdims=False), a, b)
-
-
-def _as_column(vector: Value) -> Value:
-    return vector.apply("Unsqueeze", vector.builder.constant([1]), shape=(*vector.shape, 1))
+def _with_a_vector(a: Any, b: Any) -> Any:
+    """No factor is used twice, so a sum of products, which fuses, beats a contraction."""
+    if b.ndim == 1:
+        return (a * b).sum(-1)
+    return (Tracer(with_axes(a.symbolic, [1])) * b).sum(-2)
 
 
 @rule("dot", "dot")

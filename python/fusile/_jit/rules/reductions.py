@@ -12,6 +12,7 @@ from fusile._graph.order import running_extreme
 from fusile._jit.dispatch import rule
 from fusile._jit.obstacles import Lacking
 from fusile._jit.promotion import as_mask, cast, inexact, is_complex, is_float, numeric, widened
+from fusile._jit.reorder import reduction
 from fusile._jit.tracer import (
     Tracer,
     axes_of,
@@ -48,7 +49,7 @@ def _tiny(x: Tracer) -> Any:
 
 def _reduced(op: str, x: Tracer, axis: Any, keepdims: bool) -> Tracer:
     axes = axes_of(x, axis) if x.ndim else []
-    return Tracer(x.symbolic.reduce(op, axes, keepdims=bool(keepdims)), x)
+    return Tracer(reduction(op, x.symbolic, axes, bool(keepdims)), x)
 
 
 def _row(ufunc: np.ufunc, method: str) -> str:
@@ -147,7 +148,10 @@ def _count(x: Tracer, axis: Any, keepdims: bool, where: Any) -> Any:
     """Of the terms of each result, as a float that has x's precision."""
     if where is True:
         return float(math.prod(x.shape[a] for a in axes_of(x, axis)))
-    return cast(_mask_for(x, where).sum(axis, keepdims=keepdims), np.finfo(x.dtype).dtype)
+    mask = as_mask(where)
+    mask = reshaped(mask, (1,) * (x.ndim - mask.ndim) + mask.shape)
+    repeats = math.prod(x.shape[a] for a in axes_of(x, axis) if mask.shape[a] == 1)
+    return cast(mask.sum(axis, keepdims=keepdims) * repeats, np.finfo(x.dtype).dtype)
 
 
 @rule("mean", "mean")

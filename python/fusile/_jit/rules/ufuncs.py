@@ -39,7 +39,7 @@ from fusile._jit.tracer import (
 
 _Formula = Callable[..., Any]
 
-_SIMPLE_EXPONENTS = (-2, -1, -0.5, 0, 0.5, 1, 2, 3, 4)
+_SIMPLE_EXPONENTS = (-2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2, 3, 4)
 
 
 @rule("where")
