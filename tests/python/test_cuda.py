@@ -239,7 +239,7 @@ def test_a_graph_on_cuda_tensors_becomes_a_model_for_cuda():
 
     with FakeTensorMode():
         examples = [torch.empty(4, 64, device="cuda"), torch.empty(64, device="cuda")]
-        module = make_fx(lambda x, bias: (x + bias).relu())(*examples)
+        module = make_fx(lambda x, bias: [(x + bias).relu()])(*examples)
     [(step, _)] = (
         CompiledGraph(module, {}, [1])._add_schedule(_Instance([], []), 1, (), examples).steps
     )

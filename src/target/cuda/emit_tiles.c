@@ -13,6 +13,14 @@ static bool loops(const fus_cuda_emitter *e)
     return fus_cuda_takes_turns(e->schedule, &e->geometry);
 }
 
+/* Whether a team's threads all have points along, in every tile. */
+static bool is_full(const fus_cuda_emitter *e)
+{
+    const fus_cuda_geometry *g = &e->geometry;
+    return fus_cuda_is_serial(e->schedule) && !fus_varies(g->points_along) &&
+           g->points_along % g->tile_along == 0;
+}
+
 static const char *points_across(fus_cuda_emitter *e)
 {
     return fus_cuda_number(e, "points across", e->geometry.points_across);
@@ -65,9 +73,12 @@ static void write_places_along(fus_cuda_emitter *e)
     else
         fus_line(w, "const index y = first_y + (member + t / %d * %d) * %d + t %% %d * %d;",
                  run / lanes, team, run, run / lanes, lanes);
-    fus_line(w, "live[t] = %sy < %s;", schedule->template == FUS_CUDA_ELEMENTS ? "" : "is_live && ",
-             points_along(e));
-    fus_cuda_set_coordinates(e, schedule->along, "live[t] ? y : 0");
+    if (is_full(e))
+        fus_line(w, "live[t] = is_live;");
+    else
+        fus_line(w, "live[t] = %sy < %s;",
+                 schedule->template == FUS_CUDA_ELEMENTS ? "" : "is_live && ", points_along(e));
+    fus_cuda_set_coordinates(e, schedule->along, is_full(e) ? "y" : "live[t] ? y : 0");
     fus_close(w);
 }
 
@@ -86,8 +97,9 @@ static void write_sweep(fus_cuda_emitter *e, fus_action action)
     fus_writer *w = &e->body;
     const fus_cuda_geometry *g = &e->geometry;
     e->chunk_axes = 0;
-    fus_open(w, "fus_sweep<%d, %d, %d>([&](index r, index c)", g->tile_across, g->tile_along,
-             g->threads);
+    const int lanes = fus_cuda_sweep_lanes(e->kernel, e->schedule);
+    fus_open(w, "fus_sweep<%d, %d, %d, %d>([&](int, index r, index c)", g->tile_across,
+             g->tile_along, lanes, g->threads);
     fus_line(w, "const bool is_inside = first_x + r < %s && first_y + c < %s;", points_across(e),
              points_along(e));
     fus_cuda_declare_coordinates(e, fus_all_axes(&e->kernel->space));
@@ -101,9 +113,11 @@ static void write_sweep(fus_cuda_emitter *e, fus_action action)
             fus_cuda_buffer(e, statement->access.buffer, statement->dtype, action == FUS_STORE);
         const char *position = fus_cuda_position(e, statement, false);
         if (action == FUS_LOAD)
-            fus_line(w, "tile%" PRIu32 "[r][c] = %s[%s];", s, buffer, position);
+            fus_line(w, "fus_fetch<%d>(&tile%" PRIu32 "[r][c], &%s[%s]);", lanes, s, buffer,
+                     position);
         else
-            fus_line(w, "if (is_inside) %s[%s] = tile%" PRIu32 "[r][c];", buffer, position, s);
+            fus_line(w, "if (is_inside) fus_deliver<%d>(&%s[%s], &tile%" PRIu32 "[r][c]);", lanes,
+                     buffer, position, s);
     }
     w->depth--;
     fus_line(w, "});");
@@ -182,9 +196,11 @@ static const char *list_terms(fus_cuda_emitter *e, uint32_t s, fus_dtype dtype)
                                  : fus_format(e->scratch, "terms%" PRIu32 "[t]", s);
     fus_line(&e->body, "%s terms%" PRIu32 "[%d];", fus_dtype_tag(dtype), s,
              e->schedule->chunks * lanes);
-    fus_line(&e->body, "%s%s = live[t] ? %s : %s;", fus_cuda_loops(e, true, lanes > 1), term,
-             fus_cuda_value_at(e, statement->args[0]),
-             identity(e, statement->op, statement->dtype));
+    const char *value = fus_cuda_value_at(e, statement->args[0]);
+    if (!is_full(e))
+        value = fus_format(e->scratch, "live[t] ? %s : %s", value,
+                           identity(e, statement->op, statement->dtype));
+    fus_line(&e->body, "%s%s = %s;", fus_cuda_loops(e, true, lanes > 1), term, value);
     return term;
 }
 

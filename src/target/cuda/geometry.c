@@ -55,6 +55,20 @@ bool fus_cuda_has_shared_tile(const fus_statement *statement, const fus_cuda_sch
            llabs(fus_stride_on(statement, lane_axis)) > 1;
 }
 
+int fus_cuda_sweep_lanes(const fus_kernel *kernel, const fus_cuda_schedule *schedule)
+{
+    const fus_cuda_geometry g = fus_cuda_geometry_of(kernel, schedule);
+    const int axis = fus_last_axis(schedule->along);
+    int lanes = FUS_CUDA_MOST_LANES;
+    for (const fus_statement *s = kernel->body.items; s < FUS_END(kernel->body); s++)
+        while (lanes > 1 && fus_cuda_has_shared_tile(s, schedule, g.lane_axis) &&
+               !(lanes * fus_dtype_size(s->dtype) <= FUS_CUDA_ALIGNMENT &&
+                 g.tile_along % lanes == 0 && fus_surely_divides(lanes, kernel->space.dims[axis]) &&
+                 fus_cuda_is_aligned(s, axis, lanes)))
+            lanes /= 2;
+    return lanes;
+}
+
 int64_t fus_cuda_shared_bytes(const fus_kernel *kernel, const fus_cuda_schedule *schedule)
 {
     const fus_cuda_geometry g = fus_cuda_geometry_of(kernel, schedule);

@@ -68,7 +68,7 @@ static void offer_block_sizes(lister *l, fus_cuda_schedule schedule)
 static void offer_maps(lister *l)
 {
     const fus_shape *space = &l->example.space;
-    for (int lanes = 1; lanes <= 8; lanes *= 2) {
+    for (int lanes = 1; lanes <= FUS_CUDA_MOST_LANES; lanes *= 2) {
         for (int chunks = 1; chunks * lanes <= 16 && chunks <= 4; chunks *= 2)
             offer(l, (fus_cuda_schedule){FUS_CUDA_ELEMENTS, fus_all_axes(space), .team = 256,
                                          .width = 1, chunks, lanes, .run = lanes});
@@ -129,7 +129,7 @@ static void offer_row_reduction(lister *l, int64_t terms)
 static void offer_column_reduction(lister *l, int64_t terms, int64_t results)
 {
     if (fus_below(terms, MOST_POINTS)) {
-        offer_columns(l, 1, (int)fus_pin(terms), 8);
+        offer_columns(l, 1, (int)fus_pin(terms), FUS_CUDA_MOST_LANES);
         return;
     }
     int team = 1;

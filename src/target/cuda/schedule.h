@@ -18,6 +18,7 @@
 enum {
     FUS_CUDA_WARP = 32,
     FUS_CUDA_ALIGNMENT = 16, /* Of every buffer, in bytes. */
+    FUS_CUDA_MOST_LANES = 8,
     FUS_CUDA_PRODUCT_THREADS = 256,
     FUS_CUDA_SLICE = 16, /* Terms of a product. */
 };
@@ -51,7 +52,7 @@ typedef struct {
     int run;                /* A thread's points along come in runs of so many neighbours. */
     bool uses_shared_tiles; /* Whether fus_cuda_has_shared_tile holds for anything. */
     fus_cuda_product product;
-    double time;            /* Predicted, in nanoseconds. */
+    double time; /* Predicted, in nanoseconds. */
 } fus_cuda_schedule;
 
 typedef FUS_LIST(fus_cuda_schedule) fus_cuda_schedules;
@@ -108,6 +109,8 @@ bool fus_cuda_is_aligned(const fus_statement *statement, int lane_axis, int lane
 /* Whether a load or store goes through shared memory. */
 bool fus_cuda_has_shared_tile(const fus_statement *statement, const fus_cuda_schedule *schedule,
                               int lane_axis);
+/* How many neighbours each of those moves at a time, on its way there or back. */
+int fus_cuda_sweep_lanes(const fus_kernel *kernel, const fus_cuda_schedule *schedule);
 /* The shared memory that those take, in bytes. */
 int64_t fus_cuda_shared_bytes(const fus_kernel *kernel, const fus_cuda_schedule *schedule);
 

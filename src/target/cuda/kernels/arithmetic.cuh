@@ -67,11 +67,25 @@ FUS_COMMON(floor) FUS_COMMON(ceil) FUS_COMMON(trunc) FUS_COMMON(rint)
 FUS_COMMON(exp)   FUS_COMMON(log)  FUS_COMMON(tanh)  FUS_COMMON(erf)
 /* clang-format on */
 
+/* For a divisor from 1 to 2, one correction of the hardware's estimate is within a last place. */
+template <class T> FUS_INLINE T fus_tame_quotient(T a, T b)
+{
+#ifdef __CUDA_ARCH__
+    if constexpr (sizeof(T) == 4) {
+        f32 reciprocal;
+        asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(b));
+        const f32 guess = fus_mul(a, reciprocal);
+        return fus_fma(fus_fma(-b, guess, a), reciprocal, guess);
+    } else
+#endif
+        return fus_div(a, b);
+}
+
 /* From exp(-|x|), which cannot overflow while the result is still above 0. */
 template <class T> FUS_INLINE T fus_sigmoid(T x)
 {
     const T e = fus_exp(fus_neg(fus_abs(x)));
-    return fus_div(x < 0 ? e : (T)1, fus_add(e, (T)1));
+    return fus_tame_quotient(x < 0 ? e : (T)1, fus_add(e, (T)1));
 }
 
 template <class T> FUS_OUTLINED T fus_ipow(T x, T exponent)

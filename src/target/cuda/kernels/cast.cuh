@@ -30,12 +30,13 @@ FUS_INLINE f32 fus_decode_half(u16 code)
 #endif
 }
 
+/* The instruction that converts a pair is several times as quick as that for one number. */
 FUS_INLINE u16 fus_encode_half(f32 x)
 {
-#ifdef __CUDA_ARCH__
-    u16 code;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(code) : "f"(x));
-    return code;
+#if __CUDA_ARCH__ >= 800
+    u32 pair;
+    asm("cvt.rn.f16x2.f32 %0, 0f00000000, %1;" : "=r"(pair) : "f"(x));
+    return pair;
 #else
     return fus_encode_float<16, 10>(x, 0x7c00, 0x7e00);
 #endif
@@ -44,9 +45,9 @@ FUS_INLINE u16 fus_encode_half(f32 x)
 FUS_INLINE u16 fus_encode_brain_float(f32 x)
 {
 #if __CUDA_ARCH__ >= 800
-    u16 code;
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(code) : "f"(x));
-    return code;
+    u32 pair;
+    asm("cvt.rn.bf16x2.f32 %0, 0f00000000, %1;" : "=r"(pair) : "f"(x));
+    return pair;
 #else
     const u32 bits = fus_bitcast<u32>(x);
     return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
@@ -104,10 +105,14 @@ FUS_INLINE i64 fus_truncate(f64 x)
     return x != x ? 0 : x >= limit ? (i64)(~0ULL >> 1) : (i64)fmax(x, -limit);
 }
 
-/* Past the range of i32, which is rare, the result is that of i64, wrapped. */
-FUS_OUTLINED i32 fus_truncate_and_wrap(f32 x)
+/* The instruction clamps, and the low half of what it makes of NaN is zero. */
+FUS_INLINE i32 fus_truncate_and_wrap(f32 x)
 {
+#ifdef __CUDA_ARCH__
+    return (i32)__float2ll_rz(x);
+#else
     return (i32)fus_truncate(x);
+#endif
 }
 
 /* C's own conversion is right between integers, and to f32 and f64 from any number. */
@@ -125,7 +130,7 @@ FUS_CAST(i32, f64, (i32)fus_truncate(x))
 FUS_CAST(u32, f64, (u32)fus_truncate(x))
 FUS_CAST(u64, f64, x >= 18446744073709551616.0 ? ~0ULL : x > 0 ? (u64)x : 0)
 FUS_CAST(i64, f32, fus_truncate(x))
-FUS_CAST(i32, f32, fus_abs(x) < 2147483648.0F ? (i32)x : fus_truncate_and_wrap(x))
+FUS_CAST(i32, f32, fus_truncate_and_wrap(x))
 FUS_CAST(u32, f32, (u32)fus_cast<i32>(x))
 FUS_CAST(u64, f32, fus_cast<u64>((f64)x))
 

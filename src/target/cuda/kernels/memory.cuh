@@ -49,12 +49,32 @@ FUS_INLINE void fus_store(Stored *to, const T (&lanes)[Lanes])
     *(fus_vector<sizeof lanes> *)to = vector;
 }
 
-/* Visits a block's tile with neighbouring threads along its rows, whatever way they compute on it.
- * That is how a transposed operand moves between its memory and shared memory. */
-template <int Rows, int Columns, int Threads, class Visit> FUS_INLINE void fus_sweep(Visit visit)
+/* Visits a block's tile with neighbouring threads along its rows, whatever way they compute on it:
+ * visit(turn, row, column) for each run of Lanes cells. That is how a transposed operand moves between its memory and shared memory. */
+template <int Rows, int Columns, int Lanes, int Threads, class Visit>
+FUS_INLINE void fus_sweep(Visit visit)
 {
-    FUS_EACH (turn, Rows * Columns / Threads) {
-        const u32 cell = turn * Threads + threadIdx.x;
-        visit(cell / Columns, cell % Columns);
+    const int across = Columns / Lanes, vectors = Rows * across;
+    FUS_EACH (turn, (vectors + Threads - 1) / Threads) {
+        const u32 vector = turn * Threads + threadIdx.x;
+        if (vectors % Threads == 0 || vector < vectors)
+            visit(turn, vector / across, vector % across * Lanes);
     }
+}
+
+/* Between aligned neighbours in memory, and cells of shared memory that need not be aligned. */
+template <int Lanes, class T, class Stored> FUS_INLINE void fus_fetch(T *cells, const Stored *from)
+{
+    T lanes[Lanes];
+    fus_load(lanes, from);
+    FUS_EACH (e, Lanes)
+        cells[e] = lanes[e];
+}
+
+template <int Lanes, class T, class Stored> FUS_INLINE void fus_deliver(Stored *to, const T *cells)
+{
+    T lanes[Lanes];
+    FUS_EACH (e, Lanes)
+        lanes[e] = cells[e];
+    fus_store(to, lanes);
 }

@@ -26,18 +26,13 @@ template <class T, int Lines, int Terms, bool AlongTerms> struct alignas(16) fus
 /* A panel on its way through registers, so that the next can load while this one is multiplied. */
 template <class Panel, int Lanes, int Threads> struct fus_delivery {
     typedef typename Panel::element T;
-    static constexpr int across = Panel::width / Lanes, vectors = Panel::height * across;
-    static constexpr int turns = (vectors + Threads - 1) / Threads;
-    T lanes[turns][Lanes];
+    T lanes[(Panel::height * Panel::width / Lanes + Threads - 1) / Threads][Lanes];
 
     template <class Visit> static __device__ __forceinline__ void each_vector(Visit visit)
     {
-        FUS_EACH (turn, turns) {
-            const u32 vector = turn * Threads + threadIdx.x;
-            const u32 row = vector / across, column = vector % across * Lanes;
-            if (vectors % Threads == 0 || vector < vectors)
-                visit(turn, Panel::along_terms ? row : column, Panel::along_terms ? column : row);
-        }
+        fus_sweep<Panel::height, Panel::width, Lanes, Threads>([&](int turn, u32 row, u32 column) {
+            visit(turn, Panel::along_terms ? row : column, Panel::along_terms ? column : row);
+        });
     }
 
     /* read(line, term, lanes) is asked only for what exists, and without a branch, so that all the
