@@ -15,6 +15,19 @@ def seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture
+def allocated(monkeypatch):
+    """The shape of each tensor that is allocated for a model's result."""
+    shapes = []
+
+    def allocate(shape, strides, dtype):
+        shapes.append(shape)
+        return torch.empty_strided(shape, strides, dtype=dtype)
+
+    monkeypatch.setattr("fusile._torch.steps._empty_strided_cpu", allocate)
+    return shapes
+
+
 @pytest.mark.parametrize(
     "make",
     [
@@ -24,7 +37,7 @@ def seeded():
         partial(optim.RMSprop, centered=True),
     ],
 )
-def test_an_optimisers_step_is_one_run(make):
+def test_an_optimisers_step_is_one_run_in_place(make, allocated):
     def train(wrap):
         torch.manual_seed(0)
         parameters = [nn.Parameter(torch.randn(shape)) for shape in [(40, 9), (7,), ()]]
@@ -40,6 +53,8 @@ def test_an_optimisers_step_is_one_run(make):
         actual = train(partial(compiled, fullgraph=False))
     torch.testing.assert_close(actual, train(lambda step: step))
     assert len(runs) == 3
+    # Only a first step makes new state, and only what lies transposed is copied.
+    assert allocated.count((40, 9)) <= 1 < allocated.count((3, 5))
 
 
 def test_operators_on_lists_are_fused():
@@ -56,26 +71,15 @@ def test_operators_on_lists_are_fused():
 
 
 @torch.no_grad()
-def test_an_update_touches_only_what_it_changes():
+def test_an_update_touches_only_what_it_changes(allocated):
     def append(cache, position, row):
         cache[position] = row
         return row + 1
 
     inputs = torch.zeros(500, 8), torch.tensor([3]), torch.ones(1, 8)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fusile._torch.steps._empty_strided_cpu", allocations := Allocations())
-        check(append, *inputs)
-    assert allocations.shapes == [(1, 8)]
+    check(append, *inputs)
+    assert allocated == [(1, 8)]
     assert inputs[0]._version > 0
-
-
-class Allocations:
-    def __init__(self):
-        self.shapes = []
-
-    def __call__(self, shape, strides, dtype):
-        self.shapes.append(shape)
-        return torch.empty_strided(shape, strides, dtype=dtype)
 
 
 def swap(a, b):
@@ -110,6 +114,52 @@ def test_an_input_that_shares_memory_unseen_is_not_written_early():
     a, b = torch.from_numpy(memory[1:]), torch.from_numpy(memory[:5])
     compiled(lambda a, b: a.copy_(a * 10 + b))(a, b)
     assert memory.tolist() == [0, 10, 21, 32, 43, 54]
+
+
+def saved_by(function, x):
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
+        y = function(x)
+    return saved, torch.autograd.grad(y, x, y.detach())
+
+
+def test_cheap_work_is_done_again_in_place_of_saving_its_result():
+    norm, first, second = nn.LayerNorm(16), nn.Linear(16, 64), nn.Linear(64, 16)
+    network = nn.Sequential(norm, first, nn.GELU(), nn.Dropout(0.2), second)
+    x = torch.randn(100, 16, requires_grad=True)
+    torch.manual_seed(1)
+    saved, actual = saved_by(compiled(network), x)
+    torch.manual_seed(1)
+    torch.testing.assert_close(actual, saved_by(network, x)[1])
+    large = [(y.shape[1], y.dtype) for y in saved if y.shape[0] == 100 and y.shape[1] > 1]
+    assert sorted(large, key=str) == [(16, torch.float32), (64, torch.bool), (64, torch.float32)]
+
+
+def test_nothing_is_computed_again_from_an_input_that_has_been_updated():
+    def program(x, count):
+        y = x @ (count * 2)
+        count += 1
+        return y
+
+    x = torch.randn(30, 30, requires_grad=True)
+    (gradient,) = torch.autograd.grad(compiled(program)(x, torch.ones(30, 30)).sum(), x)
+    assert gradient.equal(torch.full((30, 30), 60.0))
+
+
+def test_a_checkpoint_is_followed():
+    def inner(x):
+        return functional.dropout(x @ x, 0.5).sin()
+
+    def program(x):
+        return torch.utils.checkpoint.checkpoint(inner, x, use_reentrant=False)
+
+    x, results = torch.randn(30, 30, requires_grad=True), []
+    for function in (compiled(program), program):
+        torch.manual_seed(1)
+        saved, gradient = saved_by(function, x)
+        results.append(gradient)
+        assert sum(y.is_floating_point() for y in saved if y.numel()) == 1
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
 
 
 class Noisy(nn.Linear):

@@ -12,7 +12,7 @@ import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.source import is_from_unspecialized_param_buffer_source
-from torch._functorch._aot_autograd.schemas import OutputType
+from torch._functorch._aot_autograd.schemas import OutputType, SubclassCreationMeta
 from torch._guards import TracingContext
 from torch.fx import GraphModule
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
@@ -68,10 +68,10 @@ def _frozen_inputs(
     ]
 
 
-def _updated_inputs(module: GraphModule, graph: GraphModule, metadata: Any) -> Sequence[int]:
+def _updated_inputs(metadata: Any) -> Sequence[int]:
     """The positions of the inputs that AOTAutograd copies the graph's first results to."""
-    is_plain = _keeps_arguments(module, graph) and not metadata.tokens
-    if not is_plain or any(x.mutates_metadata for x in metadata.input_info):
+    has_subclass = any(isinstance(x, SubclassCreationMeta) for x in metadata.subclass_inp_meta)
+    if has_subclass or metadata.tokens or any(x.mutates_metadata for x in metadata.input_info):
         return []
     return list(metadata.mutated_inp_runtime_indices)
 
@@ -115,7 +115,7 @@ def compile_module(
         nonlocal bare
         metadata = TracingContext.get().fw_metadata
         frozen = _frozen_inputs(module, graph, inputs, metadata) if given.get("freeze") else ()
-        compiled = CompiledGraph(graph, settings, frozen, _updated_inputs(module, graph, metadata))
+        compiled = CompiledGraph(graph, settings, frozen, _updated_inputs(metadata))
         if is_plain_mode and _needs_no_wrapper(module, graph, inputs, metadata):
             bare = compiled
         return compiled

@@ -4,6 +4,8 @@ PyTorch draws, so that a seed gives eager's numbers. But a draw needs only the f
 Once it no longer waits for the elements, all draws come first, and the rest is one model.
 """
 
+import operator
+
 import torch
 from torch.fx import Graph, Node
 
@@ -34,27 +36,44 @@ def _blank_like(x: Node, dtype: torch.dtype) -> Node:
     return node
 
 
-def _part_dropout(node: Node, x: Node, chance: float) -> None:
-    """With the steps and roundings of `torch.dropout`."""
-    graph, dtype = node.graph, x.meta["val"].dtype
-    mask = add_call(graph, aten.bernoulli_.float, _blank_like(x, torch.bool), 1 - chance)
-    kept = add_call(graph, aten._to_copy.default, mask, dtype=dtype)
-    result = add_call(graph, aten.mul.Tensor, x, add_call(graph, aten.div.Tensor, kept, 1 - chance))
-    for pick in [*node.users]:
-        pick.replace_all_uses_with((result, mask)[pick.args[1]])
-        graph.erase_node(pick)
-    graph.erase_node(node)
+def _dropouts(graph: Graph) -> list[Node]:
+    """Those that draw, on the CPU."""
+    return [
+        node
+        for node in graph.find_nodes(op="call_function", target=aten.native_dropout.default)
+        if _is_plain(node.args[0]) and node.args[2] is not False
+        if type(node.args[1]) is float and 0 < node.args[1] < 1
+    ]
+
+
+def _is_plain(x: Node) -> bool:
+    example = x.meta["val"]
+    return bool(example.is_cpu and example.layout == torch.strided and example.is_floating_point())
+
+
+def apply_masks(graph: Graph) -> None:
+    """Leaves each dropout only its mask to give. The roundings are those of `torch.dropout`."""
+    for node in _dropouts(graph):
+        x, chance, _ = node.args
+        for pick in [user for user in node.users if user.args[1] == 0]:
+            with graph.inserting_before(pick):
+                mask = add_call(graph, operator.getitem, node, 1)
+                kept = add_call(graph, aten._to_copy.default, mask, dtype=x.meta["val"].dtype)
+                factor = add_call(graph, aten.div.Tensor, kept, 1 - chance)
+                pick.replace_all_uses_with(add_call(graph, aten.mul.Tensor, x, factor))
+            graph.erase_node(pick)
 
 
 def draw_first(graph: Graph) -> None:
-    for node in [*graph.nodes]:
-        if node.target is not aten.native_dropout.default and node.target not in _LIKE_A_TEMPLATE:
-            continue
-        x, example = node.args[0], node.args[0].meta["val"]
-        if not (example.is_cpu and example.layout == torch.strided and example.is_floating_point()):
-            continue
+    apply_masks(graph)
+    for node in _dropouts(graph):
         with graph.inserting_before(node):
-            if node.target in _LIKE_A_TEMPLATE:
-                node.update_arg(0, _blank_like(x, example.dtype))
-            elif type(node.args[1]) is float and 0 < node.args[1] < 1 and node.args[2] is not False:
-                _part_dropout(node, x, node.args[1])
+            flags = _blank_like(node.args[0], torch.bool)
+            mask = add_call(graph, aten.bernoulli_.float, flags, 1 - node.args[1])
+        for pick in [*node.users]:
+            pick.replace_all_uses_with(mask)
+            graph.erase_node(pick)
+        graph.erase_node(node)
+    for node in [x for x in graph.nodes if x.target in _LIKE_A_TEMPLATE and _is_plain(x.args[0])]:
+        with graph.inserting_before(node):
+            node.update_arg(0, _blank_like(node.args[0], node.args[0].meta["val"].dtype))

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, Node, map_arg
+from torch.utils._pytree import tree_leaves
 
 from fusile._torch.rules import aten
 
@@ -11,7 +12,7 @@ from fusile._torch.rules import aten
 def add_call(graph: Graph, target: Any, *args: Any, **kwargs: Any) -> Node:
     """At the graph's point of insertion. Some operand must be a tensor."""
     node = graph.call_function(target, args, kwargs)
-    examples = (x.meta["val"] for x in node.all_input_nodes)
+    examples = tree_leaves([x.meta["val"] for x in node.all_input_nodes])
     with next(x.fake_mode for x in examples if isinstance(x, torch.Tensor)):
         args, kwargs = map_arg((args, kwargs), lambda x: x.meta["val"])
         node.meta["val"] = target(*args, **kwargs)

@@ -9,11 +9,16 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
+from torch._functorch import config
+from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import Graph, GraphModule, Node
 
 from fusile._graph.value import inverse
+from fusile._torch.chance import apply_masks
+from fusile._torch.devices import device_of
 from fusile._torch.nodes import add_call
+from fusile._torch.recomputation import mark_recomputation
 from fusile._torch.rules.convolution import FEWEST_LANES
 from fusile._torch.rules.table import HINTS, aten
 
@@ -22,6 +27,7 @@ _DIFFER_IN_TRAINING = (
     aten.convolution.default,
     aten._scaled_dot_product_flash_attention_for_cpu.default,
 )
+_WISHES = ("recompute", "memory_budget", "custom")
 _ADD_UP = (aten.sum.dim_IntList, aten.var_mean.correction)
 _KEEP_LAYOUT = (
     operator.getitem,
@@ -90,9 +96,31 @@ def _leave_hints(graph: Graph, images: set[Node]) -> None:
             node.meta[HINTS] = {"has_channels_last": _is_worth_turning(node.args[0].meta["val"])}
 
 
+def _is_ours_to_cut(joint: Graph) -> bool:
+    """The prices are the CPU's, and a user's checkpoints or budget come first."""
+    has_wishes = any(key in node.meta for node in joint.nodes for key in _WISHES)
+    is_on_cpu = device_of(joint).type == "cpu"
+    return is_on_cpu and not has_wishes and config.activation_memory_budget == 1
+
+
+def _whole(description: Any) -> Any:
+    """AOTAutograd describes each input and output, and the parts of a subclass by their whole."""
+    return _whole(description.base) if hasattr(description, "base") else description
+
+
+def _overwritten_inputs(joint: Graph) -> list[Node]:
+    outputs = map(_whole, joint.output_node().meta["desc"])
+    updated = [_whole(y.mutated_input) for y in outputs if isinstance(y, InputMutationAOTOutput)]
+    return [x for x in joint.find_nodes(op="placeholder") if _whole(x.meta["desc"]) in updated]
+
+
 def partition(
     joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **options: Any
 ) -> tuple[GraphModule, GraphModule]:
+    if _is_ours_to_cut(joint.graph):
+        apply_masks(joint.graph)
+        joint.graph.eliminate_dead_code()
+        mark_recomputation(joint.graph, num_fwd_outputs, _overwritten_inputs(joint.graph))
     forward, backward = min_cut_rematerialization_partition(
         joint, inputs, num_fwd_outputs=num_fwd_outputs, **options
     )

@@ -1,0 +1,115 @@
+"""Which values of the forward pass to save for the backward pass, and which to compute again.
+
+Each value is an edge, whose capacity is the price of saving it. An edge from the source has the
+price of computing it again, and whatever the backward pass reads leads to the sink. So the cheapest
+plan is a minimum cut. Memory has a price too, which lets a CNN keep one tensor for a convolution,
+its norm and its activation.
+
+Prices are nanoseconds on a usual core. They are fixed, so that a model is cut alike everywhere.
+"""
+
+import math
+from collections.abc import Collection
+from operator import getitem
+
+import networkx
+import torch
+from torch._functorch.partitioners import _size_of
+from torch.fx import Graph, Node
+from torch.utils._pytree import tree_leaves
+from torch.utils.checkpoint import CheckpointPolicy
+
+from fusile._torch.layout import is_view
+from fusile._torch.rules.table import aten, operator_named
+from fusile._torch.sizes import SYMBOLIC
+
+_TO_MOVE_A_BYTE, _TO_KEEP_A_BYTE = 0.05, 0.25
+_CHEAP, _DEAR = 0.03, 0.3  # For each element.
+_IMPOSSIBLE = 2**100  # Prices become whole numbers, which keep the flow exact.
+
+_CHEAP_OPERATORS = """_to_copy abs add.Scalar add.Tensor bitwise_and.Tensor bitwise_not
+bitwise_or.Tensor clamp clone div.Scalar div.Tensor eq.Scalar ge.Scalar gt.Scalar hardtanh le.Scalar
+logical_not lt.Scalar maximum minimum mul.Scalar mul.Tensor ne.Scalar neg relu sub.Tensor
+prims::convert_element_type where.self"""
+_DEAR_OPERATORS = "erf exp gelu log native_layer_norm reciprocal rsqrt sigmoid silu sqrt tanh"
+_PRICES = {
+    operator_named(name): price
+    for names, price in ((_CHEAP_OPERATORS, _CHEAP), (_DEAR_OPERATORS, _DEAR))
+    for name in names.split()
+}
+_FUSE_THEIR_OPERAND = (
+    aten.mean.dim,
+    aten.native_dropout.default,
+    aten.sum.dim_IntList,
+    aten.var_mean.correction,
+)
+
+
+def _is_fusible(node: Node) -> bool:
+    return node.target in _PRICES or node.target in _FUSE_THEIR_OPERAND
+
+
+def _is_stored(node: Node) -> bool:
+    """Whether some reader needs it in memory, as a product does."""
+    return any(_is_stored(x) if is_view(x) else not _is_fusible(x) for x in node.users)
+
+
+def _price_of_saving(node: Node) -> float:
+    if is_view(node) or not torch.is_tensor(node.meta.get("val")):
+        return math.inf
+    if node.op == "placeholder":  # Its owner keeps it anyway.
+        return 0
+    moves = 1 if _is_stored(node) else 2
+    return float(_size_of(node) * (moves * _TO_MOVE_A_BYTE + _TO_KEEP_A_BYTE))
+
+
+def _price_of_recomputing(node: Node) -> float:
+    if is_view(node):
+        return 0
+    moves = 2 if _is_stored(node) else 0
+    if node.target is getitem:
+        return float(_size_of(node) * moves * _TO_MOVE_A_BYTE)
+    if node.target not in _PRICES:
+        return math.inf
+    first = tree_leaves(node.meta["val"])[0]
+    moves *= first is node.meta["val"]
+    return float(_size_of(node) * (_PRICES[node.target] / first.itemsize + moves * _TO_MOVE_A_BYTE))
+
+
+def _tensors_behind(results: Collection[Node]) -> set[Node]:
+    """With all the results of an operator that has several."""
+    found, pending = set(), [*results]
+    while pending:
+        node = pending.pop()
+        if node not in found and any(map(torch.is_tensor, tree_leaves(node.meta.get("val")))):
+            found.add(node)
+            pending += [*node.all_input_nodes, *(x for x in node.users if x.target is getitem)]
+    return found
+
+
+def mark_recomputation(joint: Graph, result_count: int, overwritten: Collection[Node]) -> None:
+    """Marks nodes as a checkpoint would. The first results are those of the forward pass, after
+    which the `overwritten` inputs have new values."""
+    results = tree_leaves(joint.output_node().args[0])[:result_count]
+    forward = _tensors_behind([x for x in results if isinstance(x, Node)])
+    network = networkx.DiGraph()
+    network.add_nodes_from(("source", "sink"))
+
+    def link(start: object, end: object, price: float = math.inf) -> None:
+        network.add_edge(start, end, capacity=math.ceil(min(price, _IMPOSSIBLE)))
+
+    for node in filter(forward.__contains__, joint.nodes):
+        link("source", (node, "made"), _price_of_recomputing(node))
+        link((node, "made"), node, math.inf if node in overwritten else _price_of_saving(node))
+        for user in node.users:
+            if user in forward:
+                link(node, (user, "made"))
+            elif user.op != "output" and not isinstance(user.meta.get("val"), SYMBOLIC):
+                link(node, "sink")
+
+    price, (_, backward) = networkx.minimum_cut(network, "source", "sink")
+    for node in forward if price < _IMPOSSIBLE else ():
+        if (node, "made") in backward:
+            node.meta.update(recompute=CheckpointPolicy.PREFER_RECOMPUTE, ac_graph_id=0)
+        elif node in backward:
+            node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
