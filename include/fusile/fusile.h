@@ -235,10 +235,11 @@ FUS_API fus_status fus_state_read(const fus_state *state, size_t carry, fus_tens
 
 /* With the target "cuda", a tensor's data may also be on a device. `stream` is a cudaStream_t. */
 
-/* As fus_run, but it only puts the work on the stream, unless an output is in host memory. */
+/* As fus_run, but it leaves the work on the stream, unless an output is in host memory. If the
+ * model checks its data, as for indices, it waits for those checks. */
 FUS_API fus_status fus_enqueue(fus_context *context, const fus_tensor *inputs, fus_tensor *outputs,
                                void *stream, fus_error *error);
-/* Waits for the stream, and reports the first bad value that the context's runs have met. */
+/* Waits for the stream. */
 FUS_API fus_status fus_synchronize(fus_context *context, void *stream, fus_error *error);
 
 /* What the commands of the same names do, for the shapes of these inputs, on any target. A text is

@@ -156,7 +156,7 @@ class Model(_native.Model):
         )
 
     def synchronize(self, stream: int = 0) -> None:
-        """Waits for a CUDA stream, and raises the first error that the model's runs have met."""
+        """Waits for a CUDA stream that the model has run on."""
         self._synchronize(stream)
 
     def __repr__(self) -> str:

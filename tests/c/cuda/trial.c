@@ -55,23 +55,22 @@ static int tear_down(void **state)
 typedef struct {
     CMUnitTestFunction test;
     seed_range seeds;
+    long turn;
     fus_arena arena;
 } session;
 
 /* With FUS_SHARE=2/16, this is the second of 16 processes that deal the tests out among them. */
-static void keep_share(struct CMUnitTest *tests, uint32_t *count)
+static bool is_dealt_here(session *s)
 {
     const char *share = getenv("FUS_SHARE");
     if (!share)
-        return;
+        return true;
     char *slash;
     const long place = strtol(share, &slash, 10);
     const long processes = *slash == '/' ? strtol(slash + 1, NULL, 10) : 0;
     assert_in_range(place, 1, processes);
-    uint32_t kept = 0;
-    for (long t = place - 1; t < *count; t += processes)
-        tests[kept++] = tests[t];
-    *count = kept;
+    s->turn = s->turn < processes ? s->turn + 1 : 1;
+    return s->turn == place;
 }
 
 static fus_status run_all(void *job, fus_error *error)
@@ -79,16 +78,17 @@ static fus_status run_all(void *job, fus_error *error)
     session *s = job;
     FUS_LIST(struct CMUnitTest) tests = {0};
     for (const cuda_case *chosen = cuda_cases; !s->seeds.are_chosen && chosen->name; chosen++)
-        FUS_PUSH(
-            &s->arena, tests,
-            (struct CMUnitTest){chosen->name, s->test, NULL, tear_down,
-                                fus_copy(&s->arena, &(trial){.chosen = chosen}, 1, sizeof(trial))});
+        if (is_dealt_here(s))
+            FUS_PUSH(&s->arena, tests,
+                     (struct CMUnitTest){
+                         chosen->name, s->test, NULL, tear_down,
+                         fus_copy(&s->arena, &(trial){.chosen = chosen}, 1, sizeof(trial))});
     for (uint64_t seed = s->seeds.first; seed <= s->seeds.last; seed++)
-        FUS_PUSH(&s->arena, tests,
-                 (struct CMUnitTest){
-                     fus_format(&s->arena, "seed %" PRIu64, seed), s->test, NULL, tear_down,
-                     fus_copy(&s->arena, &(trial){.seed = seed}, 1, sizeof(trial))});
-    keep_share(tests.items, &tests.count);
+        if (is_dealt_here(s))
+            FUS_PUSH(&s->arena, tests,
+                     (struct CMUnitTest){
+                         fus_format(&s->arena, "seed %" PRIu64, seed), s->test, NULL, tear_down,
+                         fus_copy(&s->arena, &(trial){.seed = seed}, 1, sizeof(trial))});
     const int failures = _cmocka_run_group_tests("cuda", tests.items, tests.count, NULL, NULL);
     return failures ? fus_fail(error, FUS_INTERNAL, "%d failed", failures) : FUS_OK;
 }

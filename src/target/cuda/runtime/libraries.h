@@ -10,7 +10,7 @@ enum { FUS_MOST_LIBRARY_BYTES = 32 << 20, FUS_LIBRARY_ALIGNMENT = 256 };
 /* A call in its library's terms. Starts as {call}. */
 typedef struct {
     const fus_cuda_call *call;
-    size_t scratch_bytes; /* That it needs, at FUS_LIBRARY_ALIGNMENT. */
+    size_t scratch_bytes;     /* That it needs, at FUS_LIBRARY_ALIGNMENT. */
     fus_cu_function stand_in; /* If the library has declined it. */
     union {
         struct {
@@ -71,4 +71,4 @@ void fus_clear_calls(fus_call_cache *cache);
 fus_status fus_prepare_stand_in(fus_library_call *call, fus_device *device, const char *cache_dir,
                                 fus_error *error);
 fus_status fus_launch_stand_in(const fus_library_call *call, const fus_device *device,
-                               const fus_call_addresses *addresses, fus_error *error);
+                               const fus_call_addresses *at, fus_error *error);
