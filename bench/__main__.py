@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from bench import (
+    breadth,
     convolution,
     cost_model,
     gpu,
@@ -25,6 +26,7 @@ from bench.timing import FULL, QUICK
 SUITES = {
     "vector": vector,
     "numpy": science,
+    "breadth": breadth,
     "models": models,
     "traffic": traffic,
     "training": training,
@@ -82,7 +84,9 @@ def run_suite(options: argparse.Namespace) -> None:
 def main() -> None:
     parser = make_parser()
     options = parser.parse_args()
-    machine.restart_with_warm_heap()
+    machine.restart_with_heap(
+        machine.STEADY_HEAP if options.suite == "breadth" else machine.WARM_HEAP
+    )
     os.environ.setdefault("FUSILE_COMPILE", "wait")  # Or the code would change while it is timed.
     on_cpu = [name for name in SUITES if name != "gpu"]
     try:

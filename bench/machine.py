@@ -1,6 +1,7 @@
 """The machine and the process that the benchmarks run in."""
 
 import argparse
+import ctypes
 import hashlib
 import json
 import multiprocessing
@@ -25,12 +26,15 @@ WARM_HEAP = ":".join(
     f"glibc.malloc.{setting}"
     for setting in ["mmap_max=0", "arena_max=1", f"trim_threshold={1 << 40}", "hugetlb=1"]
 )
+# The scraps that aligning a block leaves are otherwise kept aside, and stop it from being used
+# again for a dozen calls or more.
+STEADY_HEAP = f"{WARM_HEAP}:glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
 
 
-def restart_with_warm_heap() -> None:
+def restart_with_heap(settings: str) -> None:
     """glibc reads its settings only as a process starts. Child processes get the defaults."""
-    if os.environ.pop("GLIBC_TUNABLES", None) != WARM_HEAP:
-        os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": WARM_HEAP})
+    if os.environ.pop("GLIBC_TUNABLES", None) != settings:
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": settings})
 
 
 def in_fresh_process(function: Callable[..., Result], *arguments: Any) -> Result:
@@ -45,6 +49,17 @@ def usable_cores() -> int:
 def use_cores(count: int) -> None:
     """Confines the threads started from now on. XLA sizes its pool by this alone."""
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:count])
+
+
+def touch_constants(library: str) -> None:
+    """Maps all of a loaded library's read-only data. AVX-512 code loads some constants under a mask
+    that is nearly always empty, which takes tens of nanoseconds while their page is absent."""
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        span, permissions, *_ = line.split()
+        if line.endswith(library) and permissions == "r--p":
+            start, end = (int(address, 16) for address in span.split("-"))
+            for page in range(start, end, os.sysconf("SC_PAGE_SIZE")):
+                ctypes.string_at(page, 1)
 
 
 def resident_bytes() -> int:

@@ -67,16 +67,16 @@ def measure(timers: Mapping[str, Timer], effort: Effort) -> dict[str, Timing]:
 
 
 def _summarize(turns: list[tuple[float, float]]) -> Timing:
-    seconds, page_faults = zip(*turns, strict=True)
-    return Timing(median(seconds), list(seconds), median(page_faults))
+    seconds, faults = zip(*turns, strict=True)
+    return Timing(median(seconds), list(seconds), median(faults))
 
 
 def _take_turn(timer: Timer, effort: Effort) -> tuple[float, float]:
     _wait_until_idle()
     _sample(timer, effort.warm_up_seconds)
-    faults_before = _page_faults()
+    faults_before = page_faults()
     samples = _sample(timer, effort.sample_seconds)
-    return median(samples), (_page_faults() - faults_before) / len(samples)
+    return median(samples), (page_faults() - faults_before) / len(samples)
 
 
 def _sample(timer: Timer, seconds: float) -> list[float]:
@@ -87,7 +87,7 @@ def _sample(timer: Timer, seconds: float) -> list[float]:
     return samples
 
 
-def _page_faults() -> int:
+def page_faults() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
 
