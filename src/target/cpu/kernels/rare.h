@@ -9,84 +9,85 @@
 #endif
 
 /* clang-format off */
-#define FUS_RARE_FUNCTIONS(UNARY, BINARY) /* name, dtype, what one call takes, implementation */ \
-    BINARY(ipow,   u32, fus_u32, fus_wrapping_power) \
-    BINARY(ipow,   u64, fus_u64, fus_wrapping_power) \
-    UNARY(sin,     f32, vector, SLEEF(sinf, _u10)) \
-    UNARY(cos,     f32, vector, SLEEF(cosf, _u10)) \
-    UNARY(tan,     f32, vector, SLEEF(tanf, _u10)) \
-    UNARY(asin,    f32, vector, SLEEF(asinf, _u10)) \
-    UNARY(acos,    f32, vector, SLEEF(acosf, _u10)) \
-    UNARY(atan,    f32, vector, SLEEF(atanf, _u10)) \
-    UNARY(sinh,    f32, float,  sinh) \
-    UNARY(cosh,    f32, float,  cosh) \
-    UNARY(asinh,   f32, float,  asinh) \
-    UNARY(acosh,   f32, float,  acosh) \
-    UNARY(atanh,   f32, vector, SLEEF(atanhf, _u10)) \
-    UNARY(exp2,    f32, vector, SLEEF(exp2f, _u10)) \
-    UNARY(expm1,   f32, vector, SLEEF(expm1f, _u10)) \
-    UNARY(log2,    f32, vector, SLEEF(log2f, _u10)) \
-    UNARY(log10,   f32, vector, SLEEF(log10f, _u10)) \
-    UNARY(log1p,   f32, float,  log1p) \
-    UNARY(cbrt,    f32, vector, SLEEF(cbrtf, _u10)) \
-    UNARY(erfc,    f32, float,  erfc) \
-    UNARY(erfinv,  f32, float,  fus_erf_inverse) \
-    UNARY(lgamma,  f32, float,  fus_log_gamma) \
-    UNARY(i0,      f32, float,  fus_bessel_i0) \
-    BINARY(pow,    f32, vector, SLEEF(powf, _u10)) \
-    BINARY(rem,    f32, float,  fmod) \
-    BINARY(atan2,  f32, float,  atan2) \
-    BINARY(hypot,  f32, float,  hypot) \
-    BINARY(ldexp,  f32, float,  fus_scale_by_power_of_two) \
-    UNARY(exp,     f64, double, exp) \
-    UNARY(log,     f64, double, log) \
-    UNARY(tanh,    f64, double, tanh) \
-    UNARY(erf,     f64, double, erf) \
-    UNARY(sigmoid, f64, double, sigmoid) \
-    UNARY(sin,     f64, double, sin) \
-    UNARY(cos,     f64, double, cos) \
-    UNARY(tan,     f64, double, tan) \
-    UNARY(asin,    f64, double, asin) \
-    UNARY(acos,    f64, double, acos) \
-    UNARY(atan,    f64, double, atan) \
-    UNARY(sinh,    f64, double, sinh) \
-    UNARY(cosh,    f64, double, cosh) \
-    UNARY(asinh,   f64, double, asinh) \
-    UNARY(acosh,   f64, double, acosh) \
-    UNARY(atanh,   f64, double, atanh) \
-    UNARY(exp2,    f64, double, exp2) \
-    UNARY(expm1,   f64, double, expm1) \
-    UNARY(log2,    f64, double, log2) \
-    UNARY(log10,   f64, double, log10) \
-    UNARY(log1p,   f64, double, log1p) \
-    UNARY(cbrt,    f64, double, fus_cube_root) \
-    UNARY(erfc,    f64, double, fus_erf_complement) \
-    UNARY(erfinv,  f64, double, fus_erf_inverse) \
-    UNARY(lgamma,  f64, double, fus_log_gamma) \
-    UNARY(i0,      f64, double, fus_bessel_i0) \
-    BINARY(pow,    f64, double, pow) \
-    BINARY(rem,    f64, double, fmod) \
-    BINARY(atan2,  f64, double, atan2) \
-    BINARY(hypot,  f64, double, hypot) \
-    BINARY(ldexp,  f64, double, fus_scale_by_power_of_two)
+#define FUS_RARE_FUNCTIONS(UNARY, BINARY) /* name, dtype, source of its vector form, scalar form */ \
+    BINARY(ipow,   u32, scalar,      fus_wrapping_power) \
+    BINARY(ipow,   u64, scalar,      fus_wrapping_power) \
+    UNARY(sin,     f32, sleef,       sinf) \
+    UNARY(cos,     f32, sleef,       cosf) \
+    UNARY(tan,     f32, sleef,       tanf) \
+    UNARY(asin,    f32, sleef,       asinf) \
+    UNARY(acos,    f32, sleef,       acosf) \
+    UNARY(atan,    f32, sleef,       atanf) \
+    UNARY(sinh,    f32, sleef,       sinh) \
+    UNARY(cosh,    f32, sleef,       cosh) \
+    UNARY(asinh,   f32, sleef,       asinh) \
+    UNARY(acosh,   f32, sleef,       acosh) \
+    UNARY(atanh,   f32, formula,     atanh) \
+    UNARY(exp2,    f32, sleef,       exp2f) \
+    UNARY(expm1,   f32, formula,     expm1) \
+    UNARY(log2,    f32, sleef,       log2f) \
+    UNARY(log10,   f32, sleef,       log10f) \
+    UNARY(log1p,   f32, formula,     log1p) \
+    UNARY(cbrt,    f32, sleef,       cbrtf) \
+    UNARY(erfc,    f32, sleef_tail,  erfc) \
+    UNARY(erfinv,  f32, formula,     fus_erf_inverse) \
+    UNARY(lgamma,  f32, sleef_gamma, fus_log_gamma) \
+    UNARY(i0,      f32, scalar,      fus_bessel_i0) \
+    BINARY(pow,    f32, sleef,       powf) \
+    BINARY(rem,    f32, formula,     fmod) \
+    BINARY(atan2,  f32, sleef,       atan2) \
+    BINARY(hypot,  f32, formula,     hypot) \
+    BINARY(ldexp,  f32, scalar,      fus_scale_by_power_of_two) \
+    UNARY(exp,     f64, formula,     exp) \
+    UNARY(log,     f64, formula,     log) \
+    UNARY(tanh,    f64, formula,     tanh) \
+    UNARY(erf,     f64, formula,     erf) \
+    UNARY(sigmoid, f64, formula,     sigmoid) \
+    UNARY(sin,     f64, sleef,       sin) \
+    UNARY(cos,     f64, sleef,       cos) \
+    UNARY(tan,     f64, sleef,       tan) \
+    UNARY(asin,    f64, sleef,       asin) \
+    UNARY(acos,    f64, sleef,       acos) \
+    UNARY(atan,    f64, sleef,       atan) \
+    UNARY(sinh,    f64, sleef,       sinh) \
+    UNARY(cosh,    f64, sleef,       cosh) \
+    UNARY(asinh,   f64, sleef,       asinh) \
+    UNARY(acosh,   f64, sleef,       acosh) \
+    UNARY(atanh,   f64, formula,     atanh) \
+    UNARY(exp2,    f64, sleef,       exp2) \
+    UNARY(expm1,   f64, formula,     expm1) \
+    UNARY(log2,    f64, sleef,       log2) \
+    UNARY(log10,   f64, sleef,       log10) \
+    UNARY(log1p,   f64, formula,     log1p) \
+    UNARY(cbrt,    f64, sleef,       fus_cube_root) \
+    UNARY(erfc,    f64, sleef_tail,  fus_erf_complement) \
+    UNARY(erfinv,  f64, formula,     fus_erf_inverse) \
+    UNARY(lgamma,  f64, sleef_gamma, fus_log_gamma) \
+    UNARY(i0,      f64, scalar,      fus_bessel_i0) \
+    BINARY(pow,    f64, sleef,       pow) \
+    BINARY(rem,    f64, formula,     fmod) \
+    BINARY(atan2,  f64, sleef,       atan2) \
+    BINARY(hypot,  f64, formula,     hypot) \
+    BINARY(ldexp,  f64, scalar,      fus_scale_by_power_of_two)
 /* clang-format on */
 
 /* Each works on FUS_LANES elements, and leaves its result in the first operand. */
-#define FUS_UNARY_SLOT(name, T, piece, function) void (*name##_##T)(fus_##T * a);
-#define FUS_BINARY_SLOT(name, T, piece, function) void (*name##_##T)(fus_##T * a, const fus_##T *b);
+#define FUS_UNARY_SLOT(name, T, source, scalar_form) void (*name##_##T)(fus_##T * a);
+#define FUS_BINARY_SLOT(name, T, source, scalar_form) \
+    void (*name##_##T)(fus_##T * a, const fus_##T *b);
 
 struct fus_math {
     FUS_RARE_FUNCTIONS(FUS_UNARY_SLOT, FUS_BINARY_SLOT)
 };
 
-#define FUS_UNARY_CALL(name, T, piece, function)                               \
+#define FUS_UNARY_CALL(name, T, source, scalar_form)                           \
     FUS_INLINE fus_##T##v fus_##name##_##T(const fus_math *math, fus_##T##v a) \
     {                                                                          \
         math->name##_##T((fus_##T *)&a);                                       \
         return a;                                                              \
     }
 
-#define FUS_BINARY_CALL(name, T, piece, function)                                            \
+#define FUS_BINARY_CALL(name, T, source, scalar_form)                                        \
     FUS_INLINE fus_##T##v fus_##name##_##T(const fus_math *math, fus_##T##v a, fus_##T##v b) \
     {                                                                                        \
         math->name##_##T((fus_##T *)&a, (const fus_##T *)&b);                                \
