@@ -31,8 +31,8 @@ static void fill_sets_its_elements_and_no_others(void **state)
 
 static void check_combining_scatter(const void *state, fus_op combiner, fus_dtype carrier)
 {
-    (void)state;
-    enum { ROWS = 8, COLUMNS = 3, LIMIT = 4 };
+    const fus_isa *isa = state;
+    enum { ROWS = 8, COLUMNS = 35, LIMIT = 4 };
     int64_t indices[ROWS] = {3, 0, -1, 3, LIMIT, INT64_MIN, 3, INT64_MAX};
     size_t bytes = fus_dtype_size(carrier);
     void *updates = fenced(0, bytes * ROWS * COLUMNS, false),
@@ -53,14 +53,14 @@ static void check_combining_scatter(const void *state, fus_op combiner, fus_dtyp
     fus_operand operands[] = {{indices, .row = 1},
                               {updates, .row = COLUMNS, .column = 1},
                               {result, .column = 1, .limit = LIMIT, .stride = COLUMNS}};
-    fus_scatter_step(combiner, carrier)(&(fus_tile){ROWS, COLUMNS, .operands = operands});
+    isa->scatter(combiner, carrier)(&(fus_tile){ROWS, COLUMNS, .operands = operands});
     for (int i = 0; i < LIMIT * COLUMNS; i++)
         expect_number(get_number(carrier, result, i), expected[i]);
 }
 
 static void scatter_combines_and_skips_bad_indices(void **state)
 {
-    for_each_combiner(check_combining_scatter, state);
+    for_each_combiner(check_combining_scatter, *state);
 }
 
 static void the_last_replacement_wins(void **state)
@@ -81,6 +81,51 @@ static void the_last_replacement_wins(void **state)
     }
 }
 
+/* With `carries_on`, all rows have one total. */
+static void check_scan(fus_op combiner, fus_dtype carrier, int rows, bool carries_on)
+{
+    enum { COLUMNS = 5, MOST_ROWS = 6 };
+    const size_t bytes = fus_dtype_size(carrier);
+    void *terms = fenced(0, bytes * rows * COLUMNS, false),
+         *totals = fenced(1, bytes * rows, false);
+    void *results = fenced(2, bytes * rows * COLUMNS, false);
+    long double expected[MOST_ROWS];
+    for (int r = 0; r < rows; r++) {
+        set_number(carrier, totals, r, exact_operand(combiner, carrier));
+        expected[r] = get_number(carrier, totals, r);
+    }
+    for (int i = 0; i < rows * COLUMNS; i++)
+        set_number(carrier, terms, i, exact_operand(combiner, carrier));
+    fus_operand operands[] = {{terms, .row = 1, .column = rows},
+                              {totals, .row = !carries_on},
+                              {results, COLUMNS - 1, .row = COLUMNS, .column = -1}};
+    fus_scan_step(combiner, carrier, carrier,
+                  carrier)(&(fus_tile){rows, COLUMNS, .operands = operands});
+    for (int i = 0; i < rows * COLUMNS; i++) {
+        const int r = i / COLUMNS, c = i % COLUMNS;
+        long double *total = &expected[carries_on ? 0 : r];
+        *total =
+            combine_numbers(combiner, carrier, *total, get_number(carrier, terms, r + c * rows));
+        expect_number(get_number(carrier, results, (r + 1) * COLUMNS - 1 - c), *total);
+    }
+    for (int r = 0; r < rows; r++)
+        expect_number(get_number(carrier, totals, r), expected[r]);
+}
+
+static void check_scans(const void *state, fus_op combiner, fus_dtype carrier)
+{
+    (void)state;
+    for (int rows = 1; rows <= 6; rows++) {
+        check_scan(combiner, carrier, rows, false);
+        check_scan(combiner, carrier, rows, true);
+    }
+}
+
+static void scans_go_on_from_their_totals(void **state)
+{
+    for_each_combiner(check_scans, state);
+}
+
 static void argsort_puts_nans_last_and_ties_zeros(void **state)
 {
     (void)state;
@@ -92,7 +137,15 @@ static void argsort_puts_nans_last_and_ties_zeros(void **state)
     assert_memory_equal(order, expected, sizeof expected);
 }
 
-static void check_argsort(fus_dtype carrier, int columns)
+/* Any key, or one of a cluster that the leading bits cannot tell apart, but for a far outlier. */
+static long double key_to_sort(fus_dtype carrier, bool is_clustered)
+{
+    if (!is_clustered || next_random() % 64 == 0)
+        return exact_operand(FUS_OP_AND, carrier) * (fus_is(carrier, FUS_FLOAT) ? 1e30L : 1);
+    return 0x1p23L + (long double)(next_random() % 512);
+}
+
+static void check_argsort(fus_dtype carrier, int columns, bool is_clustered)
 {
     enum { ROWS = 2 };
     void *keys = fenced(0, fus_dtype_size(carrier) * ROWS * columns, false);
@@ -100,7 +153,7 @@ static void check_argsort(fus_dtype carrier, int columns)
     for (int i = 0; i < ROWS * columns; i++)
         set_number(carrier, keys, i,
                    i % 3 == 2 ? get_number(carrier, keys, i / 2)
-                              : exact_operand(FUS_OP_AND, carrier));
+                              : key_to_sort(carrier, is_clustered));
     fus_operand operands[] = {{keys, .row = columns, .column = 1},
                               {order, .row = columns, .column = 1},
                               {fenced(2, sizeof *order * columns, false), .column = 1}};
@@ -123,17 +176,20 @@ static void argsort_is_stable_on_every_carrier(void **state)
                                          FUS_U32,  FUS_I64, FUS_U64};
     for (int i = 0; i < FUS_COUNT(carriers); i++)
         for (int columns = 1; columns < 5000; columns += 1 + columns / 6)
-            check_argsort(carriers[i], columns);
+            for (int is_clustered = 0; is_clustered <= 1; is_clustered++)
+                check_argsort(carriers[i], columns, is_clustered);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fill_sets_its_elements_and_no_others),
-        cmocka_unit_test(scatter_combines_and_skips_bad_indices),
+        cmocka_unit_test(scans_go_on_from_their_totals),
         cmocka_unit_test(the_last_replacement_wins),
         cmocka_unit_test(argsort_puts_nans_last_and_ties_zeros),
         cmocka_unit_test(argsort_is_stable_on_every_carrier),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    struct CMUnitTest on_each_isa[] = {cmocka_unit_test(scatter_combines_and_skips_bad_indices)};
+    return cmocka_run_group_tests(tests, NULL, NULL) +
+           run_on_each_isa(on_each_isa, FUS_COUNT(on_each_isa));
 }

@@ -49,6 +49,8 @@ enum {
 
 enum { FUS_LANEWISE_ROWS = 4 }; /* In the register block of `multiply_lanes`. */
 
+enum { FUS_SCANNED_ROWS = 4 }; /* That a scan of floats takes side by side. */
+
 typedef struct fus_interpreter fus_interpreter; /* See interpreter/program.h. */
 
 /* The lookups give NULL for what the graph cannot ask for, such as an xor of floats. */
@@ -62,6 +64,8 @@ typedef struct {
     /* operands[1](r, 0) = the reduction of row r of operands[0], whose column stride is 1. The
      * order of a sum depends on `columns` alone. */
     fus_step_function *(*reduce_rows)(fus_op combiner, fus_dtype carrier);
+    /* As fus_scatter_step, in routines/plain/plain.h. */
+    fus_step_function *(*scatter)(fus_op combiner, fus_dtype dtype);
     /* Copies operands[0], whose row stride is 1, to operands[1], whose column stride is 1. It
      * touches no other element. */
     fus_step_function *(*transpose)(size_t element_bytes);

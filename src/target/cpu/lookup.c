@@ -33,7 +33,10 @@ fus_step_function *fus_routine_for(const fus_isa *isa, const fus_step *step)
     case FUS_STEP_SORT:
         return fus_argsort_step(step->dtype);
     case FUS_STEP_SCATTER:
-        return fus_scatter_step(step->op, step->dtype);
+        return isa->scatter(step->op, step->dtype);
+    case FUS_STEP_SCAN:
+        return fus_scan_step(step->op, step->slots.items[0].dtype, step->slots.items[1].dtype,
+                             step->slots.items[2].dtype);
     case FUS_STEP_MAP:
         break;
     }

@@ -17,7 +17,7 @@
 #define EXTREME_SUMS 1.5         /* A vector of a row's maximum, in vectors of its sum. */
 #define ROW_FINISH_SUMS 12.0     /* Reducing across the lanes, likewise. */
 #define LONE_ROW_SUMS 1.3        /* A vector of a row that is not in a whole group, likewise. */
-#define SORT_STEPS 8.0           /* Scalar elements for each comparison, with its mispredictions. */
+#define SORT_STEPS 12.0          /* Scalar elements for each key, over all passes. */
 #define FLOAT_CHAIN 3.0          /* A scalar float waits for the one before. */
 #define COLLISION_SLOWDOWN 1.06  /* Of a register block whose rows compete for one set of L1. */
 #define ROUNDING_STEPS 20.0      /* A vector of data, in multiply-adds. */
@@ -71,7 +71,8 @@ static void price_access(pricer *p, const fus_statement *statement, double count
         (repacking(slot->dtype, slot->is_written) + (gathers ? GATHER_INSTRUCTIONS : 0));
     if (statement->action == FUS_GATHER && !gathers)
         busy[FUS_OVERHEAD] += p->work->rows * GATHER_INSTRUCTIONS * machine->instruction_time;
-    if (gathers || slot->lanes == FUS_STRIDED)
+    const bool is_reversed = slot->column == -1 && !slot->is_written; /* That is one shuffle. */
+    if (gathers || (slot->lanes == FUS_STRIDED && !is_reversed))
         *pipe += count * p->tiling->unit.lanes * machine->lane_time;
     if (gathers || slot->lanes == FUS_STRIDED || slot->lanes == FUS_CONTIGUOUS)
         busy[FUS_OVERHEAD] += p->partial_vectors * registers(slot->dtype) * (1 + slot->is_written) *
@@ -313,12 +314,18 @@ fus_cost fus_price_core(const fus_tiling *tiling, const fus_step *step, const fu
         price_lanewise_product(&p);
         break;
     case FUS_STEP_SORT:
-        p.cost.operations = work->points * log2(work->points / work->rows);
+        p.cost.operations = work->points;
         busy[FUS_ARITHMETIC] = p.cost.operations * SORT_STEPS * machine->scalar_time;
         break;
     case FUS_STEP_SCATTER:
         p.cost.operations = work->points;
-        busy[FUS_STORES] = work->points * SCATTER_STEPS * machine->scalar_time;
+        busy[FUS_STORES] = (fus_scatters_rows(step) ? work->vectors + work->rows : work->points) *
+                           SCATTER_STEPS * machine->scalar_time;
+        break;
+    case FUS_STEP_SCAN: /* Rows side by side take little longer than one. */
+        p.cost.operations = work->points;
+        busy[FUS_ARITHMETIC] =
+            work->points * machine->scalar_time * fmax(work->calls / work->rows, SCALAR_MOVE);
         break;
     }
     return p.cost;

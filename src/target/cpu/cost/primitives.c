@@ -13,17 +13,17 @@
     X(op, CEIL,     3,    6,   0,   0) \
     X(op, TRUNC,    3,    6,   0,   0) \
     X(op, RINT,     3,    6,   0,   0) \
-    X(op, EXP,     25,  -70,   0,   0) \
-    X(op, LOG,     38,  -66,   0,   0) \
-    X(op, TANH,    27, -170,   0,   0) \
-    X(op, ERF,     33, -110,   0,   0) \
-    X(op, SIGMOID, 31,  -75,   0,   0) \
+    X(op, EXP,     25,   70,   0,   0) \
+    X(op, LOG,     38,   90,   0,   0) \
+    X(op, TANH,    27,  110,   0,   0) \
+    X(op, ERF,     33,  180,   0,   0) \
+    X(op, SIGMOID, 31,  100,   0,   0) \
     X(op, CAST,     1,    2,   1,   2) \
     X(op, BITCAST,  0,    0,   0,   0) \
     X(op, ADD,      1,    2,   1,   2) \
     X(op, SUB,      1,    2,   1,   2) \
     X(op, MUL,      1,    2,   2,  14) \
-    X(op, DIV,      9,   28, -21, -25) \
+    X(op, DIV,      9,   28,  45, -25) \
     X(op, MAX,      4,    8,   1,  10) \
     X(op, MIN,      3,    6,   1,  10) \
     X(op, AND,      0,    0,   1,   2) \
@@ -48,11 +48,9 @@ FUS_SCALAR_OPS(AS_CHECK)
 /* Rare primitives are priced as a class: units of library work for each lane. */
 static double library_work(fus_op op, fus_dtype dtype)
 {
-    if (!fus_has_trait(op, FUS_TRANSCENDENTAL))
-        return fus_is(dtype, FUS_FLOAT) ? 4 : 1.5;
-    if (dtype == FUS_F64)
-        return 9;
-    return fus_op_info(op)->arity == 1 ? 1 : 4; /* These alone are vectorised. */
+    if (!fus_is(dtype, FUS_FLOAT))
+        return 1.5;
+    return fus_op_info(op)->arity * (dtype == FUS_F64 ? 1.5 : 0.5);
 }
 
 static bool is_wide(fus_dtype dtype)

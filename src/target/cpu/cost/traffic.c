@@ -140,7 +140,8 @@ static double early_share(const pricer *p, const fus_slot *slot)
     if ((is_walked_in_strips(p) && tile.count == 1) || is_broadcast_input(p, slot))
         return 1;
     if (slot->access.limit > 0) {
-        bool is_by_lane = p->step->kind == FUS_STEP_SCATTER || fus_gathers_lanes(p->step, slot);
+        bool is_by_lane = p->step->kind == FUS_STEP_SCATTER ? !fus_scatters_rows(p->step)
+                                                            : fus_gathers_lanes(p->step, slot);
         double run = is_by_lane ? (double)slot->access.limit * size : tile.bytes;
         return early_bytes(p, run) / run;
     }

@@ -15,7 +15,7 @@
 #define FUS_FIELDS_OF_affine(X) X(origin, number) X(strides, numbers)
 #define FUS_FIELDS_OF_access(X) X(buffer, number) X(at, affine) X(limit, number) X(stride, number)
 #define FUS_FIELDS_OF_slot(X) \
-    X(place, place) X(dtype, omitted) X(access, access) X(scratch_offset, number) \
+    X(place, place) X(dtype, dtype) X(access, access) X(scratch_offset, number) \
     X(is_banded, truth) X(is_written, truth) X(streams, omitted) X(row, number) X(column, number) \
     X(lanes, lanes)
 #define FUS_FIELDS_OF_step(X) \

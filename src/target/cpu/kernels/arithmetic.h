@@ -48,6 +48,30 @@
 #define FUS_NONZERO(b) ((b) - (__typeof__(b))((b) == 0))
 #define FUS_UNLESS_ZERO(b, result) ((result) | (__typeof__(b))((b) == 0))
 
+/* No instruction set divides vectors of integers. But the quotient of two of 32 bits, in f64, never
+ * rounds up to the next whole number. It must fit an i32. `excess` was taken off both operands. */
+FUS_INLINE fus_i32h fus_divide_half(fus_i32h a, fus_i32h b, double excess)
+{
+    fus_f64h dividend = FUS_WIDEN(fus_f64h, "vcvtdq2pd", a) + excess;
+    return __builtin_convertvector(dividend / (FUS_WIDEN(fus_f64h, "vcvtdq2pd", b) + excess),
+                                   fus_i32h);
+}
+
+FUS_INLINE fus_i32v fus_divide_words(fus_i32v a, fus_i32v b, double excess)
+{
+    fus_i32h low = fus_divide_half(FUS_LOW_HALF(a), FUS_LOW_HALF(b), excess);
+    fus_i32h high = fus_divide_half(FUS_HIGH_HALF(a), FUS_HIGH_HALF(b), excess);
+    return FUS_JOIN(low, high);
+}
+
+FUS_INLINE fus_u32v fus_divide_unsigned_words(fus_u32v a, fus_u32v b)
+{
+    const fus_u32 half = 1U << 31;
+    fus_u32v at_least_two = FUS_BLEND(b < 2, b | 2, b);
+    return FUS_BLEND(b < 2, a,
+                     fus_divide_words((fus_i32v)(a - half), (fus_i32v)(at_least_two - half), half));
+}
+
 /* If the operands are equal or unordered, the two orders give one each. Then OR keeps a NaN and
  * prefers -0, and AND prefers +0. */
 #ifndef FUS_FLOAT_MIN
@@ -83,12 +107,12 @@ FUS_WRAPPING(FUS_UNARY_PAIR, FUS_BINARY_PAIR, i64, u64h, 64)
 FUS_WRAPPING(FUS_UNARY_PAIR, FUS_BINARY_PAIR, u64, u64h, 64)
 
 FUS_UNARY(abs,  i32, u32v, FUS_BLEND((fus_i32v)a < 0, -a, a))
-FUS_BINARY(div, i32, i32v, FUS_UNLESS_ZERO(b, a / FUS_SAFE(a, b, -__INT32_MAX__ - 1)))
+FUS_BINARY(div, i32, i32v, FUS_UNLESS_ZERO(b, fus_divide_words(a, FUS_SAFE(a, b, -__INT32_MAX__ - 1), 0)))
 FUS_BINARY(max, i32, i32v, FUS_GREATER("vpmaxsd", a, b))
 FUS_BINARY(min, i32, i32v, FUS_LESSER("vpminsd", a, b))
 FUS_BINARY(shr, i32, i32v, a >> ((b | (b >> 5 != 0)) & 31))
 
-FUS_BINARY(div, u32, u32v, FUS_UNLESS_ZERO(b, a / FUS_NONZERO(b)))
+FUS_BINARY(div, u32, u32v, FUS_UNLESS_ZERO(b, fus_divide_unsigned_words(a, b)))
 FUS_BINARY(max, u32, u32v, FUS_GREATER("vpmaxud", a, b))
 FUS_BINARY(min, u32, u32v, FUS_LESSER("vpminud", a, b))
 FUS_BINARY(shr, u32, u32v, (a >> b % 32) & (fus_u32v)(b / 32 == 0))

@@ -144,11 +144,53 @@ FUS_INLINE void fus_take_alternate(void *to, const void *low, const void *high)
     __builtin_memcpy(to, &first, sizeof first);
 }
 
-/* Scattered elements pass through an array. Gather instructions are no quicker on most processors.
+#if FUS_LANES == 16
+#define FUS_REVERSED_HALF 7, 6, 5, 4, 3, 2, 1, 0
+#define FUS_REVERSED_LANES 15, 14, 13, 12, 11, 10, 9, 8, FUS_REVERSED_HALF
+#define FUS_EACH_OF_HALF(X, i) \
+    X(i), X(i + 1), X(i + 2), X(i + 3), X(i + 4), X(i + 5), X(i + 6), X(i + 7)
+#elif FUS_LANES == 8
+#define FUS_REVERSED_HALF 3, 2, 1, 0
+#define FUS_REVERSED_LANES 7, 6, 5, 4, FUS_REVERSED_HALF
+#define FUS_EACH_OF_HALF(X, i) X(i), X(i + 1), X(i + 2), X(i + 3)
+#else
+#define FUS_REVERSED_HALF 1, 0
+#define FUS_REVERSED_LANES 3, 2, FUS_REVERSED_HALF
+#define FUS_EACH_OF_HALF(X, i) X(i), X(i + 1)
+#endif
+
+/* For each form of a vector: the one whose lane i is X(i), and v from its last lane to its first.
  */
-#define FUS_SCATTERED(T)                                                                     \
+#define FUS_WORDS_OF(Vector, X) \
+    ((Vector){FUS_EACH_OF_HALF(X, 0), FUS_EACH_OF_HALF(X, FUS_LANES / 2)})
+#define FUS_MASK_OF(Vector, X) (FUS_WORDS_OF(Vector, X) > 0)
+#define FUS_PAIR_OF(Vector, X) \
+    ((Vector){{FUS_EACH_OF_HALF(X, 0)}, {FUS_EACH_OF_HALF(X, FUS_LANES / 2)}})
+#define FUS_WORDS_REVERSED(Vector, v) FUS_SHUFFLE(v, v, FUS_REVERSED_LANES)
+#define FUS_MASK_REVERSED FUS_WORDS_REVERSED
+#define FUS_PAIR_REVERSED(Vector, v)                          \
+    ((Vector){FUS_SHUFFLE(v.high, v.high, FUS_REVERSED_HALF), \
+              FUS_SHUFFLE(v.low, v.low, FUS_REVERSED_HALF)})
+
+/* In generated code, only the loop over whole vectors is worth the time to compile these. */
+#ifdef FUS_EMBEDDED
+#define FUS_IS_WHOLE(n) (__builtin_constant_p(n) && (n) == FUS_LANES)
+#else
+#define FUS_IS_WHOLE(n) ((n) == FUS_LANES)
+#endif
+#define FUS_AT_STRIDE(lane) loose[(lane)*stride].element
+#define FUS_AT_OFFSET(lane) loose[at[lane]].element
+
+/* Scattered elements are put into their lanes one by one. Gather instructions are no quicker on
+ * most processors. The last few pass through an array, which takes less code, but stalls its
+ * reader. */
+#define FUS_SCATTERED(T, FORM)                                                               \
+    typedef struct __attribute__((packed, may_alias)) {                                      \
+        fus_##T element;                                                                     \
+    } fus_loose_##T;                                                                         \
     FUS_INLINE fus_##T##v fus_load_strided_##T(const fus_##T *p, fus_index stride, int n)    \
     {                                                                                        \
+        const fus_loose_##T *loose = (const void *)p;                                        \
         if (stride == 2 && sizeof *p <= 4) {                                                 \
             fus_##T##v low = fus_load_##T(p, 2 * n > FUS_LANES ? FUS_LANES : 2 * n - 1);     \
             fus_##T##v high = 2 * n > FUS_LANES                                              \
@@ -157,18 +199,28 @@ FUS_INLINE void fus_take_alternate(void *to, const void *low, const void *high)
             fus_take_alternate(&low, &low, &high);                                           \
             return low;                                                                      \
         }                                                                                    \
+        if (FUS_IS_WHOLE(n) && stride == -1) {                                               \
+            const fus_##T##v v = fus_load_##T(p - (FUS_LANES - 1), FUS_LANES);               \
+            return FUS_##FORM##_REVERSED(fus_##T##v, v);                                     \
+        }                                                                                    \
+        if (FUS_IS_WHOLE(n))                                                                 \
+            return FUS_##FORM##_OF(fus_##T##v, FUS_AT_STRIDE);                               \
         fus_##T elements[FUS_LANES] = {0};                                                   \
         for (int lane = 0; lane < n; lane++)                                                 \
-            __builtin_memcpy(&elements[lane], p + lane * stride, sizeof *p);                 \
+            elements[lane] = FUS_AT_STRIDE(lane);                                            \
         return fus_load_##T(elements, FUS_LANES);                                            \
     }                                                                                        \
     FUS_INLINE fus_##T##v fus_gather_##T(const fus_##T *p, fus_i64v offsets, int n)          \
     {                                                                                        \
-        fus_##T elements[FUS_LANES] = {0};                                                   \
+        const fus_loose_##T *loose = (const void *)p;                                        \
         fus_i64 at[FUS_LANES];                                                               \
         fus_store_i64(at, offsets, FUS_LANES);                                               \
+        __asm__("" : "+m"(at)); /* Or each would be extracted from its register. */          \
+        if (FUS_IS_WHOLE(n))                                                                 \
+            return FUS_##FORM##_OF(fus_##T##v, FUS_AT_OFFSET);                               \
+        fus_##T elements[FUS_LANES] = {0};                                                   \
         for (int lane = 0; lane < n; lane++)                                                 \
-            __builtin_memcpy(&elements[lane], p + at[lane], sizeof *p);                      \
+            elements[lane] = FUS_AT_OFFSET(lane);                                            \
         return fus_load_##T(elements, FUS_LANES);                                            \
     }                                                                                        \
     FUS_INLINE void fus_store_strided_##T(fus_##T *p, fus_index stride, fus_##T##v v, int n) \
@@ -179,19 +231,19 @@ FUS_INLINE void fus_take_alternate(void *to, const void *low, const void *high)
             p[lane * stride] = elements[lane];                                               \
     }
 
-FUS_SCATTERED(bool)
-FUS_SCATTERED(i8)
-FUS_SCATTERED(i16)
-FUS_SCATTERED(i32)
-FUS_SCATTERED(i64)
-FUS_SCATTERED(u8)
-FUS_SCATTERED(u16)
-FUS_SCATTERED(u32)
-FUS_SCATTERED(u64)
-FUS_SCATTERED(f16)
-FUS_SCATTERED(bf16)
-FUS_SCATTERED(f32)
-FUS_SCATTERED(f64)
+FUS_SCATTERED(bool, MASK)
+FUS_SCATTERED(i8, WORDS)
+FUS_SCATTERED(i16, WORDS)
+FUS_SCATTERED(i32, WORDS)
+FUS_SCATTERED(i64, PAIR)
+FUS_SCATTERED(u8, WORDS)
+FUS_SCATTERED(u16, WORDS)
+FUS_SCATTERED(u32, WORDS)
+FUS_SCATTERED(u64, PAIR)
+FUS_SCATTERED(f16, WORDS)
+FUS_SCATTERED(bf16, WORDS)
+FUS_SCATTERED(f32, WORDS)
+FUS_SCATTERED(f64, PAIR)
 
 #define FUS_WHOLE(T, splat, stream)                          \
     FUS_INLINE fus_##T##v fus_splat_##T(fus_##T value)       \

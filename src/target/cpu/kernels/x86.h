@@ -77,6 +77,11 @@ FUS_INLINE fus_i32v fus_blend(fus_boolv mask, fus_i32v a, fus_i32v b)
 
 #define FUS_UNORDERED(kind, a, b) (((a) != (a)) | ((b) != (b)))
 
+#ifndef FUS_EMULATE /* Compilers would narrow in several steps. */
+#define FUS_PACK_8(v) FUS_X86_NARROWING(fus_u8p, "vpmovdb", v)
+#define FUS_PACK_16(v) FUS_X86_NARROWING(fus_u16p, "vpmovdw", v)
+#endif
+
 #else
 
 /* Branches in a loop's last vectors are much of what it takes to compile a generated function.

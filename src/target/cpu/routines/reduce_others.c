@@ -1,5 +1,5 @@
-/* Reductions of rows of integers, bools and f64. A block of a row is folded into one vector, whose
- * lanes are then combined one by one. */
+/* Reductions of rows of integers, bools and f64, and products. A block of a row is folded into one
+ * vector, whose lanes are then combined one by one. */
 #include "base/integer.h"
 #include "target/cpu/routines/plain/plain.h"
 #include "target/cpu/routines/plain/scalar.h"
@@ -43,7 +43,7 @@ FUS_TEMPLATE void fold_rows(const fus_tile *tile, fus_op op, fus_dtype carrier, 
     X(op, name, F64, f64)
 #define FOLDS(X) /* combiner and carrier, each as the IR and as the kernels spell it */ \
     ON_CARRIERS(X, ADD, add) ON_CARRIERS(X, MAX, max) ON_CARRIERS(X, MIN, min) \
-    X(AND, and, BOOL, bool) X(OR, or, BOOL, bool)
+    ON_CARRIERS(X, MUL, mul) X(MUL, mul, F32, f32) X(AND, and, BOOL, bool) X(OR, or, BOOL, bool)
 /* clang-format on */
 
 #define AS_STEP(op, name, carrier, T)                                                    \

@@ -16,6 +16,7 @@ const fus_isa FUS_PER_ISA(fus_isa) = {
     .interpreter = &FUS_INTERPRETER,
 #endif
     .reduce_rows = FUS_PER_ISA(fus_reduce_rows),
+    .scatter = FUS_PER_ISA(fus_scatter),
     .transpose = FUS_PER_ISA(fus_transpose),
     .contraction = FUS_PER_ISA(fus_contraction),
     .dot_contraction = FUS_PER_ISA(fus_dot_contraction),

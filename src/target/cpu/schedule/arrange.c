@@ -16,8 +16,8 @@ typedef struct {
     fus_phaser phaser;
     int levels;
     fus_phase *sweeps;
-    fus_phase factors[2];  /* A contraction's, in place of the first sweep. */
-    uint32_t direct_store; /* That the contraction carries out itself, or 0. */
+    fus_phase factors[2];  /* A contraction's, or a scatter's indices, before the first sweep. */
+    uint32_t direct_store; /* That a routine carries out itself, or 0. */
     bool is_conditional;   /* The contraction is done only in the tiles that need it. */
 } arranger;
 
@@ -29,8 +29,10 @@ static int classify_values(fus_phaser *phaser)
     for (uint32_t s = 1; s < phaser->body.count; s++) {
         const fus_statement *statement = &phaser->body.items[s];
         fus_value_state *state = &phaser->values[s];
-        state->is_term = fus_strided_axes(&statement->access.at) & serial;
+        state->axes = fus_strided_axes(&statement->access.at);
+        state->is_term = state->axes & serial;
         for (int a = 0; a < FUS_ARGS; a++) {
+            state->axes |= phaser->values[statement->args[a]].axes;
             state->level = (int)fus_max(state->level, phaser->values[statement->args[a]].level);
             state->is_term |= phaser->values[statement->args[a]].is_term;
         }
@@ -70,6 +72,8 @@ static void open_phases(arranger *a)
     if (kernel->form == FUS_REDUCES_ROWS || kernel->form == FUS_SORTS) {
         sweep.inner = kernel->roles.serial;
         summary.inner = parallel;
+    } else if (fus_has_lanes_along_terms(tiling)) {
+        summary.inner = fus_axis_set(fus_last_axis(parallel));
     } else if (kernel->form == FUS_CONTRACTS) {
         summary = product_layout(tiling);
     }
@@ -112,6 +116,25 @@ static void add_row_reduction(arranger *a, uint32_t s)
     step->columns = sweep->layout.inner;
 }
 
+/* The routine widens f32 terms itself, and carries out the store that ends a scan. */
+static void add_scan(arranger *a, fus_phase *sweep, uint32_t s, fus_slot total)
+{
+    fus_phaser *phaser = &a->phaser;
+    const fus_statement *body = phaser->body.items, *scan = &body[s];
+    uint32_t term = scan->args[0];
+    if (scan->op == FUS_OP_ADD && scan->dtype == FUS_F64 && body[term].op == FUS_OP_CAST &&
+        body[body[term].args[0]].dtype == FUS_F32)
+        term = body[term].args[0];
+    fus_slot terms = fus_is_plain_load(&body[term]) ? fus_buffer_slot(&body[term])
+                                                    : fus_spill_value(phaser, sweep, term);
+    a->direct_store = scan->action == FUS_SCAN ? phaser->body.count - 1 : 0;
+    fus_slot results = a->direct_store ? fus_buffer_slot(&body[a->direct_store]) : total;
+    fus_step *step = fus_add_routine(phaser, &sweep->after, FUS_STEP_SCAN, sweep->layout.span,
+                                     (fus_slot[]){terms, total, results, {0}});
+    step->op = scan->op;
+    step->columns = sweep->layout.inner;
+}
+
 /* A column reduction or a scan. Its totals wait in scratch, one for each parallel point. */
 static void add_accumulation(arranger *a, uint32_t s)
 {
@@ -127,7 +150,10 @@ static void add_accumulation(arranger *a, uint32_t s)
     fus_step *fill = fus_add_routine(phaser, &summary->after, FUS_STEP_FILL, summary->layout.span,
                                      (fus_slot[]){start, {0}});
     fill->columns = summary->layout.inner;
-    fus_add_accumulation(phaser, &a->sweeps[level], s, total);
+    if (fus_has_lanes_along_terms(phaser->tiling))
+        add_scan(a, &a->sweeps[level], s, total);
+    else
+        fus_add_accumulation(phaser, &a->sweeps[level], s, total);
 }
 
 static void add_sort(arranger *a, uint32_t s)
@@ -143,12 +169,26 @@ static void add_sort(arranger *a, uint32_t s)
         ->columns = row;
 }
 
+/* Indices that are the same all along a row get a phase of their own, which has one for each. */
+static fus_slot indices_of(arranger *a, uint32_t index)
+{
+    fus_phaser *phaser = &a->phaser;
+    const fus_axes span = phaser->values[index].axes;
+    if (span & a->sweeps[0].layout.inner)
+        return rows_of(phaser, &a->sweeps[0], index);
+    if (fus_is_plain_load(&phaser->body.items[index]))
+        return fus_buffer_slot(&phaser->body.items[index]);
+    fus_open_phase(phaser, &a->factors[0], 1,
+                   (fus_scratch_layout){span, .inner = fus_axis_set(fus_last_axis(span))});
+    return fus_spill_value(phaser, &a->factors[0], index);
+}
+
 static void add_scatter(arranger *a, uint32_t s)
 {
     fus_phaser *phaser = &a->phaser;
     const fus_statement *scatter = &phaser->body.items[s];
     fus_phase *sweep = &a->sweeps[0];
-    fus_slot index = rows_of(phaser, sweep, scatter->args[1]);
+    fus_slot index = indices_of(a, scatter->args[1]);
     fus_slot updates = rows_of(phaser, sweep, scatter->args[0]);
     fus_step *step = fus_add_routine(phaser, &sweep->after, FUS_STEP_SCATTER, sweep->layout.span,
                                      (fus_slot[]){index, updates, fus_buffer_slot(scatter), {0}});

@@ -26,6 +26,7 @@ typedef struct {
 /* What is known of the value of one statement of the kernel. */
 typedef struct {
     int level;        /* How many reductions, one after another, lie behind it. */
+    fus_axes axes;    /* Along which it, or anything behind it, changes. */
     bool is_term;     /* It changes along the serial axes. */
     fus_phase *maker; /* The first phase to have it. */
     fus_slot spill;   /* Where it is kept, if `place` is not FUS_AT_NO_PLACE. */

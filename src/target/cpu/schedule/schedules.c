@@ -94,15 +94,17 @@ static int64_t footprint(const fus_kernel *kernel)
 static void offer_with_streaming(lister *l, fus_schedule schedule)
 {
     offer(l, &schedule);
-    /* A plain map gains nothing from a large tile, and would prefetch too far ahead. */
+    /* A plain map gains nothing from a large tile, and would prefetch too far ahead. From L3, the
+     * processor fetches its few streams sooner by itself. */
     enum { LARGEST_PREFETCHED_MAP = 4096 };
+    const bool is_plain = l->kernel->form == FUS_MAPS && !schedule.transposes;
     int64_t points = 1;
     for (int a = 0; a < l->kernel->space.rank; a++)
         points *= schedule.tile[a];
-    if (l->kernel->form == FUS_MAPS && !schedule.transposes && points > LARGEST_PREFETCHED_MAP)
+    if (is_plain && points > LARGEST_PREFETCHED_MAP)
         return;
     schedule.prefetches = true;
-    if ((double)footprint(l->kernel) > l->machine->cache_bytes[FUS_L2])
+    if ((double)footprint(l->kernel) > l->machine->cache_bytes[is_plain ? FUS_L3 : FUS_L2])
         offer(l, &schedule);
     schedule.streams = true;
     if ((double)footprint(l->kernel) > l->machine->cache_bytes[FUS_L3])
@@ -137,18 +139,30 @@ static void offer_tile(lister *l, int vector_axis, bool transposes, int64_t widt
     offer_with_streaming(l, schedule);
 }
 
+static bool gathers(const fus_kernel *kernel)
+{
+    for (uint32_t s = 1; s < kernel->body.count; s++)
+        if (kernel->body.items[s].action == FUS_GATHER)
+            return true;
+    return false;
+}
+
 static void offer_tiles(lister *l, int vector_axis)
 {
     static const int64_t widths[] = {64, 256, 2048, INT64_MAX},
                          budgets[] = {2048, 4096, 16384, 65536};
     int64_t extent = vector_axis == FUS_NO_AXIS ? 1 : l->kernel->space.dims[vector_axis];
     bool may_transpose = crosswise_axes(l->kernel, vector_axis) != 0;
-    /* Narrow tiles serve only to hold several rows: for a transpose, or for a second pass. */
-    bool needs_rows = may_transpose || l->kernel->form == FUS_REDUCES_COLUMNS;
+    /* Narrow tiles serve only to hold several rows: for a transpose, a second pass, a scan, or to
+     * share indices. */
+    const fus_form form = l->kernel->form;
+    const bool is_serial = fus_axis_set(vector_axis) & l->kernel->roles.serial;
+    bool needs_rows = may_transpose || (form == FUS_MAPS && gathers(l->kernel)) ||
+                      form == FUS_REDUCES_COLUMNS || (form == FUS_SCANS && is_serial);
     for (int b = 0; b < FUS_COUNT(budgets); b++) {
         for (int w = needs_rows ? 0 : FUS_COUNT(widths) - 1; w < FUS_COUNT(widths); w++)
             offer_tile(l, vector_axis, may_transpose, fus_min(widths[w], budgets[b]), budgets[b]);
-        if (l->kernel->form == FUS_REDUCES_COLUMNS)
+        if (form != FUS_MAPS && !is_serial)
             offer_tile(l, vector_axis, may_transpose,
                        fus_min(fus_ceil_div(extent, l->threads), budgets[b]), budgets[b]);
     }
@@ -175,6 +189,19 @@ static fus_axes vector_axes(const fus_kernel *kernel)
     if (axes && kernel->space.dims[fus_last_axis(axes)] < LONG_ENOUGH)
         axes |= fus_axis_set(longest);
     return axes;
+}
+
+/* Whether a scan or a column reduction has long runs of terms, but none of the axes `across` them
+ * fills a vector with neighbouring elements. */
+static bool has_few_columns(const lister *l, fus_axes across)
+{
+    enum { LONG_RUN = 32 };
+    const fus_kernel *kernel = l->kernel;
+    const int along = fus_last_axis(kernel->roles.serial);
+    FUS_EACH_BIT (a, across)
+        if (kernel->space.dims[a] >= l->unit->lanes && !crosswise_axes(kernel, a))
+            return false;
+    return along != FUS_NO_AXIS && kernel->space.dims[along] >= LONG_RUN;
 }
 
 /* Cuts only the outermost axis, and at a multiple of the micro-kernel's run. */
@@ -299,6 +326,8 @@ fus_schedules fus_list_schedules(const fus_kernel *kernel, const fus_vector_unit
     default:
         FUS_EACH_BIT (a, vector_axes(kernel))
             offer_tiles(&l, a);
+        if (kernel->form != FUS_MAPS && has_few_columns(&l, vector_axes(kernel)))
+            offer_tiles(&l, fus_last_axis(roles->serial));
         if (l.list.count == 0)
             offer_tiles(&l, FUS_NO_AXIS);
     }

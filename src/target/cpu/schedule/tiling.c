@@ -36,7 +36,9 @@ const char *fus_template_name(const fus_tiling *tiling)
     case FUS_REDUCES_ROWS:
         return "rows";
     case FUS_REDUCES_COLUMNS:
-        return transposes ? "short rows" : "columns";
+        return fus_has_lanes_along_terms(tiling) ? "few columns"
+               : transposes                      ? "short rows"
+                                                 : "columns";
     case FUS_CONTRACTS:
         return fus_is_lanewise(tiling) ? "lanewise" : "matmul";
     case FUS_SCANS:

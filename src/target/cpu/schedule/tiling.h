@@ -68,6 +68,7 @@ typedef struct {
     X(ROUND,          "round")          \
     X(MULTIPLY,       "multiply")       \
     X(MULTIPLY_LANES, "multiply lanes") \
+    X(SCAN,           "scan")           \
     X(SORT,           "sort")           \
     X(SCATTER,        "scatter")
 /* clang-format on */
@@ -149,6 +150,20 @@ static inline bool fus_turns_factor(const fus_step *step, const fus_slot *slot)
 {
     return step->kind == FUS_STEP_MULTIPLY && step->op != FUS_OP_DECODE &&
            slot == &step->slots.items[1] && slot->place == FUS_AT_BUFFER && slot->column > 1;
+}
+
+static inline bool fus_scatters_rows(const fus_step *step)
+{
+    return step->slots.items[0].column == 0 && step->slots.items[2].column == 1;
+}
+
+/* Whether lanes run along the terms of a scan or a column reduction, which a routine then takes one
+ * by one. Otherwise each lane has a total of its own. */
+static inline bool fus_has_lanes_along_terms(const fus_tiling *tiling)
+{
+    const fus_kernel *kernel = tiling->kernel;
+    return (kernel->form == FUS_SCANS || kernel->form == FUS_REDUCES_COLUMNS) &&
+           fus_axis_set(tiling->schedule.vector_axis) & kernel->roles.serial;
 }
 
 /* Whether one tile takes all of some axes. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "target/cpu/isa.h"
+#include "target/cpu/routines/operand.h"
 
 /* Sets every element of operands[0], which has any strides, to the low bits of its `limit`. */
 fus_step_function *fus_fill_step(size_t element_bytes);
@@ -14,6 +15,29 @@ fus_step_function fus_any_step;
  * combined with operands[1](r, c), or replaced by it if the combiner is FUS_OP_NONE. Operands have
  * any strides. Only replacement takes a dtype that is not a carrier. */
 fus_step_function *fus_scatter_step(fus_op combiner, fus_dtype dtype);
+
+/* Where such a tile's update (r, c) goes, or NULL. */
+FUS_TEMPLATE void *fus_scatter_target(const fus_operand *indices, const fus_operand *result,
+                                      fus_index r, fus_index c, size_t bytes)
+{
+    const int64_t index = *(const int64_t *)fus_element(indices, r, c, sizeof index);
+    if ((uint64_t)index >= (uint64_t)result->limit)
+        return NULL;
+    return (char *)fus_element(result, r, c, bytes) + index * result->stride * (fus_index)bytes;
+}
+
+/* Whether each row of its updates goes to one row of the result, and both are contiguous. */
+static inline bool fus_has_index_for_each_row(const fus_tile *tile)
+{
+    const fus_operand *operands = tile->operands;
+    return operands[0].column == 0 && operands[1].column == 1 && operands[2].column == 1;
+}
+
+/* For each r, then each c: combines the term operands[0](r, c) into the total operands[1](r, 0),
+ * and writes that to operands[2](r, c). They have any strides. The dtypes are one carrier, but a
+ * sum in f64 may have f32 terms, and then f32 results too. */
+fus_step_function *fus_scan_step(fus_op combiner, fus_dtype term, fus_dtype total,
+                                 fus_dtype result);
 
 /* Writes to each row of operands[1] the i64 positions that sort that row of operands[0], smallest
  * first. Both have column stride 1. Ties keep their order; NaNs are largest, and -0 ties with +0.

@@ -5,16 +5,17 @@ FUS_TEMPLATE void scatter(const fus_tile *tile, fus_op op, fus_dtype carrier, si
 {
     const fus_operand indices = tile->operands[0], updates = tile->operands[1];
     const fus_operand result = tile->operands[2];
-    for (fus_index r = 0; r < tile->rows; r++) {
-        for (fus_index c = 0; c < tile->columns; c++) {
-            int64_t index = *(const int64_t *)fus_element(&indices, r, c, sizeof index);
-            if (index < 0 || index >= result.limit)
-                continue;
-            fus_operand slice = result;
-            slice.origin += index * result.stride;
-            void *target = fus_element(&slice, r, c, bytes);
+    const bool copies_rows = op == FUS_OP_NONE && fus_has_index_for_each_row(tile);
+    const fus_index rows = tile->rows, columns = copies_rows ? 1 : tile->columns;
+    for (fus_index r = 0; r < rows; r++) {
+        for (fus_index c = 0; c < columns; c++) {
+            void *target = fus_scatter_target(&indices, &result, r, c, bytes);
             const void *update = fus_element(&updates, r, c, bytes);
-            if (op == FUS_OP_NONE)
+            if (!target)
+                continue;
+            if (copies_rows)
+                memcpy(target, update, bytes * tile->columns);
+            else if (op == FUS_OP_NONE)
                 memcpy(target, update, bytes);
             else
                 fus_write_scalar(carrier, target,
