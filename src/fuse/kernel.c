@@ -84,6 +84,25 @@ static void remove_axis(fus_kernel *kernel, int axis)
         close_gap(kernel->body.items[s].access.at.strides, axis);
 }
 
+/* Whether the statement guards an axis but not the short one after it, as in an image with its few
+ * channels last. It could count the elements of both instead: i < n just if 3 i + j < 3 n. */
+static bool can_take_in_next(const fus_kernel *kernel, const fus_statement *guard, int axis)
+{
+    enum { FEW = 16 };
+    const int64_t *strides = guard->access.at.strides;
+    return guard->action == FUS_GUARD && strides[axis] == 1 && strides[axis + 1] == 0 &&
+           kernel->form != FUS_CONTRACTS && fus_estimate(kernel->space.dims[axis + 1]) < FEW;
+}
+
+static void take_in_next(const fus_shape *space, fus_access *guard, int axis)
+{
+    const int64_t extent = space->dims[axis + 1];
+    for (int a = 0; a < space->rank; a++)
+        guard->at.strides[a] = a == axis + 1 ? 1 : fus_times(guard->at.strides[a], extent);
+    guard->at.origin = fus_times(guard->at.origin, extent);
+    guard->limit = fus_times(guard->limit, extent);
+}
+
 static bool merges_with_next(const fus_kernel *kernel, int axis)
 {
     const fus_axes roles[] = {kernel->roles.serial, kernel->roles.left, kernel->roles.right};
@@ -92,7 +111,8 @@ static bool merges_with_next(const fus_kernel *kernel, int axis)
             return false;
     for (uint32_t s = 0; s < kernel->body.count; s++) {
         const int64_t *strides = kernel->body.items[s].access.at.strides;
-        if (strides[axis] != fus_times(strides[axis + 1], kernel->space.dims[axis + 1]))
+        if (strides[axis] != fus_times(strides[axis + 1], kernel->space.dims[axis + 1]) &&
+            !can_take_in_next(kernel, &kernel->body.items[s], axis))
             return false;
     }
     return true;
@@ -122,6 +142,9 @@ void fus_merge_axes(fus_kernel *kernel, fus_flatten_mode mode)
         bool may_merge =
             a + 1 < space->rank && (!keeps_axes || fus_has_bit(kernel->roles.serial, a));
         if (may_merge && merges_with_next(kernel, a)) {
+            for (fus_statement *it = kernel->body.items; it < FUS_END(kernel->body); it++)
+                if (can_take_in_next(kernel, it, a))
+                    take_in_next(space, &it->access, a);
             space->dims[a + 1] = fus_times(space->dims[a + 1], space->dims[a]);
             remove_axis(kernel, a);
         }

@@ -141,6 +141,9 @@ bool fus_expect_tensor(fus_graph *graph, fus_ref x, const char *what);
 /* Roots */
 
 void fus_output(fus_graph *graph, fus_ref x);
+/* A scalar that reduces all of x, by a combiner whose result repeats cannot change. So those of a
+ * broadcast are not visited. */
+fus_ref fus_reduce_distinct(fus_graph *graph, fus_op combiner, fus_ref x);
 /* Makes a run fail unless `holds` is true everywhere. The message names the current origin, then
  * gives `before`, an element of the integer tensor `values` where it is false (unless that is
  * FUS_NO_REF), and `after`. The texts must live as long as the graph. */

@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "ir/intern.h"
 
-enum { CHUNK = 4096, FEW_RESULTS = 256 };
+enum { CHUNK = 4096, STRAND = 128, LONGEST_COLUMN = 16383, FEW_RESULTS = 256 };
 
 bool fus_is_row_reduction(const fus_graph *graph, const fus_node *reduce)
 {
@@ -34,25 +34,43 @@ static fus_ref add_reduce(fus_graph *graph, fus_op combiner, fus_ref x, fus_axes
     return fus_add_node(graph, node);
 }
 
-/* Reduces each chunk of `axis`, together with the later axes `inner`. The last chunk is filled up
- * with the identity. */
-static fus_ref reduce_chunks(fus_graph *graph, fus_op combiner, fus_ref x, int axis, fus_axes inner)
+/* Reads `axis` as a matrix of so many rows and columns, filled up with the identity. */
+static fus_ref fold_axis(fus_graph *graph, fus_op combiner, fus_ref x, int axis, int64_t rows,
+                         int64_t columns)
 {
-    const fus_node source = *fus_at(graph, x);
-    fus_view view = fus_identity_view(&source.shape);
-    fus_shape chunks = source.shape, totals = source.shape;
-    for (int a = chunks.rank++; a > axis; a--) {
-        chunks.dims[a] = chunks.dims[a - 1];
+    fus_shape shape = fus_at(graph, x)->shape;
+    fus_view view = fus_identity_view(&shape);
+    for (int a = shape.rank++; a > axis; a--) {
+        shape.dims[a] = shape.dims[a - 1];
         view.moves[a] = view.moves[a - 1];
     }
-    totals.dims[axis] = chunks.dims[axis] = fus_over_up(source.shape.dims[axis], CHUNK);
-    chunks.dims[axis + 1] = CHUNK;
-    view.moves[axis].step = CHUNK;
+    shape.dims[axis] = rows;
+    shape.dims[axis + 1] = columns;
+    view.moves[axis].step = columns;
+    return fus_view_of(graph, x, &shape, &view,
+                       fus_identity(graph, combiner, fus_at(graph, x)->dtype));
+}
+
+/* Reduces each chunk of `axis` as a row, together with the later axes `inner`. */
+static fus_ref reduce_chunks(fus_graph *graph, fus_op combiner, fus_ref x, int axis, fus_axes inner)
+{
+    fus_shape totals = fus_at(graph, x)->shape;
+    totals.dims[axis] = fus_over_up(totals.dims[axis], CHUNK);
     FUS_EACH_BIT (a, inner)
         totals.dims[a] = 1;
-    x = fus_view_of(graph, x, &chunks, &view, fus_identity(graph, combiner, source.dtype));
+    x = fold_axis(graph, combiner, x, axis, totals.dims[axis], CHUNK);
     return fus_reshape(graph, add_reduce(graph, combiner, x, (inner | fus_bit(axis)) << 1),
                        &totals);
+}
+
+/* Reduces strands of `axis`, whose terms lie far apart. Neighbouring elements thus go to different
+ * totals, which fill the lanes however few columns there are. */
+static fus_ref reduce_strands(fus_graph *graph, fus_op combiner, fus_ref x, int axis)
+{
+    fus_shape totals = fus_at(graph, x)->shape;
+    totals.dims[axis] = fus_over_up(totals.dims[axis], STRAND);
+    x = fold_axis(graph, combiner, x, axis, STRAND, totals.dims[axis]);
+    return fus_reshape(graph, add_reduce(graph, combiner, x, fus_bit(axis)), &totals);
 }
 
 /* If so, the extents that are kept have no say in it: any of them may be that of a batch. */
@@ -94,8 +112,8 @@ static fus_ref reduce_in_part(fus_graph *graph, fus_op combiner, fus_ref x, fus_
         results /= fus_estimate(shape.dims[a]);
     can_chunk &= results < FEW_RESULTS || order_matters(combiner, fus_at(graph, x)->dtype);
     FUS_EACH_BIT (a, axes)
-        if (can_chunk && !fus_below(shape.dims[a], 4 * (int64_t)CHUNK))
-            return reduce_chunks(graph, combiner, x, a, 0);
+        if (can_chunk && fus_below(LONGEST_COLUMN, shape.dims[a]))
+            return reduce_strands(graph, combiner, x, a);
     return add_reduce(graph, combiner, x, axes & ~unit_axes(&shape));
 }
 

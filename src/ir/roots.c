@@ -10,8 +10,7 @@ void fus_output(fus_graph *graph, fus_ref x)
         FUS_PUSH(graph->arena, graph->outputs, x);
 }
 
-/* Reduces every axis. Repeats cannot change the result of `combiner`, so they are not visited. */
-static fus_ref reduce_all(fus_graph *graph, fus_op combiner, fus_ref x)
+fus_ref fus_reduce_distinct(fus_graph *graph, fus_op combiner, fus_ref x)
 {
     const fus_node *node = fus_at(graph, x);
     fus_shape shape = node->shape;
@@ -32,13 +31,13 @@ void fus_require(fus_graph *graph, fus_ref holds, fus_ref values, const char *be
     if (graph->origin)
         requirement.before = fus_format(graph->arena, "%s: %s",
                                         fus_origin_text(graph->arena, graph->origin), before);
-    requirement.failed = reduce_all(graph, FUS_OP_OR, fus_unary(graph, FUS_OP_NOT, holds));
+    requirement.failed = fus_reduce_distinct(graph, FUS_OP_OR, fus_unary(graph, FUS_OP_NOT, holds));
     if (values.index) {
         fus_check_kind(graph, "require", fus_at(graph, values)->dtype, FUS_INTEGER);
         fus_ref lowest = fus_int(graph, FUS_I64, INT64_MIN);
         fus_ref culprits =
             fus_ternary(graph, FUS_OP_SELECT, holds, lowest, fus_cast(graph, values, FUS_I64));
-        requirement.culprit = reduce_all(graph, FUS_OP_MAX, culprits);
+        requirement.culprit = fus_reduce_distinct(graph, FUS_OP_MAX, culprits);
     }
     if (!fus_failed(graph))
         FUS_PUSH(graph->arena, graph->requirements, requirement);

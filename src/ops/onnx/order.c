@@ -1,9 +1,12 @@
 /* Operators that go along one axis in order, or put it in order. */
+#include "ir/reduce.h"
 #include "ops/shared/composite.h"
 #include "program/lowering.h"
 
 #include <inttypes.h>
 #include <math.h>
+
+enum { MOST_ROUNDS = 8 };
 
 static fus_ref delayed(fus_graph *graph, fus_ref x, int axis, int64_t steps, double fill)
 {
@@ -66,6 +69,26 @@ static fus_ref lowest_by_sorting(fus_graph *graph, fus_ref keys, int64_t count)
     return fus_slice(graph, fus_argsort(graph, keys), 1, 0, 1, count);
 }
 
+/* The same. Each round finds the lowest of what comes after the last pick, and where it is. */
+static fus_ref lowest_by_rounds(fus_graph *graph, fus_ref keys, int64_t count)
+{
+    const fus_shape shape = fus_shape_of(graph, keys);
+    const fus_ref highest = fus_identity(graph, FUS_OP_MIN, fus_type_of(graph, keys));
+    const fus_ref places = fus_cast(graph, fus_positions(graph, shape.dims[1], 1, 2), FUS_I32);
+    const fus_ref nowhere = fus_identity(graph, FUS_OP_MIN, FUS_I32);
+    fus_ref picks[MOST_ROUNDS], is_left = fus_filled(graph, FUS_BOOL, &shape, 1);
+    for (int64_t round = 0; round < count; round++) {
+        fus_ref key =
+            fus_reduce(graph, FUS_OP_MIN, fus_select(graph, is_left, keys, highest), fus_bit(1));
+        fus_ref is_tied = fus_equal(graph, keys, key);
+        fus_ref place = fus_select(graph, fus_and(graph, is_left, is_tied), places, nowhere);
+        picks[round] = place = fus_reduce(graph, FUS_OP_MIN, place, fus_bit(1));
+        is_left = fus_or(graph, fus_less(graph, key, keys),
+                         fus_and(graph, is_tied, fus_less(graph, place, places)));
+    }
+    return fus_cast(graph, fus_concat(graph, picks, (uint32_t)count, 1), FUS_I64);
+}
+
 /* The same. They all lie in the `count` chunks with the lowest minima, so only those are sorted. */
 static fus_ref lowest_by_chunks(fus_graph *graph, fus_ref keys, int64_t count, int64_t width)
 {
@@ -105,7 +128,9 @@ static fus_ref lowest_positions(fus_graph *graph, fus_ref keys, int64_t count)
     while (2 * width * width * count <= extent)
         width *= 2;
     keys = fus_reshape(graph, keys, &(fus_shape){2, {rows, extent}});
-    fus_ref best = LEAST_SAVING * (extent / width + count * width) <= extent
+    fus_ref best = width < FUS_SHORTEST_ROW && count <= MOST_ROUNDS
+                       ? lowest_by_rounds(graph, keys, count)
+                   : LEAST_SAVING * (extent / width + count * width) <= extent
                        ? lowest_by_chunks(graph, keys, count, width)
                        : lowest_by_sorting(graph, keys, count);
     return fus_reshape(graph, best, &shape);

@@ -6,10 +6,37 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* `windows` has the elements of [N, C, sizes..., stops...], and the result the shape `image`. The
- * windows of an image of positions say where each element belongs; the padding belongs nowhere. */
-static fus_ref fold(fus_graph *graph, fus_ref windows, const fus_window *window,
-                    const fus_shape *image)
+/* In these, `windows` has the elements of [N, C, sizes..., stops...], and the result the shape
+ * `image`. */
+
+/* Without strides, each tap of the window is a whole image, a little to one side. */
+static fus_ref add_shifted_taps(fus_graph *graph, fus_ref windows, const fus_window *window,
+                                const fus_shape *image, int64_t taps)
+{
+    fus_shape shape = {3 + window->rank, {image->dims[0], image->dims[1], taps}};
+    for (int a = 0; a < window->rank; a++)
+        shape.dims[3 + a] = fus_stops(&window->axes[a], image->dims[2 + a]);
+    windows = fus_reshape(graph, windows, &shape);
+    const fus_ref zero = fus_like(graph, windows, 0);
+    fus_ref sum = zero;
+    for (int64_t tap = 0; tap < taps && !fus_failed(graph); tap++) {
+        int64_t before[FUS_MAX_RANK] = {0}, after[FUS_MAX_RANK] = {0}, rest = tap;
+        for (int a = window->rank; a-- > 0; rest /= window->axes[a].size) {
+            const fus_slide *slide = &window->axes[a];
+            before[2 + a] = rest % slide->size * slide->dilation - slide->before;
+            after[2 + a] =
+                fus_minus(fus_minus(image->dims[2 + a], before[2 + a]), shape.dims[3 + a]);
+        }
+        sum = fus_add(graph, sum,
+                      fus_pad(graph, fus_entry(graph, windows, 2, tap), before, after, zero));
+    }
+    return sum;
+}
+
+/* The windows of an image of positions say where each element belongs; the padding belongs nowhere.
+ */
+static fus_ref scatter_windows(fus_graph *graph, fus_ref windows, const fus_window *window,
+                               const fus_shape *image)
 {
     fus_shape plane = *image;
     plane.dims[0] = plane.dims[1] = 1;
@@ -26,6 +53,18 @@ static fus_ref fold(fus_graph *graph, fus_ref windows, const fus_window *window,
     places = fus_broadcast(graph, places, &rows);
     windows = fus_reshape(graph, windows, &rows);
     return fus_reshape(graph, fus_scatter(graph, zeros, places, windows, 2, FUS_OP_ADD), image);
+}
+
+static fus_ref fold(fus_graph *graph, fus_ref windows, const fus_window *window,
+                    const fus_shape *image)
+{
+    enum { MOST_TAPS = 64 };
+    int64_t taps = 1;
+    for (int a = 0; a < window->rank && taps <= MOST_TAPS; a++)
+        taps *= window->axes[a].stride == 1 ? window->axes[a].size : MOST_TAPS + 1;
+    return taps <= MOST_TAPS && fus_elements(&fus_at(graph, windows)->shape) > 0
+               ? add_shifted_taps(graph, windows, window, image, taps)
+               : scatter_windows(graph, windows, window, image);
 }
 
 /* Finds the image over which the window has the stops of `x`, and pads the window to suit. A pad

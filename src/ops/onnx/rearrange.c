@@ -115,6 +115,57 @@ static fus_ref pad_from_within(fus_graph *graph, fus_ref x, int axis, int64_t be
     return fus_take(graph, x, index, axis);
 }
 
+/* The `count` elements that go before an axis, or after it. They come from one lap of it. */
+static fus_ref border_of(fus_graph *graph, fus_ref x, int axis, int64_t count, bool is_after,
+                         pad_mode mode)
+{
+    const int64_t extent = fus_extent_of(graph, x, axis);
+    if (mode == PAD_WRAP)
+        return fus_slice(graph, x, axis, is_after ? 0 : fus_minus(extent, count), 1, count);
+    if (mode == PAD_EDGE)
+        return fus_slice(graph, x, axis, is_after ? fus_minus(extent, 1) : 0, 0, count);
+    return fus_slice(graph, x, axis, is_after ? fus_minus(extent, 2) : count, -1, count);
+}
+
+/* Joins borders to x along `axes`. Every part is a view of x itself, so all is one pass. */
+static fus_ref add_borders(fus_graph *graph, fus_ref x, fus_axes axes, const int64_t *before,
+                           const int64_t *after, pad_mode mode)
+{
+    if (!axes || fus_failed(graph))
+        return x;
+    const int axis = __builtin_ctz(axes);
+    fus_ref parts[3];
+    uint32_t count = 0;
+    if (before[axis])
+        parts[count++] = border_of(graph, x, axis, before[axis], false, mode);
+    parts[count++] = x;
+    if (after[axis])
+        parts[count++] = border_of(graph, x, axis, after[axis], true, mode);
+    for (uint32_t p = 0; p < count; p++)
+        parts[p] = add_borders(graph, parts[p], axes & (axes - 1), before, after, mode);
+    return fus_concat(graph, parts, count, axis);
+}
+
+static fus_ref repeat_elements(fus_graph *graph, fus_ref x, const int64_t *before,
+                               const int64_t *after, pad_mode mode)
+{
+    enum { MOST_BORDERED_AXES = 3 };
+    fus_axes bordered = 0;
+    for (int a = fus_rank_of(graph, x); a-- > 0 && !fus_failed(graph);) {
+        if (!before[a] && !after[a])
+            continue;
+        const int64_t extent = fus_extent_of(graph, x, a);
+        const bool is_one_lap =
+            mode == PAD_EDGE || (fus_below(before[a], extent) && fus_below(after[a], extent));
+        if (is_one_lap && fus_elements(&fus_at(graph, x)->shape) > 0 &&
+            __builtin_popcount(bordered) < MOST_BORDERED_AXES)
+            bordered |= fus_bit(a);
+        else
+            x = pad_from_within(graph, x, a, before[a], after[a], mode);
+    }
+    return add_borders(graph, x, bordered, before, after, mode);
+}
+
 static fus_ref lower_pad(fus_graph *graph, fus_lowering *node)
 {
     fus_ref x = fus_operand(node, 0);
@@ -140,13 +191,11 @@ static fus_ref lower_pad(fus_graph *graph, fus_lowering *node)
         amounts[i / count][axes[i % count]] = fus_lesser(pads.items[i], most);
     }
     x = fus_pad(graph, x, amounts[0], amounts[1], fill);
-    for (int i = 0; i < count && mode != PAD_CONSTANT; i++) {
-        int64_t before = fus_greater(pads.items[i], 0);
-        int64_t after = fus_greater(pads.items[count + i], 0);
-        if (before || after)
-            x = pad_from_within(graph, x, axes[i], before, after, mode);
-    }
-    return x;
+    if (mode == PAD_CONSTANT)
+        return x;
+    for (int i = 0; i < 2 * count; i++)
+        amounts[i / count][axes[i % count]] = fus_greater(pads.items[i], 0);
+    return repeat_elements(graph, x, amounts[0], amounts[1], mode);
 }
 
 static fus_ref lower_center_crop_pad(fus_graph *graph, fus_lowering *node)

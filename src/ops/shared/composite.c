@@ -164,15 +164,20 @@ void fus_require_within(fus_graph *graph, const char *noun, fus_ref values, int6
 {
     /* Read as unsigned, a distance below the lowest is too large. */
     fus_ref distance = fus_bitcast(graph, fus_with_int(graph, values, FUS_OP_SUB, lowest), FUS_U64);
+    if (fus_elements(&fus_at(graph, values)->shape) == 0)
+        return;
+    fus_ref farthest = fus_reduce_distinct(graph, FUS_OP_MAX, distance);
+    fus_ref culprit =
+        fus_with_int(graph, fus_bitcast(graph, farthest, FUS_I64), FUS_OP_ADD, lowest);
     fus_ref is_within =
-        fus_with_int(graph, distance, FUS_OP_LT, fus_plus(fus_minus(highest, lowest), 1));
+        fus_with_int(graph, farthest, FUS_OP_LT, fus_plus(fus_minus(highest, lowest), 1));
     const char *range = " is out of range: the axis is empty";
     if (fus_varies(lowest) || fus_varies(highest))
         range = " is out of range for its axis";
     else if (lowest <= highest)
         range = fus_format(graph->arena, " is out of range: expected %" PRId64 " to %" PRId64,
                            lowest, highest);
-    fus_require(graph, is_within, values, fus_format(graph->arena, "%s ", noun), range);
+    fus_require(graph, is_within, culprit, fus_format(graph->arena, "%s ", noun), range);
 }
 
 fus_ref fus_wrap_index(fus_graph *graph, fus_ref index, int64_t extent)
