@@ -42,6 +42,7 @@ bucketize cummax cummin histc kthvalue logcumsumexp median nanmedian searchsorte
 complex polar view_as_complex
 """
 IN_FUNCTIONAL = """
+grid_sample unfold
 adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d
 adaptive_avg_pool2d adaptive_avg_pool3d avg_pool1d avg_pool2d avg_pool3d batch_norm conv1d conv2d
 conv3d conv_transpose1d conv_transpose2d cross_entropy elu embedding embedding_bag gelu glu
@@ -92,6 +93,8 @@ def is_claimed(name, sample):
     """All but the samples that are random, or take a size from a tensor."""
     if name.endswith("bilinear"):  # On bytes, PyTorch's decomposition differs from its kernel.
         return sample.input.dtype != torch.uint8
+    if name.endswith("grid_sample"):  # Eager rounds a coordinate in pixels to the image's dtype.
+        return sample.input.itemsize > 2
     if name == "narrow":
         return not isinstance(sample.args[1], torch.Tensor)
     return not (sample.kwargs.get("dropout_p") or sample.kwargs.get("max_norm"))

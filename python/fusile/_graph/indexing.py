@@ -36,10 +36,29 @@ def _tuples(x: Value, given: Indices, are_apart: bool = False) -> _Tuples:
     return _Tuples(axes + rest, concatenate(columns, len(shape)), picked, order)
 
 
+def _form_a_grid(given: Indices) -> bool:
+    """Whether the indices are of adjacent axes, and each runs along just its own, as in np.ix_."""
+    axes, rank = list(given), max(index.rank for index in given.values())
+    return rank == len(axes) == axes[-1] - axes[0] + 1 and all(
+        index.rank >= rank - place and index.shape[place - rank] == index.count > 0
+        for place, index in enumerate(given.values())
+    )
+
+
+def _read_grid(x: Value, given: Indices) -> Value:
+    """One axis at a time. Picks along the last cost the most, so are made on the fewest rows."""
+    shrinking = [axis for axis, index in given.items() if index.count < x.shape[axis]]
+    for axis in shrinking + [axis for axis in reversed(list(given)) if axis not in shrinking]:
+        x = x.take(axis, given[axis].to(np.int64).reshape(given[axis].count))
+    return x
+
+
 def read_at(x: Value, given: Indices, *, are_apart: bool = False) -> Value:
     """In NumPy, an ellipsis that stands for no axis sets the indices of adjacent axes apart."""
     if len(given) == 1:
         return x.take(*next(iter(given.items())))
+    if not are_apart and _form_a_grid(given):
+        return _read_grid(x, given)
     front, indices, picked, order = _tuples(x, given, are_apart)
     return x.permute(*front).apply("GatherND", indices, shape=picked).permute(*order)
 

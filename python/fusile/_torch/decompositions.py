@@ -20,7 +20,6 @@ _BEYOND_CORE = (
     aten.as_strided_copy,
     aten.batch_norm_backward,
     aten.elu,
-    aten.grid_sampler_2d,
     aten.leaky_relu,
     aten.narrow_copy,
     aten.permute_copy,

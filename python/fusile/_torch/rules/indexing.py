@@ -15,28 +15,43 @@ from fusile._torch.rules.table import rule
 _MASKS = (bool, np.uint8)
 
 
-def _from_start(index: Value, size: int) -> Value:
+def _from_start(index: Value) -> Value:
     """For operators in which a negative index is an error: moves it out of range."""
-    index = index.to(np.int64)
-    return index.where(~(index < 0), size)
+    return index.to(np.int64).to(np.uint64).apply("Min", np.iinfo(np.int64).max).to(np.int64)
 
 
 @rule("embedding")
 def embedding(out: Value, table: Value, index: Value, *_: Any) -> Value:
-    return table.take(0, _from_start(index, table.shape[0]))
+    return table.take(0, _from_start(index))
 
 
 @rule("index_select")
 def index_select(out: Value, x: Value, dim: int, index: Value) -> Value:
     x = x.at_least_1d()
-    return x.take(x.axis(dim), _from_start(index, x.shape[dim]))
+    return x.take(x.axis(dim), _from_start(index))
 
 
 @rule("gather")
 def gather(out: Value, x: Value, dim: int, index: Value, **_: Any) -> Value:
     x = x.at_least_1d()
-    index = _from_start(index.at_least_1d(), x.shape[dim])
+    index = _from_start(index.at_least_1d())
     return x.gather(x.axis(dim), index)
+
+
+@rule("grid_sampler_2d", "grid_sampler_3d")
+def grid_sample(
+    out: Value, x: Value, grid: Value, mode: int, padding: int, aligns_corners: bool
+) -> Value:
+    if padding == 1:  # Eager's clamp takes a NaN to the first pixel.
+        grid = grid.where(grid.equals(grid), -1)
+    return x.apply(
+        "GridSample",
+        grid,
+        shape=out.shape,
+        mode=("linear", "nearest", "cubic")[mode],
+        padding_mode=("zeros", "border", "reflection")[padding],
+        align_corners=aligns_corners,
+    )
 
 
 @rule("scatter.src", "scatter.value")
@@ -46,7 +61,7 @@ def scatter(
     if index.count == 0:
         return x
     x = x.at_least_1d()
-    index = _from_start(index.at_least_1d(), x.shape[dim])
+    index = _from_start(index.at_least_1d())
     if isinstance(source, Value):
         updates = source.at_least_1d()
         for axis, size in enumerate(index.shape):

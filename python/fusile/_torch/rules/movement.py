@@ -1,15 +1,18 @@
 """Views, copies, and tensors made from nothing."""
 
+import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fusile._graph.value import Number, Value, concatenate, dtype_number, inverse, resized
+from fusile._graph.value import Ints, Number, Value, concatenate, dtype_number, inverse, resized
 from fusile._torch.program import Declined
 from fusile._torch.rules.table import rule
+from fusile._torch.rules.window import per_axis, slides, windows
 
 # The result's own dtype and shape say all that there is to do.
 rule(
@@ -135,12 +138,66 @@ def cat(out: Value, parts: Sequence[Value], dim: int = 0) -> Value:
     return concatenate([out.like(part) for part in parts if part.count], out.axis(dim))
 
 
-@rule("constant_pad_nd")
-def pad(out: Value, x: Value, amounts: Sequence[int], fill: Number = 0) -> Value:
+def _pad(
+    out: Value, x: Value, amounts: Sequence[int], fill: Number = 0, mode: str = "constant"
+) -> Value:
     if not amounts:
         return x
     last_first = [*amounts, *[0] * (2 * x.rank - len(amounts))]
-    return x.pad(last_first[-2::-2], last_first[::-2], fill)
+    before, after = last_first[-2::-2], last_first[::-2]
+    if mode == "constant":
+        return x.pad(before, after, fill)
+    # What is cropped from one end may be repeated at the other.
+    x = x.pad([max(n, 0) for n in before], [max(n, 0) for n in after], mode=mode)
+    return x.pad([min(n, 0) for n in before], [min(n, 0) for n in after])
+
+
+rule("constant_pad_nd")(_pad)
+rule(*(f"reflection_pad{rank}d" for rank in (1, 2, 3)))(partial(_pad, mode="reflect"))
+rule(*(f"replication_pad{rank}d" for rank in (1, 2, 3)))(partial(_pad, mode="edge"))
+
+
+def _rolled(x: Value, shifts: Sequence[tuple[int, int]]) -> Value:
+    """Cuts before it joins, so that every part is a view of x."""
+    if not shifts:
+        return x
+    (axis, shift), *rest = shifts
+    kept = x.shape[axis] - shift % x.shape[axis]
+    parts = x.slice(axis, kept, x.shape[axis] - kept), x.slice(axis, 0, kept)
+    return concatenate([_rolled(part, rest) for part in parts if part.count], axis)
+
+
+@rule("roll")
+def roll(out: Value, x: Value, shifts: Sequence[int], dims: Sequence[int] = ()) -> Value:
+    x = x if dims else x.reshape(x.count)
+    totals: dict[int, int] = {}
+    for dim, shift in zip(dims or [0], shifts, strict=True):
+        totals[x.axis(dim)] = totals.get(x.axis(dim), 0) + shift
+    return _rolled(x.at_least_1d(), sorted(totals.items()))
+
+
+@rule("im2col")
+def image_to_columns(
+    out: Value, x: Value, sizes: Ints, dilations: Ints, padding: Ints, strides: Ints
+) -> Value:
+    axes = slides(2, sizes, strides, padding, dilations)
+    stops = [
+        (extent + 2 * it.padding - (it.size - 1) * it.dilation - 1) // it.stride + 1
+        for extent, it in zip(x.shape[-2:], axes, strict=True)
+    ]
+    planes = x.reshape(math.prod(x.shape[:-2]), *x.shape[-2:])
+    return windows(planes, axes, tuple(stops), 0).permute(0, 3, 4, 1, 2)
+
+
+@rule("col2im")
+def columns_to_image(out: Value, x: Value, image: Ints, sizes: Ints, *geometry: Ints) -> Value:
+    dilations, padding, strides = (per_axis(numbers, 2) for numbers in geometry)
+    x = x.widened().reshape(*[1] * (3 - x.rank), *x.shape)
+    extents = (x.builder.sizes(tuple(per_axis(numbers, 2))) for numbers in (image, sizes))
+    shape = (x.shape[0], *out.shape[-3:])
+    return x.apply(
+        "Col2Im", *extents, shape=shape, dilations=dilations, pads=padding * 2, strides=strides
+    )
 
 
 @rule("slice_scatter")

@@ -147,7 +147,8 @@ def _sum_bins(x: Value, axis: int, count: int) -> Value:
 
 def _adaptive_pools(rank: int) -> None:
     def sum_bins(x: Value, out: Value) -> Value:
-        for axis in range(-1, -rank - 1, -1):
+        # Bins along the last axis cost the most, so they are made where there are fewest rows.
+        for axis in range(-rank, 0) if out.count < x.count else range(-1, -rank - 1, -1):
             x = _sum_bins(x, axis, out.shape[axis])
         return x
 

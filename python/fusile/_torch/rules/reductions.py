@@ -94,7 +94,8 @@ def _scan(op: str, operator: str) -> None:
     @rule(operator)
     def scan(out: Value, x: Value, dim: int, **_: Any) -> Value:
         x = out.like(x).at_least_1d()
-        x = x.to(np.float64) if x.dtype == np.float32 else x.widened()  # As eager does.
+        # Eager takes float64 for both, as a long sum does by itself.
+        x = x.to(np.float64) if x.dtype == np.float32 and op == "CumProd" else x.widened()
         return x.scan(op, x.axis(dim))
 
 
