@@ -32,6 +32,7 @@ enum { FIXED, OPEN };
     X(quantize,         OPEN,  "Quantisation") \
     X(packing,          FIXED, "Packed codes") \
     X(tensor,           OPEN,  "MLIR's tensors") \
+    X(elements,         OPEN,  "Elements of MLIR's tensors") \
     X(linalg,           OPEN,  "MLIR's loop nests") \
     X(mlir_convolution, OPEN,  "MLIR's convolutions") \
     X(tm_tensor,        OPEN,  "torch-mlir's operators") \

@@ -66,10 +66,10 @@ MODULES = {
 }
 
 
-def printed(module, inputs, is_dynamic=False, **options):
+def printed(module, inputs, open_axes=None, **options):
     shapes = torch.export.ShapesCollection()
-    for x in inputs if is_dynamic else []:
-        shapes[x] = {0: torch.export.Dim.AUTO}
+    for x in inputs:
+        shapes[x] = open_axes
     program = torch.export.export(module.eval(), tuple(inputs), dynamic_shapes=shapes)
     return str(fx.export_and_import(program, output_type="linalg-on-tensors", **options))
 
@@ -89,7 +89,7 @@ def expect_match(model, module, inputs):
 @pytest.mark.parametrize("name", MODULES)
 def test_a_module_matches_pytorch(name, batches):
     module, make_inputs = MODULES[name]
-    text = printed(module, make_inputs(3), is_dynamic=len(batches) > 1)
+    text = printed(module, make_inputs(3), {0: torch.export.Dim.AUTO} if len(batches) > 1 else None)
     model = fusile.load(text.encode(), compile="never")
     for batch in batches:
         expect_match(model, module, make_inputs(batch))
@@ -107,3 +107,21 @@ def test_an_assertion_fails_with_its_message():
     model = fusile.load(printed(module, make_inputs(3)).encode())
     with pytest.raises(fusile.Error, match=r"cf\.assert.*index must be smaller than dim size"):
         run(model, [torch.full((3, 5), 10)])
+
+
+def test_a_bert_with_any_batch():
+    from transformers import BertConfig, BertModel
+
+    sizes = {"hidden_size": 8, "num_attention_heads": 2, "intermediate_size": 16}
+    bert = BertModel(BertConfig(vocab_size=20, num_hidden_layers=1, **sizes))
+    for name, buffer in list(bert.embeddings.named_buffers()):
+        bert.embeddings.register_buffer(name, buffer.contiguous())
+    module = Calling(lambda bert, *inputs: bert(*inputs).last_hidden_state, bert)
+
+    def tokens(batch):
+        return [torch.randint(20, (batch, 5)), torch.ones(batch, 5).tril(1).long()]
+
+    text = printed(module, tokens(2), {0: torch.export.Dim.AUTO})
+    model = fusile.load(text.encode(), compile="never")
+    for batch in [2, 3, 1]:
+        expect_match(model, module, tokens(batch))

@@ -130,7 +130,7 @@ fus_ref fus_sum_of_products(fus_graph *graph, fus_ref a, fus_ref b, fus_axes axe
     return fus_transpose(graph, fus_reshape(graph, sums, &product), inverse);
 }
 
-static bool is_all_zero_bits(const fus_graph *graph, fus_ref x)
+bool fus_is_all_zero_bits(const fus_graph *graph, fus_ref x)
 {
     const fus_node *node = fus_at(graph, x);
     if (node->op == FUS_OP_VIEW && node->arg_count == 1)
@@ -141,7 +141,8 @@ static bool is_all_zero_bits(const fus_graph *graph, fus_ref x)
 
 fus_ref fus_accumulate_into(fus_graph *graph, fus_ref start, fus_ref sums)
 {
-    return is_all_zero_bits(graph, start) ? sums : fus_add(graph, fus_widen(graph, start), sums);
+    return fus_is_all_zero_bits(graph, start) ? sums
+                                              : fus_add(graph, fus_widen(graph, start), sums);
 }
 
 fus_ref fus_scatter_by(fus_lowering *node, fus_ref base, fus_ref index, fus_ref updates)

@@ -23,6 +23,8 @@ fus_ref fus_scan_by(fus_graph *graph, fus_combiner combiner, fus_ref x, int axis
 /* The sum of a * b over `axes`, as one contraction, in their carrier type. They have the same rank,
  * and the same size on those axes; on the others they broadcast. */
 fus_ref fus_sum_of_products(fus_graph *graph, fus_ref a, fus_ref b, fus_axes axes);
+/* Whether that is evident. */
+bool fus_is_all_zero_bits(const fus_graph *graph, fus_ref x);
 /* start + such sums. A start that is evidently +0 is left out, since they too begin with that. */
 fus_ref fus_accumulate_into(fus_graph *graph, fus_ref start, fus_ref sums);
 

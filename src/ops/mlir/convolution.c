@@ -18,6 +18,37 @@ static int64_t per_axis(fus_lowering *node, const char *name, int axis, int64_t 
     return lowest;
 }
 
+static bool is_modest(int64_t padding)
+{
+    return !fus_varies(padding) && padding >= 0 && padding <= INT32_MAX;
+}
+
+/* linalg pads an image beforehand. This moves such zeros into the window, so that they are not
+ * stored. */
+static void absorb_padding(fus_graph *graph, fus_convolution *convolution)
+{
+    const fus_node image = *fus_at(graph, convolution->image);
+    if (image.op != FUS_OP_VIEW || image.arg_count == 1 ||
+        !fus_is_all_zero_bits(graph, image.args[1]))
+        return;
+    for (int axis = 2; axis < image.shape.rank; axis++) {
+        const fus_move move = image.view->moves[axis];
+        int movers = 0;
+        for (int a = 0; a < image.shape.rank; a++)
+            movers += image.view->moves[a].step && image.view->moves[a].dim == move.dim;
+        const int64_t extent = image.view->source.dims[move.dim];
+        const int64_t before = -image.view->origin[move.dim];
+        const int64_t after = fus_minus(image.shape.dims[axis], fus_plus(before, extent));
+        fus_slide *slide = &convolution->window.axes[axis - 2];
+        if (move.step != 1 || movers != 1 || !is_modest(before) || !is_modest(after) ||
+            slide->before || slide->after)
+            continue;
+        slide->before = before;
+        slide->after = after;
+        convolution->image = fus_slice(graph, convolution->image, axis, before, 1, extent);
+    }
+}
+
 /* The image and the filter have their channels first. */
 static fus_ref convolve(fus_lowering *node, fus_convolution convolution)
 {
@@ -36,6 +67,7 @@ static fus_ref convolve(fus_lowering *node, fus_convolution convolution)
             (fus_slide){size, per_axis(node, "stride", axis, 1),
                         per_axis(node, "dilation", axis, 1), padding, padding};
     }
+    absorb_padding(graph, &convolution);
     return fus_failed(graph) ? FUS_NO_REF : fus_convolve(graph, &convolution);
 }
 

@@ -1,7 +1,6 @@
 /* MLIR's tensor dialect, where it is stricter than ONNX or has no twin there. The reader has
  * checked all that ranks decide; here sizes are checked. */
-#include "ops/mlir/tensor.h"
-
+#include "ops/mlir/elements.h"
 #include "ops/shared/composite.h"
 #include "program/lowering.h"
 
@@ -107,48 +106,6 @@ static fus_ref lower_expand_shape(fus_graph *graph, fus_lowering *node)
                           fus_shape_text(graph->arena, &expected),
                           fus_shape_text(graph->arena, &shape));
     return fus_reshape(graph, x, &shape);
-}
-
-/* Elements */
-
-fus_ref fus_checked_position(fus_graph *graph, const fus_ref *indices, const fus_shape *shape)
-{
-    fus_ref position = fus_int(graph, FUS_I64, 0);
-    for (int axis = 0; axis < shape->rank; axis++) {
-        fus_require_within(graph, "index", indices[axis], 0, fus_minus(shape->dims[axis], 1));
-        fus_ref outer = fus_with_int(graph, position, FUS_OP_MUL, shape->dims[axis]);
-        position = axis == 0 ? indices[axis] : fus_add(graph, outer, indices[axis]);
-    }
-    return position;
-}
-
-/* The same for the operands from `first` on. In a loop nest, they are tensors. */
-static fus_ref checked_position(fus_lowering *node, uint32_t first, const fus_shape *shape)
-{
-    fus_ref indices[FUS_MAX_RANK] = {0};
-    for (int axis = 0; axis < shape->rank; axis++)
-        indices[axis] = fus_operand(node, first + (uint32_t)axis);
-    return fus_checked_position(node->graph, indices, shape);
-}
-
-static fus_ref lower_extract(fus_graph *graph, fus_lowering *node)
-{
-    fus_ref x = fus_operand(node, 0);
-    fus_shape shape = fus_shape_of(graph, x);
-    fus_ref position = checked_position(node, 1, &shape);
-    fus_ref flat = fus_join_axes(graph, x, 0, shape.rank);
-    if (fus_elements(&shape) == 1)
-        return fus_reshape(graph, x, &(fus_shape){0});
-    return fus_take(graph, flat, position, 0);
-}
-
-static fus_ref lower_insert(fus_graph *graph, fus_lowering *node)
-{
-    fus_ref base = fus_operand(node, 1);
-    fus_shape shape = fus_shape_of(graph, base);
-    fus_ref positions = fus_reshape(graph, fus_iota(graph, fus_elements(&shape)), &shape);
-    fus_ref is_chosen = fus_equal(graph, positions, checked_position(node, 2, &shape));
-    return fus_select(graph, is_chosen, fus_operand(node, 0), base);
 }
 
 /* Slices */
@@ -364,7 +321,6 @@ static fus_ref lower_unpack(fus_graph *graph, fus_lowering *node)
 #define SOURCE {"source", FUS_T}
 #define DEST {"dest", FUS_T}
 #define SIZES(name) {#name, FUS_INTS}
-#define INDICES {"indices", FUS_ONLY(I64) | FUS_OPTIONAL | FUS_VARIADIC}
 
 const fus_operator fus_tensor_operators[] = {
     TENSOR(cast,           FUS_SLOTS(SOURCE), .required = "shape"),
@@ -375,8 +331,6 @@ const fus_operator fus_tensor_operators[] = {
     TENSOR(reshape,        FUS_SLOTS(SOURCE, SIZES(sizes))),
     TENSOR(collapse_shape, FUS_SLOTS(SOURCE), .required = "groups"),
     TENSOR(expand_shape,   FUS_SLOTS(SOURCE, SIZES(sizes)), .required = "groups"),
-    TENSOR(extract,        FUS_SLOTS(SOURCE, INDICES)),
-    TENSOR(insert,         FUS_SLOTS(SOURCE, DEST, INDICES)),
     TENSOR(fits,           FUS_SLOTS(SIZES(first), SIZES(count), SIZES(step), SIZES(extent)),
            FUS_SLOTS({"fits", FUS_ONLY(BOOL)})),
     TENSOR(extract_slice,  FUS_SLOTS(SOURCE, SIZES(offsets), SIZES(sizes), SIZES(strides))),

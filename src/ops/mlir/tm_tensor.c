@@ -1,6 +1,6 @@
 /* The parts of torch-mlir's tm_tensor operators. The reader has checked all that ranks decide. */
 #include "ops/mlir/combiner.h"
-#include "ops/mlir/tensor.h"
+#include "ops/mlir/elements.h"
 #include "ops/shared/composite.h"
 #include "ops/shared/delegate.h"
 

@@ -1,4 +1,4 @@
-/* What MLIR's operators share with its tensor dialect. */
+/* Single elements of a tensor, by an index for each axis. */
 #pragma once
 
 #include "ir/graph.h"
