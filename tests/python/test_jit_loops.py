@@ -121,3 +121,17 @@ def test_an_index_out_of_range_in_a_late_trip():
 
     with pytest.raises(IndexError, match="index 6 is out of bounds"):
         fusile.jit(function)(U, np.array([0]))
+
+
+def test_a_table_that_is_filled_element_by_element():
+    def function(u):
+        table = np.zeros((150, 150))
+        corner = table[:6, :7]
+        for i, j in np.ndindex(150, 150):
+            table[i, j] = table[i, j - 1] + (i - j) % 5
+        before = corner * u
+        table[0, 0] = 9
+        table[1, :7] = u[0]
+        return before, table
+
+    agree(function, U, compile="never")

@@ -272,7 +272,7 @@ m[:, m[0] > 1] = 7; i[i > 0] //= i[i > 0]
 np.add(x, 1, out=x, where=x > 1); np.copyto(m, 9, where=m < 1); np.sum(x, 0, out=m[:4]); m[0].sort()
 np.add.at(m, i, 1); np.maximum.at(x, (i, i), m[0]); np.subtract.at(m[0], [1, 1], m[1, :2])
 np.fill_diagonal(m, 7); np.put_along_axis(x, i[..., None], 9, 2)
-y = m * 1j; y.real = 2; y.imag[0] += 1
+y = m * 1j; y.real = 2; y.imag[0] += 1; y[1] = y[1].real; y[2].imag[...] = y[3].imag
 """
 
 

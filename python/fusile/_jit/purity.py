@@ -25,9 +25,11 @@ _LISTED = {
     *(id(getattr(builtins, name)) for name in _BUILTINS.split()),
     *(id(attrgetter(name)(np)) for name in _NUMPY.split()),
 }
-_SCIPY = re.compile(r"scipy\.(fft|linalg|ndimage|signal|special|spatial\.distance)\b")
+_SCIPY = re.compile(
+    r"scipy\.(fft|linalg(?!.interpolative)|ndimage|signal|special|spatial\.distance)\b"
+)
 _PURE_MODULES = ("math", "cmath", "_operator", "_functools", "itertools")
-
+_SCIPY_STATE = ("clarkson", "geterr", "get_workers", "register", "set", "skip")
 _NUMPY_OUTPUT = ("save", "array2string", "array_repr", "array_str")
 _ARRAY_OUTPUT = ("ctypes", "dump", "tofile")
 
@@ -62,7 +64,8 @@ def is_pure(x: Any) -> bool:
 def is_scipy_s(x: Any) -> bool:
     """Whether it is one of SciPy's functions of arrays. A wrapper may have copied the module."""
     is_function = type(x) is FunctionType and _SCIPY.match(x.__module__ or "") is not None
-    return is_function and x.__globals__.get("__name__", "").startswith("scipy.")
+    is_stateless = is_function and not x.__name__.startswith(_SCIPY_STATE)
+    return is_stateless and x.__globals__.get("__name__", "").startswith("scipy.")
 
 
 def find_opening(code: CodeType) -> str | None:

@@ -54,6 +54,10 @@ def _untransposed(x: Value) -> tuple[Value, tuple[int, ...]] | None:
     return _operands(x, call)[0], cast(tuple[int, ...], dict(call.attributes)["perm"])
 
 
+def is_transposed(x: Value) -> bool:
+    return _untransposed(x) is not None
+
+
 def elementwise(compute: Callable[..., Value], operands: Sequence[Value]) -> Value:
     """In the order that the whole operands had, if they are all transposed alike."""
     found = list(map(_untransposed, operands))

@@ -25,6 +25,8 @@ from fusile._jit.program import Program, current_program, supported, unsupported
 from fusile._jit.reorder import elementwise
 from fusile._jit.rows import row_of, with_rows
 
+_FEW_WRITES = 16
+
 PROTOCOL: dict[str, Callable[..., Any]] = {}
 """How a tracer takes a call, an index or a method. dispatch.py and the rules fill it in."""
 
@@ -45,6 +47,7 @@ class Tracer(NDArrayOperatorsMixin):
     # So that a store to one of an array's attributes, such as `flat`, does not pass unnoticed.
     __slots__ = (
         "__weakref__",
+        "_is_behind",
         "_is_in_doubt",
         "_rows",
         "_value",
@@ -69,6 +72,8 @@ class Tracer(NDArrayOperatorsMixin):
         """The elements, if they are the same in each call and have been worked out."""
         self._rows: tuple[int, dict[int, Value]] | None = None
         """An axis, and the rows along it that have been written since the value; see rows.py."""
+        self._is_behind = False
+        """The content is newer than the value."""
         self._is_in_doubt = False
         cast(Program, value.builder).tracers.append(weakref.ref(self))
 
@@ -97,6 +102,9 @@ class Tracer(NDArrayOperatorsMixin):
         """What the elements are at this point of the program."""
         if self._is_in_doubt:
             raise doubt()
+        if self._is_behind and self.content is not None:
+            self._value = entering(current_program().capture(self.content)[0])
+            self.content, self._is_behind = None, False
         if self.view and self.writes != self.owner.writes:
             self._value, self.writes = self.view.take(self.view.base).symbolic, self.owner.writes
         if self._rows:
@@ -134,9 +142,22 @@ class Tracer(NDArrayOperatorsMixin):
         if value is not target:
             target._value, target._rows = value.symbolic, None
         owner.writes += 1
-        owner.content = None
+        owner.content, owner._is_behind = None, False
         if target is not owner:  # Whether it was a copy matters only if the owner is used again.
             target.view, target.writes, owner._is_in_doubt = None, owner.writes, True
+
+    def write_plainly(self, index: Any, value: Any, write_down: Callable[[], None]) -> None:
+        """Of a plain value, to one that has a content. The first few such writes are written down
+        too. After those it is taken for a table that is being filled, and NumPy alone does that."""
+        assert self.content is not None
+        content = self.content if self._is_behind else self.content.copy()
+        content[index] = value
+        if self.writes < _FEW_WRITES:
+            write_down()
+        else:
+            self._rows, self._is_behind = None, True
+            self.writes += 1
+        self.content = content
 
     def viewed(
         self,

@@ -21,6 +21,8 @@ def full(shape: Any, fill_value: Any, dtype: _DType = None, order: Any = "C") ->
     fill = traced(fill_value) if dtype is None else cast(fill_value, dtype)
     made = as_array(expanded(fill, np.broadcast_shapes(shape)))
     made.is_in_c_order = order == "C" or made.ndim < 2
+    if np.isscalar(fill_value) and not isinstance(fill_value, Tracer):
+        made.content = np.broadcast_to(np.array(fill_value, made.dtype), made.shape)
     return made
 
 

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from fusile._graph.indexing import read_at
 from fusile._graph.value import DType, Shape, resized
+from fusile._jit.arguments import leaves
 from fusile._jit.dispatch import rule, take_step, write_by_step
 from fusile._jit.obstacles import Lacking
 from fusile._jit.promotion import as_mask, cast, is_weak
@@ -28,6 +30,7 @@ from fusile._jit.tracer import (
     with_axis,
 )
 
+_LARGEST_TABLE = 1 << 18  # In elements, of one that NumPy fills while tracing.
 _ORIGIN = np.empty(1, np.uint8)
 
 
@@ -186,13 +189,24 @@ def set_item(x: Tracer, index: Any, value: Any) -> None:
         raise TypeError(f"'numpy.{x.dtype}' object does not support item assignment")
     items = _items(index)
     if all(map(_is_basic, items)):
-        view = _basic_view(x, items)
-        if not _is_same_view(value, view):
-            view.write(_fitted(value, x.dtype, view.shape))
+        if (
+            x.content is None
+            or x.size > _LARGEST_TABLE
+            or any(isinstance(leaf, Tracer) for leaf in leaves(value))
+        ):
+            _write_view(x, items, value)
+        else:
+            x.write_plainly(tuple(items), value, partial(_write_view, x, items, value))
     elif not any(map(_is_mask, items)):
         scatter(x, tuple(items), value, "none")
     elif not ((found := _lone_mask(x, items)) and _write_under_mask(*found, value)):
         write_by_step(BY_A_MASK, operator.setitem, (x, tuple(items), value), {})
+
+
+def _write_view(x: Tracer, items: list[Any], value: Any) -> None:
+    view = _basic_view(x, items)
+    if not _is_same_view(value, view):
+        view.write(_fitted(value, x.dtype, view.shape))
 
 
 def _is_same_view(value: Any, view: Tracer) -> bool:
@@ -206,7 +220,7 @@ def _places_of(view: Tracer) -> Any:
     """Where it would lie in its owner, if NumPy can tell without data."""
     chain = []
     while view.view:
-        if view.view.is_doubtful or view.view.operands:
+        if view.view.is_doubtful or view.view.operands or view.view.base.dtype != view.dtype:
             return None
         chain.append(view.view.select)
         view = view.view.base

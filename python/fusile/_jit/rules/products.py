@@ -10,7 +10,7 @@ import numpy as np
 from fusile._jit.dispatch import rule
 from fusile._jit.obstacles import Lacking
 from fusile._jit.promotion import cast, common_dtype, numeric
-from fusile._jit.reorder import with_axes
+from fusile._jit.reorder import is_transposed, with_axes
 from fusile._jit.rules.movement import doubtful_view
 from fusile._jit.tracer import Tracer, apply, axes_of, plain, reshaped, traced
 
@@ -18,15 +18,20 @@ from fusile._jit.tracer import Tracer, apply, axes_of, plain, reshaped, traced
 def multiply_matrices(a: Tracer, b: Tracer) -> Any:
     if not a.ndim or not b.ndim or a.symbolic.shape[-1] != b.symbolic.shape[-min(b.ndim, 2)]:
         raise ValueError(f"matmul: the shapes {a.shape} and {b.shape} do not fit")
-    if a.dtype == np.float64 and min(a.ndim, b.ndim) == 1:
+    if a.dtype == np.float64 and min(a.ndim, b.ndim) == 1 and not _runs_along_rows(a, b):
         return _with_a_vector(a, b)
     product = Tracer(numeric(a).symbolic @ numeric(b).symbolic, a, b)
     product.is_in_c_order |= product.ndim <= 2
     return product
 
 
+def _runs_along_rows(a: Tracer, b: Tracer) -> bool:
+    return a.ndim > 1 and not is_transposed(a.symbolic)
+
+
 def _with_a_vector(a: Any, b: Any) -> Any:
-    """No factor is used twice, so a sum of products, which fuses, beats a contraction."""
+    """No factor is used twice, so a sum of products, which fuses, beats a contraction. But along
+    the rows of a matrix, the contraction has a way of its own."""
     if b.ndim == 1:
         return (a * b).sum(-1)
     return (Tracer(with_axes(a.symbolic, [1])) * b).sum(-2)

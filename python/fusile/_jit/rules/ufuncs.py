@@ -253,7 +253,7 @@ def _store(what: str, result: Tracer, out: Any, mask: Any) -> Tracer:
         return result
     if not np.can_cast(result.dtype, out.dtype, "same_kind"):
         raise TypeError(f"cannot cast the output of {what} from {result.dtype} to {out.dtype}")
-    if is_pending(out) and out.take_over(result):
+    if is_pending(out) and mask is True and out.take_over(result):
         return out
     new = cast(result, out.dtype)
     out.write(expanded(new if mask is True else where(as_mask(mask), new, out), out.shape))

@@ -57,8 +57,111 @@ FUS_TEMPLATE void sweep_rows(const fus_tile *tile, fus_index n, fus_index start,
         add_run(tile, m, n, start, 1, vectors);
 }
 
+/* One row times a transposed B, as when a matrix multiplies a vector. B is read once, where it
+ * lies, and squares of it are transposed in registers, so the sums keep their usual order. */
+
+enum { SIDE = FUS_LANES / 2 }; /* The doubles in a register. */
+enum { AHEAD = 32 };
+
+#if FUS_LANES == 16
+#define ZIPPED(i) i, i + 8, i + 1, i + 9, i + 2, i + 10, i + 3, i + 11
+#elif FUS_LANES == 8
+#define ZIPPED(i) i, i + 4, i + 1, i + 5
+#else
+#define ZIPPED(i) i, i + 2
+#endif
+
+/* Each round of perfect shuffles moves one bit of the register's number into the lane's. */
+FUS_TEMPLATE void transpose_square(fus_f64h square[SIDE])
+{
+    FUS_UNROLLED
+    for (int round = 0; round < __builtin_ctz(SIDE); round++) {
+        fus_f64h before[SIDE];
+        FUS_UNROLLED
+        for (int i = 0; i < SIDE; i++)
+            before[i] = square[i];
+        FUS_UNROLLED
+        for (int i = 0; i < SIDE; i += 2) {
+            square[i] = FUS_SHUFFLE(before[i / 2], before[(i + SIDE) / 2], ZIPPED(0));
+            square[i + 1] = FUS_SHUFFLE(before[i / 2], before[(i + SIDE) / 2], ZIPPED(SIDE / 2));
+        }
+    }
+}
+
+/* Adds the square of B at (k, n), but for its first `skipped` terms. */
+FUS_TEMPLATE fus_f64h add_square(fus_f64h sums, const fus_operand *a, const fus_operand *b,
+                                 fus_index k, fus_index n, fus_index skipped)
+{
+    const double *left = fus_element(a, 0, k, sizeof(double));
+    const double *right = fus_element(b, k, n, sizeof(double));
+    fus_f64h square[SIDE];
+    FUS_UNROLLED
+    for (int i = 0; i < SIDE; i++, right += b->column) {
+        __asm__("" : "+r"(right)); /* Or each column would get a register, and they would spill. */
+        square[i] = fus_load_f64(right, SIDE).low;
+        __builtin_prefetch(right + AHEAD);
+    }
+    transpose_square(square);
+    FUS_UNROLLED
+    for (int i = 0; i < SIDE; i++)
+        if (i >= skipped)
+            sums =
+                fus_multiply_add_f64h(fus_broadcast_f64(left + i * a->column).low, square[i], sums);
+    return sums;
+}
+
+FUS_TEMPLATE fus_f64v sum_by_squares(const fus_operand a, const fus_operand b, fus_index n,
+                                     fus_index k, fus_index end)
+{
+    fus_f64v sums = fus_splat_f64(0);
+    for (; k + SIDE <= end; k += SIDE) {
+        sums.low = add_square(sums.low, &a, &b, k, n, 0);
+        sums.high = add_square(sums.high, &a, &b, k, n + SIDE, 0);
+    }
+    if (k < end) { /* The last square reaches back. */
+        sums.low = add_square(sums.low, &a, &b, end - SIDE, n, k + SIDE - end);
+        sums.high = add_square(sums.high, &a, &b, end - SIDE, n + SIDE, k + SIDE - end);
+    }
+    return sums;
+}
+
+static fus_f64v sum_by_elements(const fus_tile *tile, fus_index n, fus_index k, fus_index end)
+{
+    fus_f64v sums = fus_splat_f64(0);
+    for (; k < end; k++) {
+        double right[FUS_LANES] = {0};
+        for (fus_index i = 0; i < fus_min(FUS_LANES, tile->columns - n); i++)
+            memcpy(&right[i], fus_element(&tile->operands[1], k, n + i, sizeof(double)),
+                   sizeof(double));
+        const double *left = fus_element(&tile->operands[0], 0, k, sizeof(double));
+        sums = fus_multiply_add_f64(fus_broadcast_f64(left), fus_load_f64(right, FUS_LANES), sums);
+    }
+    return sums;
+}
+
+static void multiply_transposed(const fus_tile *tile)
+{
+    for (fus_index n = 0; n < tile->columns; n += FUS_LANES) {
+        double *results = fus_element(&tile->operands[2], 0, n, sizeof(double));
+        const bool has_squares = n + FUS_LANES <= tile->columns && tile->depth >= SIDE;
+        for (fus_index start = 0; start < tile->depth; start += RUN) {
+            const fus_index end = fus_min(start + RUN, tile->depth);
+            fus_f64v sums =
+                has_squares ? sum_by_squares(tile->operands[0], tile->operands[1], n, start, end)
+                            : sum_by_elements(tile, n, start, end);
+            if (start > 0 || !tile->is_first)
+                sums = fus_add_f64(sums, fus_load_f64(results, FUS_LANES));
+            fus_store_f64(results, sums, FUS_LANES);
+        }
+    }
+}
+
 static void multiply(const fus_tile *tile)
 {
+    if (tile->operands[1].row == 1 && tile->operands[1].column > 1) {
+        multiply_transposed(tile);
+        return;
+    }
     for (fus_index start = 0; start < fus_max(tile->depth, 1); start += RUN) {
         for (fus_index n = 0; n < tile->columns; n += PANEL) {
             if (PANEL_VECTORS > 1 && n + FUS_LANES < tile->columns)

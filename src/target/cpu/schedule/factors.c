@@ -129,7 +129,8 @@ fus_slot fus_column_factor(fus_phaser *phaser, fus_phase *phase, uint32_t value,
         fus_has_whole_vectors(tiling, columns);
     if (is_read_in_place)
         return fus_buffer_slot(load);
-    if (load->dtype == FUS_F32 && fus_stride_along(at, depth) == 1 &&
+    const bool is_turned_by_product = load->dtype == FUS_F32 || (load->dtype == FUS_F64 && !rows);
+    if (is_turned_by_product && fus_stride_along(at, depth) == 1 &&
         fus_stride_along(at, columns) > 1 &&
         !fus_is_copied_in_bands(fus_estimate(fus_stride_along(&left->access.at, depth))))
         return fus_buffer_slot(load);
