@@ -4,9 +4,6 @@ import itertools
 import logging
 import random
 import re
-import subprocess
-import sys
-import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from bench.language.files import DECODER, built_folder
 from bench.machine import cached_file
 from bench.models.zoo import called_as, pretrained, tokens
 from bench.runners import Array
@@ -25,7 +23,6 @@ from bench.traffic.speech import kokoro_file, kokoro_sentence, loudness, piper_f
 Sizes = tuple[int, ...]
 """Those of a request's open dimensions."""
 
-DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DECODER_VOCABULARY, DECODER_LAYERS, DECODER_HEADS, DECODER_WIDTH = 49152, 30, 3, 64
 PROMPT_LENGTH = 24
 SPEECH_WINDOW, SPEECH_STATE = 576, 128
@@ -149,20 +146,12 @@ def decoder_file() -> Path:
 
 
 def built_decoder_file() -> Path:
-    """From onnxruntime-genai's builder: 4-bit weights, and GroupQueryAttention."""
-
-    def build(path: Path) -> None:
+    def join(path: Path) -> None:
         import onnx
-        from huggingface_hub.constants import HF_HUB_CACHE
 
-        with tempfile.TemporaryDirectory() as folder:
-            builder = [sys.executable, "-m", "onnxruntime_genai.models.builder"]
-            source = ["-m", DECODER, "-c", HF_HUB_CACHE, "--extra_options", "hf_token=false"]
-            result = ["-o", folder, "-p", "int4", "-e", "cpu"]
-            subprocess.run([*builder, *result, *source], check=True, capture_output=True)
-            onnx.save(onnx.load(Path(folder, "model.onnx")), path)
+        onnx.save(onnx.load(built_folder() / "model.onnx"), path)
 
-    return cached_file("decoder-4-bit.onnx", DECODER, build)
+    return cached_file("decoder-4-bit.onnx", DECODER, join)
 
 
 def exact_built_decoder_file() -> Path:

@@ -86,27 +86,32 @@ static fus_reason compute_concat(fus_groups *groups, fus_use *use, const fus_nod
     return FUS_FUSED;
 }
 
-/* A gather becomes a use of its source that also has an index. */
-static fus_reason compute_gather(fus_groups *groups, fus_use *use, const fus_node *node)
+/* A use of the tensor's source, which an index, yet to be given, moves along one axis. */
+static fus_use *demand_indexed(fus_groups *groups, const fus_use *user, fus_ref tensor,
+                               const fus_view *map, int axis)
 {
-    if (!fus_reshape_use(use, &node->shape))
-        return FUS_OTHER_SHAPE;
-    fus_ref tensor = node->args[0];
     const fus_node *source = fus_at(groups->graph, tensor);
     fus_view layout = fus_identity_view(&source->shape);
     if (source->op == FUS_OP_VIEW && source->arg_count == 1) {
         layout = *source->view;
         tensor = source->args[0];
     }
-    int64_t stride = fus_view_position(&layout).strides[node->axis];
-    layout.moves[node->axis].step = 0;
-    fus_view map = fus_compose_views(&use->map, &layout);
+    const int64_t stride = fus_view_position(&layout).strides[axis];
+    layout.moves[axis].step = 0;
+    layout = fus_compose_views(map, &layout);
 
-    fus_use *read = demand_for(groups, use, tensor, &map);
-    read->limit = source->shape.dims[node->axis];
+    fus_use *read = demand_for(groups, user, tensor, &layout);
+    read->limit = source->shape.dims[axis];
     read->stride = stride;
-    read->args[0] = demand_for(groups, use, node->args[1], &use->map);
-    use->same = read;
+    return read;
+}
+
+static fus_reason compute_gather(fus_groups *groups, fus_use *use, const fus_node *node)
+{
+    if (!fus_reshape_use(use, &node->shape))
+        return FUS_OTHER_SHAPE;
+    use->same = demand_indexed(groups, use, node->args[0], &use->map, node->axis);
+    use->same->args[0] = demand_for(groups, use, node->args[1], &use->map);
     return FUS_FUSED;
 }
 
@@ -281,6 +286,28 @@ static fus_reason compute_ordered(fus_groups *groups, fus_use *use, const fus_no
     return FUS_FUSED;
 }
 
+/* It is the root of its group. The routine goes along the keys and the features by itself. */
+static fus_reason compute_attention(fus_groups *groups, fus_use *use, const fus_node *node)
+{
+    enum { KEYS = 1, VALUES };
+    fus_group *group = use->group;
+    const int column = node->shape.rank - 1, row = column - 1;
+    group->form = FUS_ATTENDS;
+    group->roles = (fus_roles){axes_on_dim(use, column), .left = axes_on_dim(use, row)};
+    fus_use *start = count_through(groups, group, 0);
+    start->action = FUS_POSITION;
+    start->dtype = FUS_I64;
+    fus_view map = use->map;
+    map.moves[fus_last_axis(group->roles.serial)] = (fus_move){0};
+    for (uint32_t a = 0; a < node->arg_count; a++) {
+        const int axis = a == KEYS || a == VALUES ? row : column;
+        use->args[a] = demand_indexed(groups, use, node->args[a], &map, axis);
+        use->args[a]->args[0] = start;
+    }
+    use->action = FUS_ATTEND;
+    return FUS_FUSED;
+}
+
 static fus_reason compute(fus_groups *groups, fus_use *use, const fus_node *node)
 {
     switch (node->op) {
@@ -300,6 +327,8 @@ static fus_reason compute(fus_groups *groups, fus_use *use, const fus_node *node
     case FUS_OP_SCAN:
     case FUS_OP_ARGSORT:
         return compute_ordered(groups, use, node);
+    case FUS_OP_ATTEND:
+        return compute_attention(groups, use, node);
     case FUS_OP_SCATTER:
         return FUS_IS_ORDERED;
     default:

@@ -91,7 +91,7 @@ bool fus_covers(const fus_use *use)
 static bool is_guarded(fus_action action)
 {
     return action == FUS_LOAD || action == FUS_GATHER || action == FUS_GUARD ||
-           action == FUS_CHOOSE;
+           action == FUS_CHOOSE || action == FUS_ATTEND; /* Its ranges guard it. */
 }
 
 static bool has_access(fus_action action)

@@ -279,7 +279,7 @@ static void dump_statement(const fus_body *body, uint32_t index, fus_writer *wri
         [FUS_REDUCE] = {" reduce", false},    [FUS_SCAN] = {" scan", false},
         [FUS_ARGSORT] = {" argsort", false},  [FUS_CONTRACT] = {" contract", false},
         [FUS_STORE] = {" store", true},       [FUS_SCATTER] = {" scatter", true},
-        [FUS_DECODE] = {" decode", true},
+        [FUS_DECODE] = {" decode", true},     [FUS_ATTEND] = {" attend", false},
     };
     const fus_statement *statement = &body->items[index];
     fus_write(writer, "v%" PRIu32 ": %s =%s", index, fus_dtype_tag(statement->dtype),

@@ -24,6 +24,8 @@ typedef enum {
                  * read it. */
     FUS_STORE,  /* Writes args[0] to the access. */
     FUS_SCATTER, /* Combines args[0] into the access, moved by stride times args[1]. */
+    FUS_ATTEND,  /* As in ir/attend.h. Its four arguments are gathers that say where the operands
+                    lie. */
 } fus_action;
 
 typedef struct {
@@ -60,6 +62,8 @@ typedef enum {
     FUS_SCANS,
     FUS_SORTS,
     FUS_SCATTERS,
+    FUS_ATTENDS, /* And does nothing else. The serial axis is a result's, and the left one the
+                    queries'. */
 } fus_form;
 
 /* The roles of a kernel's axes. An axis that is not serial is parallel: its points are independent.

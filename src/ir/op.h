@@ -90,7 +90,7 @@ typedef enum {
     X(FMA,     fma,     3, FUS_FLOAT,                 0) \
     X(SELECT,  select,  3, FUS_ANY_KIND,              0)
 
-/* The others are described with their builders, in ir/build.h and ir/loop.h. A call has none: a target puts it in
+/* The others are described with their builders, in ir/build.h, ir/attend.h and ir/loop.h. A call has none: a target puts it in
  * its own copy of a graph, for what a library computes from up to three stored operands. */
 #define FUS_TENSOR_OPS(X) /* id, name */ \
     X(INPUT,    input)   \
@@ -105,6 +105,7 @@ typedef enum {
     X(ARGSORT,  argsort) \
     X(CONTRACT, contract) \
     X(DECODE,   decode)  /* Only the term of a contraction: see ir/compact.h. */ \
+    X(ATTEND,   attend)  \
     X(CARRIED,  carried) \
     X(SLICE,    slice)   \
     X(LOOP,     loop)    \

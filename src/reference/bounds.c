@@ -1,6 +1,7 @@
 #include "reference/bounds.h"
 
 #include "reference/arithmetic.h"
+#include "reference/attend.h"
 #include "reference/primitives.h"
 
 #include <float.h>
@@ -10,7 +11,7 @@ bool fus_is_inexact(const fus_node *node)
 {
     bool accumulates = (node->op == FUS_OP_REDUCE || node->op == FUS_OP_SCAN) &&
                        (node->combiner == FUS_OP_ADD || node->combiner == FUS_OP_MUL);
-    return fus_has_trait(node->op, FUS_TRANSCENDENTAL) ||
+    return fus_has_trait(node->op, FUS_TRANSCENDENTAL) || node->op == FUS_OP_ATTEND ||
            (fus_is(node->dtype, FUS_FLOAT) && (accumulates || node->op == FUS_OP_CONTRACT));
 }
 
@@ -49,7 +50,11 @@ static fus_array compute_distorted(const fus_bound *bound, double (*distort)(dou
 fus_bound fus_bound_for(const fus_node *node, const fus_array *const *operands, fus_arena *arena)
 {
     fus_bound bound = {.node = node, .operands = operands};
-    if (node->combiner == FUS_OP_MUL) {
+    if (node->op == FUS_OP_ATTEND) {
+        float *errors = FUS_NEW(arena, float, fus_elements(&node->shape));
+        fus_bound_attention(node, operands, errors, arena);
+        bound.largest = (fus_array){.node = node, .data = errors};
+    } else if (node->combiner == FUS_OP_MUL) {
         bound.largest = compute_distorted(&bound, growing_factor, arena);
         bound.smallest = compute_distorted(&bound, shrinking_factor, arena);
     } else if (!fus_is_scalar_op(node->op)) {
@@ -104,11 +109,14 @@ static double share_of_bound(const fus_bound *bound, int64_t index, double found
     double largest = real_at(&bound->largest, index);
 
     /* Where a partial result can leave the range, the order decides, and any order is allowed. */
-    if (largest > limits.largest / 2 ||
+    if (!(largest <= limits.largest / 2) ||
         (is_product && real_at(&bound->smallest, index) < 2 * limits.smallest_normal))
         return 0;
     if (!isfinite(found) || !isfinite(expected))
         return INFINITY;
+
+    if (bound->node->op == FUS_OP_ATTEND)
+        return fabs(found - expected) / largest;
 
     double terms = term_count(bound);
     /* The contract's figure is for f32 sums. Others may round once for each term. */

@@ -10,7 +10,8 @@ typedef struct {
     const fus_node *node;
     const fus_array *const *operands;
     /* For each element of a sum or product, the extremes that its partial results can reach in any
-     * order. For a sum, `largest` is that of the magnitudes of its finite terms. */
+     * order. For a sum, `largest` is that of the magnitudes of its finite terms. For attention it
+     * is the error that is allowed. */
     fus_array largest, smallest;
 } fus_bound;
 

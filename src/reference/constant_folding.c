@@ -5,6 +5,7 @@
  *           Linear in the graph's size. Folding again changes nothing.
  */
 #include "base/integer.h"
+#include "reference/attend.h"
 #include "reference/bounds.h"
 #include "reference/evaluation.h"
 #include "reference/reference.h"
@@ -28,6 +29,8 @@ static double work_of(const fus_graph *graph, const fus_node *node)
     double work = (double)fus_elements(&node->shape);
     if (node->op == FUS_OP_CONTRACT)
         return work * (double)fus_at(graph, node->args[0])->shape.dims[2];
+    if (node->op == FUS_OP_ATTEND)
+        return fus_attention_work(graph, node);
     if (node->op == FUS_OP_REDUCE || node->op == FUS_OP_SCATTER)
         return work + (double)fus_elements(&fus_at(graph, node->args[node->arg_count - 1])->shape);
     return work;

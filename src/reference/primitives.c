@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "ir/compact_format.h"
 #include "reference/arithmetic.h"
+#include "reference/attend.h"
 #include "reference/compact.h"
 
 #include <float.h>
@@ -354,6 +355,7 @@ void fus_compute(const fus_node *node, const fus_array *const *operands, void *r
     case FUS_OP_SCAN:     scan(node, operands[0], result);                           break;
     case FUS_OP_ARGSORT:  argsort(node, operands[0], result, scratch);               break;
     case FUS_OP_CONTRACT: contract(node, operands, result, scratch);                 break;
+    case FUS_OP_ATTEND:   fus_compute_attention(node, operands, result, scratch);    break;
     default:              compute_scalar(node, operands, result);                    break;
     }
     /* clang-format on */

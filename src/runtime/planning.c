@@ -1,6 +1,7 @@
 #include "runtime/planning.h"
 
 #include "base/stack.h"
+#include "ir/attend.h"
 #include "ir/build.h"
 #include "ir/home.h"
 #include "runtime/model.h"
@@ -154,13 +155,23 @@ static void describe_tensors(fus_plan *plan, const fus_tensor *inputs, const fus
 
 /* Tiles and fusion suit sizes near the example's, so a family has an end. Within these factors
  * they were measured to lose up to a sixth, and mostly nothing. */
-static int64_t near_example(const planning *p, int64_t size)
+static void stay_near_example(const planning *p, const int64_t *sizes)
 {
-    if (p->plan->options->target->has_wide_families || !fus_varies(size))
-        return size;
-    fus_surely_below(fus_estimate(size) / 3, size);
-    fus_surely_below(size, 4 * fus_estimate(size) + 1);
-    return size;
+    const fus_graph *graph = &p->plan->graph;
+    if (p->plan->options->target->has_wide_families ||
+        (!fus_failed(graph) && fus_only_its_cache_grows(graph)))
+        return;
+    for (uint32_t i = 0; i <= p->program->inputs.count; i++) {
+        const fus_tensor *input = i < p->program->inputs.count ? &p->key->inputs[i] : NULL;
+        const int count = input ? rank_of(input) : stages_before(p->key);
+        for (const int64_t *size = sizes; size < sizes + count; size++) {
+            if (fus_varies(*size)) {
+                fus_surely_below(fus_estimate(*size) / 3, *size);
+                fus_surely_below(*size, 4 * fus_estimate(*size) + 1);
+            }
+        }
+        sizes += input && has_strides(input) ? 2 * count : count;
+    }
 }
 
 /* The inputs as a lowering sees them. It may read their values, so it is not given those that lie
@@ -176,7 +187,7 @@ static const fus_tensor *inputs_to_lower(const planning *p, const int64_t *sizes
             input->data = NULL;
         const bool is_strided = has_strides(input);
         for (int a = 0; a < rank_of(input); a++)
-            input->shape[a] = near_example(p, *sizes++);
+            input->shape[a] = *sizes++;
         input->strides = is_strided ? sizes : NULL;
         sizes += is_strided ? input->rank : 0;
     }
@@ -193,7 +204,7 @@ static const fus_history *history_to_lower(const planning *p, const int64_t *siz
         fus_copy(arena, history->stages, (size_t)history->count, sizeof *history->stages);
     sizes += fus_count_givens(p->program, p->key) - (uint32_t)history->count;
     for (int s = 0; s < history->count; s++)
-        history->stages[s].size = near_example(p, sizes[s]);
+        history->stages[s].size = sizes[s];
     return history;
 }
 
@@ -205,6 +216,8 @@ static fus_status lower_and_compile(const planning *p, const int64_t *sizes,
     /* The graph keeps its failure. */
     (void)fus_lower_stage(p->program, inputs_to_lower(p, sizes), history_to_lower(p, sizes),
                           &plan->graph, stage);
+    if (trace)
+        stay_near_example(p, sizes);
     if (trace && trace->is_too_large)
         return FUS_OK;
     plan->sizes = trace ? trace->estimates.items : NULL;

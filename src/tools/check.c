@@ -3,6 +3,7 @@
 #include "base/quota.h"
 #include "program/unroll.h"
 #include "reference/array.h"
+#include "reference/attend.h"
 #include "reference/slack.h"
 #include "runtime/context.h"
 
@@ -27,6 +28,8 @@ static double steps_for(const fus_graph *graph, const fus_node *node)
     double steps = (double)fus_elements(&node->shape);
     if (node->op == FUS_OP_CONTRACT)
         steps *= 1 + (double)fus_at(graph, node->args[0])->shape.dims[2] / MULTIPLY_ADDS_PER_STEP;
+    if (node->op == FUS_OP_ATTEND)
+        steps += fus_attention_work(graph, node) / MULTIPLY_ADDS_PER_STEP;
     if (node->op == FUS_OP_REDUCE || node->op == FUS_OP_SCATTER)
         steps += (double)fus_elements(&fus_at(graph, node->args[node->arg_count - 1])->shape);
     return steps;

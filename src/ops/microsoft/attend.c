@@ -20,6 +20,15 @@ fus_projections fus_split_projections(fus_lowering *node, fus_ref x, const int64
     return (fus_projections){parts[0], parts[1], parts[2]};
 }
 
+double fus_scale_of_scores(fus_lowering *node, fus_ref query)
+{
+    const double scale = fus_float_attribute(node, "scale", 0);
+    fus_graph *graph = node->graph;
+    return scale != 0
+               ? scale
+               : 1 / sqrt((double)fus_fixed(graph, fus_extent_of(graph, query, FUS_FEATURE)));
+}
+
 fus_ref fus_attend(fus_lowering *node, fus_projections heads, fus_ref bias, fus_ref is_visible)
 {
     enum { SCORES = 3, AS_MASKED = 2 };
@@ -29,10 +38,7 @@ fus_ref fus_attend(fus_lowering *node, fus_projections heads, fus_ref bias, fus_
         mask = fus_select(graph, is_visible, bias, fus_like(graph, bias, -INFINITY));
     fus_delegate *attention =
         fus_delegate_to(node, "Attention", FUS_OPERANDS(heads.query, heads.key, heads.value, mask));
-    if (fus_float_attribute(node, "scale", 0) == 0) {
-        const int64_t features = fus_fixed(graph, fus_extent_of(graph, heads.query, FUS_FEATURE));
-        fus_pass_float(attention, "scale", 1 / sqrt((double)features));
-    }
+    fus_pass_float(attention, "scale", fus_scale_of_scores(node, heads.query));
     fus_pass_int(attention, "qk_matmul_output_mode", AS_MASKED);
     for (uint32_t slot = 1; slot <= SCORES; slot++)
         fus_pass_output(attention, slot == SCORES ? slot : FUS_ABSENT);

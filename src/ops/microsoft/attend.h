@@ -5,14 +5,11 @@
 #include "ops/microsoft/domain.h"
 #include "ops/shared/heads.h"
 
-/* Each is split into heads. */
-typedef struct {
-    fus_ref query, key, value;
-} fus_projections;
-
 /* Cuts the last axis of x, whose rank is 3, into three parts of these widths. */
 fus_projections fus_split_projections(fus_lowering *node, fus_ref x, const int64_t widths[3],
                                       const char *key_heads);
+
+double fus_scale_of_scores(fus_lowering *node, fus_ref query);
 
 /* The result has its heads side by side. `bias` is added to the scores, and keys are hidden unless
  * `is_visible`. Either may be FUS_NO_REF. If the node has a fourth output, it gets those scores. */

@@ -5,8 +5,12 @@
  *
  *     position   0 ... start ... start + new ... capacity
  *     present    past     new tokens     zeros
+ *
+ * A cache that is updated in place keeps what it had in place of those zeros, as in ONNX Runtime.
  */
+#include "ir/home.h"
 #include "ops/microsoft/attend.h"
+#include "ops/shared/ranged_attention.h"
 
 #include <inttypes.h>
 
@@ -152,36 +156,50 @@ static fus_ref remember(fus_lowering *node, uint32_t slot, fus_ref fresh, const 
                           "inputs key and value must have the samples and tokens of input query");
     const int64_t held = shape.dims[FUS_TOKEN] =
         fus_extent_of(graph, fus_operand(node, slot), FUS_TOKEN);
-    const fus_ref past = fus_has_operand(node, slot) && fus_expect_shape(node, slot, &shape)
-                             ? fus_operand(node, slot)
-                             : fus_filled(graph, fus_result_type(node), &shape, 0);
+    fus_ref past = fus_has_operand(node, slot) && fus_expect_shape(node, slot, &shape)
+                       ? fus_operand(node, slot)
+                       : fus_filled(graph, fus_result_type(node), &shape, 0);
     fus_require_within(graph, "past length", at->starts, 0, held);
-    const int64_t capacity = shape.dims[FUS_TOKEN] = fus_greater(held, at->total);
-
-    fus_ref offsets = fus_positions(graph, capacity, FUS_TOKEN, FUS_HEADED_RANK);
-    offsets = fus_sub(graph, offsets, at->starts);
-    if (at->count != 1)
-        fresh = fus_take_along(graph, fresh, fus_broadcast(graph, offsets, &shape), FUS_TOKEN);
-    fresh = fus_select(graph, fus_with_int(graph, offsets, FUS_OP_LT, at->count), fresh, zero);
-    const int64_t none[FUS_MAX_RANK] = {0};
-    const int64_t more[FUS_MAX_RANK] = {[FUS_TOKEN] = fus_minus(capacity, held)};
-    const fus_ref present = fus_select(graph, fus_with_int(graph, offsets, FUS_OP_LT, 0),
-                                       fus_pad(graph, past, none, more, zero), fresh);
+    if (!fus_is_given_up(graph, past)) {
+        const fus_ref positions = fus_positions(graph, held, FUS_TOKEN, FUS_HEADED_RANK);
+        past = fus_select(graph, fus_less(graph, positions, at->starts), past, zero);
+    }
+    shape.dims[FUS_TOKEN] = fus_minus(fus_greater(held, at->total), held);
+    const fus_ref room = fus_broadcast(graph, zero, &shape);
+    shape.dims[FUS_TOKEN] = at->count;
+    const fus_ref present =
+        held == 0 && at->total == at->count
+            ? fresh
+            : fus_scatter(graph, fus_concat(graph, FUS_OPERANDS(past, room), FUS_TOKEN),
+                          fus_broadcast(graph, at->queries, &shape), fresh, FUS_TOKEN, FUS_OP_NONE);
     fus_set_result(node, PRESENT_KEY + slot - PAST_KEY, present);
     return fus_slice(graph, present, FUS_TOKEN, 0, 1, at->total);
 }
 
-static fus_ref visible_keys(fus_graph *graph, fus_lowering *node, const placement *at)
+/* For each query, the keys that it sees. With no window, there is no first. */
+typedef struct {
+    fus_ref first, end;
+} key_range;
+
+static key_range visible_range(fus_graph *graph, fus_lowering *node, const placement *at)
 {
-    const fus_ref keys = fus_positions(graph, at->total, FUS_FEATURE, FUS_HEADED_RANK);
     const fus_ref newest =
         fus_flag(node, "causal", true) ? fus_minimum(graph, at->queries, at->lasts) : at->lasts;
-    const fus_ref is_visible = fus_binary(graph, FUS_OP_LE, keys, newest);
+    key_range range = {.end = fus_with_int(graph, newest, FUS_OP_ADD, 1)};
     const int64_t window = fus_bounded_int(node, "local_window_size", -1, -1, INT32_MAX);
-    if (window < 0)
-        return is_visible;
-    const fus_ref forgotten = fus_with_int(graph, at->queries, FUS_OP_SUB, window);
-    return fus_and(graph, is_visible, fus_less(graph, forgotten, keys));
+    if (window >= 0)
+        range.first = fus_with_int(graph, fus_with_int(graph, at->queries, FUS_OP_SUB, window - 1),
+                                   FUS_OP_MAX, 0);
+    return range;
+}
+
+static fus_ref visible_keys(fus_graph *graph, key_range range, int64_t count)
+{
+    const fus_ref keys = fus_positions(graph, count, FUS_FEATURE, FUS_HEADED_RANK);
+    const fus_ref is_visible = fus_less(graph, keys, range.end);
+    return range.first.index
+               ? fus_and(graph, is_visible, fus_binary(graph, FUS_OP_LE, range.first, keys))
+               : is_visible;
 }
 
 static fus_ref append(fus_graph *graph, fus_ref x, int axis, double value)
@@ -223,13 +241,24 @@ static fus_ref lower_group_query(fus_graph *graph, fus_lowering *node)
     heads.key = remember(node, PAST_KEY, heads.key, &at);
     heads.value = remember(node, PAST_VALUE, heads.value, &at);
 
-    const fus_ref is_visible = visible_keys(graph, node, &at);
+    const key_range range = visible_range(graph, node, &at);
+    const bool has_sinks =
+        fus_has_operand(node, SINKS) || fus_int_attribute(node, "smooth_softmax", 0) == 1;
+    if (!fus_has_operand(node, BIAS) && !has_sinks &&
+        fus_float_attribute(node, "softcap", 0) <= 0 && !fus_failed(graph) &&
+        fus_expect_heads_to_match(graph, heads) && fus_suits_ranges(graph, heads, true)) {
+        heads.query = fus_with(graph, fus_widen(graph, heads.query), FUS_OP_MUL,
+                               fus_scale_of_scores(node, heads.query));
+        return fus_join_heads(graph, fus_attend_in_ranges(graph, heads, range.first, range.end));
+    }
+
+    const fus_ref is_visible = visible_keys(graph, range, at.total);
     fus_shape scores = fus_shape_of(graph, heads.query);
     scores.dims[FUS_FEATURE] = at.total;
     fus_ref bias = fus_has_operand(node, BIAS)
                        ? fus_broadcast(graph, fus_wide_operand(node, BIAS), &scores)
                        : FUS_NO_REF;
-    if (!fus_has_operand(node, SINKS) && fus_int_attribute(node, "smooth_softmax", 0) != 1)
+    if (!has_sinks)
         return fus_attend(node, heads, bias, is_visible);
     bias = bias.index ? bias : fus_filled(graph, FUS_F32, &scores, 0);
     return attend_with_sinks(node, heads, bias, is_visible);

@@ -1,6 +1,6 @@
 /* Attention, and the operators that prepare its operands and keep its caches. */
 #include "ops/shared/composite.h"
-#include "ops/shared/heads.h"
+#include "ops/shared/ranged_attention.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -34,25 +34,6 @@ static fus_ref after_past(fus_lowering *node, uint32_t past_slot, fus_ref x)
     return fus_has_operand(node, past_slot)
                ? join(node->graph, fus_operand(node, past_slot), x, FUS_TOKEN)
                : x;
-}
-
-static bool expect_heads_to_match(fus_graph *graph, fus_ref query, fus_ref key, fus_ref value)
-{
-    fus_shape q = fus_shape_of(graph, query), k = fus_shape_of(graph, key);
-    fus_shape v = fus_shape_of(graph, value);
-    fus_fixed(graph, q.dims[FUS_HEAD]);
-    fus_fixed(graph, k.dims[FUS_HEAD]);
-    fus_fixed(graph, q.dims[FUS_FEATURE]);
-    if (q.dims[FUS_BATCH] != k.dims[FUS_BATCH] || q.dims[FUS_FEATURE] != k.dims[FUS_FEATURE] ||
-        k.dims[FUS_HEAD] == 0 || q.dims[FUS_HEAD] % k.dims[FUS_HEAD] != 0 ||
-        k.dims[FUS_BATCH] != v.dims[FUS_BATCH] || k.dims[FUS_HEAD] != v.dims[FUS_HEAD] ||
-        k.dims[FUS_TOKEN] != v.dims[FUS_TOKEN])
-        fus_reject(graph, FUS_INVALID,
-                   "found queries %s, keys %s and values %s, expected [b, g * h, m, d], "
-                   "[b, h, n, d] and [b, h, n, e]",
-                   fus_shape_text(graph->arena, &q), fus_shape_text(graph->arena, &k),
-                   fus_shape_text(graph->arena, &v));
-    return !fus_failed(graph);
 }
 
 /* The heads of `a` that share a head of `b` are more rows of one product, so b is not repeated. */
@@ -95,30 +76,35 @@ static fus_ref apply_mask(fus_lowering *node, fus_ref scores)
     return is_boolean ? keep_where(graph, mask, scores) : fus_add(graph, scores, mask);
 }
 
-static fus_ref hide_keys(fus_lowering *node, fus_ref scores)
+/* For each query, how many of the keys it may see, or FUS_NO_REF for all. */
+static fus_ref count_visible(fus_lowering *node, const fus_shape *queries)
 {
     fus_graph *graph = node->graph;
-    fus_shape shape = fus_shape_of(graph, scores);
-    fus_ref keys = fus_positions(graph, shape.dims[FUS_FEATURE], FUS_FEATURE, FUS_HEADED_RANK);
-    if (fus_has_operand(node, MASK))
-        scores = apply_mask(node, scores);
-
     /* The queries are the newest tokens: they end a padded cache, or they follow the past. */
-    fus_ref queries = fus_positions(graph, shape.dims[FUS_TOKEN], FUS_TOKEN, FUS_HEADED_RANK);
-    fus_ref earlier = fus_int(graph, FUS_I64, 0);
+    fus_ref lengths = FUS_NO_REF, earlier = fus_int(graph, FUS_I64, 0);
     if (fus_has_operand(node, LENGTHS)) {
-        fus_expect_shape(node, LENGTHS, &(fus_shape){1, {shape.dims[FUS_BATCH]}});
-        fus_ref lengths = fus_align(graph, fus_operand(node, LENGTHS), FUS_BATCH, FUS_HEADED_RANK);
-        scores = keep_where(graph, fus_less(graph, keys, lengths), scores);
-        earlier = fus_with_int(graph, lengths, FUS_OP_SUB, shape.dims[FUS_TOKEN]);
+        fus_expect_shape(node, LENGTHS, &(fus_shape){1, {queries->dims[FUS_BATCH]}});
+        lengths = fus_align(graph, fus_operand(node, LENGTHS), FUS_BATCH, FUS_HEADED_RANK);
+        earlier = fus_with_int(graph, lengths, FUS_OP_SUB, queries->dims[FUS_TOKEN]);
     }
     if (fus_has_operand(node, PAST_KEY))
         earlier =
             fus_int(graph, FUS_I64, fus_extent_of(graph, fus_operand(node, PAST_KEY), FUS_TOKEN));
     if (!fus_flag(node, "is_causal", false))
-        return scores;
-    queries = fus_add(graph, queries, earlier);
-    return keep_where(graph, fus_binary(graph, FUS_OP_LE, keys, queries), scores);
+        return lengths;
+    fus_ref counts = fus_positions(graph, queries->dims[FUS_TOKEN], FUS_TOKEN, FUS_HEADED_RANK);
+    counts = fus_add(graph, counts, fus_with_int(graph, earlier, FUS_OP_ADD, 1));
+    return lengths.index ? fus_minimum(graph, counts, lengths) : counts;
+}
+
+static fus_ref hide_keys(fus_lowering *node, fus_ref scores, fus_ref visible)
+{
+    fus_graph *graph = node->graph;
+    const fus_ref keys = fus_positions(graph, fus_extent_of(graph, scores, FUS_FEATURE),
+                                       FUS_FEATURE, FUS_HEADED_RANK);
+    if (fus_has_operand(node, MASK))
+        scores = apply_mask(node, scores);
+    return visible.index ? keep_where(graph, fus_less(graph, keys, visible), scores) : scores;
 }
 
 /* A softmax, except that a query that sees no key gets zeros, not NaN. */
@@ -141,30 +127,44 @@ static fus_ref cap_softly(fus_graph *graph, fus_ref x, double cap)
     return fus_with(graph, unit, FUS_OP_MUL, cap);
 }
 
+static bool gives_scores(const fus_lowering *node)
+{
+    return node->call->outputs.count > SCORES && node->call->outputs.items[SCORES].index;
+}
+
 static fus_ref lower_attention(fus_graph *graph, fus_lowering *node)
 {
     fus_ref query = fus_widen(graph, split_heads(node, QUERY, "q_num_heads"));
     fus_ref key = after_past(node, PAST_KEY, split_heads(node, KEY, "kv_num_heads"));
     fus_ref value = after_past(node, PAST_VALUE, split_heads(node, VALUE, "kv_num_heads"));
-    if (fus_failed(graph) || !expect_heads_to_match(graph, query, key, value))
+    if (fus_failed(graph) ||
+        !fus_expect_heads_to_match(graph, (fus_projections){query, key, value}))
         return FUS_NO_REF;
     fus_set_result(node, PRESENT_KEY, key);
     fus_set_result(node, PRESENT_VALUE, value);
 
     double usual_scale = 1 / sqrt((double)fus_extent_of(graph, query, FUS_FEATURE));
     query = fus_with(graph, query, FUS_OP_MUL, fus_float_attribute(node, "scale", usual_scale));
+    const fus_shape queries = fus_shape_of(graph, query);
+    const fus_ref visible = count_visible(node, &queries);
+    const bool wants_doubles = fus_int_attribute(node, "softmax_precision", 0) == FUS_F64;
+    const int64_t shown = fus_bounded_int(node, "qk_matmul_output_mode", 0, 0, STAGE_COUNT - 1);
+    const fus_projections heads = {query, key, value};
+    if (!fus_has_operand(node, MASK) && !gives_scores(node) && !wants_doubles &&
+        fus_float_attribute(node, "softcap", 0) <= 0 &&
+        fus_suits_ranges(graph, heads, visible.index))
+        return restore_heads(node, fus_attend_in_ranges(graph, heads, FUS_NO_REF, visible));
+
     fus_ref scores[STAGE_COUNT];
     scores[AS_MULTIPLIED] =
         multiply_by_groups(graph, query, fus_swap_axes(graph, key, FUS_TOKEN, FUS_FEATURE));
     scores[AS_CAPPED] =
         cap_softly(graph, scores[AS_MULTIPLIED], fus_float_attribute(node, "softcap", 0));
-    scores[AS_MASKED] = hide_keys(node, scores[AS_CAPPED]);
+    scores[AS_MASKED] = hide_keys(node, scores[AS_CAPPED], visible);
 
     fus_dtype carrier = fus_type_of(graph, query);
-    bool wants_doubles = fus_int_attribute(node, "softmax_precision", 0) == FUS_F64;
     fus_ref precise = fus_cast(graph, scores[AS_MASKED], wants_doubles ? FUS_F64 : carrier);
     scores[AS_WEIGHTS] = fus_cast(graph, weigh_keys(graph, precise), carrier);
-    int64_t shown = fus_bounded_int(node, "qk_matmul_output_mode", 0, 0, STAGE_COUNT - 1);
     fus_set_result(node, SCORES, scores[shown]);
     return restore_heads(node, multiply_by_groups(graph, scores[AS_WEIGHTS], value));
 }

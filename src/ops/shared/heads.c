@@ -23,3 +23,22 @@ fus_ref fus_join_heads(fus_graph *graph, fus_ref x)
     x = fus_swap_axes(graph, x, FUS_HEAD, FUS_TOKEN);
     return fus_join_axes(graph, x, FUS_TOKEN, FUS_HEADED_RANK);
 }
+
+bool fus_expect_heads_to_match(fus_graph *graph, fus_projections heads)
+{
+    fus_shape q = fus_shape_of(graph, heads.query), k = fus_shape_of(graph, heads.key);
+    fus_shape v = fus_shape_of(graph, heads.value);
+    fus_fixed(graph, q.dims[FUS_HEAD]);
+    fus_fixed(graph, k.dims[FUS_HEAD]);
+    fus_fixed(graph, q.dims[FUS_FEATURE]);
+    if (q.dims[FUS_BATCH] != k.dims[FUS_BATCH] || q.dims[FUS_FEATURE] != k.dims[FUS_FEATURE] ||
+        k.dims[FUS_HEAD] == 0 || q.dims[FUS_HEAD] % k.dims[FUS_HEAD] != 0 ||
+        k.dims[FUS_BATCH] != v.dims[FUS_BATCH] || k.dims[FUS_HEAD] != v.dims[FUS_HEAD] ||
+        k.dims[FUS_TOKEN] != v.dims[FUS_TOKEN])
+        fus_reject(graph, FUS_INVALID,
+                   "found queries %s, keys %s and values %s, expected [b, g * h, m, d], "
+                   "[b, h, n, d] and [b, h, n, e]",
+                   fus_shape_text(graph->arena, &q), fus_shape_text(graph->arena, &k),
+                   fus_shape_text(graph->arena, &v));
+    return !fus_failed(graph);
+}

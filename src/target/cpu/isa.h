@@ -76,6 +76,7 @@ typedef struct {
     /* Rounds the data for a format that asks for it, and whose number is operands[2].limit: from
      * operands[0] to operands[1], which has an i16 of room for each element. */
     fus_step_function *round_groups;
+    fus_step_function *attend; /* See routines/attend.h. */
 } fus_isa;
 
 fus_multiplier fus_multiplier_of(const fus_isa *isa);

@@ -30,6 +30,8 @@ fus_step_function *fus_routine_for(const fus_isa *isa, const fus_step *step)
     }
     case FUS_STEP_MULTIPLY_LANES:
         return isa->contraction(step->dtype)->multiply_lanes;
+    case FUS_STEP_ATTEND:
+        return isa->attend;
     case FUS_STEP_SORT:
         return fus_argsort_step(step->dtype);
     case FUS_STEP_SCATTER:

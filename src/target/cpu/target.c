@@ -83,7 +83,7 @@ static const char *architecture(const fus_options *options)
 static void set_up(fus_graph *graph, const fus_options *options)
 {
     graph->multiplier = fus_multiplier_of(options->of.cpu.isa);
-    graph->runs_loops = graph->updates_in_place = true;
+    graph->runs_loops = graph->updates_in_place = graph->attends_ranges = true;
 }
 
 static fus_status compile(fus_plan *plan, fus_error *error)

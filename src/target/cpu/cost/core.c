@@ -1,6 +1,7 @@
 #include "target/cpu/cost/core.h"
 
 #include "base/integer.h"
+#include "target/cpu/cost/attend.h"
 #include "target/cpu/cost/primitives.h"
 #include "target/cpu/schedule/compact.h"
 #include "target/cpu/schedule/factors.h"
@@ -313,6 +314,8 @@ fus_cost fus_price_core(const fus_tiling *tiling, const fus_step *step, const fu
     case FUS_STEP_MULTIPLY_LANES:
         price_lanewise_product(&p);
         break;
+    case FUS_STEP_ATTEND:
+        return fus_price_attention(tiling, machine);
     case FUS_STEP_SORT:
         p.cost.operations = work->points;
         busy[FUS_ARITHMETIC] = p.cost.operations * SORT_STEPS * machine->scalar_time;

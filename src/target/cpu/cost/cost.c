@@ -41,7 +41,10 @@ static void add_step(pricer *p, const fus_pass *pass, const fus_step *step)
     const int threads = p->tiling->schedule.threads;
     fus_workload work = fus_step_workload(p->tiling, pass, step);
     fus_cost cost = fus_price_core(p->tiling, step, &work, machine);
-    fus_traffic traffic = fus_price_traffic(p->tiling, pass, step, &work, &p->caches, machine);
+    fus_traffic traffic =
+        step->kind == FUS_STEP_ATTEND
+            ? (fus_traffic){0}
+            : fus_price_traffic(p->tiling, pass, step, &work, &p->caches, machine);
 
     double core = core_time(cost.busy) * (threads > 1 ? 1 + machine->crowding : 1);
     double near = traffic.time[FUS_L2] + traffic.time[FUS_L3];

@@ -67,11 +67,6 @@ FUS_TEMPLATE void sum_short_rows(const float *const rows[GROUP], fus_index count
     }
 }
 
-FUS_TEMPLATE fus_f32v combine(fus_op op, fus_f32v a, fus_f32v b)
-{
-    return op == FUS_OP_ADD ? a + b : op == FUS_OP_MAX ? fus_max_f32(a, b) : fus_min_f32(a, b);
-}
-
 /* Comparing floats with due care for NaN and -0 is slow, but their bits order them within each
  * sign, NaNs outermost. So the largest float, the smallest and some NaN are all among these. */
 typedef struct {
@@ -110,26 +105,9 @@ FUS_TEMPLATE void find_extremes(fus_op op, const float *const *rows, int height,
     FUS_UNROLLED
     for (int i = 0; i < height; i++) {
         fus_f32v outermost =
-            combine(op, (fus_f32v)best[i].most_positive, (fus_f32v)best[i].most_negative);
-        extremes[i] = combine(op, outermost, (fus_f32v)best[i].innermost);
+            fus_combine_lanes(op, (fus_f32v)best[i].most_positive, (fus_f32v)best[i].most_negative);
+        extremes[i] = fus_combine_lanes(op, outermost, (fus_f32v)best[i].innermost);
     }
-}
-
-/* Lane i of the result reduces all of vectors[i]. */
-FUS_TEMPLATE fus_f32v reduce_lanes(fus_op op, fus_f32v vectors[GROUP])
-{
-    fus_transpose_quads(vectors);
-    fus_f32v all =
-        combine(op, combine(op, vectors[0], vectors[1]), combine(op, vectors[2], vectors[3]));
-    FUS_UNROLLED
-    for (int distance = FUS_QUADS / 2; distance > 0; distance /= 2) {
-        fus_quad partners[FUS_QUADS];
-        FUS_UNROLLED
-        for (int q = 0; q < FUS_QUADS; q++)
-            partners[q] = fus_quad_of(all, q ^ distance);
-        all = combine(op, all, fus_join_quads(partners));
-    }
-    return all;
 }
 
 /* The rows beyond `height` repeat the last one. */
@@ -152,7 +130,7 @@ FUS_TEMPLATE fus_quad reduce_group(fus_op op, const float *const rows[GROUP], fu
                 find_extremes(op, &rows[i], 1, columns, &partials[i]);
         }
     }
-    return fus_quad_of(reduce_lanes(op, partials), 0);
+    return fus_quad_of(fus_reduce_lanes(op, partials), 0);
 }
 
 FUS_TEMPLATE void reduce_rows(const fus_tile *tile, fus_op op)

@@ -26,6 +26,7 @@ const fus_contraction *FUS_PER_ISA(fus_dot_contraction)(fus_op term);
 /* A transpose of 4-byte elements that are in cache already. */
 void FUS_PER_ISA(fus_transpose_cached)(const fus_tile *tile);
 void FUS_PER_ISA(fus_round_groups)(const fus_tile *tile);
+void FUS_PER_ISA(fus_attend)(const fus_tile *tile);
 void FUS_PER_ISA(fus_multiply_lanes)(const fus_tile *tile);
 extern const fus_contraction FUS_PER_ISA(fus_contraction_of_f64);
 extern const fus_contraction FUS_PER_ISA(fus_contraction_of_compact);

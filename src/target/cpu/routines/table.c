@@ -15,6 +15,7 @@ const fus_isa FUS_PER_ISA(fus_isa) = {
 #ifdef FUS_INTERPRETER
     .interpreter = &FUS_INTERPRETER,
 #endif
+    .attend = FUS_PER_ISA(fus_attend),
     .reduce_rows = FUS_PER_ISA(fus_reduce_rows),
     .scatter = FUS_PER_ISA(fus_scatter),
     .transpose = FUS_PER_ISA(fus_transpose),

@@ -5,6 +5,7 @@
  * as a row's mean. Its sweep then goes along them, and feeds the reductions of the next level.
  */
 #include "base/integer.h"
+#include "target/cpu/schedule/attend.h"
 #include "target/cpu/schedule/compact.h"
 #include "target/cpu/schedule/factors.h"
 #include "target/cpu/schedule/lanewise.h"
@@ -318,6 +319,10 @@ static void add_pass(fus_phaser *phaser, fus_pass pass)
 
 void fus_arrange_steps(fus_tiling *tiling, fus_arena *arena)
 {
+    if (tiling->kernel->form == FUS_ATTENDS) {
+        fus_arrange_attention(tiling, arena);
+        return;
+    }
     arranger a = {
         .phaser = {tiling, arena, .body = fus_refine_body(tiling->fusion, tiling->kernel, arena)}};
     fus_phaser *phaser = &a.phaser;

@@ -1,6 +1,7 @@
 #include "target/cpu/schedule/schedules.h"
 
 #include "base/integer.h"
+#include "target/cpu/schedule/attend.h"
 #include "target/cpu/schedule/compact.h"
 #include "target/cpu/schedule/lanewise.h"
 
@@ -306,6 +307,9 @@ fus_schedules fus_list_schedules(const fus_kernel *kernel, const fus_vector_unit
     lister l = {kernel, unit, machine, threads, arena, .list = {0}};
     const fus_roles *roles = &kernel->roles;
     switch (kernel->form) {
+    case FUS_ATTENDS:
+        FUS_PUSH(arena, l.list, fus_attention_schedule(kernel));
+        break;
     case FUS_CONTRACTS:
         if (fus_compact_weights_of(&kernel->body)) {
             offer_compact_products(&l);

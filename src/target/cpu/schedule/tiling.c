@@ -43,6 +43,8 @@ const char *fus_template_name(const fus_tiling *tiling)
         return fus_is_lanewise(tiling) ? "lanewise" : "matmul";
     case FUS_SCANS:
         return "scan";
+    case FUS_ATTENDS:
+        return "attention";
     case FUS_SORTS:
         return "sort";
     case FUS_SCATTERS:

@@ -69,6 +69,7 @@ typedef struct {
     X(MULTIPLY,       "multiply")       \
     X(MULTIPLY_LANES, "multiply lanes") \
     X(SCAN,           "scan")           \
+    X(ATTEND,         "attend")         \
     X(SORT,           "sort")           \
     X(SCATTER,        "scatter")
 /* clang-format on */
