@@ -18,8 +18,6 @@ static bool run_unlocked(const runner *call, void *const *stream)
     fus_status status =
         stream ? fus_enqueue(call->context, call->inputs, call->outputs, *stream, &error)
                : fus_run(call->context, call->inputs, call->outputs, &error);
-    if (status != FUS_OK && call->context->has_spoiled_homes)
-        fus_locate(&error, "after updating inputs in place");
     return end_work(&work, status, &error);
 }
 
@@ -32,19 +30,15 @@ static PyObject *run(PyObject *object, PyObject *feed)
     return end_run(self, call, borrow_inputs(self, feed, call) && run_unlocked(call, NULL));
 }
 
-/* Takes a tuple of every input, or None for one left out, then every output; and maybe a stream.
- * An output that is one of the inputs updates it in place, as fus_run says. */
-static PyObject *run_into(PyObject *object, PyObject *const *arguments, Py_ssize_t count)
+/* Takes a tuple of every input, or None for one left out, then every output. An output that is one
+ * of the inputs updates it in place, as fus_run says. */
+static PyObject *run_on_arrays(model_object *self, PyObject *arrays, void *const *stream,
+                               bool spares_homes)
 {
-    model_object *self = (model_object *)object;
-    if (count < 1)
-        return PyErr_Format(PyExc_TypeError, "the arrays are missing");
-    PyObject *arrays = arguments[0];
-    void *stream = count > 1 ? PyLong_AsVoidPtr(arguments[1]) : NULL;
-    runner *call = PyErr_Occurred() ? NULL : take_runner(self);
+    runner *call = take_runner(self);
     if (!call)
         return NULL;
-    choose_stream(self, call, stream);
+    choose_stream(self, call, stream ? *stream : NULL);
     const size_t inputs = self->input_count;
     bool is_going = true;
     for (size_t i = 0; is_going && i < inputs + self->output_count; i++) {
@@ -59,10 +53,29 @@ static PyObject *run_into(PyObject *object, PyObject *const *arguments, Py_ssize
         if (i >= inputs && !tensor->data) /* It is empty; NULL would ask fus_run to allocate. */
             tensor->data = tensor;
     }
-    is_going = is_going && run_unlocked(call, count > 1 ? &stream : NULL);
+    call->context->spares_homes = spares_homes;
+    is_going = is_going && run_unlocked(call, stream);
+    call->context->spares_homes = false;
     memset(call->outputs, 0, self->output_count * sizeof *call->outputs);
     return_runner(self, call);
     return is_going && warn_once(self) ? Py_NewRef(Py_None) : NULL;
+}
+
+/* Takes the arrays, and maybe a stream. */
+static PyObject *run_into(PyObject *object, PyObject *const *arguments, Py_ssize_t count)
+{
+    if (count < 1)
+        return PyErr_Format(PyExc_TypeError, "the arrays are missing");
+    void *stream = count > 1 ? PyLong_AsVoidPtr(arguments[1]) : NULL;
+    if (PyErr_Occurred())
+        return NULL;
+    return run_on_arrays((model_object *)object, arguments[0], count > 1 ? &stream : NULL, false);
+}
+
+/* If it fails on bad data, it has updated no input. Where it cannot promise that, it refuses. */
+static PyObject *run_sparing(PyObject *object, PyObject *arrays)
+{
+    return run_on_arrays((model_object *)object, arrays, NULL, true);
 }
 
 /* Any idle runner may have left work behind. They are all out of the list while the GIL is free. */
@@ -367,6 +380,7 @@ bool add_model_type(PyObject *module)
          "Runs the model on {name: array}, and returns {name: ndarray} in the model's order."},
         {"_use_tool", use_tool, METH_VARARGS, NULL},
         {"_run_into", (PyCFunction)(void (*)(void))run_into, METH_FASTCALL, NULL},
+        {"_run_sparing", run_sparing, METH_O, NULL},
         {"_synchronize", synchronize, METH_O, NULL},
         {"_metadata", metadata, METH_NOARGS, NULL},
         {"_snapshot", snapshot, METH_NOARGS, NULL},

@@ -597,6 +597,27 @@ static void want_output(fuser *f, uint32_t output)
     }
 }
 
+/* The nodes outside loops. An output that is a view follows its operand at once, wherever it was
+ * built, so that the operand need not stay in memory until the end. */
+static fus_refs outermost_nodes(const fuser *f)
+{
+    fus_arena *arena = f->groups.arena;
+    const fus_refs built = fus_nodes_in_loop(f->graph, 0, arena);
+    fus_refs *with = FUS_NEW(arena, fus_refs, f->graph->nodes.count), nodes = {0};
+    for (const fus_ref *x = built.items; x < FUS_END(built); x++) {
+        const fus_node *node = fus_at(f->graph, *x);
+        const bool follows = node->op == FUS_OP_VIEW && node->arg_count == 1 &&
+                             f->buffer_of[x->index] != FUS_ABSENT &&
+                             with[node->args[0].index].count > 0 &&
+                             !fus_is_in_memory(fus_at(f->graph, node->args[0]));
+        FUS_PUSH(arena, with[follows ? node->args[0].index : x->index], *x);
+    }
+    for (const fus_refs *list = with; list < with + f->graph->nodes.count; list++)
+        for (uint32_t i = 0; i < list->count; i++)
+            FUS_PUSH(arena, nodes, list->items[i]);
+    return nodes;
+}
+
 static fus_status fuse(void *job, fus_error *error)
 {
     (void)error;
@@ -617,7 +638,7 @@ static fus_status fuse(void *job, fus_error *error)
         if (requirement->culprit.index)
             buffer_for(f, requirement->culprit, FUS_IS_CHECKED);
     }
-    place_all(f, fus_nodes_in_loop(graph, 0, f->groups.arena));
+    place_all(f, outermost_nodes(f));
     for (uint32_t l = f->loops.count; l-- > 0;) {
         fus_loop loop = f->loops.items[l];
         loop.first = f->groups.groups.count - loop.first;

@@ -43,7 +43,8 @@ fus_reason fus_objection(const fus_graph *graph, const fus_provenance *provenanc
     if (node->op == FUS_OP_CALL || fus_at(graph, group->root)->op == FUS_OP_CALL)
         return FUS_IS_CALLED;
     /* As in x[i] += y. Read any later, all of x would have to be copied first. */
-    if (group->form == FUS_SCATTERS && (node->op == FUS_OP_GATHER || node->op == FUS_OP_VIEW) &&
+    const bool writes_part = !group->root.index || group->form == FUS_SCATTERS;
+    if (((node->op == FUS_OP_GATHER && writes_part) || (node->op == FUS_OP_VIEW && group->form == FUS_SCATTERS)) &&
         fus_is_given_up(graph, node->args[0]))
         return FUS_IS_OVERWRITTEN;
     if (node->op == FUS_OP_STACK)

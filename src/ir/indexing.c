@@ -1,4 +1,5 @@
 /* Movement along one axis that no view can express. */
+#include "ir/formula.h"
 #include "ir/home.h"
 #include "ir/intern.h"
 
@@ -78,6 +79,20 @@ static bool check_index(fus_graph *graph, const char *op, fus_ref x, fus_ref ind
            check_shapes_match_off_axis(graph, op, x, index, axis);
 }
 
+/* Positions need not be stored to be looked up. x is an iota, or a view of one that has no padding.
+ */
+static fus_ref gather_positions(fus_graph *graph, fus_ref x, fus_ref index, int axis)
+{
+    const fus_node source = *fus_at(graph, x);
+    const fus_shape shape = fus_at(graph, index)->shape;
+    const fus_view view = source.view ? *source.view : fus_identity_view(&source.shape);
+    const fus_ref firsts = fus_broadcast(graph, fus_slice(graph, x, axis, 0, 1, 1), &shape);
+    index = fus_with_int(graph, index, FUS_OP_MAX, 0);
+    index = fus_with_int(graph, index, FUS_OP_MIN, fus_minus(source.shape.dims[axis], 1));
+    index = fus_with_int(graph, index, FUS_OP_MUL, fus_view_position(&view).strides[axis]);
+    return fus_add(graph, firsts, index);
+}
+
 fus_ref fus_gather(fus_graph *graph, fus_ref x, fus_ref index, int axis)
 {
     if (!check_index(graph, "gather", x, index, axis))
@@ -87,6 +102,9 @@ fus_ref fus_gather(fus_graph *graph, fus_ref x, fus_ref index, int axis)
     if (source->shape.dims[axis] == 0 && fus_elements(shape) > 0)
         return fus_reject(graph, FUS_INVALID, "gather: axis %d of %s has no element to take", axis,
                           fus_shape_text(graph->arena, &source->shape));
+    const bool is_view = source->op == FUS_OP_VIEW && source->arg_count == 1;
+    if ((is_view ? fus_at(graph, source->args[0]) : source)->op == FUS_OP_IOTA)
+        return gather_positions(graph, x, index, axis);
     const fus_ref args[] = {x, index};
     return fus_add_node(graph, (fus_node){.op = FUS_OP_GATHER,
                                           .dtype = source->dtype,

@@ -108,6 +108,8 @@ fus_status fus_ready_run(fus_context *context, const fus_tensor *inputs, bool ha
     const fus_plan_key key = {inputs, .homes = has_homes ? context->homes : NULL};
     FUS_TRY(build_last_stage(context, key, outputs, error));
     const fus_plan *plan = fus_last_stage(&context->stages)->plan;
+    if (context->spares_homes && !plan->checks_first)
+        return fus_fail(error, FUS_UNSUPPORTED, "the model checks some data only after an update");
     FUS_TRY(fus_validate_outputs(plan, fus_with_seed(context, inputs), outputs, error));
     for (size_t i = 0; i < plan->graph.outputs.count; i++)
         context->results[i] = outputs[i].data;

@@ -9,9 +9,11 @@ struct fus_context {
     fus_model *model;
     fus_stages stages;
     fus_workspace workspace;
-    fus_tensor *seeded;     /* If the program has a seed: room for all its inputs. */
-    uint64_t seed;          /* Of the last run. */
-    fus_home *homes;        /* For each output of the run at hand. */
+    fus_tensor *seeded; /* If the program has a seed: room for all its inputs. */
+    uint64_t seed;      /* Of the last run. */
+    fus_home *homes;    /* For each output of the run at hand. */
+    bool spares_homes; /* For the caller to set: a run that bad data could spoil them in is refused.
+                        */
     bool has_spoiled_homes; /* The last run failed, maybe with some of them partly updated. */
     void *results[];        /* The addresses of the outputs. */
 };

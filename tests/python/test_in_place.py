@@ -158,3 +158,39 @@ def test_an_input_that_another_overlaps_cannot_be_updated():
     memory = np.ones(5, np.float32)
     with pytest.raises(fusile.Error, match="output 'y': overlaps input 'b'"):
         adder._run_into((memory[:4], memory[1:], memory[:4]))
+
+
+def write_a_slice(cache, row, at):
+    cache[:, at : at + 1] = row
+
+
+def add_at_an_index(cache, row, at):
+    cache[1, at] += row[0, 0]
+
+
+def write_rows(cache, row, at):
+    cache[:, np.array([at, 2])] = row
+
+
+@pytest.mark.parametrize("write", [write_a_slice, add_at_an_index, write_rows])
+def test_jit_writes_only_what_changes(write):
+    jitted, shape = fusile.jit(write), (2, 2048, 256)
+    cache, expected = untouched_zeros(shape), np.zeros(shape, np.float32)
+    row = np.random.default_rng(0).standard_normal((2, 1, 256), np.float32)
+    for at in range(5, 10):
+        jitted(cache, row, at)
+        write(expected, row, at)
+    assert share_touched(cache) < 0.1
+    assert_array_equal(cache, expected)
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_jit_makes_each_write_once_before_an_index_fails(is_late):
+    def count_and_look_up(counts, table, index):
+        counts += 1
+        return table[counts if is_late else index]
+
+    counts = np.int64([1, 2])
+    with pytest.raises(IndexError):
+        fusile.jit(count_and_look_up)(counts, np.zeros(3), np.int64([3]))
+    assert counts.tolist() == [2, 3]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fusile._errors import Error
+from fusile._errors import Error, UnsupportedError
 from fusile._graph.builder import Call
 from fusile._jit.loops import Roller, renamed
 from fusile._jit.models import Feed, Models
@@ -44,7 +44,7 @@ class Excerpt:
         """`outputs` has a value for each port, and `positions` the call's arrays by name."""
         ledger = program.annex()
         self._outputs = {port: program.types[name] for port, name in outputs.items()}
-        self.may_fail = any(_may_fail(program, call) for call in calls)
+        self._may_fail = any(_may_fail(program, call) for call in calls)
         """On some data, and so perhaps after it has begun to write."""
         calls = calls + [Call("Identity", (name,), (port,)) for port, name in outputs.items()]
         calls = Roller(ledger).roll(calls, set(outputs))
@@ -99,14 +99,20 @@ class Excerpt:
             raise _blame(failure, Mishap) from None
 
     def run_into(self, objects: list[Any], values: Feed, homes: Feed) -> Feed:
-        """Some outputs are given their memory, by port. An input's is updated in place."""
+        """Some outputs are given their memory, by port. An input's is updated in place.
+        Where bad data could end the run after such a write, the outputs get new memory."""
+        if self._may_fail:
+            read = {id(objects[position]) for _, position in self._fed}
+            homes = {port: x for port, x in homes.items() if id(x) in read}
         feed = self._feed(objects, values)
         outputs = {
             port: homes[port] if port in homes else np.empty(shape, dtype)
             for port, (dtype, shape) in self._outputs.items()
         }
         try:
-            self._model._run_into((*map(feed.get, self._inputs), *outputs.values()))
+            self._model._run_sparing((*map(feed.get, self._inputs), *outputs.values()))
+        except UnsupportedError:
+            return self.run(objects, values)
         except Error as failure:
             raise _blame(failure, Mishap) from None
         return outputs

@@ -118,7 +118,7 @@ def finish(stage: Stage, objects: list[Any], values: Feed) -> Any:
     for position, port in written.items():
         if _may_be_home(objects, position, names):
             homes[port] = objects[position]
-    if homes and stage.excerpt and not (stage.refusals or stage.excerpt.may_fail):
+    if homes and stage.excerpt and not stage.refusals:
         outputs = stage.excerpt.run_into(objects, values, homes)
     else:
         outputs = stage.compute(objects, values)

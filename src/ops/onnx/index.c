@@ -195,8 +195,16 @@ static fus_ref lower_scatter_nd(fus_graph *graph, fus_lowering *node)
 
     fus_shape flat = fus_shape_of(graph, access.index);
     fus_shape shape = fus_shape_of(graph, x);
-    updates = fus_reshape(graph, updates, &flat);
-    return fus_reshape(graph, scatter(node, access.data, access.index, updates, 1), &shape);
+    if (fus_failed(graph) || shape.rank == 0 || fus_elements(&flat) == 0 ||
+        fus_extent_of(graph, access.data, 1) != shape.dims[0]) {
+        updates = fus_reshape(graph, updates, &flat);
+        return fus_reshape(graph, scatter(node, access.data, access.index, updates, 1), &shape);
+    }
+    /* Along the first axis alone, x keeps its others, whose order in memory may be any. */
+    shape.dims[0] = flat.dims[1];
+    fus_ref rows = fus_entry(graph, fus_entry(graph, access.index, 2, 0), 0, 0);
+    rows = fus_broadcast(graph, fus_align(graph, rows, 0, shape.rank), &shape);
+    return scatter(node, x, rows, fus_reshape(graph, updates, &shape), 0);
 }
 
 static fus_ref lower_one_hot(fus_graph *graph, fus_lowering *node)
