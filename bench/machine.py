@@ -18,7 +18,17 @@ from typing import Any, TypeVar
 Result = TypeVar("Result")
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fusile-bench"
-PEER_PACKAGES = {"torch", "onnxruntime", "openvino", "jax", "transformers", "numpy", "numba"}
+PEER_PACKAGES = {
+    "torch",
+    "onnxruntime",
+    "onnxruntime-genai",
+    "llama_cpp_python",
+    "openvino",
+    "jax",
+    "transformers",
+    "numpy",
+    "numba",
+}
 
 # Every runner's memory comes from glibc's malloc in the end. With these it serves all sizes and
 # threads from one heap of huge pages, and never gives any back: a warm call has no page faults.

@@ -54,7 +54,10 @@ def gguf_file() -> Path:
         names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
         four_bits = gguf.GGMLQuantizationType.Q4_0
         for name, parameter in network.named_parameters():
-            weight, its_name = parameter.detach().numpy(), names.get_name(name, [".weight"])
+            weight, its_name = (
+                parameter.detach().numpy(),
+                names[name.removesuffix(".weight")] + ".weight",
+            )
             if name.endswith(("q_proj.weight", "k_proj.weight")):  # It rotates neighbours.
                 halves = weight.reshape(-1, 2, config.head_dim // 2, config.hidden_size)
                 weight = halves.swapaxes(1, 2).reshape(weight.shape)
