@@ -15,6 +15,7 @@
 
 #include <string.h>
 
+enum { SHORTEST_GUARDED_ROW = 16 };
 enum { SIBLINGS_TRIED = 4, MOST_PARTS_TOGETHER = 8, DEEPEST_UPDATE = 2 * FUS_MAX_RANK };
 
 typedef struct {
@@ -111,18 +112,18 @@ static fus_group *new_group_over(fuser *f, fus_ref root, const fus_shape *shape,
     return fus_new_group(&f->groups, root, &space);
 }
 
-/* Has a group write `part` into a buffer of shape `whole`, starting at `offset` on `axis`. The
- * group is that of `beside`, which stores a part of the same shape, or else a new one. */
-static fus_use *store_part(fuser *f, fus_ref part, uint32_t buffer, const fus_shape *whole,
-                           int axis, int64_t offset, const fus_use *beside)
+/* Has a group write `part` into a buffer, of which `corner` has the shape and the place to start.
+ * The group is that of `beside`, which stores a part of the same shape, or else a new one. */
+static fus_use *store_part(fuser *f, fus_ref part, uint32_t buffer, const fus_view *corner,
+                           const fus_use *beside)
 {
     fus_view map = beside ? beside->args[0]->map : (fus_view){0};
     fus_group *group =
         beside ? beside->group
                : new_group_over(f, FUS_NO_REF, &fus_at(f->graph, part)->shape, buffer, &map);
     fus_use *value = fus_demand(&f->groups, group, NULL, part, &map);
-    map.source = *whole;
-    map.origin[axis] = offset;
+    map.source = corner->source;
+    memcpy(map.origin, corner->origin, sizeof map.origin);
     return add_store(f, value, buffer, &map);
 }
 
@@ -136,17 +137,38 @@ static bool are_alike(const fuser *f, fus_ref a, fus_ref b)
            fus_shape_equal(&fus_at(f->graph, a)->shape, &fus_at(f->graph, b)->shape);
 }
 
-static void store_concat(fuser *f, fus_ref ref, uint32_t buffer)
+/* Whether a part is itself a concat that only this one reads, along an axis that would leave its
+ * guard a few elements a row, as the border of an image with three channels does. */
+static bool is_better_stored_in_parts(const fuser *f, fus_ref part)
+{
+    const fus_node *node = fus_at(f->graph, part);
+    if (node->op != FUS_OP_CONCAT || node->arg_count == 1 || fus_is_settled(node) ||
+        node->loop != f->groups.loop || f->groups.open[part.index] ||
+        f->buffer_of[part.index] != FUS_ABSENT)
+        return false;
+    const fus_axes later = fus_all_axes(&node->shape) >> (node->axis + 1) << (node->axis + 1);
+    const int64_t row = fus_estimate(fus_points(&node->shape, later));
+    return row > 1 && row < SHORTEST_GUARDED_ROW;
+}
+
+/* `corner` has the buffer's shape, and where the concat starts in it. */
+static void store_concat(fuser *f, fus_ref ref, uint32_t buffer, fus_view corner, int depth)
 {
     const fus_node *node = fus_at(f->graph, ref);
-    int64_t offset = node->shape.dims[node->axis];
+    int64_t *offset = &corner.origin[node->axis];
+    *offset = fus_plus(*offset, node->shape.dims[node->axis]);
     const fus_use *store = NULL;
     for (uint32_t p = node->arg_count; p-- > 0;) {
         if (store &&
             ((p + 1) % MOST_PARTS_TOGETHER == 0 || !are_alike(f, node->args[p], node->args[p + 1])))
             store = NULL;
-        offset = fus_minus(offset, fus_at(f->graph, node->args[p])->shape.dims[node->axis]);
-        store = store_part(f, node->args[p], buffer, &node->shape, node->axis, offset, store);
+        *offset = fus_minus(*offset, fus_at(f->graph, node->args[p])->shape.dims[node->axis]);
+        if (depth < FUS_MAX_RANK && is_better_stored_in_parts(f, node->args[p])) {
+            store_concat(f, node->args[p], buffer, corner, depth + 1);
+            store = NULL;
+            continue;
+        }
+        store = store_part(f, node->args[p], buffer, &corner, store);
         FUS_PUSH(f->groups.arena, store->group->computed, ref);
     }
 }
@@ -220,7 +242,8 @@ static void store_changes(fuser *f, fus_ref whole, uint32_t buffer)
 static void store_scatter(fuser *f, fus_ref ref, uint32_t buffer)
 {
     const fus_node *node = fus_at(f->graph, ref);
-    fus_use *scatter = store_part(f, node->args[2], buffer, &node->shape, 0, 0, NULL);
+    fus_use *scatter =
+        store_part(f, node->args[2], buffer, &(fus_view){.source = node->shape}, NULL);
     fus_group *group = scatter->group;
     fus_view whole = fus_identity_view(&node->shape);
     scatter->action = FUS_SCATTER;
@@ -238,7 +261,7 @@ static void store_scatter(fuser *f, fus_ref ref, uint32_t buffer)
     if (is_update(f, ref, buffer))
         store_changes(f, node->args[0], buffer);
     else
-        store_part(f, node->args[0], buffer, &node->shape, 0, 0, NULL);
+        store_part(f, node->args[0], buffer, &(fus_view){.source = node->shape}, NULL);
 }
 
 static void store_in_new_group(fuser *f, fus_ref ref, uint32_t buffer)
@@ -247,7 +270,7 @@ static void store_in_new_group(fuser *f, fus_ref ref, uint32_t buffer)
     if (node->op == FUS_OP_CONCAT && is_update(f, ref, buffer)) {
         store_changes(f, ref, buffer);
     } else if (node->op == FUS_OP_CONCAT) {
-        store_concat(f, ref, buffer);
+        store_concat(f, ref, buffer, (fus_view){.source = node->shape}, 0);
     } else if (node->op == FUS_OP_SCATTER) {
         store_scatter(f, ref, buffer);
     } else if (node->op == FUS_OP_STACK) {
@@ -407,7 +430,7 @@ static fus_reason compute_at_uses(fuser *f, fus_ref ref, fus_use *uses)
 
 static void copy_into(fuser *f, fus_ref ref, uint32_t buffer)
 {
-    store_part(f, ref, buffer, &fus_at(f->graph, ref)->shape, 0, 0, NULL);
+    store_part(f, ref, buffer, &(fus_view){.source = fus_at(f->graph, ref)->shape}, NULL);
 }
 
 /* The node's readers read the output, if they can. */

@@ -7,6 +7,7 @@ enum {
     MOST_NODES = 160, /* In one kernel: bounds compile time and register pressure. */
     MOST_SITES = 4,   /* Of one costly node: recomputation cannot compound beyond this factor. */
     MOST_PARTS = 4,   /* Of a concat that is tested for in a loop. */
+    BORDER = 8,       /* A guard may leave out one part in so many, even of costly work. */
     SHORT_LIST = 4096,
     LARGE_TABLE = 1 << 20,
     SHORT_SIDE = 256,
@@ -44,7 +45,8 @@ fus_reason fus_objection(const fus_graph *graph, const fus_provenance *provenanc
         return FUS_IS_CALLED;
     /* As in x[i] += y. Read any later, all of x would have to be copied first. */
     const bool writes_part = !group->root.index || group->form == FUS_SCATTERS;
-    if (((node->op == FUS_OP_GATHER && writes_part) || (node->op == FUS_OP_VIEW && group->form == FUS_SCATTERS)) &&
+    if (((node->op == FUS_OP_GATHER && writes_part) ||
+         (node->op == FUS_OP_VIEW && group->form == FUS_SCATTERS)) &&
         fus_is_given_up(graph, node->args[0]))
         return FUS_IS_OVERWRITTEN;
     if (node->op == FUS_OP_STACK)
@@ -67,8 +69,10 @@ fus_reason fus_objection(const fus_graph *graph, const fus_provenance *provenanc
     /* A constant that was too large to fold, as unpacked weights are, is not stored whole either.
      */
     const bool is_light = provenance->is_trivial || (node->is_constant && fus_is_cheap(node));
+    /* Doubles are read fastest where they lie: a copy into the factor's layout is scalar. */
     if (use->in_prologue)
-        return is_light && evaluations(provenance, use) <= fus_estimate_elements(node)
+        return is_light && node->dtype != FUS_F64 &&
+                       evaluations(provenance, use) <= fus_estimate_elements(node)
                    ? FUS_FUSED
                    : FUS_IS_OPERAND;
     if (provenance->is_epilogue && group->form != FUS_MAPS && group->form != FUS_CONTRACTS)
@@ -84,9 +88,10 @@ fus_reason fus_objection(const fus_graph *graph, const fus_provenance *provenanc
             fus_estimate_elements(node) / SHORT_SIDE)
         return FUS_FUSED;
     /* A guard keeps a use to its part of the space, which the count of its loops overstates. */
-    int64_t allowance =
-        use->args[FUS_GUARD_ARG] && fus_is_cheap(node) && !makes_bytes(node) ? MOST_PARTS : 1;
-    if (evaluations(provenance, use) > allowance * fus_estimate_elements(node))
+    int64_t allowance = fus_estimate_elements(node);
+    if (use->args[FUS_GUARD_ARG] && !makes_bytes(node))
+        allowance = fus_is_cheap(node) ? MOST_PARTS * allowance : allowance + allowance / BORDER;
+    if (evaluations(provenance, use) > allowance)
         return FUS_IS_REPEATED;
     return FUS_FUSED;
 }

@@ -109,7 +109,10 @@ static fus_range look(const fus_graph *graph, fus_ref x, int depth)
         return range_of_const(graph, node);
     bool is_followed = node->op == FUS_OP_ADD || node->op == FUS_OP_SUB ||
                        node->op == FUS_OP_VIEW || node->op == FUS_OP_CAST;
-    if (!is_followed || depth == DEEPEST_LOOK || whole.highest == anything.highest)
+    if (whole.highest == anything.highest) /* A sum of such could overflow here. */
+        is_followed =
+            node->dtype == FUS_I64 && (node->op == FUS_OP_VIEW || node->op == FUS_OP_CAST);
+    if (!is_followed || depth == DEEPEST_LOOK)
         return whole;
 
     fus_range range = look(graph, node->args[0], depth + 1);

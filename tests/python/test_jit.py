@@ -371,3 +371,14 @@ def test_a_written_argument_between_the_rows_of_another():
     with left_to_numpy(0):
         fusile.jit(add_to)(memory[1], memory[::2])
     assert memory[:, 0].tolist() == [1, 3, 1]
+
+
+def test_a_byte_indexes_a_table_of_256_unchecked():
+    def look_up(table, image):
+        return table[image]
+
+    image = np.arange(256, dtype="u1")[::-1]
+    assert "1 kernel " in fusile.jit(look_up).explain(np.arange(256.0), image)
+    agree(look_up, np.arange(256.0), image)
+    with pytest.raises(IndexError, match="index 255 is out of bounds"):
+        fusile.jit(look_up)(np.arange(255.0), image)

@@ -154,6 +154,7 @@ np.sum([m, m]), np.eye(5) * m, np.hstack([m[0], 1]), np.indices((5, 5)) * m
 np.c_[m[0], m], np.delete(x, [1, 2], 2), np.rot90(x), np.rot90(x, 3, (2, 0)), np.fliplr(x)
 *np.hsplit(x, 2), *np.vsplit(x, 3), *np.dsplit(x, 5), np.rollaxis(x, 2), np.flipud(m)
 np.diag(m), np.diag(m[0], 1), np.diag(m[0], -2), x.diagonal(1), np.diagonal(x, -1, 2, 0), m.trace()
+np.pad(x[..., :3], [(1, 2), (2, 1), (0, 0)], "edge"), x.astype("f8")[1:, ::-2], np.pad(x, 1, "wrap")
 np.pad(m, (7, 2), "symmetric"), np.lib.stride_tricks.sliding_window_view(x, (2, 3), (2, 1))
 np.tensordot(x, m, 1), np.tensordot(x, x, ([0, 2], [0, 2])), np.inner(x, m), np.vdot(m, m)
 np.kron(m, i), np.kron(m[0], m), np.linalg.matrix_power(m[:2, :2], 3), m[np.ix_(i[0], i[1])]

@@ -1,8 +1,10 @@
-"""Two ways in which NumPy's notation hides the order that work is best done in.
+"""Three ways in which NumPy's notation hides the order that work is best done in.
 
 A transposition stays outermost. So `(2 * x.T).sum(1)` runs through x as it is stored:
 
     Transpose(ReduceSum(Mul(x, 2), axis 0))
+
+A slice goes before a cast that widens, so the windows of `image.astype(float)` read its bytes.
 
 And a sum over all pairs of short vectors, as in `((p[:, None] - p) ** 2).sum(-1)`, is taken for
 each coordinate apart. Lanes then run along the points, and nothing with the short axis is stored.
@@ -85,6 +87,18 @@ def reduction(op: str, x: Value, axes: Sequence[int], keepdims: bool) -> Value:
     if op == "ReduceSum" and axes and x.dtype.itemsize >= 4 and _is_of_pairs(x):
         return _sum_by_coordinates(x, axes, keepdims)
     return x.reduce(op, axes, keepdims=keepdims)
+
+
+# Casts
+
+
+def sliced(x: Value, axis: int, start: int, count: int, step: int) -> Value:
+    call = _producer(x)
+    if call and call.op == "Cast":
+        (narrow,) = _operands(x, call)
+        if narrow.dtype.itemsize < x.dtype.itemsize:
+            return sliced(narrow, axis, start, count, step).to(x.dtype)
+    return x.slice(axis, start, count, step)
 
 
 # Coordinates

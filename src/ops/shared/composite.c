@@ -1,6 +1,7 @@
 #include "ops/shared/composite.h"
 
 #include "ir/panels.h"
+#include "ir/range.h"
 
 #include <inttypes.h>
 
@@ -189,6 +190,8 @@ fus_ref fus_wrap_index(fus_graph *graph, fus_ref index, int64_t extent)
 fus_ref fus_checked_index(fus_graph *graph, fus_ref indices, int64_t extent)
 {
     fus_ref index = fus_cast(graph, indices, FUS_I64);
+    if (!fus_varies(extent) && fus_is_inside(fus_range_of(graph, index), 0, extent - 1))
+        return index; /* As a byte is, in a table of 256. */
     fus_require_within(graph, "index", index, -extent, fus_minus(extent, 1));
     return fus_wrap_index(graph, index, extent);
 }

@@ -14,6 +14,7 @@ from fusile._jit.arguments import leaves
 from fusile._jit.dispatch import rule, take_step, write_by_step
 from fusile._jit.obstacles import Lacking
 from fusile._jit.promotion import as_mask, cast, is_weak
+from fusile._jit.reorder import sliced
 from fusile._jit.rules.movement import reshape_view
 from fusile._jit.selection import BY_A_MASK, Selection, aligned_with, is_pending
 from fusile._jit.tracer import (
@@ -40,7 +41,7 @@ def _slice_view(x: Tracer, axis: int, item: slice) -> Tracer:
         return x
     start, count, step = positions.start, len(positions), positions.step
     view = x.viewed(
-        lambda base: Tracer(base.symbolic.slice(axis, start, count, step)),
+        lambda base: Tracer(sliced(base.symbolic, axis, start, count, step)),
         lambda base, new: Tracer(base.symbolic.with_slice(axis, start, new.symbolic, step)),
         operator.itemgetter((*[slice(None)] * axis, item)),
     )

@@ -9,6 +9,7 @@ from fusile._graph.order import search_sorted, sum_in_bins
 from fusile._jit.dispatch import rule
 from fusile._jit.obstacles import Lacking
 from fusile._jit.promotion import cast, common_dtype, inexact, is_float, numeric, real
+from fusile._jit.rules.indexing import scatter
 from fusile._jit.tracer import (
     Tracer,
     as_array,
@@ -175,7 +176,10 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Tracer:
         raise Lacking
     if np.iinfo(index.dtype).min < 0 or np.iinfo(index.dtype).max >= count:
         refuse_if((index < 0) | (index >= count), "numpy.bincount beyond its minlength")
-    return _totals(index, weights, count)
+    amounts = data(1, np.int64) if weights is None else weights
+    totals = expanded(data(0, amounts.dtype), (count,))
+    scatter(totals, index, amounts, "add")
+    return totals
 
 
 def _even_bins(x: Any, count: int, limits: Any) -> tuple[Any, Any]:
