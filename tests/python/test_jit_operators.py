@@ -164,6 +164,7 @@ x.sum(1, where=x > 1), x.max(where=m[0] > 0, initial=0), x.all(0, where=i[..., N
 x.mean(2, where=[True, False, True, True, False]), x.std(where=x > 0), np.average(x, 2, m[0] + 1.0)
 x[x > 1].sum(), x[x > 0].max(), x[x > 0].mean(), x[i > 0].sum(0), x[i < 0].min(1).sum()
 (x[x > 0] * 2.0).std(), np.where(m[m > 0] > 1, m[m > 0], 0).sum(), x[i > 0, 1:].astype("f8").mean(0)
+x[[True, False, True]], x[:, np.arange(4) > 1, 0], m[np.eye(5) > 0], m[np.zeros(5, bool)]
 np.maximum.accumulate(x, 1), np.minimum.accumulate(m), np.take(x, i * 9, 1, mode="wrap")
 np.searchsorted(np.sort(m[0]), x), np.sort(m[0]).searchsorted(2, "right"), np.digitize(x, [1, 2])
 np.bincount(i.ravel() + 3, minlength=7), np.bincount(i[0] + 3, m[0, :4], 6), np.vander(m[0], 3)
@@ -272,7 +273,7 @@ y = x.copy(); k = x > 1; s = x[k]; x += 1; y[k] = s; k[0] = False
 m[:, m[0] > 1] = 7; i[i > 0] //= i[i > 0]
 np.add(x, 1, out=x, where=x > 1); np.copyto(m, 9, where=m < 1); np.sum(x, 0, out=m[:4]); m[0].sort()
 np.add.at(m, i, 1); np.maximum.at(x, (i, i), m[0]); np.subtract.at(m[0], [1, 1], m[1, :2])
-np.fill_diagonal(m, 7); np.put_along_axis(x, i[..., None], 9, 2)
+m[np.eye(5) > 0] = x[0, 0]; np.fill_diagonal(m, 7); np.put_along_axis(x, i[..., None], 9, 2)
 y = m * 1j; y.real = 2; y.imag[0] += 1; y[1] = y[1].real; y[2].imag[...] = y[3].imag
 """
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -19,7 +20,7 @@ from fusile._jit.dispatch import SHORTCUTS, take_step
 from fusile._jit.obstacles import Lacking
 from fusile._jit.program import current_program
 from fusile._jit.promotion import cast
-from fusile._jit.tracer import Tracer, axes_of, copy, refuse_if, reshaped
+from fusile._jit.tracer import Tracer, axes_of, copy, plain, refuse_if, reshaped
 
 BY_A_MASK = "this use of a mask, whose data decides a size"
 
@@ -54,9 +55,7 @@ class Selection(Tracer):
     @property
     def symbolic(self) -> Value:
         if not self.is_picked:
-            operands = self.whole, self.mask
-            picked = take_step(BY_A_MASK, operator.getitem, operands, {}, sizes_change=True)
-            self._value, self.is_picked = picked.symbolic, True
+            self._value, self.is_picked = pick(self.whole, [self.mask]).symbolic, True
             del self.mask
         return super().symbolic
 
@@ -71,6 +70,27 @@ class Selection(Tracer):
             return False
         self._value = cast(new, self.dtype).symbolic
         return True
+
+
+def is_mask(item: Any) -> bool:
+    return isinstance(item, Tracer) and item.dtype == bool
+
+
+def as_integers(x: Tracer, items: list[Any]) -> tuple[Any, ...] | None:
+    """The same index with no mask, if its masks are the same in each call."""
+    masks = list(filter(is_mask, items))
+    if any(mask.varies or not mask.ndim for mask in masks):
+        return None
+    if any(isinstance(item, Tracer) and not is_mask(item) for item in items):
+        return None
+    x.stand_in()[tuple(plain(items))]  # NumPy checks the masks' shapes.
+    return tuple(chain(*(plain(item).nonzero() if is_mask(item) else [item] for item in items)))
+
+
+def pick(x: Tracer, items: list[Any]) -> Any:
+    if (index := as_integers(x, items)) is not None:
+        return x[index]
+    return take_step(BY_A_MASK, operator.getitem, (x, tuple(items)), {}, sizes_change=True)
 
 
 def is_pending(x: object) -> TypeGuard[Selection]:

@@ -11,12 +11,20 @@ import numpy as np
 from fusile._graph.indexing import read_at
 from fusile._graph.value import DType, Shape, resized
 from fusile._jit.arguments import leaves
-from fusile._jit.dispatch import rule, take_step, write_by_step
+from fusile._jit.dispatch import rule, write_by_step
 from fusile._jit.obstacles import Lacking
 from fusile._jit.promotion import as_mask, cast, is_weak
 from fusile._jit.reorder import sliced
 from fusile._jit.rules.movement import reshape_view
-from fusile._jit.selection import BY_A_MASK, Selection, aligned_with, is_pending
+from fusile._jit.selection import (
+    BY_A_MASK,
+    Selection,
+    aligned_with,
+    as_integers,
+    is_mask,
+    is_pending,
+    pick,
+)
 from fusile._jit.tracer import (
     PROTOCOL,
     Tracer,
@@ -100,8 +108,8 @@ def _gather(x: Tracer, items: list[Any]) -> Tracer:
     items = _spelled_out(items, x.ndim)
     picks = [isinstance(item, Tracer | int | np.integer) for item in items]
     x = _basic_view(x, [slice(None) if p else item for item, p in zip(items, picks, strict=True)])
-    named = [pick for item, pick in zip(items, picks, strict=True) if item is not ...]
-    axes = [axis for axis, pick in enumerate(named) if pick]
+    named = [p for item, p in zip(items, picks, strict=True) if item is not ...]
+    axes = [axis for axis, p in enumerate(named) if p]
     indices = [cast(item, np.int64).symbolic for item in compress(items, picks)]
     are_apart = not all(picks[picks.index(True) :][: len(axes)])
     return Tracer(read_at(x.symbolic, dict(zip(axes, indices, strict=True)), are_apart=are_apart))
@@ -134,17 +142,13 @@ def _item(item: Any) -> Any:
     return item if _is_basic(item) else traced(item)
 
 
-def _is_mask(item: Any) -> bool:
-    return isinstance(item, Tracer) and item.dtype == bool
-
-
 def _lone_mask(x: Tracer, items: list[Any]) -> tuple[Tracer, Tracer, int] | None:
     """If there is one mask among slices: the view of the rest, the mask, and its first axis. After
     a leading mask, integers may stand too."""
-    others = [item for item in items if not _is_mask(item)]
+    others = [item for item in items if not is_mask(item)]
     if len(others) != len(items) - 1 or not all(_is_basic(y) and y is not None for y in others):
         return None
-    ((at, mask),) = [(at, item) for at, item in enumerate(items) if _is_mask(item)]
+    ((at, mask),) = [(at, item) for at, item in enumerate(items) if is_mask(item)]
     if not mask.ndim or (at and any(map(_is_integer, others))):
         return None
     view = _basic_view(x, [*items[:at], *[slice(None)] * mask.ndim, *items[at + 1 :]])
@@ -158,17 +162,13 @@ def _has_ellipsis(items: list[Any]) -> bool:
     return any(item is ... for item in items)
 
 
-def _get_by_numpy(x: Tracer, items: list[Any]) -> Any:
-    return take_step(BY_A_MASK, operator.getitem, (x, tuple(items)), {}, sizes_change=True)
-
-
 def get_item(x: Tracer, index: Any) -> Any:
     x, items = as_array(x), _items(index)
     if x.content is not None and len(items) == x.ndim and all(map(_is_integer, items)):
         return x.content[index]
-    if any(map(_is_mask, items)):
+    if any(map(is_mask, items)):
         found = _lone_mask(x, items)
-        return Selection.of(*found[:2]) if found and not found[2] else _get_by_numpy(x, items)
+        return Selection.of(*found[:2]) if found and not found[2] else pick(x, items)
     if not all(_is_basic(item) or _is_traced_integer(item) for item in items):
         picked = _gather(x, items)
         picked.is_in_c_order = picked.ndim < 2
@@ -198,9 +198,13 @@ def set_item(x: Tracer, index: Any, value: Any) -> None:
             _write_view(x, items, value)
         else:
             x.write_plainly(tuple(items), value, partial(_write_view, x, items, value))
-    elif not any(map(_is_mask, items)):
+    elif not any(map(is_mask, items)):
         scatter(x, tuple(items), value, "none")
-    elif not ((found := _lone_mask(x, items)) and _write_under_mask(*found, value)):
+    elif (found := _lone_mask(x, items)) and _write_under_mask(*found, value):
+        pass
+    elif (integers := as_integers(x, items)) is not None:
+        scatter(x, integers, value, "none")
+    else:
         write_by_step(BY_A_MASK, operator.setitem, (x, tuple(items), value), {})
 
 
