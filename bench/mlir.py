@@ -12,7 +12,7 @@ import fusile
 from bench.machine import cached_file
 from bench.models.zoo import MODELS, TOLERANCE, Model
 from bench.report import Table, duration
-from bench.runners import eager_runner, fusile_runner, outputs_of
+from bench.runners import Runner, eager_runner, fusile_runner, outputs_of
 from bench.timing import measure, wall_clock
 
 
@@ -54,7 +54,10 @@ def run_model(model: Model, form: str, options: argparse.Namespace, table: Table
     loaded = fusile.load(path, threads=options.threads)
     load_seconds = time.perf_counter() - start
     inputs = {port.name: x for port, x in zip(loaded.inputs, model.inputs.values(), strict=True)}
-    runners = {"mlir": partial(loaded.run, inputs), "onnx": fusile_runner(model, options.threads)}
+    runners: dict[str, Runner] = {
+        "mlir": partial(loaded.run, inputs),
+        "onnx": fusile_runner(model, options.threads),
+    }
     expected = outputs_of(eager_runner(model, options.threads))
     for name, runner in runners.items():
         TOLERANCE.check(f"{name}, on {model.title},", outputs_of(runner), expected)
