@@ -14,7 +14,6 @@ from bench.gpu.turns import (
     Measurement,
     arrays_of,
     compile_with,
-    expect_no_fallback,
     in_turns,
     start_beside_others,
 )
@@ -77,19 +76,10 @@ def decoding_step(dtype: Any) -> Case:
     return Case(module, [ids[:, -1:].clone()], read_prompt)
 
 
-def causal_attention(dtype: Any) -> Case:
-    import torch
-
-    attend = partial(torch.nn.functional.scaled_dot_product_attention, is_causal=True)
-    module = called_as(None, lambda _, *operands: attend(*operands))
-    return Case(module, [torch.randn(4, 16, 2048, 64, dtype=dtype) for _ in range(3)])
-
-
 MODELS: dict[str, Callable[[Any], Case]] = {
     "minilm": partial(minilm, 1),
     "minilm_batch_32": partial(minilm, 32),
     "decoding_step": decoding_step,
-    "causal_attention": causal_attention,
 }
 
 
@@ -100,6 +90,7 @@ class Result:
     seconds: dict[str, float]
     first_call_seconds: dict[str, float]
     """While other cases compile too, and Inductor on one core: a rough figure."""
+    left_to_eager: bool
 
 
 def seconds_of(work: Callable[[], object]) -> float:
@@ -113,6 +104,8 @@ def seconds_of(work: Callable[[], object]) -> float:
 
 
 def prepare(rounds: int, name: str, dtype: str) -> Measurement[Result]:
+    import fusile
+
     torch = start_beside_others()
     torch.manual_seed(0)
     with torch.device("cuda"):
@@ -128,7 +121,7 @@ def prepare(rounds: int, name: str, dtype: str) -> Measurement[Result]:
             case.reset()
             who = f"{compiler}, on {name} in {dtype},"
             TOLERANCES[dtype].check(who, arrays_of(runners[compiler]()), expected)
-    expect_no_fallback(name)
+    left_to_eager = fusile.stats()["fallback_ops"] > 0
 
     def take_turn(runner: Callable[[], object]) -> float:
         case.reset()
@@ -137,7 +130,7 @@ def prepare(rounds: int, name: str, dtype: str) -> Measurement[Result]:
     def measure() -> Result:
         turns = [{who: take_turn(run) for who, run in runners.items()} for _ in range(rounds)]
         seconds = {who: median(turn[who] for turn in turns) for who in runners}
-        return Result(name, dtype, seconds, first_calls)
+        return Result(name, dtype, seconds, first_calls, left_to_eager)
 
     return measure
 
@@ -145,12 +138,14 @@ def prepare(rounds: int, name: str, dtype: str) -> Measurement[Result]:
 def run(options: argparse.Namespace) -> list[Result]:
     cases = product([name for name in MODELS if name in options.only], options.dtypes)
     runners = ("fusile", "eager", "inductor")
-    table = Table("model", "dtype", *runners, "over inductor", "first call", "inductor's")
+    table = Table(
+        "model", "dtype", *runners, "over inductor", "first call", "inductor's", label_width=30
+    )
     results = []
     for result in in_turns([partial(prepare, options.effort.rounds, *case) for case in cases]):
         results.append(result)
         table.row(
-            result.model,
+            result.model + ", partly eager" * result.left_to_eager,
             result.dtype,
             *(duration(result.seconds[name]) for name in runners),
             f"{result.seconds['inductor'] / result.seconds['fusile']:.2f}x",

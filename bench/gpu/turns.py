@@ -58,10 +58,3 @@ def compile_with(compiler: str, module: Any, mode: str | None = None) -> Callabl
 def arrays_of(result: Any) -> list[Any]:
     tensors = result if isinstance(result, tuple) else [result]
     return [(x.float() if x.is_floating_point() else x).cpu().numpy() for x in tensors]
-
-
-def expect_no_fallback(case: str) -> None:
-    import fusile
-
-    if fusile.stats()["fallback_ops"]:
-        raise RuntimeError(f"Fusile left part of {case} to eager")

@@ -17,7 +17,6 @@ from bench.gpu.turns import (
     Measurement,
     arrays_of,
     compile_with,
-    expect_no_fallback,
     in_turns,
     start_beside_others,
 )
@@ -74,6 +73,8 @@ def device_timer(work: Callable[[], Any]) -> Callable[[], float]:
 
 
 def prepare_steady(rows: int, rounds: int, dtype: str, name: str) -> Measurement[Result]:
+    import fusile
+
     torch = start_beside_others()
     module, inputs = on_device(rows, name, dtype)
     expected = module(*inputs)
@@ -89,7 +90,8 @@ def prepare_steady(rows: int, rounds: int, dtype: str, name: str) -> Measurement
         who = f"{compiler}, on {name} in {dtype},"
         TOLERANCES[dtype].check(who, arrays_of(runner()), arrays_of(expected))
         timers[compiler] = device_timer(runner)
-    expect_no_fallback(name)
+    if fusile.stats()["fallback_ops"]:
+        raise RuntimeError(f"Fusile left part of {name} to eager")
 
     def measure() -> Result:
         samples = [{who: timer() for who, timer in timers.items()} for _ in range(rounds)]

@@ -66,7 +66,12 @@ def read_at(x: Value, given: Indices, *, are_apart: bool = False) -> Value:
 def write_at(x: Value, given: Indices, updates: Value, reduction: str) -> Value:
     front, indices, picked, order = _tuples(x, given)
     updates = updates.reshape(*updates.shape[max(updates.rank - len(picked), 0) :])
-    updates = updates.expand(*(picked[axis] for axis in order)).permute(*inverse(order))
-    x = x.permute(*front)
+    updates = updates.expand(*(picked[axis] for axis in order))
+    if len(given) == 1 and front[0] > 0:  # x stays as it lies, so it can be updated in place.
+        axis, count = front[0], indices.count
+        shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
+        index = indices.reshape(count, *[1] * (x.rank - axis - 1)).expand(*shape)
+        return x.scatter(axis, index, updates.reshape(*shape), reduction)
+    x, updates = x.permute(*front), updates.permute(*inverse(order))
     written = x.apply("ScatterND", indices, updates, shape=x.shape, reduction=reduction)
     return written.permute(*inverse(front))

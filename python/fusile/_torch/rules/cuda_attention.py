@@ -1,11 +1,14 @@
 """The three operators that `scaled_dot_product_attention` becomes on CUDA tensors."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from fusile._graph.value import Value
 from fusile._torch.program import Declined
 from fusile._torch.rules.table import rule
+
+_MOST_SCORES = 1 << 22
 
 
 @rule("_scaled_dot_product_efficient_attention", "_scaled_dot_product_cudnn_attention")
@@ -24,6 +27,8 @@ def masked_attention(
 ) -> Iterator[Value]:
     if dropout:
         raise Declined("it is random")
+    if math.prod(out.shape[:3]) * key.shape[2] > _MOST_SCORES:
+        raise Declined("PyTorch's kernel is quicker at this size, and stores no scores")
     operands = [x for x in (key, value, mask) if x]
     scaling: dict[str, Any] = {} if scale is None else {"scale": float(scale)}
     yield query.apply("Attention", *operands, shape=out.shape, is_causal=is_causal, **scaling)

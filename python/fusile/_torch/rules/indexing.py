@@ -134,7 +134,9 @@ def masked_scatter(out: Value, x: Value, mask: Value, source: Value) -> Value:
 def index_put(
     out: Value, x: Value, indices: Sequence[Value | None], source: Value, accumulate: bool = False
 ) -> Value:
-    x, source = x.widened(), x.like(source).widened()
+    source = x.like(source)
+    if accumulate:
+        x, source = x.widened(), source.widened()
     given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
     if len(given) == 1 and given[0][1].dtype in _MASKS:
         axis, mask = given[0][0], given[0][1].to(bool)
