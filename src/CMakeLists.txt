@@ -25,3 +25,13 @@ endfunction()
 add_subdirectory(frontend)
 add_subdirectory(target)
 add_subdirectory(tools)
+
+# Most of the compiler runs once for each plan, so it is built to be small. Nothing unwinds through
+# it. Kernels, the runtime, the reference and the readers of numbers keep their speed.
+if(NOT FUSILE_SANITIZE)
+  get_target_property(cold fusile_core SOURCES)
+  list(FILTER cold INCLUDE REGEX "/src/(frontend|ops|tools|target/(ascend|cuda|cpu/export))/")
+  list(FILTER cold EXCLUDE REGEX "/(literal|npy|scanner|tensor|weights)\\.c$")
+  set_property(SOURCE ${cold} TARGET_DIRECTORY fusile_core APPEND
+               PROPERTY COMPILE_OPTIONS -Os -fno-asynchronous-unwind-tables)
+endif()

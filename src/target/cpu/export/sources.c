@@ -1,11 +1,37 @@
 #include "target/cpu/export/parts.h"
 
+#define ZLIB_CONST
 #include <string.h>
+#include <zlib.h>
 
-/* See embed.cmake. */
-static const unsigned char shipped[] = {
-#include "shipped.inc"
-    0};
+#include "shipped.inc" /* See embed.cmake. */
+
+static void *allocate(void *arena, uInt count, uInt size)
+{
+    return fus_alloc(arena, count, size);
+}
+
+static void leave_to_arena(void *arena, void *memory)
+{
+    (void)arena, (void)memory;
+}
+
+/* The bytes are our own and the arena does not return without memory, so this cannot fail. */
+static char *shipped_text(fus_arena *arena)
+{
+    enum { AS_GZIP = 16 };
+    char *text = FUS_NEW(arena, char, SHIPPED_BYTES + 1);
+    z_stream stream = {.next_in = shipped,
+                       .avail_in = sizeof shipped,
+                       .next_out = (Bytef *)text,
+                       .avail_out = SHIPPED_BYTES,
+                       .zalloc = allocate,
+                       .zfree = leave_to_arena,
+                       .opaque = arena};
+    inflateInit2(&stream, AS_GZIP + MAX_WBITS);
+    inflate(&stream, Z_FINISH);
+    return text;
+}
 
 /* Each @NAME@ gives way to its value, as in CMake's configure_file. One whose value is NULL takes
  * all up to the next @end@ with it. */
@@ -31,7 +57,7 @@ static const char *fill_in(fus_arena *arena, char *text, const fus_blank *blanks
 const char *fus_shipped_sources(fus_arena *arena)
 {
     fus_writer sources = {.arena = arena};
-    for (const char *name = (const char *)shipped; (name = strchr(name, '\f'));) {
+    for (const char *name = shipped_text(arena); (name = strchr(name, '\f'));) {
         const int length = (int)strcspn(++name, "\n");
         if (memchr(name, '/', (size_t)length) && strncmp(name + length - 2, ".c", 2) == 0)
             fus_write(&sources, " \\\n          %.*s", length, name);
@@ -41,7 +67,7 @@ const char *fus_shipped_sources(fus_arena *arena)
 
 void fus_add_sources(fus_folder *export, const fus_blank *blanks)
 {
-    char *rest = fus_copy(export->arena, shipped + 1, sizeof shipped - 1, 1);
+    char *rest = shipped_text(export->arena) + 1;
     for (char *text; (text = strsep(&rest, "\f"));) {
         char *name = strsep(&text, "\n"), *suffix = strrchr(name, '.');
         const bool is_template = suffix && strcmp(suffix, ".in") == 0;
