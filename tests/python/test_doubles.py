@@ -17,3 +17,9 @@ def test_a_column_has_the_same_bits_alone_as_in_a_matrix(isa, depth):
     assert_array_equal(product(a, b[:, 5].copy()), whole[:, 5])
     assert_array_equal(product(a[7:8], np.asfortranarray(b)), whole[7:8])
     assert_array_equal(product(np.asfortranarray(a), np.asfortranarray(b)), whole)
+
+
+def test_a_vector_times_a_large_matrix():
+    generator = np.random.default_rng(0)
+    x, a = generator.normal(size=1303), generator.normal(size=(1303, 1201))
+    assert_allclose(fusile.jit(np.matmul, fallback=False)(x, a), x @ a, rtol=0, atol=1e-11)

@@ -165,6 +165,8 @@ x.mean(2, where=[True, False, True, True, False]), x.std(where=x > 0), np.averag
 x[x > 1].sum(), x[x > 0].max(), x[x > 0].mean(), x[i > 0].sum(0), x[i < 0].min(1).sum()
 (x[x > 0] * 2.0).std(), np.where(m[m > 0] > 1, m[m > 0], 0).sum(), x[i > 0, 1:].astype("f8").mean(0)
 x[[True, False, True]], x[:, np.arange(4) > 1, 0], m[np.eye(5) > 0], m[np.zeros(5, bool)]
+np.array([m, m.T]) * x[:2, :1] + m[0], np.stack([m[0], m[1]]) < x[:1, 0], (np.array([m, m]) * 2)[-1]
+np.stack([m[0], m[1]]) + x[:, :2], np.tile(m, 30).max(), np.tile(x, 30).min(keepdims=True)
 np.maximum.accumulate(x, 1), np.minimum.accumulate(m), np.take(x, i * 9, 1, mode="wrap")
 np.searchsorted(np.sort(m[0]), x), np.sort(m[0]).searchsorted(2, "right"), np.digitize(x, [1, 2])
 np.bincount(i.ravel() + 3, minlength=7), np.bincount(i[0] + 3, m[0, :4], 6), np.vander(m[0], 3)

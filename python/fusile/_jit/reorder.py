@@ -1,18 +1,15 @@
-"""Three ways in which NumPy's notation hides the order that work is best done in.
+"""Where NumPy's notation hides the order that work is best done in.
 
-A transposition stays outermost. So `(2 * x.T).sum(1)` runs through x as it is stored:
-
-    Transpose(ReduceSum(Mul(x, 2), axis 0))
-
-A slice goes before a cast that widens, so the windows of `image.astype(float)` read its bytes.
-
-And a sum over all pairs of short vectors, as in `((p[:, None] - p) ** 2).sum(-1)`, is taken for
-each coordinate apart. Lanes then run along the points, and nothing with the short axis is stored.
+- A transposition stays outermost, so `(2 * x.T).sum(1)` runs through x as it is stored.
+- So does a stack of a few rows, so `s + dt * np.array([dx, dy, dz])` has a formula for each.
+- A slice goes before a cast that widens, so the windows of `image.astype(float)` read its bytes.
+- A sum over all pairs of short vectors, as in `((p[:, None] - p) ** 2).sum(-1)`, is taken for each
+  coordinate apart. Lanes then run along the points, and nothing with the short axis is stored.
 """
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from itertools import cycle
+from itertools import cycle, repeat
 from operator import add
 from typing import Any, cast
 
@@ -22,6 +19,7 @@ from fusile._jit.program import Program
 from fusile._jit.rows import stack
 
 _MOST_COORDINATES = 4
+_SHORTEST_SHARED_ROW = 128
 _LONGEST_FORMULA = 48  # In calls.
 _ELEMENTWISE = """Abs Add Cast Div Equal Floor Greater GreaterOrEqual Less LessOrEqual Max Min Mul
 Pow Round Sub Where hfusion.exp hfusion.neg hfusion.sqrt""".split()  # noqa: SIM905
@@ -56,6 +54,10 @@ def _untransposed(x: Value) -> tuple[Value, tuple[int, ...]] | None:
     return _operands(x, call)[0], cast(tuple[int, ...], dict(call.attributes)["perm"])
 
 
+def is_computed(x: Value) -> bool:
+    return _producer(x) is not None
+
+
 def is_transposed(x: Value) -> bool:
     return _untransposed(x) is not None
 
@@ -64,7 +66,7 @@ def elementwise(compute: Callable[..., Value], operands: Sequence[Value]) -> Val
     """In the order that the whole operands had, if they are all transposed alike."""
     found = list(map(_untransposed, operands))
     if not any(found):
-        return compute(*operands)
+        return _row_by_row(compute, operands)
     shape = broadcast(*(x.shape for x in operands))
     orders = {y and y[1] for x, y in zip(operands, found, strict=True) if x.shape == shape}
     if len(orders) != 1 or not (order := orders.pop()):
@@ -84,9 +86,40 @@ def reduction(op: str, x: Value, axes: Sequence[int], keepdims: bool) -> Value:
         result = reduction(op, stored, [order[axis] for axis in axes], keepdims)
         left = [order[axis] for axis in range(x.rank) if keepdims or axis not in axes]
         return result.permute(*map(sorted(left).index, left))
+    is_of_all = 1 < len(axes) == x.rank and x.shape[-1] >= _SHORTEST_SHARED_ROW
+    if is_of_all and op in ("ReduceMax", "ReduceMin"):  # Threads share rows, but not one row.
+        x = x.reduce(op, [x.rank - 1])
     if op == "ReduceSum" and axes and x.dtype.itemsize >= 4 and _is_of_pairs(x):
         return _sum_by_coordinates(x, axes, keepdims)
     return x.reduce(op, axes, keepdims=keepdims)
+
+
+# Stacks
+
+
+def stacked_rows(x: Value) -> list[Value] | None:
+    """If x is a stack of a few arrays along its first axis."""
+    call = _producer(x)
+    if not call or call.op != "Stack" or dict(call.attributes)["axis"] != (0,):
+        return None
+    return _operands(x, call) if x.rank > 1 and 1 < x.shape[0] <= _MOST_COORDINATES else None
+
+
+def _row_by_row(compute: Callable[..., Value], operands: Sequence[Value]) -> Value:
+    found = list(map(stacked_rows, operands))
+    rank = max(x.rank for x in operands)
+    counts = [len(rows) for x, rows in zip(operands, found, strict=True) if rows and x.rank == rank]
+    if not counts:
+        return compute(*operands)
+    broadcast(*(x.shape for x in operands))
+
+    def row(x: Value, rows: list[Value] | None, index: int) -> Value:
+        if x.rank < rank:
+            return x
+        return rows[index] if rows else x.take(0, x.builder.constant(index % x.shape[0]))
+
+    by_row = [map(row, operands, found, repeat(index)) for index in range(counts[0])]
+    return stack([compute(*row_operands) for row_operands in by_row], 0)
 
 
 # Casts

@@ -22,7 +22,7 @@ from fusile._graph.value import DType, Shape, Value
 from fusile._jit.arguments import ARRAY_TYPES, leaves, map_leaves
 from fusile._jit.obstacles import Lacking, Untraceable
 from fusile._jit.program import Program, current_program, supported, unsupported
-from fusile._jit.reorder import elementwise
+from fusile._jit.reorder import elementwise, stacked_rows
 from fusile._jit.rows import row_of, with_rows
 
 _FEW_WRITES = 16
@@ -120,7 +120,8 @@ class Tracer(NDArrayOperatorsMixin):
         if self._rows and self._rows[0] == axis and not self._is_in_doubt:
             written = self._rows[1].get(index % self.shape[axis])
             return Tracer(written or row_of(self._value, axis, index))
-        return Tracer(row_of(self.symbolic, axis, index))
+        rows = None if axis else stacked_rows(self.symbolic)
+        return Tracer(rows[index] if rows else row_of(self.symbolic, axis, index))
 
     def with_row(self, axis: int, index: int, row: Tracer) -> Tracer:
         """For a view to put back. An owner only notes the row."""

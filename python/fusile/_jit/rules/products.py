@@ -10,9 +10,12 @@ import numpy as np
 from fusile._jit.dispatch import rule
 from fusile._jit.obstacles import Lacking
 from fusile._jit.promotion import cast, common_dtype, numeric
-from fusile._jit.reorder import is_transposed, with_axes
+from fusile._jit.reorder import is_computed, is_transposed, with_axes
 from fusile._jit.rules.movement import doubtful_view
 from fusile._jit.tracer import Tracer, apply, axes_of, plain, reshaped, traced
+
+_STREAMS = 4
+_SHORTEST_STREAMED_SIDE = 1200  # A smaller matrix may well stay in cache.
 
 
 def multiply_matrices(a: Tracer, b: Tracer) -> Any:
@@ -34,7 +37,12 @@ def _with_a_vector(a: Any, b: Any) -> Any:
     the rows of a matrix, the contraction has a way of its own."""
     if b.ndim == 1:
         return (a * b).sum(-1)
-    return (Tracer(with_axes(a.symbolic, [1])) * b).sum(-2)
+    terms = Tracer(with_axes(a.symbolic, [1])) * b
+    if b.ndim > 2 or is_computed(b.symbolic) or min(b.shape) < _SHORTEST_STREAMED_SIDE:
+        return terms.sum(-2)
+    share = len(terms) // _STREAMS  # Memory gives more to several streams than to one.
+    bands = [terms[i * share : (i + 1) * share] for i in range(_STREAMS)]
+    return reduce(operator.add, bands).sum(0) + terms[_STREAMS * share :].sum(0)
 
 
 @rule("dot", "dot")
