@@ -4,6 +4,7 @@
 #include "target/cpu/interpreter/program.h"
 #include "target/cpu/lookup.h"
 #include "target/cpu/schedule/sequence.h"
+#include "target/cpu/twins.h"
 #include "target/cpu/upcoming.h"
 
 typedef struct {
@@ -136,7 +137,7 @@ static void bind_launches(compiler *c, fus_cpu_executable *executable)
 {
     for (uint32_t k = 0; k < executable->fusion.kernels.count; k++)
         bind_launch(c, executable, &executable->list.launches.items[k]);
-
+    fus_link_twins(&executable->list, c->graph->arena, &c->scratch);
     fus_link_upcoming_weights(&executable->list, &executable->machine);
     list_memory(executable, c->graph->arena);
     executable->recurring_count = executable->generated_count;

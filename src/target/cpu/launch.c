@@ -26,17 +26,19 @@ typedef struct {
     fus_axes moved; /* Those along which the last tile that it ran lay elsewhere. */
 } cursor;
 
-static void *address_of(const cursor *c, const fus_memory *memory, const fus_slot *slot,
-                        char *private)
+static void *address_of(const cursor *c, const fus_launch *launch, const fus_memory *memory,
+                        const fus_slot *slot, ptrdiff_t operand, char *private)
 {
     const int64_t offset = fus_size_in(c->sizes, slot->scratch_offset);
     switch (slot->place) {
     case FUS_AT_BUFFER:
-        return slot->is_banded ? private + offset : memory->buffers[slot->access.buffer];
+        return slot->is_banded
+                   ? private + offset
+                   : memory->buffers[launch->twin ? launch->buffers[operand] : slot->access.buffer];
     case FUS_AT_SCRATCH:
         return (char *)c->operands + fus_operand_bytes(c->launch) + offset;
     case FUS_AT_PANELS:
-        return (void *)c->launch->panels;
+        return (void *)launch->panels;
     default:
         return NULL;
     }
@@ -46,12 +48,12 @@ static void *address_of(const cursor *c, const fus_memory *memory, const fus_slo
  * kernel. */
 static void open_cursor(cursor *c, const fus_launch *launch, const fus_memory *memory, int worker)
 {
-    const fus_tiling *tiling = &launch->tiling;
+    const fus_tiling *tiling = &fus_records_of(launch)->tiling;
     const int64_t *sizes = memory->sizes;
     char *private = memory->private + (size_t)worker * memory->private_bytes;
-    c->launch = launch;
+    c->launch = fus_records_of(launch);
     c->sizes = sizes;
-    c->operands = (fus_operand *)(private + fus_size_in(sizes, launch->band_bytes));
+    c->operands = (fus_operand *)(private + fus_size_in(sizes, c->launch->band_bytes));
     c->moved = NEW_PLACE;
     for (int a = 0; a < tiling->kernel->space.rank; a++) {
         c->begin[a] = c->start[a] = 0;
@@ -62,13 +64,15 @@ static void open_cursor(cursor *c, const fus_launch *launch, const fus_memory *m
     for (uint32_t p = 0; p < tiling->passes.count; p++) {
         const fus_pass *pass = &tiling->passes.items[p];
         for (const fus_step *step = pass->steps.items; step < FUS_END(pass->steps); step++) {
-            for (const fus_slot *slot = step->slots.items; slot < FUS_END(step->slots); slot++)
-                *operand++ = (fus_operand){address_of(c, memory, slot, private),
-                                           fus_size_in(sizes, slot->access.at.origin),
-                                           fus_size_in(sizes, slot->row),
-                                           fus_size_in(sizes, slot->column),
-                                           fus_size_in(sizes, slot->access.limit),
-                                           fus_size_in(sizes, slot->access.stride)};
+            for (const fus_slot *slot = step->slots.items; slot < FUS_END(step->slots);
+                 slot++, operand++)
+                *operand = (fus_operand){
+                    address_of(c, launch, memory, slot, operand - c->operands, private),
+                    fus_size_in(sizes, slot->access.at.origin),
+                    fus_size_in(sizes, slot->row),
+                    fus_size_in(sizes, slot->column),
+                    fus_size_in(sizes, slot->access.limit),
+                    fus_size_in(sizes, slot->access.stride)};
         }
     }
 }
@@ -179,7 +183,7 @@ static void run_tile(cursor *c)
 
 static void finish_stores(const fus_launch *launch)
 {
-    if (launch->tiling.schedule.streams)
+    if (fus_records_of(launch)->tiling.schedule.streams)
         atomic_thread_fence(memory_order_seq_cst); /* Streamed stores are not otherwise ordered. */
 }
 
@@ -203,7 +207,7 @@ static int64_t band_along(const fus_kernel *kernel, const int64_t *sizes, int ax
 
 static void run_band(const fus_launch *launch, const fus_memory *memory, int64_t band, int worker)
 {
-    const fus_kernel *kernel = launch->tiling.kernel;
+    const fus_kernel *kernel = fus_records_of(launch)->tiling.kernel;
     cursor c;
     open_cursor(&c, launch, memory, worker);
     for (int d = kernel->shared.rank; d-- > 0;) {
@@ -230,7 +234,7 @@ static int64_t first_part(const job *j, int64_t task)
 static void run_bands(const job *j, int64_t first, int64_t end, int worker)
 {
     for (int64_t band = first; band < end; band++)
-        for (uint32_t k = 0; k <= j->launch->tiling.kernel->followers; k++)
+        for (uint32_t k = 0; k <= fus_records_of(j->launch)->tiling.kernel->followers; k++)
             run_band(j->launch + k, j->memory, band, worker);
 }
 
@@ -265,7 +269,7 @@ static void run_shift(void *context, fus_claims *claims, int worker)
 {
     const job j = *(const job *)context;
     int64_t task;
-    if (j.launch->tiling.kernel->followers) {
+    if (fus_records_of(j.launch)->tiling.kernel->followers) {
         while (fus_claim(claims, &task))
             run_bands(&j, first_part(&j, task), first_part(&j, task + 1), worker);
         return;
@@ -291,12 +295,13 @@ static int64_t count_parts(const fus_tiling *tiling, const int64_t *sizes)
 
 void fus_run_launch(const fus_launch *launch, const fus_memory *memory)
 {
-    job j = {launch, memory, count_parts(&launch->tiling, memory->sizes), .tasks = 1};
-    const int threads = (int)fus_min(launch->tiling.schedule.threads, j.parts);
+    job j = {launch, memory, count_parts(&fus_records_of(launch)->tiling, memory->sizes),
+             .tasks = 1};
+    const int threads = (int)fus_min(fus_records_of(launch)->tiling.schedule.threads, j.parts);
     if (threads > 1) {
         j.tasks = task_count(j.parts, threads);
         fus_share_out(run_shift, &j, j.tasks, threads);
-    } else if (launch->tiling.kernel->followers) {
+    } else if (fus_records_of(launch)->tiling.kernel->followers) {
         run_bands(&j, 0, j.parts, 0);
     } else {
         cursor c;

@@ -28,9 +28,11 @@ typedef struct {
     fus_stream codes, scales;
 } fus_upcoming;
 
-typedef struct {
+typedef struct fus_launch {
     fus_tiling tiling;
     fus_cost cost;
+    const struct fus_launch *twin; /* If not NULL, an earlier one that differs only in its panels */
+    const uint32_t *buffers;       /* and in these, by operand: see target/cpu/twins.h. */
     const fus_function *const *functions; /* For each step, pass after pass. */
     uint32_t operand_count;               /* Of all steps together. */
     const void *panels;                   /* The packed constant, if the tiling has one. */
@@ -40,6 +42,12 @@ typedef struct {
     const fus_math *math;
     fus_upcoming upcoming;
 } fus_launch;
+
+/* The launch whose tiling and functions a run reads. */
+static inline const fus_launch *fus_records_of(const fus_launch *launch)
+{
+    return launch->twin ? launch->twin : launch;
+}
 
 /* The memory of one run. */
 typedef struct {

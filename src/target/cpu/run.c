@@ -73,7 +73,7 @@ static fus_status run_range(const fus_launch_list *list, uint32_t first, uint32_
             if (list->launches.count > 1) /* The smallest runs would notice a look at the clock. */
                 FUS_TRY(fus_consult_watch(error));
             fus_run_launch(&launches[k], memory);
-            k += 1 + launches[k].tiling.kernel->followers;
+            k += 1 + fus_records_of(&launches[k])->tiling.kernel->followers;
             continue;
         }
         const fus_loop *loop = &list->loops.items[l];

@@ -33,7 +33,7 @@
 #define FUS_FIELDS_OF_launch(X) \
     X(functions, functions) X(operand_count, number) X(band_bytes, number) X(math, math) \
     X(tiling, tiling) X(cost, omitted) X(panels, omitted) X(panel_bytes, omitted) X(pack, omitted) \
-    X(upcoming, upcoming)
+    X(upcoming, upcoming) X(twin, omitted) X(buffers, omitted)
 
 #define FUS_PRINTED_RECORDS(X) \
     X(shape) X(roles) X(sharing) X(kernel) X(schedule) X(affine) X(access) X(slot) X(step) X(pass) \
