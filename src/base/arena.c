@@ -66,6 +66,12 @@ static char *add_block(fus_arena *arena, size_t bytes)
     return block->bytes;
 }
 
+/* The spare byte gives AddressSanitizer a gap to watch after every allocation. */
+static ptrdiff_t span_of(size_t bytes)
+{
+    return fus_round_up((int64_t)bytes + 1, ALIGNMENT);
+}
+
 void *fus_alloc(fus_arena *arena, size_t count, size_t size)
 {
     size_t bytes;
@@ -74,8 +80,7 @@ void *fus_alloc(fus_arena *arena, size_t count, size_t size)
     if (bytes >= BLOCK_BYTES / 4)
         return add_block(arena, bytes);
 
-    /* The spare byte gives AddressSanitizer a gap to watch after every allocation. */
-    ptrdiff_t span = fus_round_up((int64_t)bytes + 1, ALIGNMENT);
+    const ptrdiff_t span = span_of(bytes);
     if (!arena->next || arena->end - arena->next < span) {
         arena->next = add_block(arena, BLOCK_BYTES);
         arena->end = arena->next + BLOCK_BYTES;
@@ -109,12 +114,31 @@ char *fus_format(fus_arena *arena, const char *format, ...)
     return text;
 }
 
+/* The latest allocation can grow where it is, and then leaves no dead copy behind. */
+static bool extend(fus_arena *arena, char *memory, size_t bytes, size_t more)
+{
+    const ptrdiff_t span = span_of(bytes), longer = span_of(bytes + more);
+    if (bytes >= BLOCK_BYTES / 4 || (uintptr_t)arena->next - (uintptr_t)memory != (uintptr_t)span ||
+        arena->end - memory < longer)
+        return false;
+    arena->next = memory + longer;
+    ASAN_UNPOISON_MEMORY_REGION(memory, bytes + more);
+    return true;
+}
+
 void *fus_reserve(fus_arena *arena, void *items, uint32_t count, uint32_t *capacity, size_t size)
 {
     if (count < *capacity)
         return items;
     if (count > UINT32_MAX / 2)
         run_out_of_memory();
+    /* A smaller item might not move the arena on, and a copy of the list could then take its place.
+     */
+    if (count > 0 && count == *capacity && size >= ALIGNMENT &&
+        extend(arena, items, count * size, size)) {
+        *capacity = count + 1;
+        return items;
+    }
     uint32_t larger = count ? 2 * count : 4;
     void *moved = fus_alloc(arena, larger, size);
     if (count > 0)

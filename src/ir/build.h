@@ -26,6 +26,10 @@ void fus_fix_shape(fus_graph *graph, fus_ref x);
 /* The primitive of x, which is no part of a loop's frame, on other operands of the same types. */
 fus_ref fus_rebuild(fus_graph *graph, fus_ref x, const fus_ref *args);
 
+/* Makes room for about so many more. A list that doubles leaves as much again behind in its arena.
+ */
+void fus_expect_nodes(fus_graph *graph, size_t count);
+
 /* Leaves */
 
 /* The model's input number `index`, with the dtype, shape and strides of `layout`. A strided tensor

@@ -4,6 +4,7 @@
 #include "ir/loop.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 fus_ref fus_reject(fus_graph *graph, fus_status status, const char *format, ...)
 {
@@ -85,6 +86,15 @@ static fus_hash hash_node(const fus_graph *graph, const fus_node *node)
     for (uint32_t a = 0; a < node->arg_count; a++)
         hash = fus_hash_extend(hash, &fus_at(graph, node->args[a])->hash, sizeof hash);
     return hash;
+}
+
+void fus_expect_nodes(fus_graph *graph, size_t count)
+{
+    enum { MOST_EXPECTED = 1 << 14 };
+    const uint32_t capacity = graph->nodes.count + (uint32_t)fus_min((int64_t)count, MOST_EXPECTED);
+    fus_node *nodes = FUS_NEW(graph->arena, fus_node, capacity);
+    graph->nodes.items = memcpy(nodes, graph->nodes.items, graph->nodes.count * sizeof *nodes);
+    graph->nodes.capacity = capacity;
 }
 
 fus_ref fus_add_node(fus_graph *graph, fus_node node)

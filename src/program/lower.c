@@ -3,6 +3,8 @@
 #include "program/lowering.h"
 #include "program/unroll.h"
 
+enum { USUAL_PRIMITIVES = 16 }; /* For an operator. */
+
 /* One that is given up may lie in memory with another axis first. */
 static fus_ref lower_input(fus_graph *graph, uint32_t index, const fus_tensor *input)
 {
@@ -155,6 +157,7 @@ fus_status fus_lower_stage(const fus_program *program, const fus_tensor *inputs,
         .graph = graph, .program = program, .refs = refs, .staging.history = history};
     state.producers = FUS_NEW(graph->arena, const fus_call *, program->values.count);
     state.block_starts = FUS_NEW(graph->arena, const fus_call *, program->values.count + 1);
+    fus_expect_nodes(graph, (size_t)program->nodes.count * USUAL_PRIMITIVES);
     FUS_TRY(lower_inputs(&state, inputs));
     fus_lower_calls(&state, 0, program->nodes.items, FUS_END(program->nodes));
     if (state.staging.question.index) {

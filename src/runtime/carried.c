@@ -48,12 +48,16 @@ fus_status fus_reserve_carried(fus_carried *carried, size_t bytes, fus_error *er
         return FUS_OK;
     const size_t capacity =
         (size_t)fus_max(fus_max((int64_t)bytes, 1), 2 * (int64_t)carried->capacity);
-    void *data =
-        carried->capacity > 0
-            ? mremap(carried->tensor.data, carried->capacity, capacity, MREMAP_MAYMOVE)
-            : mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    /* A first value is about to be written whole, and one fault for all its pages costs less. */
+    const bool is_empty = carried->capacity == 0 || fus_descriptor_of(&carried->tensor).high == 0;
+    void *data = is_empty
+                     ? mmap(NULL, capacity, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0)
+                     : mremap(carried->tensor.data, carried->capacity, capacity, MREMAP_MAYMOVE);
     if (data == MAP_FAILED)
         return fus_fail(error, FUS_NO_MEMORY, "out of memory for %zu bytes of state", capacity);
+    if (is_empty && carried->capacity > 0)
+        munmap(carried->tensor.data, carried->capacity);
     carried->tensor.data = data;
     carried->capacity = capacity;
     return FUS_OK;

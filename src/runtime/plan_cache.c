@@ -1,5 +1,6 @@
 #include "runtime/plan_cache.h"
 
+#include "ir/home.h"
 #include "runtime/model.h"
 #include "runtime/validate.h"
 
@@ -120,12 +121,30 @@ static void find_drift(fus_plan_cache *cache, const request *r)
     fus_release(&cache->lock);
 }
 
+/* A cache that a state has seen grow will grow again, so its first plan may as well be a family's.
+ * What is as long as the cache, with the new token or without, is taken to grow with it. */
+static void foresee_growth(const fus_program *program, const request *r)
+{
+    for (uint32_t g = 0; g < r->count; g++)
+        if (r->drift[g] != 0)
+            return;
+    for (uint32_t o = 0; r->key->homes && o < program->outputs.count; o++) {
+        const fus_home *home = &r->key->homes[o];
+        const int64_t length =
+            home->outermost > 0 ? r->key->inputs[home->input].shape[home->outermost] : 0;
+        for (uint32_t g = 0; length > 1 && g < r->count; g++)
+            r->drift[g] |= r->givens[g] == length || r->givens[g] == length + 1;
+    }
+}
+
 static fus_status make_plan(fus_model *model, const request *r, fus_cached_plan **cached,
                             fus_error *error)
 {
     FUS_TRY(fus_validate_inputs(model, r->key->inputs, error));
-    if (model->options.target->takes_open_sizes && !r->key->is_exact)
+    if (model->options.target->takes_open_sizes && !r->key->is_exact) {
         find_drift(&model->plans, r);
+        foresee_growth(model->program, r);
+    }
     const fus_status status = fus_make_plan(model, r->key, r->drift, cached, error);
     if (status == FUS_OK)
         hold_new(&model->plans, *cached, 1 + (r->key->history ? r->key->history->count : 0));

@@ -122,13 +122,13 @@ def test_a_decoder_with_a_state_agrees_with_onnx_runtime(batch, capacity, attrib
         assert state[name].shape == past[name].shape
 
 
-def test_few_plans_serve_every_length_and_the_tables_have_an_end():
+def test_one_plan_serves_every_length_and_the_tables_have_an_end():
     state = fusile.load(decoder()).state(CARRIED)
     state.run(tokens(1, 40, 40) | cache(1, 0))
     before, step = fusile.stats()["plans_built"], tokens(1, 1, TABLE + 1)
     for total in range(41, TABLE + 1):
         state.run(step | {"mask": step["mask"][:, :total]})
-    assert fusile.stats()["plans_built"] - before == 2
+    assert fusile.stats()["plans_built"] - before == 1
     keys = state["past_key"]
     with pytest.raises(fusile.Error, match=f"position {TABLE} is out of range"):
         state.run(step)
