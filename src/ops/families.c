@@ -51,7 +51,8 @@ enum { FIXED, OPEN };
     X(qlinear,          OPEN,  "Domain `com.microsoft`: other operators on bytes") \
     X(containers,       FIXED, "Domain `fusile`: sequences and optional values at ports") \
     X(optimizer,        OPEN,  "Domain `ai.onnx.preview.training`: optimisers") \
-    X(aten,             OPEN,  "Domain `aten`: what PyTorch and NumPy need beyond ONNX") \
+    X(aten,             OPEN,  "Domain `aten`: windows, complex numbers and Python's division") \
+    X(search,           OPEN,  "Domain `aten`: searches and running extremes") \
     X(filter_gradient,  OPEN,  "Domain `aten`: the gradient of a filter") \
     X(trained_attention, OPEN, "Domain `aten`: attention and its gradients") \
     X(cann,             OPEN,  "Domain `cann`: sums, copies and scale words") \

@@ -25,6 +25,21 @@ def test_nans_and_ties_are_picked_as_in_eager():
     check_exactly(program, x)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int64, torch.uint8])
+def test_every_rank_is_found_among_the_ends_of_the_range(dtype):
+    limits = torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
+    rare = (
+        [math.nan, math.inf, -math.inf, limits.tiny / 8, -1e-30] if dtype.is_floating_point else []
+    )
+    x = torch.tensor([limits.max, 1, *rare, limits.min, 0, limits.max, *rare], dtype=dtype)
+
+    def program(x):
+        return [x.kthvalue(k + 1) for k in range(len(x))]
+
+    actual = [torch.stack(part) for part in zip(*traced(program)(x), strict=True)]
+    torch.testing.assert_close(actual, [*x.sort(stable=True)], rtol=0, atol=0, equal_nan=True)
+
+
 def test_a_search_finds_every_place_in_rows_of_any_length():
     values = torch.tensor([math.nan, math.inf, -math.inf, *torch.arange(-1, 10, 0.5)])
 

@@ -72,7 +72,13 @@ _LINES = {
         {x}.topk({small}, {axis}, {flag}).values
         F.max_pool{rank}d({x}, {window}, {small}, 0, 1, {flag})
         F.max_pool{rank}d({x}, 3, {small}, 1)
+        F.adaptive_max_pool{rank}d({x}, {window})
         F.interpolate({x}, scale_factor=2.0)
+        {x}.cummax({axis}).values
+        {x}.median({axis}, {flag}).values
+        {x}.nanmedian()
+        {x}.kthvalue({small}, {axis}).values
+        torch.complex({x}, {twin}).flip({axes}).conj_physical().imag
     """,
     OVERLAP: """
         {x}.expand({small}, *{x}.shape)
@@ -116,6 +122,11 @@ _LINES = {
         {x}.max({axis}).indices
         {x}.argsort(dim={axis}, descending={flag}, stable=True)
         F.max_pool{rank}d({x}, {window}, {small}, return_indices=True)[1]
+        F.adaptive_max_pool{rank}d({x}, {window}, return_indices=True)[1]
+        {x}.cummin({axis}).indices
+        {x}.median({axis}).indices
+        torch.bucketize({x}.contiguous(), {row}.nan_to_num().sort().values, right={flag})
+        {x}.float().histc(8, -{small}, 8 - {small})
     """,
     UPDATE: """
         {x}.add_({operand} + 0)
@@ -152,6 +163,7 @@ _LINES = {
         {x}.softmax({axis})
         {x}.softmax(-1)
         {x}.logsumexp({axis})
+        torch.complex({x}, {twin}).abs()
     """,
     SUM: """
         {x}.sum({axes}, {flag})
@@ -161,6 +173,7 @@ _LINES = {
         {x} - {x}.mean({axis}, True)
         {x}.cumsum({axis})
         {x}.log_softmax({axis})
+        {x}.nan_to_num(0, 9, -9).logcumsumexp({axis})
         {x}.scatter_reduce({axis}, {picks}, {twin}, {how}, include_self={flag})
         {x}.index_add({axis}, {indices}, {twin}.index_select({axis}, {indices}.flip(0)))
         F.avg_pool{rank}d({x}, {window}, {small}, 0, {flag})

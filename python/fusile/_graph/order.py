@@ -25,13 +25,15 @@ def sum_in_bins(bins: Value, weights: Value, count: int) -> Value:
     return totals.scatter(0, bins.reshape(bins.count), weights, "add").slice(0, 0, count)
 
 
-def ranked(x: Value, axis: int, ranks: Value, reach: int) -> tuple[Value, Value]:
-    """The elements that a stable sort would bring to these places of the axis, and where they are.
+def ranked(x: Value, axis: int, rank: Value) -> tuple[Value, Value]:
+    """The element that a stable sort would bring to this place of the axis, and where it is.
 
-    `ranks` has the shape of x except along the axis. All are below `reach`.
+    `rank` has the shape of x, but size 1 along the axis.
     """
-    values, positions = x.widened().top_k(axis, reach, largest=False)
-    return values.gather(axis, ranks), positions.gather(axis, ranks)
+    position = x.widened().apply(
+        "aten.position_of_rank", rank, shape=rank.shape, dtype=np.int64, axis=axis
+    )
+    return x.gather(axis, position), position
 
 
 def running_extreme(op: str, x: Value, axis: int) -> Value:

@@ -48,50 +48,6 @@ static fus_ref lower_remainder(fus_graph *graph, fus_lowering *node)
     return fus_checked_division(graph, fus_floor_mod(graph, a, b), b);
 }
 
-static fus_ref lower_running_extreme(fus_graph *graph, fus_lowering *node)
-{
-    fus_ref x = fus_operand(node, 0);
-    return fus_scan(graph, node->call->row->primitive, x, fus_axis_attribute(node, x, 0));
-}
-
-/* Whether `value` belongs behind `entry`. NaN is larger than any number. */
-static fus_ref goes_behind(fus_graph *graph, fus_ref value, fus_ref entry, bool passes_equals)
-{
-    fus_ref first = passes_equals ? entry : value, second = passes_equals ? value : entry;
-    fus_ref rises = fus_binary(graph, FUS_OP_LE, first, second);
-    if (fus_is(fus_type_of(graph, value), FUS_FLOAT))
-        rises = fus_or(graph, rises, fus_is_nan(graph, second));
-    return passes_equals ? rises : fus_not(graph, rises);
-}
-
-/* For each value, its place in a rising row. This bisection has no branches: each step settles one
- * bit of the place, and a probe beyond the row finds its last entry again. */
-static fus_ref lower_search_sorted(fus_graph *graph, fus_lowering *node)
-{
-    fus_ref rows = fus_wide_operand(node, 0), values = fus_wide_operand(node, 1);
-    const bool passes_equals = fus_flag(node, "right", false);
-    const int rank = fus_rank_of(graph, rows);
-    if (!fus_expect_rank(node, 0, 1, FUS_MAX_RANK) || !fus_expect_rank(node, 1, rank, rank))
-        return FUS_NO_REF;
-    fus_shape shape = fus_shape_of(graph, rows);
-    const int64_t length = shape.dims[rank - 1];
-    shape.dims[rank - 1] = fus_extent_of(graph, values, rank - 1);
-    if (!fus_expect_shape(node, 1, &shape))
-        return FUS_NO_REF;
-
-    int64_t reach = 1;
-    while (!fus_below(length, reach))
-        reach *= 2;
-    fus_ref place = fus_filled(graph, FUS_I64, &shape, 0);
-    for (int64_t step = reach / 2; step > 0; step /= 2) {
-        fus_ref probe = fus_with_int(graph, place, FUS_OP_ADD, step - 1);
-        fus_ref entry = fus_gather(graph, rows, probe, rank - 1);
-        place = fus_select(graph, goes_behind(graph, values, entry, passes_equals),
-                           fus_with_int(graph, place, FUS_OP_ADD, step), place);
-    }
-    return fus_with_int(graph, place, FUS_OP_MIN, length);
-}
-
 static int64_t other_view_dtype(const fus_call *node, uint32_t slot, int64_t declared)
 {
     (void)node;
@@ -119,13 +75,6 @@ const fus_operator fus_aten_operators[] = {
      .required = "axis", .lower = lower_unfold, .domain = "aten"},
     {"floor_divide", 1, FUS_NUMBERS, fus_slots_ab, .lower = lower_floor_divide, .domain = "aten"},
     {"remainder",    1, FUS_NUMBERS, fus_slots_ab, .lower = lower_remainder,    .domain = "aten"},
-    {"cummax", 1, FUS_NUMBERS, fus_slots_x, .required = "axis", .lower = lower_running_extreme,
-     .primitive = FUS_OP_MAX, .domain = "aten"},
-    {"cummin", 1, FUS_NUMBERS, fus_slots_x, .required = "axis", .lower = lower_running_extreme,
-     .primitive = FUS_OP_MIN, .domain = "aten"},
-    {"searchsorted", 1, FUS_NUMBERS, FUS_SLOTS({"sorted", FUS_T}, {"values", FUS_T}),
-     FUS_SLOTS({"places", FUS_ONLY(I64)}), .attributes = "right", .lower = lower_search_sorted,
-     .domain = "aten"},
     {"view_as_real", 1, FUS_COMPLEXES, fus_slots_x, .infer_dtype = other_view_dtype,
      .lower = lower_view_of_pairs, .domain = "aten"},
     {"view_as_complex", 1, FUS_ONLY(F32) | FUS_ONLY(F64), fus_slots_x,

@@ -54,26 +54,27 @@ def histogram(out: Value, x: Value, count: int = 100, low: Number = 0, high: Num
 def kth_value(out: Value, x: Value, k: int, dim: int = -1, *_: Any) -> tuple[Value, Value]:
     x = x.at_least_1d()
     rank = x.builder.scalar(k - 1, np.int64).expand(*resized(x.shape, x.axis(dim), 1))
-    return ranked(x, x.axis(dim), rank, k)
+    return ranked(x, x.axis(dim), rank)
+
+
+def _count_numbers(x: Value, axis: int) -> Value:
+    return x.equals(x).to(np.int64).reduce("ReduceSum", [axis])
 
 
 @rule("nanmedian.dim")
 def nan_median(out: Value, x: Value, dim: int, *_: Any) -> tuple[Value, Value]:
     """Of the two in the middle it is the lower."""
     x = x.at_least_1d().widened()
-    axis = x.axis(dim)
-    numbers = x.equals(x).to(np.int64).reduce("ReduceSum", [axis])
-    return ranked(x, axis, (numbers - 1).apply("Max", 0) / 2, (x.shape[axis] + 1) // 2)
+    numbers = _count_numbers(x, x.axis(dim))
+    return ranked(x, x.axis(dim), (numbers - 1).apply("Max", 0) / 2)
 
 
 @rule("median.dim")
-def median(out: Value, x: Value, dim: int, *_: Any) -> Iterator[Value]:
+def median(out: Value, x: Value, dim: int, *_: Any) -> tuple[Value, Value]:
+    """Or the first NaN, which ranks right after all numbers."""
     x = x.at_least_1d().widened()
-    middle, position = kth_value(out, x, (x.shape[dim] + 1) // 2, dim)
-    largest = x.reduce("ReduceMax", [x.axis(dim)])
-    has_no_nan = largest.equals(largest)
-    yield middle.where(has_no_nan, largest)
-    yield position.where(has_no_nan, x.arg_reduce("ArgMax", x.axis(dim)))
+    numbers, length = _count_numbers(x, x.axis(dim)), x.shape[dim]
+    return ranked(x, x.axis(dim), numbers.where(numbers < length, (length - 1) // 2))
 
 
 def _over_all(name: str, along_axis: Any) -> None:
@@ -81,7 +82,7 @@ def _over_all(name: str, along_axis: Any) -> None:
     def over_all(out: Value, x: Value) -> Value:
         if not x.count:
             return out.like(np.nan)
-        middle: Value = next(iter(along_axis(out, x.reshape(x.count), 0)))
+        middle: Value = along_axis(out, x.reshape(x.count), 0)[0]
         return middle
 
 

@@ -57,9 +57,12 @@ def _max_pools(rank: int) -> None:
 
     @rule(f"adaptive_max_pool{rank}d")
     def adaptive_max_pool(out: Value, x: Value, _: Ints) -> Iterator[Value]:
-        seen = _adaptive_windows(x, out.shape[-rank:], extremes(x.dtype)[0])
-        maxima = _over_windows("ReduceMax", seen, rank)
+        maxima, lowest = x, extremes(x.dtype)[0]
+        for axis in range(x.rank - rank, x.rank):
+            binned = _in_bins(maxima, axis, out.shape[axis], lowest)
+            maxima = binned.reduce("ReduceMax", [axis + 1], keepdims=False)
         yield maxima
+        seen = _adaptive_windows(x, out.shape[-rank:], lowest)
         places = _adaptive_windows(_places(x, rank), out.shape[-rank:], -1)
         yield _winners(seen, places, maxima, rank)
 
