@@ -156,14 +156,13 @@ static bool may_turn_filter(const fus_graph *graph, const fus_convolution *convo
 /* Whether the result has channels last in memory, which is what the next layer reads best. */
 static bool makes_pixels(const fus_graph *graph, const fus_convolution *convolution)
 {
-    enum { ENOUGH_COLUMNS = 16 };
     if (convolution->has_channels_last || graph->keeps_convolutions)
         return convolution->has_channels_last; /* Such a target reads back the plainest form. */
     const fus_node *filter = fus_at(graph, convolution->filter);
     return fus_has_matrix_unit(graph) ||
            fus_at(graph, convolution->image)->innermost == fus_bit(1) ||
            (may_turn_filter(graph, convolution) &&
-            filter->shape.dims[0] >= ENOUGH_COLUMNS * convolution->groups);
+            filter->shape.dims[0] >= FUS_ENOUGH_COLUMNS * convolution->groups);
 }
 
 /* Whether the filter is an input with several taps, which lie where channels would have to. */

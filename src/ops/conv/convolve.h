@@ -36,6 +36,8 @@ void fus_read_training(fus_lowering *node, fus_convolution *convolution);
 
 /* For the ways to convolve */
 
+enum { FUS_ENOUGH_COLUMNS = 16 }; /* Of a product, for lanes to run along the output channels. */
+
 fus_ref fus_fill_of(fus_graph *graph, const fus_convolution *convolution);
 /* Whether kernels of their own may first pad or transform the image. That pays only on a CPU. */
 bool fus_may_copy_image(const fus_graph *graph, const fus_convolution *convolution);

@@ -227,25 +227,29 @@ static fus_ref convolve_phase(fus_graph *graph, fus_convolution phase, const fus
         phase.filter = fus_slice(graph, phase.filter, 2 + a, last, -spacing, own->size);
     }
     phase.filter = fus_settle(graph, phase.filter);
+    if (fus_at(graph, phase.image)->innermost && !fus_at(graph, phase.filter)->is_constant)
+        phase.filter = fus_with_channels_last(graph, phase.filter); /* So that all phases agree. */
     fus_ref y = fus_convolve(graph, &phase);
     for (int a = 0; a < window->rank; a++)
         y = fus_slice(graph, y, 2 + a, skipped[a], 1, shape->dims[2 + a]);
     return y;
 }
 
-static fus_ref convolve_each_phase(fus_graph *graph, const fus_convolution *operands,
+static fus_ref convolve_each_phase(fus_graph *graph, fus_convolution operands,
                                    const fus_window *window, const fus_shape *image)
 {
     fus_shape shape = *image;
     uint32_t count = 1;
     for (int a = 0; a < window->rank; a++) {
         count *= (uint32_t)window->axes[a].stride;
-        shape.dims[2 + a] = fus_plus(fus_extent_of(graph, operands->image, 2 + a),
+        shape.dims[2 + a] = fus_plus(fus_extent_of(graph, operands.image, 2 + a),
                                      growth_of_phase(&window->axes[a]));
     }
+    if (image->dims[1] >= FUS_ENOUGH_COLUMNS && fus_may_copy_image(graph, &operands))
+        operands.image = fus_with_channels_last(graph, operands.image);
     fus_ref phases[MOST_PHASES];
     for (uint32_t p = 0; p < count; p++)
-        phases[p] = convolve_phase(graph, *operands, window, p, &shape);
+        phases[p] = convolve_phase(graph, operands, window, p, &shape);
     return interleave_phases(graph, fus_concat(graph, phases, count, 1), window,
                              (int64_t[FUS_MOST_SPATIAL_AXES]){0}, image);
 }
@@ -268,8 +272,8 @@ static fus_ref convolve_transposed(fus_lowering *node, int64_t groups, const fus
     fus_convolution operands = {x, fus_join_axes(graph, turned, 0, 2), .groups = groups,
                                 .window.rank = window->rank};
     fus_read_training(node, &operands);
-    return is_one_product ? convolve_all_phases(graph, operands, window, image)
-                          : convolve_each_phase(graph, &operands, window, image);
+    return (is_one_product ? convolve_all_phases : convolve_each_phase)(graph, operands, window,
+                                                                        image);
 }
 
 static fus_ref lower_conv_transpose(fus_graph *graph, fus_lowering *node)
