@@ -178,57 +178,62 @@ FUS_INLINE void fus_take_alternate(void *to, const void *low, const void *high)
 #else
 #define FUS_IS_WHOLE(n) ((n) == FUS_LANES)
 #endif
+#ifndef FUS_WRITE_ALTERNATE /* Says whether it has. */
+#define FUS_WRITE_ALTERNATE(p, words) 0
+#endif
 #define FUS_AT_STRIDE(lane) loose[(lane)*stride].element
 #define FUS_AT_OFFSET(lane) loose[at[lane]].element
 
 /* Scattered elements are put into their lanes one by one. Gather instructions are no quicker on
  * most processors. The last few pass through an array, which takes less code, but stalls its
  * reader. */
-#define FUS_SCATTERED(T, FORM)                                                               \
-    typedef struct __attribute__((packed, may_alias)) {                                      \
-        fus_##T element;                                                                     \
-    } fus_loose_##T;                                                                         \
-    FUS_INLINE fus_##T##v fus_load_strided_##T(const fus_##T *p, fus_index stride, int n)    \
-    {                                                                                        \
-        const fus_loose_##T *loose = (const void *)p;                                        \
-        if (stride == 2 && sizeof *p <= 4) {                                                 \
-            fus_##T##v low = fus_load_##T(p, 2 * n > FUS_LANES ? FUS_LANES : 2 * n - 1);     \
-            fus_##T##v high = 2 * n > FUS_LANES                                              \
-                                  ? fus_load_##T(p + FUS_LANES - 1, 2 * n - FUS_LANES)       \
-                                  : (fus_##T##v){0};                                         \
-            fus_take_alternate(&low, &low, &high);                                           \
-            return low;                                                                      \
-        }                                                                                    \
-        if (FUS_IS_WHOLE(n) && stride == -1) {                                               \
-            const fus_##T##v v = fus_load_##T(p - (FUS_LANES - 1), FUS_LANES);               \
-            return FUS_##FORM##_REVERSED(fus_##T##v, v);                                     \
-        }                                                                                    \
-        if (FUS_IS_WHOLE(n))                                                                 \
-            return FUS_##FORM##_OF(fus_##T##v, FUS_AT_STRIDE);                               \
-        fus_##T elements[FUS_LANES] = {0};                                                   \
-        for (int lane = 0; lane < n; lane++)                                                 \
-            elements[lane] = FUS_AT_STRIDE(lane);                                            \
-        return fus_load_##T(elements, FUS_LANES);                                            \
-    }                                                                                        \
-    FUS_INLINE fus_##T##v fus_gather_##T(const fus_##T *p, fus_i64v offsets, int n)          \
-    {                                                                                        \
-        const fus_loose_##T *loose = (const void *)p;                                        \
-        fus_i64 at[FUS_LANES];                                                               \
-        fus_store_i64(at, offsets, FUS_LANES);                                               \
-        __asm__("" : "+m"(at)); /* Or each would be extracted from its register. */          \
-        if (FUS_IS_WHOLE(n))                                                                 \
-            return FUS_##FORM##_OF(fus_##T##v, FUS_AT_OFFSET);                               \
-        fus_##T elements[FUS_LANES] = {0};                                                   \
-        for (int lane = 0; lane < n; lane++)                                                 \
-            elements[lane] = FUS_AT_OFFSET(lane);                                            \
-        return fus_load_##T(elements, FUS_LANES);                                            \
-    }                                                                                        \
-    FUS_INLINE void fus_store_strided_##T(fus_##T *p, fus_index stride, fus_##T##v v, int n) \
-    {                                                                                        \
-        fus_##T elements[FUS_LANES];                                                         \
-        fus_store_##T(elements, v, FUS_LANES);                                               \
-        for (int lane = 0; lane < n; lane++)                                                 \
-            p[lane * stride] = elements[lane];                                               \
+#define FUS_SCATTERED(T, FORM)                                                                    \
+    typedef struct __attribute__((packed, may_alias)) {                                           \
+        fus_##T element;                                                                          \
+    } fus_loose_##T;                                                                              \
+    FUS_INLINE fus_##T##v fus_load_strided_##T(const fus_##T *p, fus_index stride, int n)         \
+    {                                                                                             \
+        const fus_loose_##T *loose = (const void *)p;                                             \
+        if (stride == 2 && sizeof *p <= 4) {                                                      \
+            fus_##T##v low = fus_load_##T(p, 2 * n > FUS_LANES ? FUS_LANES : 2 * n - 1);          \
+            fus_##T##v high = 2 * n > FUS_LANES                                                   \
+                                  ? fus_load_##T(p + FUS_LANES - 1, 2 * n - FUS_LANES)            \
+                                  : (fus_##T##v){0};                                              \
+            fus_take_alternate(&low, &low, &high);                                                \
+            return low;                                                                           \
+        }                                                                                         \
+        if (FUS_IS_WHOLE(n) && stride == -1) {                                                    \
+            const fus_##T##v v = fus_load_##T(p - (FUS_LANES - 1), FUS_LANES);                    \
+            return FUS_##FORM##_REVERSED(fus_##T##v, v);                                          \
+        }                                                                                         \
+        if (FUS_IS_WHOLE(n))                                                                      \
+            return FUS_##FORM##_OF(fus_##T##v, FUS_AT_STRIDE);                                    \
+        fus_##T elements[FUS_LANES] = {0};                                                        \
+        for (int lane = 0; lane < n; lane++)                                                      \
+            elements[lane] = FUS_AT_STRIDE(lane);                                                 \
+        return fus_load_##T(elements, FUS_LANES);                                                 \
+    }                                                                                             \
+    FUS_INLINE fus_##T##v fus_gather_##T(const fus_##T *p, fus_i64v offsets, int n)               \
+    {                                                                                             \
+        const fus_loose_##T *loose = (const void *)p;                                             \
+        fus_i64 at[FUS_LANES];                                                                    \
+        fus_store_i64(at, offsets, FUS_LANES);                                                    \
+        __asm__("" : "+m"(at)); /* Or each would be extracted from its register. */               \
+        if (FUS_IS_WHOLE(n))                                                                      \
+            return FUS_##FORM##_OF(fus_##T##v, FUS_AT_OFFSET);                                    \
+        fus_##T elements[FUS_LANES] = {0};                                                        \
+        for (int lane = 0; lane < n; lane++)                                                      \
+            elements[lane] = FUS_AT_OFFSET(lane);                                                 \
+        return fus_load_##T(elements, FUS_LANES);                                                 \
+    }                                                                                             \
+    FUS_INLINE void fus_store_strided_##T(fus_##T *p, fus_index stride, fus_##T##v v, int n)      \
+    {                                                                                             \
+        fus_##T elements[FUS_LANES];                                                              \
+        fus_store_##T(elements, v, FUS_LANES);                                                    \
+        if (FUS_IS_WHOLE(n) && stride == 2 && sizeof *p == 4 && FUS_WRITE_ALTERNATE(p, elements)) \
+            return;                                                                               \
+        for (int lane = 0; lane < n; lane++)                                                      \
+            p[lane * stride] = elements[lane];                                                    \
     }
 
 FUS_SCATTERED(bool, MASK)

@@ -65,6 +65,21 @@ FUS_INLINE void fus_write_short(void *p, fus_u32v v, int bytes)
     FUS_X86_MASKED(storedquqi512_mask)(p, (fus_x86_bytes)v, (1ULL << bytes) - 1);
 }
 
+/* Words at stride 2, as a complex number's parts are. Those between them are not touched. */
+#define FUS_WRITE_ALTERNATE(p, words) (fus_write_alternate(p, words), 1)
+FUS_INLINE void fus_write_alternate(void *p, const void *words)
+{
+    const fus_u64 even_words = 0x0F0F0F0F0F0F0F0F;
+    fus_u32v v;
+    __builtin_memcpy(&v, words, sizeof v);
+    const fus_u32v low = FUS_SHUFFLE(v, v, 0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7);
+    const fus_u32v high =
+        FUS_SHUFFLE(v, v, 8, 8, 9, 9, 10, 10, 11, 11, 12, 12, 13, 13, 14, 14, 15, 15);
+    FUS_X86_MASKED(storedquqi512_mask)(p, (fus_x86_bytes)low, even_words);
+    FUS_X86_MASKED(storedquqi512_mask)
+    ((void *)((char *)p + sizeof v), (fus_x86_bytes)high, even_words);
+}
+
 FUS_INLINE int fus_any(fus_boolv mask)
 {
     return FUS_X86_MASKED(cvtd2mask512)(mask) != 0;
