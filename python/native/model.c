@@ -54,7 +54,9 @@ static PyObject *run_on_arrays(model_object *self, PyObject *arrays, void *const
             tensor->data = tensor;
     }
     call->context->spares_homes = spares_homes;
+    const size_t borrowed_bytes = stream ? SIZE_MAX : borrow_workspace(self, call);
     is_going = is_going && run_unlocked(call, stream);
+    hand_on_workspace(call, borrowed_bytes);
     call->context->spares_homes = false;
     memset(call->outputs, 0, self->output_count * sizeof *call->outputs);
     return_runner(self, call);
@@ -358,6 +360,7 @@ static void free_model(PyObject *object)
     model_object *self = (model_object *)object;
     while (self->idle)
         free_runner(take_runner(self));
+    stop_sharing_workspace(self);
     if (self->model)
         fus_model_free(self->model);
     Py_XDECREF(self->input_names);

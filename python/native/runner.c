@@ -1,6 +1,6 @@
 #include "runner.h"
 
-#include "runtime/model.h"
+#include "runtime/context.h"
 #include "runtime/names.h"
 
 #include <sys/syscall.h>
@@ -33,6 +33,43 @@ static runner *new_runner(const model_object *owner)
         return self;
     free_runner(self);
     return NULL;
+}
+
+static struct {
+    fus_elastic_buffer memory;
+    size_t sharers;
+} common; /* The GIL guards it. */
+
+static void trade_workspaces(const runner *call)
+{
+    const fus_elastic_buffer own = call->context->workspace.memory;
+    call->context->workspace.memory = common.memory;
+    common.memory = own;
+}
+
+size_t borrow_workspace(model_object *self, const runner *call)
+{
+    common.sharers += !self->shares_workspace;
+    self->shares_workspace = true;
+    if (call->context->workspace.memory.bytes)
+        return SIZE_MAX;
+    trade_workspaces(call);
+    return call->context->workspace.memory.size;
+}
+
+/* A model that found it far too large keeps the one that it has made instead. */
+void hand_on_workspace(const runner *call, size_t borrowed_bytes)
+{
+    if (!common.memory.bytes && call->context->workspace.memory.size >= borrowed_bytes)
+        trade_workspaces(call);
+}
+
+void stop_sharing_workspace(const model_object *self)
+{
+    if (self->shares_workspace && --common.sharers == 0) {
+        fus_buffer_free(common.memory.bytes);
+        common.memory = (fus_elastic_buffer){0};
+    }
 }
 
 void choose_stream(const model_object *self, const runner *call, void *stream)

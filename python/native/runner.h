@@ -20,7 +20,7 @@ typedef struct {
     size_t input_count, output_count;
     PyObject *input_names, *output_names; /* Tuples of str. */
     runner *idle;
-    bool has_warned;
+    bool has_warned, shares_workspace;
 } model_object;
 
 /* NULL, with an exception set, if none can be made. */
@@ -28,6 +28,13 @@ runner *take_runner(model_object *self);
 /* Ends its loans too. */
 void return_runner(model_object *self, runner *taken);
 void free_runner(runner *self);
+
+/* PyTorch's models run in turn: forward, backward, and on either side of each break in a graph. So
+ * they hand one workspace on, which lasts as long as any of them. The first function's result is
+ * for the second. */
+size_t borrow_workspace(model_object *self, const runner *call);
+void hand_on_workspace(const runner *call, size_t borrowed_bytes);
+void stop_sharing_workspace(const model_object *self);
 
 /* Lets a model for a device borrow arrays there, for work on this stream. */
 void choose_stream(const model_object *self, const runner *call, void *stream);

@@ -18,14 +18,18 @@ BODIES = {
 }
 
 
-def kept_after_one_large_run(body):
-    """The growth after that run, and after a small one that follows it."""
-    model = fusile.load(
+def load(body):
+    return fusile.load(
         parser.parse_model(f"""<ir_version: 10, opset_import: ["": 21]>
             main (float[N] x) => (float[M] y)
             <int64 zero = {{0}}, float half = {{0.5}}>
             {{ {body} }}""").SerializeToString()
     )
+
+
+def kept_after_one_large_run(body):
+    """The growth after that run, and after a small one that follows it."""
+    model = load(body)
     np.ones(LARGE + 4 * MIB, np.uint8)  # Teaches malloc to take such sizes from its heap.
     large, small = np.ones(LARGE // 4, "f4"), np.ones(1000, "f4")
     model.run({"x": small})
@@ -40,6 +44,24 @@ def kept_after_one_large_run(body):
 def test_a_small_run_gives_back_what_one_large_run_took(holder):
     grown, kept = in_fresh_process(kept_after_one_large_run, BODIES[holder])
     assert grown > 0.9 * LARGE
+    assert kept < LARGE / 2
+
+
+def kept_by_models_that_take_turns():
+    """They are run as PyTorch's are."""
+    models = [load(BODIES["workspace"]) for _ in range(3)]
+    arrays = np.ones(2 * LARGE // 4, "f4"), np.ones(1, "f4")
+    before = resident_bytes()
+    for number in range(6):
+        models[number % 3]._run_into(arrays)
+    grown = resident_bytes() - before
+    del models
+    return grown, resident_bytes() - before
+
+
+def test_pytorchs_models_share_a_workspace_while_they_live():
+    grown, kept = in_fresh_process(kept_by_models_that_take_turns)
+    assert 1.8 * LARGE < grown < 3 * LARGE
     assert kept < LARGE / 2
 
 
