@@ -21,6 +21,7 @@ CASES = [
 ]
 PEERS = ["eager", "inductor"]
 TOLERANCE = Tolerance(relative=1e-3, absolute=0, of_largest=2e-3)
+OF_OTHER_DRAWS = Tolerance(relative=1e-2)  # For the losses. Inductor has random numbers of its own.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +43,10 @@ def time_case(case: str, runners: list[str], options: argparse.Namespace) -> dic
             trainer = Trainer(case, runner)
             found = trainer.first_results()
             expected = expected or found
-            TOLERANCE.check(f"{runner}, on {case},", found, expected)
+            if runner == "inductor" and "dropout" in case:
+                OF_OTHER_DRAWS.check(f"{runner}, on {case},", found[1:], expected[1:])
+            else:
+                TOLERANCE.check(f"{runner}, on {case},", found, expected)
             timers[runner] = wall_clock(trainer.step)
         return {name: asdict(x) for name, x in measure(timers, options.effort).items()}
 

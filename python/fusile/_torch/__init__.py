@@ -1,8 +1,8 @@
 """The backend of `torch.compile(model, backend="fusile")`, found through its entry point.
 
-AOTAutograd gives functional graphs of ATen operators. `graph` specialises each to a family of
-`sizes`, `translate` applies the `rules` to its nodes, and `schedule` cuts it into models and the
-eager operators between them.
+AOTAutograd gives functional graphs of ATen operators, two for a step of training (`partition`).
+`graph` specialises each to a family of `sizes`, `translate` applies the `rules` to its nodes, and
+`schedule` cuts it into models and the eager operators between them.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
