@@ -14,15 +14,13 @@ import numpy as np
 
 import fusile
 from bench.report import Table, duration
-from bench.runners import Runner, Tolerance, outputs_of
+from bench.runners import Array, Runner, Tolerance, outputs_of
 from bench.science import data
 from bench.timing import measure, wall_clock
 
 PEERS = ("jax", "numba")
 BY_BLAS = ("gemm", "atax", "conjugate_gradient", "logistic_regression")
 """For these, threads of Numba's own would only compete with those of BLAS."""
-TOLERANCES = {4: Tolerance(), 8: Tolerance(1e-8, 0, of_largest=1e-10)}
-"""By the width of the first result."""
 
 Maker = Callable[[str, tuple[Any, ...], int], Runner | None]
 
@@ -37,6 +35,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="of %(choices)s",
     )
     parser.add_argument("--peers", nargs="+", choices=[*PEERS, "none"], default=list(PEERS))
+
+
+def tolerance_for(expected: list[Array]) -> Tolerance:
+    return Tolerance(1e-8, 0, of_largest=1e-10) if expected[0].itemsize == 8 else Tolerance()
 
 
 def program(name: str) -> Callable[..., Any]:
@@ -93,7 +95,7 @@ def run_program(name: str, options: argparse.Namespace) -> dict[str, Any]:
             found = outputs_of(runner)
             if who == "fusile":
                 fallbacks = fusile.stats()["fallback_ops"] - before
-            TOLERANCES[max(expected[0].itemsize, 4)].check(f"{who}, on {name},", found, expected)
+            tolerance_for(expected).check(f"{who}, on {name},", found, expected)
             runners[who] = runner
     timings = measure({who: wall_clock(run) for who, run in runners.items()}, options.effort)
     times = {who: asdict(timing) for who, timing in timings.items()}

@@ -1,5 +1,7 @@
 """What fusile.jit lacks is a step for NumPy, and the work around it stays compiled."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -114,7 +116,12 @@ def test_a_write_of_as_many_values_as_a_mask_picks():
 
 
 @pytest.mark.parametrize(
-    ("function", "cause"), [(halve, "so often"), (lambda x: x * float(x[0]), "on small arrays")]
+    ("function", "cause"),
+    [
+        (halve, "so often"),
+        (lambda x: np.array(np.repeat(x, 50_000).tolist()), "over 4096 values"),
+        (lambda x: x * float(x[0]), "on small arrays"),
+    ],
 )
 def test_steps_that_cannot_pay_leave_the_whole_to_numpy(function, cause, caplog, monkeypatch):
     traces, compiled = count_traces(monkeypatch), fusile.jit(function)
@@ -173,3 +180,11 @@ def test_data_that_numpy_refuses(function, error):
         fusile.jit(function)(LARGE)
     with pytest.raises(fusile.UnsupportedError, match="needs NumPy"):
         fusile.jit(function, fallback=False)(LARGE)
+
+
+def test_threads_take_their_own_ways_through_one_function():
+    compiled = fusile.jit(halve, compile="never")
+    inputs = [LARGE[:8].clip(0, 1) * 2.0 ** (n % 7) for n in range(56)]
+    with ThreadPoolExecutor(4) as pool:
+        for x, found in zip(inputs, pool.map(compiled, inputs), strict=True):
+            expect_same(found, halve(x))

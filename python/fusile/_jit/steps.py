@@ -17,6 +17,7 @@ from fusile._jit.obstacles import Mishap, Untraceable
 from fusile._jit.program import is_supported
 
 _PLAIN = (bool, int, float, complex, type(None))
+_LONGEST_ANSWER = 4096
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Step:
             return values[x.name][()] if x.is_scalar else read_only(values[x.name])
 
         def receive(x: Any) -> Any:
+            if len(key) == _LONGEST_ANSWER:
+                raise Untraceable(f"{self.what}, which gives over {_LONGEST_ANSWER} values")
             if type(x) in _PLAIN:
                 key.append(repr(x))
                 return x

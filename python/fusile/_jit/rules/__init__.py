@@ -7,8 +7,8 @@ its call to NumPy, as does a call that does not fit its signature.
 from fusile._jit.rules import (  # noqa: F401
     calculus,
     creation,
+    elementwise,
     fourier,
     order,
     statistics,
-    ufuncs,
 )

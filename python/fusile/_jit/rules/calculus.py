@@ -7,7 +7,8 @@ import numpy as np
 from fusile._jit.dispatch import rule
 from fusile._jit.obstacles import Lacking
 from fusile._jit.promotion import cast, common_dtype, inexact, real
-from fusile._jit.rules.movement import concatenate, part, sliding_window_view
+from fusile._jit.rules.joining import concatenate
+from fusile._jit.rules.movement import part, sliding_window_view
 from fusile._jit.tracer import Tracer, axes_of, axis_of, expanded, refuse_if, traced
 
 _MOST_TERMS_SPELLED_OUT = 32
