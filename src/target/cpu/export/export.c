@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "target/cpu/export/parts.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -310,13 +309,7 @@ static void add_plan(exporter *e)
 
 static fus_status check_prefix(const char *prefix, fus_error *error)
 {
-    bool is_valid = islower((unsigned char)*prefix) &&
-                    !prefix[strspn(prefix, "abcdefghijklmnopqrstuvwxyz0123456789_")];
-    if (!is_valid)
-        return fus_fail(error, FUS_INVALID,
-                        "the prefix '%s' must be lower-case letters, digits and underscores, and "
-                        "start with a letter",
-                        prefix);
+    FUS_TRY(fus_check_prefix(prefix, error));
     static const char *const taken[] = {"fus", "map", "plan", "weights"};
     bool is_taken = strncmp(prefix, "fus_", strlen("fus_")) == 0;
     for (int i = 0; i < FUS_COUNT(taken); i++)
@@ -348,15 +341,12 @@ static void add_skeleton(exporter *e)
     int64_t term_count = 0;
     for (uint32_t f = 0; f < e->coverage->families.count; f++)
         term_count = fus_max(term_count, e->coverage->families.items[f].sizes.count);
-    char *capitals = fus_format(arena, "%s", e->prefix);
-    for (char *letter = capitals; *letter; letter++)
-        *letter = (char)toupper((unsigned char)*letter);
     for (const char *const *flag = isa->flags; *flag; flag++)
         fus_write(&flags, " %s", *flag);
     const int64_t bytes = fus_aligned_workspace_bytes(&e->executable->list, e->source->sizes);
     const fus_blank blanks[] = {
         {"prefix", e->prefix},
-        {"PREFIX", capitals},
+        {"PREFIX", fus_capitals(arena, e->prefix)},
         {"if_open", is_open(e) ? "" : NULL},
         {"if_fixed", is_open(e) ? NULL : ""},
         {"dimension_list", fus_text(&dimensions)},

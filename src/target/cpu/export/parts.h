@@ -1,15 +1,11 @@
 /* The parts of a CPU export. All of this runs under a guard. */
 #pragma once
 
-#include "base/folder.h"
 #include "target/coverage.h"
 #include "target/cpu/compile.h"
+#include "target/skeleton.h"
 
 /* sources.c: the files that every export has. */
-
-typedef struct {
-    const char *name, *value;
-} fus_blank;
 
 /* `blanks` has each name that a file of the skeleton leaves open. */
 void fus_add_sources(fus_folder *export, const fus_blank *blanks);

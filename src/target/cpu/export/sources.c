@@ -33,27 +33,6 @@ static char *shipped_text(fus_arena *arena)
     return text;
 }
 
-/* Each @NAME@ gives way to its value, as in CMake's configure_file. One whose value is NULL takes
- * all up to the next @end@ with it. */
-static const char *fill_in(fus_arena *arena, char *text, const fus_blank *blanks)
-{
-    fus_writer filled = {.arena = arena};
-    for (bool is_name = false, is_hidden = false; text; is_name = !is_name) {
-        const char *piece = strsep(&text, "@");
-        if (is_name && strcmp(piece, "end") == 0) {
-            is_hidden = false;
-            continue;
-        }
-        const fus_blank *blank = blanks;
-        while (is_name && strcmp(blank->name, piece) != 0)
-            blank++;
-        is_hidden |= is_name && !blank->value;
-        if (!is_hidden)
-            fus_write(&filled, "%s", is_name ? blank->value : piece);
-    }
-    return fus_text(&filled);
-}
-
 const char *fus_shipped_sources(fus_arena *arena)
 {
     fus_writer sources = {.arena = arena};
@@ -67,13 +46,6 @@ const char *fus_shipped_sources(fus_arena *arena)
 
 void fus_add_sources(fus_folder *export, const fus_blank *blanks)
 {
-    char *rest = shipped_text(export->arena) + 1;
-    for (char *text; (text = strsep(&rest, "\f"));) {
-        char *name = strsep(&text, "\n"), *suffix = strrchr(name, '.');
-        const bool is_template = suffix && strcmp(suffix, ".in") == 0;
-        if (is_template)
-            *suffix = '\0';
-        fus_folder_text(export, name, is_template ? fill_in(export->arena, text, blanks) : text);
-    }
+    fus_add_skeleton(export, shipped_text(export->arena), blanks);
     fus_folder_text(export, "prelude.h", fus_kernel_prelude());
 }
