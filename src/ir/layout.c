@@ -3,6 +3,7 @@
 #include "ir/layout.h"
 
 #include "base/integer.h"
+#include "ir/words.h"
 
 /* The row-major stride of the dimension that is contiguous in a layout. */
 static int64_t contiguous_stride(const fus_shape *shape, fus_axes innermost)
@@ -56,9 +57,10 @@ fus_axes fus_infer_layout(const fus_graph *graph, const fus_node *node)
 {
     enum { SHORTEST_INNERMOST = 8 }; /* Less would not fill a vector. */
     fus_axes innermost = node->reads_input ? inherited(graph, node) : 0;
-    bool matters = innermost &&
-                   !fus_below(node->shape.dims[__builtin_ctz(innermost)], SHORTEST_INNERMOST) &&
-                   contiguous_stride(&node->shape, innermost) > 1;
+    bool matters =
+        innermost &&
+        !fus_is_short(graph, node->shape.dims[__builtin_ctz(innermost)], SHORTEST_INNERMOST) &&
+        contiguous_stride(&node->shape, innermost) > 1;
     return matters ? innermost : 0;
 }
 

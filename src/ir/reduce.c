@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "ir/intern.h"
+#include "ir/words.h"
 
 enum { CHUNK = 4096, STRAND = 128, LONGEST_COLUMN = 16383, FEW_RESULTS = 256 };
 
@@ -14,7 +15,7 @@ bool fus_is_row_reduction(const fus_graph *graph, const fus_node *reduce)
             return false;
         length = fus_times(length, shape->dims[a]);
     }
-    return !fus_below(length, FUS_SHORTEST_ROW) && !fus_below(FUS_LONGEST_ROW, length);
+    return !fus_is_short(graph, length, FUS_SHORTEST_ROW) && !fus_below(FUS_LONGEST_ROW, length);
 }
 
 /* A narrow integer has its own extremes, which are not its carrier's narrowed. */
@@ -104,7 +105,7 @@ static fus_ref reduce_in_part(fus_graph *graph, fus_op combiner, fus_ref x, fus_
         row |= fus_bit(a);
         length = fus_times(length, shape.dims[a]);
     }
-    if (!fus_below(length, FUS_SHORTEST_ROW))
+    if (!fus_is_short(graph, length, FUS_SHORTEST_ROW))
         return add_reduce(graph, combiner, x, row);
 
     int64_t results = fus_estimate(fus_elements(&shape));

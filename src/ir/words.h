@@ -33,3 +33,11 @@ static inline bool fus_has_matrix_unit(const fus_graph *graph)
 {
     return graph->multiplier.bytes == FUS_OP_CONTRACT;
 }
+
+/* Whether an extent is too short for vector lanes. A target with such a unit works in tiles, whose
+ * sums keep no order anyway, so there an open one never is, and its family does not end for that.
+ */
+static inline bool fus_is_short(const fus_graph *graph, int64_t extent, int64_t shortest)
+{
+    return !(fus_has_matrix_unit(graph) && fus_varies(extent)) && fus_below(extent, shortest);
+}

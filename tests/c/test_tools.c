@@ -134,8 +134,6 @@ static void ascend_has_the_tools_and_no_run(void **state)
     fus_tensor y = {0};
     expect_failure(fus_explain(s.context, &dense, FUS_REPORT_MEASURED, &text, e), e,
                    FUS_UNSUPPORTED, "measuring each kernel is not supported");
-    expect_failure(fus_export(s.context, &dense, NULL, 0, "out", "odds", e), e, FUS_INVALID,
-                   "takes no prefix");
     expect_failure(fus_prepare(s.context, &dense, &y, e), e, FUS_UNSUPPORTED, "runs no model");
     expect_failure(fus_run(s.context, &dense, &y, e), e, FUS_UNSUPPORTED, "runs no model");
     discard(&s);

@@ -200,3 +200,75 @@ def convolutions():
         extras = {"enable_relu0": 1, "offset_x": -3} if "scale0" in slots else {}
         yield f"{op}-NCHW", convolution(op, strides=[1, 1, 2, 1], groups=2, **extras)
         yield f"{op}-NHWC", convolution(op, "NHWC", dilations=[1, 1, 2, 1])
+
+
+def plain_convolution(x, filter, before=(), **attributes):
+    """relu(conv(x) + bias), with the unary operators in `before` applied to x first."""
+    names = ["x", *(f"x{i}" for i in range(len(before)))]
+    nodes = [node(op, [names[i]], names[i + 1]) for i, op in enumerate(before)]
+    nodes += [node("Conv", [names[-1], "w", "b"], "t", **attributes), node("Relu", ["t"], "y")]
+    return model(nodes, {"x": x}, w=noise("float32", *filter), b=noise("float32", filter[0]))
+
+
+def convolution_shapes():
+    """Windows as the fuser leaves them: guarded or not, with axes dropped or merged."""
+    plain, last = plain_convolution, {"op": "Conv2DBias", "layout": "NHWC"}
+    return {
+        "stem": plain([2, 3, 20, 21], [20, 3, 7, 7], strides=[2, 2], pads=[3] * 4),
+        "unpadded": plain([2, 9, 8, 10], [5, 9, 3, 2], strides=[2, 3]),
+        "one_side": plain([1, 4, 8, 9], [5, 4, 3, 3], pads=[2, 0, 0, 1], dilations=[2, 1]),
+        "patches": plain([2, 3, 8, 12], [17, 3, 4, 4], strides=[4, 4]),
+        "pointwise": plain([3, 10, 4, 5], [6, 10, 1, 1]),
+        "downsample": plain([2, 10, 7, 9], [6, 10, 1, 1], strides=[2, 2]),
+        "one_channel": plain([1, 1, 9, 9], [4, 1, 3, 3], pads=[1] * 4),
+        "one_output": plain([2, 5, 6, 6], [1, 5, 3, 3], pads=[1] * 4),
+        "one_pixel": plain([3, 12, 1, 1], [7, 12, 3, 3], pads=[1] * 4),
+        "one_axis": plain([3, 20, 50], [6, 20, 5], pads=[2, 2]),
+        "many_planes": plain([1, 300, 5, 5], [20, 300, 3, 3], pads=[1] * 4),
+        "after_cheap_work": plain([1, 6, 9, 7], [8, 6, 3, 3], ["Neg"], pads=[1] * 4),
+        "last_unpadded": convolution(**last, pads=[0] * 4),
+        "last_strided": convolution(**last, pads=[0] * 4, strides=[1, 2, 2, 1]),
+        "last_downsample": convolution(**last, side=1, strides=[1, 2, 2, 1]),
+        "last_grouped": convolution(**last, groups=2),
+    }
+
+
+def ordered():
+    """Gathers, scatters, scans and sorts."""
+    table, picks = noise("float32", 50, 24), np.int64([[3, -1, 49], [0, 3, -50]])
+    places = np.int64([[4, 0, 4], [1, 1, -1]])
+
+    def scatter(**attributes):
+        update = node("ScatterElements", ["x", "at", "new"], "y", axis=1, **attributes)
+        return model([update], {"x": [2, 5], "new": [2, 3]}, at=places)
+
+    def running_sum(dtype, axis):
+        return model([node("CumSum", ["x", "axis"], "y")], {"x": (dtype, [7, 19])}, axis=axis)
+
+    def top(dtype):
+        largest = helper.make_node("TopK", ["x", "k"], ["y", "at"])
+        return model([largest], {"x": (dtype, [3, 41])}, ["y", "at"], k=[5])
+
+    return {
+        "embedding": model([node("Gather", ["w", "i"], "y")], {"i": ("int64", [3, 7])}, w=table),
+        "rows": model([node("Gather", ["x", "i"], "y")], {"x": ("float16", [50, 24])}, i=picks),
+        "columns": model(
+            [node("Gather", ["x", "i"], "y", axis=1)], {"x": ("int64", [9, 50])}, i=picks
+        ),
+        "reflect": model(
+            [node("Pad", ["x", "pads"], "y", mode="reflect")], {"x": [5, 9]}, pads=[2, 3, 1, 0]
+        ),
+        "scatter": scatter(),
+        "scatter_add": scatter(reduction="add"),
+        "scatter_max": scatter(reduction="max"),
+        "sum_down": running_sum("float32", 0),
+        "sum_across": running_sum("int64", 1),
+        "top_floats": top("float32"),
+        "top_integers": top("int64"),
+    }
+
+
+def combine(mode, row_bytes, hidden=256, slots=4):
+    inputs = {"rows": ("uint8", ["n", slots, row_bytes]), "expert_scales": ["n", slots]}
+    attributes = {"domain": "cann", "hidden": hidden, "comm_quant_mode": mode}
+    return model([node("MoeCombineRows", list(inputs), "y", **attributes)], inputs)

@@ -7,8 +7,10 @@ import subprocess
 
 import numpy as np
 import pytest
+from ml_dtypes import float8_e4m3fn
 
 import ascend_models as models
+import fusile
 import mlir_corpus
 from ascend_models import CHIPS
 from small_models import node
@@ -16,6 +18,8 @@ from switches import RUNS_ALL
 
 VECTOR_WORKLOADS = models.vector_workloads()
 CONVOLUTIONS = dict(models.convolutions())
+CONVOLUTION_SHAPES = models.convolution_shapes()
+ORDERED = models.ordered()
 
 
 @pytest.fixture(params=CHIPS)
@@ -47,11 +51,7 @@ def test_vector_workloads(ascend, chip, name):
 @pytest.mark.parametrize("dtype", models.ADD_DTYPES, ids=names_of(models.ADD_DTYPES))
 def test_add_v2(ascend, chip, dtype):
     expect_passes(ascend, models.add_v2(dtype, (0, 3), (1, 3)), chip)
-    if (chip, dtype) == ("910b", "int64"):
-        refusal = ascend("check", models.add_v2(dtype), status=3).stderr
-        assert 'node "y" (AddV2): add of int64 is not supported on the Ascend 910b' in refusal
-    else:
-        expect_passes(ascend, models.add_v2(dtype), chip)
+    expect_passes(ascend, models.add_v2(dtype), chip)
 
 
 @pytest.mark.parametrize("dtype", models.REDIRECT_DTYPES, ids=names_of(models.REDIRECT_DTYPES))
@@ -67,18 +67,26 @@ def test_a_row_too_long_for_the_ub_takes_passes(ascend, chip):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
-def test_bias_and_relu_leave_the_cube_and_the_rest_is_a_tail(ascend, chip, dtype):
+def test_a_product_and_its_tail_are_one_launch(ascend, chip, dtype):
     content = models.matmul(dtype, ["Tanh"])
     expect_passes(ascend, content, chip)
-    cube, tail = kernels_of(ascend, content, "--chip", chip)
-    assert (cube["role"], tail["role"]) == ("cube", "tail")
-    assert "TMATMUL_BIAS" in cube["source"]
+    (cube,) = kernels_of(ascend, content, "--chip", chip)
+    assert cube["has_tail"]
     assert ("Left<half" in cube["source"]) == (dtype == "float16")
-    assert "NormalRelu" in cube["source"]
-    assert len(kernels_of(ascend, models.matmul(dtype), "--chip", chip)) == 1
 
-    cube, _ = kernels_of(ascend, content, "--chip", chip, "--strict")
-    assert not re.search("BIAS|Relu", cube["source"])
+
+def test_only_fast_lets_the_cube_leave_the_contract(ascend):
+    def short_cuts(content, *flags):
+        (cube,) = kernels_of(ascend, content, *flags)
+        return set(re.findall("BIAS|NormalRelu", cube["source"]))
+
+    own_bias = models.matmul("float32")
+    nodes = [node("MatMul", ["x", "w"], "t"), node("Add", ["t", "b"], "y")]
+    other_bias = models.model(nodes, {"x": [20, 30], "w": [30, 40], "b": [40]})
+    assert short_cuts(own_bias) == {"BIAS"}
+    assert short_cuts(own_bias, "--strict") == short_cuts(other_bias) == set()
+    assert short_cuts(own_bias, "--fast") == {"BIAS", "NormalRelu"}
+    assert short_cuts(other_bias, "--fast") == {"BIAS"}
 
 
 def test_what_the_cube_cannot_multiply_goes_to_the_vector_cores(ascend, chip):
@@ -93,8 +101,8 @@ def test_what_the_cube_cannot_multiply_goes_to_the_vector_cores(ascend, chip):
 def test_convolutions(ascend, chip, name):
     expect_passes(ascend, CONVOLUTIONS[name], chip)
     op, layout = name.split("-")
-    kernels = kernels_of(ascend, CONVOLUTIONS[name], "--chip", chip)
-    (cube,) = [kernel for kernel in kernels if kernel["role"] == "cube"]
+    (cube,) = kernels_of(ascend, CONVOLUTIONS[name], "--chip", chip)
+    assert (cube["has_head"], cube["has_tail"]) == (layout == "NCHW", True)
     assert list(cube["slots"]) == ["x", "filter", "bias", "offset_w", "scale0", "y"]
     present = [slot for slot, is_there in cube["slots"].items() if is_there]
     assert present == ["x", "filter", *models.CONVOLUTIONS[op], "y"]
@@ -102,6 +110,75 @@ def test_convolutions(ascend, chip, name):
     assert (fields["OutputOrder"], fields["BatchOne"]) == (layout == "NCHW", layout == "NHWC")
     assert not fields["NoPad"]
     assert cube["key"] == sum(is_set << bit for bit, is_set in enumerate(fields.values()))
+
+
+@pytest.mark.parametrize("name", CONVOLUTION_SHAPES)
+def test_overlapping_windows_never_go_through_memory(ascend, name):
+    chip = CHIPS[len(name) % 2]
+    expect_passes(ascend, CONVOLUTION_SHAPES[name], chip)
+    kernels = kernels_of(ascend, CONVOLUTION_SHAPES[name], "--chip", chip)
+    first = {"patches": ["pack"], "one_pixel": ["margins", "pack"], "after_cheap_work": ["vector"]}
+    assert [kernel["role"] for kernel in kernels] == [*first.get(name, []), "cube"]
+
+
+def test_what_the_cube_cannot_form_windows_of_is_packed(ascend):
+    content = models.plain_convolution([1, 4, 5, 5, 5], [6, 4, 3, 3, 3], pads=[1] * 6)
+    expect_passes(ascend, content, "910b")
+    assert [kernel["role"] for kernel in kernels_of(ascend, content)] == ["margins", "pack", "cube"]
+
+
+def test_a_filter_may_be_an_input(ascend, chip):
+    conv = node("Conv", ["x", "w"], "y", pads=[1] * 4)
+    content = models.model([conv], {"x": [1, 11, 6, 7], "w": [5, 11, 3, 3]})
+    expect_passes(ascend, content, chip)
+    assert "windows<" in kernels_of(ascend, content, "--chip", chip)[-1]["source"]
+
+
+def extended(dtype, inputs, **attributes):
+    conv = node(
+        "ExtendConv2D",
+        ["x", "w", *inputs],
+        "y",
+        domain="cann",
+        strides=[1] * 4,
+        pads=[1] * 4,
+        **attributes,
+    )
+    ports = {"x": (dtype, [1, 40, 6, 7])} | {name: ("uint64", [20]) for name in inputs if name}
+    return models.model([conv], ports, w=models.noise(dtype, 20, 40, 3, 3))
+
+
+def test_the_950_convolves_8_bit_floats(ascend):
+    content = extended(float8_e4m3fn, [])
+    expect_passes(ascend, content, "950")
+    (cube,) = kernels_of(ascend, content, "--chip", "950")
+    assert "Right<float8_e4m3_t" in cube["source"]
+
+
+def test_an_int8_output_takes_scales_that_are_inputs(ascend, chip):
+    content = extended("int8", ["", "", "scale0"])
+    expect_passes(ascend, content, chip)
+    assert len(kernels_of(ascend, content, "--chip", chip)) == 1
+
+
+@pytest.mark.parametrize("name", ORDERED)
+def test_gathers_scatters_scans_and_sorts(ascend, chip, name):
+    expect_passes(ascend, ORDERED[name], chip)
+
+
+def test_an_embedding_is_gathered_by_rows(ascend, chip):
+    assert "Coalesce::Row" in kernels_of(ascend, ORDERED["embedding"], "--chip", chip)[-1]["source"]
+
+
+def test_bad_data_fails_the_run(chip):
+    embedding = fusile.load(ORDERED["embedding"], target="ascend", chip=chip)
+    with pytest.raises(fusile.Error, match=r"\(Gather\): index 1099511627776 is "):
+        embedding.check({"i": np.full((3, 7), 1 << 40)})
+
+
+def test_a_square_is_a_multiplication(ascend):
+    content = models.model([node("Pow", ["x", "two"], "y")], {"x": [100]}, two=2)
+    assert re.findall(r"\b(T[A-Z]+)\(t\d+, t", kernels_of(ascend, content)[0]["source"]) == ["TMUL"]
 
 
 def test_a_pointwise_convolution_reads_and_writes_in_place(ascend, chip):
@@ -131,6 +208,21 @@ def test_explain_shows_pipes_and_the_where_record(ascend):
     (by_a,) = kernels_of(ascend, content, *flags, "--where-revision", "a")
     assert by_b["where"][0]["is_bcast_src1"]
     assert by_a["pipes"]["V"] - by_b["pipes"]["V"] == pytest.approx(125 - 121)
+
+
+def test_a_mask_that_heads_share_gives_a_select_outer_calls(ascend):
+    where = node("Where", ["mask", "x", "other"], "y")
+    inputs = {"mask": ("bool", [64, 128]), "x": ("float16", [6, 64, 128]), "other": ("float16", [])}
+    content = models.model([where], inputs)
+    ascend("check", content, "--chip", "950", "--blocks", 1)
+    (kernel,) = kernels_of(ascend, content, "--chip", "950", "--blocks", 1, "--source")
+    (record,) = kernel["where"]
+    assert (record["outer_call_count"], record["output_dims"]) == (6, [1, 8192])
+    assert (
+        kernel["source"].index("TCMP")
+        < kernel["source"].index("repeat")
+        < kernel["source"].index("TSEL")
+    )
 
 
 def hinted(hints):
@@ -173,9 +265,8 @@ def binary(op, dtype, first=(5,), second=(5,)):
 
 HUGE = [70000, 70000]
 REFUSALS = {
-    'node "y" (Acos): acos of float32 is not supported on the Ascend 910b': (unary("Acos"), 3),
+    'node "y" (Div): div of int32 is not supported on the Ascend 910b': (binary("Div", "int32"), 3),
     'node "y" (Sqrt): sqrt of float64 is not supported': (unary("Sqrt", "float64"), 3),
-    'node "y" (Div): it checks its data as it runs': (binary("Div", "int32"), 3),
     "no tiling fits a matrix with both sides above": (
         binary("MatMulInteger", "int8", HUGE, HUGE),
         3,
@@ -205,6 +296,35 @@ REFUSALS = {
 def test_refusals(ascend, message):
     content, status, *flags = REFUSALS[message]
     assert message in ascend("explain", content, *flags, status=status).stderr
+
+
+def test_a_refusal_lists_all_that_is_lacking(ascend):
+    nodes = [
+        node("Sqrt", ["x"], "a"),
+        node("Exp", ["a"], "b"),
+        node("Sqrt", ["b"], "y"),
+        node("Div", ["i", "i"], "z"),
+    ]
+    content = models.model(nodes, {"x": ("float64", [5]), "i": ("int32", [7])}, ["y", "z"])
+    refusal = ascend("explain", content, status=3).stderr
+    assert sorted(re.findall(r"(\w+ of \w+) is not supported", refusal)) == [
+        "div of int32",
+        "exp of float64",
+        "sqrt of float64",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (models.combine(1, 320), "comm_quant_mode is 1; expected 0, 2, 3 or 4"),
+        (models.combine(2, 256), "expected [3, 4, 320]"),
+        (models.combine(2, 320, slots=33), "found 33 slots, expected at most 32"),
+    ],
+    ids=["mode", "bytes", "slots"],
+)
+def test_combine_checks_its_rows(ascend, content, message):
+    assert message in ascend("explain", content, "--dim", "n=3", status=2).stderr
 
 
 def test_a_kernel_that_no_tiling_fits_is_refused(ascend):
@@ -240,4 +360,4 @@ def test_corpus(cli_path, chip):
         assert "checker" not in result.stderr, path.name
         passed += result.returncode == 0
     print(f"{passed} of {len(paths)} programs pass on the {chip}")
-    assert passed > len(paths) / 2
+    assert passed > len(paths) * 0.8

@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import os
 import re
 import subprocess
 
@@ -121,8 +122,8 @@ def test_a_failed_guard_leads_to_another_family(export):
 def test_a_row_may_outgrow_its_tile(export):
     mean = models.model([node("ReduceMean", ["x", "last"], "y")], {"x": [4, "n"]}, last=[1])
     tile = tiler_of(export(mean, "--dim", "n=40"))
-    keys = [tile([4, n])[1][0] for n in (39, 40, 41, 100_000)]
-    assert keys[0] == keys[1] == GENERAL < min(keys[2:])
+    keys = [tile([4, n])[1][0] for n in (39, 40, 1000, 100_000)]
+    assert keys[0] == keys[1] == keys[2] == GENERAL < keys[3]
 
 
 def test_a_size_that_the_model_must_know_is_fixed(export):
@@ -159,6 +160,34 @@ def test_inputs_that_share_a_size_must_agree(export):
     assert tile([9, 3], [8, 3]) == (2, "input 'b', axis 0: expected the size that 'n' has before")
 
 
+def test_the_sizes_given_decide_what_is_broadcast(export):
+    content = models.model([node("Add", ["a", "b"], "y")], {"a": ["n", 3], "b": ["m", 3]})
+    tile = tiler_of(export(content, "--dim", "n=1:9", "--dim", "m=1:9"))
+    found = [tile([n, 3], [m, 3])[1] for n, m in [(7, 7), (7, 1), (1, 7)]]
+    assert [tiling[2] for tiling in found] == [7, 7, 7]
+    assert len({tiling[0] for tiling in found}) == 3
+    assert tile([7, 3], [6, 3])[0] != 0
+
+
+def test_a_prefix_names_everything(export):
+    folder = export(scores(), "--default-dim", 4, "--prefix", "scores")
+    subprocess.run([*STRICT_C, "-o", folder / "tiling.so", folder / "tiling.c"], check=True)
+    assert ctypes.CDLL(str(folder / "tiling.so")).scores_tile
+    for name in ("model.h", "tiling.c", "launch.cpp", "demo.cpp", "cube.cpp", "CMakeLists.txt"):
+        assert not re.search(r"model_|@\w+@", read(folder, name)), name
+
+
+@pytest.mark.skipif(
+    "FUSILE_PTO" not in os.environ, reason="needs FUSILE_PTO, a checkout of pto-isa"
+)
+def test_an_export_runs_on_the_simulator(export):
+    folder = export(models.convolution("Conv2DBias"))
+    simulator = f"-DPTO_SIMULATOR={os.environ['FUSILE_PTO']}"
+    subprocess.run(["cmake", "-B", "build", simulator], cwd=folder, check=True)
+    subprocess.run(["cmake", "--build", "build"], cwd=folder, check=True)
+    subprocess.run(["build/model_demo"], cwd=folder, check=True)
+
+
 def test_the_dimensions_of_an_mlir_program_stay_open(tmp_path):
     text = b"""func.func @f(%x: tensor<?x8xf32>, %y: tensor<?x8xf32>) -> tensor<?x8xf32> {
       %z = linalg.add ins(%x, %y : tensor<?x8xf32>, tensor<?x8xf32>) outs(%x : tensor<?x8xf32>)
@@ -184,7 +213,7 @@ def test_calls_agree_with_declarations(export, op):
     declared = dict(
         re.findall(r"void (model_kernel\d+)\((.*?)\);", read(folder, "kernels.h"), re.S)
     )
-    defined = read(folder, "vector.cpp") + read(folder, "cube.cpp")
+    defined = "".join(read(folder, f"{kind}.cpp") for kind in ("vector", "cube", "mixed"))
     calls = re.findall(
         r"MODEL_LAUNCH\((model_kernel\d+),(.*?)\.blocks\);", read(folder, "launch.cpp"), re.S
     )

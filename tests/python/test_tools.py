@@ -99,11 +99,11 @@ def test_a_wrong_folder_is_refused(model, tmp_path):
     assert os.listdir() == ["model.h"]
 
 
-def test_only_the_cpu_takes_a_prefix(tmp_path):
+def test_cuda_takes_no_prefix(tmp_path):
     fusile.load(MODEL).export({"x": X}, tmp_path, prefix="odds")
     assert "odds_run(" in (tmp_path / "model.h").read_text()
-    with pytest.raises(fusile.Error, match="the target 'ascend' takes no prefix"):
-        fusile.load(MODEL, target="ascend").export({"x": X}, tmp_path, prefix="odds")
+    with pytest.raises(fusile.Error, match="the target 'cuda' takes no prefix"):
+        fusile.load(MODEL, target="cuda").export({"x": X}, tmp_path, prefix="odds")
 
 
 def test_a_difference_is_raised(tmp_path):

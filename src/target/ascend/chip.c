@@ -18,4 +18,4 @@ const ascend_chip ascend_950 = {
 
 const char *const ascend_memory_names[] = {"UB",  "L1",         "L0A",        "L0B",
                                            "L0C", "bias table", "scale table"};
-const char *const ascend_pipe_names[] = {"MTE2", "V", "MTE3", "MTE1", "M", "FIX"};
+const char *const ascend_pipe_names[] = {"MTE2", "V", "MTE3", "MTE2", "MTE1", "M", "FIX"};

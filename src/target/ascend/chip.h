@@ -22,12 +22,13 @@ typedef enum {
 
 /* A core's pipes run at once, and only flags order one after another. */
 typedef enum {
-    ASCEND_MTE2, /* From global memory. */
-    ASCEND_V,    /* Vector arithmetic. */
-    ASCEND_MTE3, /* From UB to global memory. */
-    ASCEND_MTE1, /* From L1 to L0. */
-    ASCEND_M,    /* The cube. */
-    ASCEND_FIX,  /* From L0C to global memory. */
+    ASCEND_MTE2,      /* From global memory to UB. */
+    ASCEND_V,         /* Vector arithmetic. */
+    ASCEND_MTE3,      /* From UB to global memory. */
+    ASCEND_CUBE_MTE2, /* From global memory to L1. This and the rest are the cube's. */
+    ASCEND_MTE1,      /* From L1 to L0. */
+    ASCEND_M,         /* The cube. */
+    ASCEND_FIX,       /* From L0C to global memory. */
     ASCEND_PIPE_COUNT
 } ascend_pipe;
 
@@ -37,7 +38,7 @@ enum {
     ASCEND_BOX_ROWS = 16,      /* Of the boxes that make up a cube's tile. */
     ASCEND_MOST_ROWS = 4095,
     ASCEND_LONGEST_CUBE_STRIDE = 65535,
-    ASCEND_EVENTS = 8,     /* Flags for each pair of pipes. */
+    ASCEND_EVENTS = 8, /* Flags for each pair of pipes, and between a cube and its vector cores. */
     ASCEND_SUB_BLOCKS = 2, /* Vector cores for each cube. */
 };
 
@@ -66,8 +67,8 @@ typedef struct {
 typedef struct {
     const ascend_chip *chip;
     fus_fusion_modes modes;
-    bool fast;            /* Max and min may lose a NaN or the sign of a zero. */
-    bool strict;          /* Float bias and relu stay on the vector cores. */
+    bool fast;            /* Short cuts that leave the numerical contract are taken. */
+    bool strict;          /* Even an operator's own float bias stays off the cube. */
     bool uses_revision_a; /* Of the 950's cost of Where. */
     int blocks;           /* For every kernel; 0 leaves it to the solver. */
 

@@ -4,6 +4,8 @@
 #include "target/ascend/synchronise.h"
 #include "target/ascend/verify.h"
 
+#include <string.h>
+
 uint32_t ascend_add_buffer(ascend_module *module, fus_dtype dtype, int64_t elements,
                            const void *data)
 {
@@ -29,19 +31,33 @@ const ascend_tiling *ascend_given_tiling(const ascend_module *module)
     return &pattern->launches.items[module->launches.count].tiling;
 }
 
-fus_status ascend_refuse(const ascend_module *module, const fus_kernel *kernel, fus_op op,
-                         const char *text, fus_error *error)
+fus_status ascend_refuse(ascend_module *module, const fus_kernel *kernel, fus_op op,
+                         const char *text)
 {
+    for (uint32_t r = 0; r < module->refusals.count; r++)
+        if (strcmp(module->refusals.items[r].text, text) == 0)
+            return FUS_UNSUPPORTED;
     const fus_origin *culprit = kernel->origins.count ? kernel->origins.items[0] : NULL;
     for (uint32_t n = module->graph->nodes.count; n-- > 1;) {
         const fus_node *node = &module->graph->nodes.items[n];
         for (uint32_t i = 0; node->op == op && i < kernel->origins.count; i++)
             culprit = node->origin == kernel->origins.items[i] ? node->origin : culprit;
     }
-    fus_describe(error, FUS_UNSUPPORTED, "%s on the Ascend %s", text, module->settings->chip->name);
-    if (culprit)
-        fus_locate(error, "%s", fus_origin_text(module->arena, culprit));
+    FUS_PUSH(module->arena, module->refusals, (ascend_refusal){text, culprit});
     return FUS_UNSUPPORTED;
+}
+
+static fus_status report_refusals(const ascend_module *module, fus_error *error)
+{
+    fus_writer list = {.arena = module->arena};
+    for (uint32_t r = 0; r < module->refusals.count; r++) {
+        const ascend_refusal *refusal = &module->refusals.items[r];
+        fus_write(&list, "%s%s: %s", r ? "; " : "", fus_origin_text(module->arena, refusal->origin),
+                  refusal->text);
+        if (r == 0)
+            fus_write(&list, " on the Ascend %s", module->settings->chip->name);
+    }
+    return fus_fail(error, FUS_UNSUPPORTED, "%s", fus_text(&list));
 }
 
 fus_status ascend_add_launch(ascend_module *module, ascend_launch launch, fus_error *error)
@@ -51,8 +67,8 @@ fus_status ascend_add_launch(ascend_module *module, ascend_launch launch, fus_er
     launch.blocks = settings->blocks;
     launch.sub_blocks = ascend_sub_blocks(settings, &launch.program);
     launch.cycles = ascend_price(settings, &launch.program, &launch.blocks, module->arena);
-    fus_status status = ascend_verify(&launch.program, settings->chip,
-                                      launch.blocks * launch.sub_blocks, module->arena, error);
+    fus_status status = ascend_verify(&launch.program, settings->chip, ascend_cores_of(&launch),
+                                      module->arena, error);
     if (status != FUS_OK)
         fus_locate(error, "Ascend kernel %u fails the checker", module->launches.count);
     FUS_PUSH(module->arena, module->launches, launch);
@@ -74,27 +90,54 @@ static void adopt_buffers(ascend_module *module, const fus_fusion *fusion)
     }
 }
 
-/* A kernel has no way to fail a run, so only what is known beforehand can be required. */
-static fus_status check_requirements(const ascend_module *module, fus_error *error)
+static void find_biased_operators(ascend_module *module)
+{
+    const fus_origin *product = NULL;
+    for (uint32_t n = 1; n < module->graph->nodes.count; n++) {
+        const fus_node *node = &module->graph->nodes.items[n];
+        product = node->op == FUS_OP_CONTRACT ? node->origin : product;
+        if (node->op == FUS_OP_ADD && product && node->origin == product)
+            FUS_PUSH(module->arena, module->biased, product);
+    }
+}
+
+/* Verdicts */
+
+static fus_status bring_to_workspace(ascend_module *module, const fus_fusion *fusion, fus_ref node,
+                                     uint32_t *buffer, fus_error *error)
+{
+    const uint32_t found = *buffer = node.index ? fusion->buffer_of[node.index] : FUS_ABSENT;
+    if (found == FUS_ABSENT || module->buffers.items[found].storage == FUS_IN_WORKSPACE)
+        return FUS_OK;
+    *buffer = ascend_add_buffer(module, module->buffers.items[found].dtype, 1, NULL);
+    return ascend_add_copy(module, found, *buffer, 0, FUS_NEW(module->arena, fus_kernel, 1),
+                           "vector", error);
+}
+
+/* What is known beforehand is settled here. */
+static fus_status add_verdicts(ascend_module *module, const fus_fusion *fusion, fus_error *error)
 {
     const fus_graph *graph = module->graph;
     for (uint32_t r = 0; r < graph->requirements.count; r++) {
-        const fus_requirement *requirement = &graph->requirements.items[r];
-        const fus_node *failed = fus_at(graph, requirement->failed);
-        const fus_node *culprit = fus_at(graph, requirement->culprit);
-        if (failed->op != FUS_OP_CONST)
-            return fus_fail(error, FUS_UNSUPPORTED,
-                            "%s: it checks its data as it runs, which is not supported on the "
-                            "Ascend %s",
-                            fus_origin_text(module->arena, failed->origin),
-                            module->settings->chip->name);
-        if (ascend_element(failed->data, FUS_BOOL, 0))
+        ascend_verdict verdict = {.requirement = &graph->requirements.items[r]};
+        const fus_node *failed = fus_at(graph, verdict.requirement->failed);
+        const fus_node *culprit = fus_at(graph, verdict.requirement->culprit);
+        if (failed->op == FUS_OP_CONST && ascend_element(failed->data, FUS_BOOL, 0))
             return fus_fail_requirement(
-                requirement, culprit->data ? (int64_t)ascend_element(culprit->data, FUS_I64, 0) : 0,
-                error);
+                verdict.requirement,
+                culprit->data ? (int64_t)ascend_element(culprit->data, FUS_I64, 0) : 0, error);
+        if (failed->op == FUS_OP_CONST)
+            continue;
+        FUS_TRY(bring_to_workspace(module, fusion, verdict.requirement->failed, &verdict.failed,
+                                   error));
+        FUS_TRY(bring_to_workspace(module, fusion, verdict.requirement->culprit, &verdict.culprit,
+                                   error));
+        FUS_PUSH(module->arena, module->verdicts, verdict);
     }
     return FUS_OK;
 }
+
+/* The workspace */
 
 /* By buffer, one more than the number of the last launch that takes it. */
 static uint32_t *ends_of_lives(const ascend_module *module)
@@ -114,6 +157,16 @@ static void assign_regions(ascend_module *module, const uint32_t *ends)
 {
     uint32_t *busy_until = FUS_NEW(module->arena, uint32_t, module->buffers.count);
     bool *is_placed = FUS_NEW(module->arena, bool, module->buffers.count);
+    for (uint32_t v = 0; v < 2 * module->verdicts.count; v++) {
+        const ascend_verdict *verdict = &module->verdicts.items[v / 2];
+        const uint32_t b = v % 2 ? verdict->culprit : verdict->failed;
+        if (b == FUS_ABSENT || is_placed[b])
+            continue;
+        is_placed[b] = true;
+        busy_until[module->region_count] = UINT32_MAX;
+        module->buffers.items[b].index = module->region_count++;
+        module->verdict_bytes += ASCEND_BUFFER_ALIGNMENT;
+    }
     for (uint32_t l = 0; l < module->launches.count; l++) {
         const ascend_program *program = &module->launches.items[l].program;
         for (uint32_t a = 0; a < program->arguments.count; a++) {
@@ -157,6 +210,20 @@ static fus_status lay_out(ascend_module *module, fus_error *error)
     return FUS_OK;
 }
 
+static fus_status add_kernel(ascend_module *module, const fus_kernel *kernel, fus_error *error)
+{
+    switch (kernel->form) {
+    case FUS_CONTRACTS:
+        return ascend_add_contraction(module, kernel, error);
+    case FUS_SCANS:
+    case FUS_SCATTERS:
+    case FUS_SORTS:
+        return ascend_add_ordered(module, kernel, error);
+    default:
+        return ascend_add_vector_kernel(module, kernel, kernel, "vector", error);
+    }
+}
+
 fus_status ascend_compile(const fus_graph *graph, const ascend_settings *settings,
                           const ascend_module *pattern, fus_arena *arena, ascend_module *module,
                           fus_error *error)
@@ -165,12 +232,14 @@ fus_status ascend_compile(const fus_graph *graph, const ascend_settings *setting
     fus_fusion fusion;
     FUS_TRY(fus_fuse(graph, settings->modes, arena, &fusion, error));
     adopt_buffers(module, &fusion);
-    FUS_TRY(check_requirements(module, error));
+    find_biased_operators(module);
     for (uint32_t k = 0; k < fusion.kernels.count; k++) {
-        const fus_kernel *kernel = &fusion.kernels.items[k];
-        FUS_TRY(kernel->form == FUS_CONTRACTS
-                    ? ascend_add_contraction(module, kernel, error)
-                    : ascend_add_vector_kernel(module, kernel, kernel, "vector", error));
+        const fus_status status = add_kernel(module, &fusion.kernels.items[k], error);
+        if (status != FUS_OK && status != FUS_UNSUPPORTED)
+            return status;
     }
+    if (module->refusals.count)
+        return report_refusals(module, error);
+    FUS_TRY(add_verdicts(module, &fusion, error));
     return lay_out(module, error);
 }

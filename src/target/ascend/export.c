@@ -2,6 +2,7 @@
 #include "target/ascend/print.h"
 #include "target/ascend/report.h"
 #include "target/ascend/target.h"
+#include "target/skeleton.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -16,6 +17,7 @@ typedef struct {
 typedef struct {
     const fus_coverage *coverage;
     fus_arena *arena;
+    const char *prefix;
     family_places *places;
     fus_table by_content; /* The number of a kernel, or the offset of a constant in alignments. */
     FUS_LIST(const ascend_launch *) kernels;
@@ -26,7 +28,7 @@ typedef struct {
 static uint32_t place_kernel(exporter *x, const ascend_launch *launch)
 {
     fus_writer source = {.arena = x->arena};
-    ascend_print_kernel(&launch->program, 0, &source);
+    ascend_print_kernel(&launch->program, "", &source);
     const fus_hash key = fus_hash_text(fus_text(&source));
     if (fus_table_get(&x->by_content, key) == FUS_ABSENT) {
         fus_table_set(x->arena, &x->by_content, key, x->kernels.count);
@@ -61,29 +63,39 @@ static family_places place_family(exporter *x, const ascend_module *module)
     return places;
 }
 
+static const char *kernel_name(const exporter *x, uint32_t number)
+{
+    return fus_format(x->arena, "%s_kernel%" PRIu32, x->prefix, number);
+}
+
 static void print_declarations(const exporter *x, fus_writer *writer)
 {
     fus_line(writer, "// The kernels. Include PTO first.\n#pragma once\n\n#include <stdint.h>");
     for (uint32_t k = 0; k < x->kernels.count; k++) {
         fus_end_line(writer);
-        ascend_print_declaration(&x->kernels.items[k]->program, k, writer);
+        ascend_print_declaration(&x->kernels.items[k]->program, kernel_name(x, k), writer);
         fus_line(writer, ";");
     }
 }
 
-/* The two kinds of core take different flags of the device compiler, and so a file each. */
-static void print_kernels(const exporter *x, bool for_cube, fus_writer *writer)
+/* Each kind of kernel takes different flags of the device compiler, and so has a file. */
+static const char *const kinds[] = {"vector", "cube", "mixed"};
+
+/* Returns whether there are any. */
+static bool print_kernels(const exporter *x, int kind, fus_writer *writer)
 {
-    fus_line(writer,
-             "// Kernels for the %s cores.\n#include \"tiles.hpp\"\n\nusing namespace tiles;",
-             for_cube ? "cube" : "vector");
+    bool has_any = false;
+    fus_line(writer, "// The %s kernels.\n#include \"tiles.hpp\"\n\nusing namespace tiles;",
+             kinds[kind]);
     for (uint32_t k = 0; k < x->kernels.count; k++) {
         const ascend_launch *launch = x->kernels.items[k];
-        if (launch->program.is_cube != for_cube)
+        if (launch->program.is_cube + launch->program.is_mixed != kind)
             continue;
         fus_line(writer, "\n// %s", ascend_launch_title(launch, writer->arena));
-        ascend_print_kernel(&launch->program, k, writer);
+        ascend_print_kernel(&launch->program, kernel_name(x, k), writer);
+        has_any = true;
     }
+    return has_any;
 }
 
 static const char *pointer_text(const exporter *x, uint32_t family, uint32_t index)
@@ -111,8 +123,9 @@ static void print_call(const exporter *x, uint32_t family, uint32_t number, fus_
     const ascend_program *program =
         &ascend_module_of(x->coverage, family)->launches.items[number].program;
     const ascend_signature signature = ascend_signature_of(program, writer->arena);
-    fus_line(writer, "MODEL_LAUNCH(model_kernel%" PRIu32 ", kernels[%" PRIu32 "], stream,",
-             x->places[family].kernels[number], number);
+    fus_line(writer, "%s_LAUNCH(%s, kernels[%" PRIu32 "], stream,",
+             fus_capitals(x->arena, x->prefix), kernel_name(x, x->places[family].kernels[number]),
+             number);
     for (uint32_t f = 0; f < signature.count; f++) {
         const ascend_formal *formal = &signature.items[f];
         switch (formal->kind) {
@@ -125,6 +138,9 @@ static void print_call(const exporter *x, uint32_t family, uint32_t number, fus_
             fus_line(writer, "    kernels[%" PRIu32 "].data[%" PRIu32 "], // %s", number,
                      formal->index, formal->name);
             break;
+        case ASCEND_SWITCHBOARD:
+            fus_line(writer, "    switchboard, // %s", formal->name);
+            break;
         case ASCEND_BLOCKS:
             fus_line(writer, "    kernels[%" PRIu32 "].blocks);", number);
             break;
@@ -132,16 +148,11 @@ static void print_call(const exporter *x, uint32_t family, uint32_t number, fus_
     }
 }
 
-static void print_launcher(const exporter *x, fus_writer *writer)
+static const char *launches_text(const exporter *x)
 {
-    fus_line(writer, "#include \"model.h\"\n#include \"tiles.hpp\"\n\n#ifndef MODEL_LAUNCH\n"
-                     "#define MODEL_LAUNCH(kernel, tiling, stream, ...) \\\n"
-                     "    kernel<<<(tiling).blocks, nullptr, stream>>>(__VA_ARGS__)\n#endif\n");
-    fus_open(writer, "void model_launch(const model_tiling *tiling, void *const inputs[], void "
-                     "*const outputs[],\n                  void *constants, void *workspace, void "
-                     "*stream)");
+    fus_writer text = {.arena = x->arena, .depth = 1}, *writer = &text;
     if (x->kernels.count)
-        fus_line(writer, "const model_kernel_tiling *kernels = tiling->kernels;");
+        fus_line(writer, "const %s_kernel_tiling *kernels = tiling->kernels;", x->prefix);
     for (uint32_t f = 0; f < x->coverage->families.count; f++) {
         const uint32_t count = ascend_module_of(x->coverage, f)->launches.count;
         if (count == 0)
@@ -151,7 +162,7 @@ static void print_launcher(const exporter *x, fus_writer *writer)
             print_call(x, f, l, writer);
         fus_close(writer);
     }
-    fus_close(writer);
+    return fus_text(writer);
 }
 
 static void add_constants(const exporter *x, fus_folder *export)
@@ -164,30 +175,69 @@ static void add_constants(const exporter *x, fus_folder *export)
     fus_folder_bytes(export, "constants.bin", bytes, (size_t)x->constant_bytes);
 }
 
+static const char *number_text(const exporter *x, int64_t number)
+{
+    return fus_format(x->arena, "%" PRId64, number);
+}
+
+/* `sources` are the files that hold kernels. */
+static void add_skeleton(const exporter *x, const char *sources, bool has_mixed, fus_folder *export)
+{
+    static const unsigned char skeleton[] = {
+#include "ascend_skeleton.inc"
+        0};
+    const ascend_host host = ascend_print_host(x->coverage, x->prefix, x->arena);
+    const ascend_chip *chip = ascend_module_of(x->coverage, 0)->settings->chip;
+    const fus_program *program = x->coverage->families.items[0].plan->program;
+    const fus_blank blanks[] = {
+        {"prefix", x->prefix},
+        {"PREFIX", fus_capitals(x->arena, x->prefix)},
+        {"chip", chip->name},
+        {"architecture", chip->is_950 ? "dav-c310" : "dav-c220"},
+        {"sources", sources},
+        {"if_mixed", has_mixed ? "" : NULL},
+        {"inputs", number_text(x, program->inputs.count)},
+        {"outputs", number_text(x, program->outputs.count)},
+        {"kernels", number_text(x, host.most_launches)},
+        {"most_rank", number_text(x, FUS_MAX_RANK)},
+        {"output_room", number_text(x, fus_max(program->outputs.count, 1))},
+        {"kernel_room", number_text(x, fus_max(host.most_launches, 1))},
+        {"data_room", number_text(x, fus_max(host.most_data, 1))},
+        {"region_room", number_text(x, host.most_regions + 1)},
+        {"ports", host.ports},
+        {"input_list", host.input_list},
+        {"output_list", host.output_list},
+        {"families", host.families},
+        {"choice", host.choice},
+        {"checks", host.checks},
+        {"launches", launches_text(x)},
+    };
+    fus_add_skeleton(export, (const char *)skeleton, blanks);
+}
+
 fus_status ascend_export(const fus_coverage *coverage, const char *prefix, fus_folder *export,
                          fus_error *error)
 {
-    (void)prefix, (void)error;
-    exporter x = {coverage, export->arena,
-                  .places = FUS_NEW(export->arena, family_places, coverage->families.count)};
+    FUS_TRY(fus_check_prefix(prefix, error));
+    fus_arena *arena = export->arena;
+    exporter x = {coverage, arena, prefix,
+                  .places = FUS_NEW(arena, family_places, coverage->families.count)};
     for (uint32_t f = 0; f < coverage->families.count; f++)
         x.places[f] = place_family(&x, ascend_module_of(coverage, f));
 
-    enum { HEADER, TILING, LAUNCHER, DECLARATIONS, VECTOR, CUBE, FILES };
-    static const char *const names[] = {"model.h",   "tiling.c",   "launch.cpp",
-                                        "kernels.h", "vector.cpp", "cube.cpp"};
-    fus_writer texts[FILES];
-    for (int f = 0; f < FILES; f++)
-        texts[f] = (fus_writer){.arena = x.arena};
-    ascend_print_header(coverage, &texts[HEADER]);
-    ascend_print_tiling(coverage, &texts[TILING]);
-    print_launcher(&x, &texts[LAUNCHER]);
-    print_declarations(&x, &texts[DECLARATIONS]);
-    print_kernels(&x, false, &texts[VECTOR]);
-    print_kernels(&x, true, &texts[CUBE]);
-    for (int f = 0; f < FILES; f++)
-        fus_folder_text(export, names[f], fus_text(&texts[f]));
-    fus_folder_text(export, "tiles.hpp", ascend_tiles_header());
+    fus_writer declarations = {.arena = arena}, sources = {.arena = arena};
+    print_declarations(&x, &declarations);
+    fus_folder_text(export, "kernels.h", fus_text(&declarations));
+    bool has_any = false;
+    for (int kind = 0; kind < FUS_COUNT(kinds); kind++) {
+        fus_writer kernels = {.arena = arena};
+        const char *name = fus_format(arena, "%s.cpp", kinds[kind]);
+        has_any = print_kernels(&x, kind, &kernels);
+        fus_folder_text(export, name, fus_text(&kernels));
+        if (has_any)
+            fus_write(&sources, "%s%s", sources.length ? " " : "", name);
+    }
+    add_skeleton(&x, fus_text(&sources), has_any, export); /* The mixed ones came last. */
     add_constants(&x, export);
     return FUS_OK;
 }

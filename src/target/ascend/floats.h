@@ -3,8 +3,8 @@
 
 #include "target/ascend/values.h"
 
-/* Sine and cosine give NaN for what is larger than this. */
-#define ASCEND_LARGEST_ANGLE 100000.0
+/* Under `fast`, an angle that is not below this gives NaN. */
+#define ASCEND_QUICK_ANGLES_END 100000.0
 
 /* A primitive with a float32 result of float32 operands, or a value that is lacking. */
 ascend_id ascend_float_primitive(ascend_body *body, fus_op op, ascend_id a, ascend_id b);

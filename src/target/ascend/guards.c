@@ -3,6 +3,7 @@
  * past them and a select drops what they read, and a buffer that this would overrun is first copied
  * to one with margins. */
 #include "base/integer.h"
+#include "target/ascend/parts.h"
 #include "target/ascend/translate.h"
 #include "target/ascend/vector.h"
 
@@ -48,9 +49,8 @@ static int64_t next_cut(const fus_kernel *kernel, int axis, int64_t from)
 static fus_kernel part_of(fus_arena *arena, const fus_kernel *kernel, int axis, int64_t from,
                           int64_t to)
 {
-    fus_kernel part = *kernel;
+    fus_kernel part = ascend_copy_kernel(arena, kernel);
     part.space.dims[axis] = fus_minus(to, from);
-    part.body.items = fus_copy(arena, part.body.items, part.body.count, sizeof *part.body.items);
     for (uint32_t s = 1; s < part.body.count; s++) {
         fus_affine *at = &part.body.items[s].access.at;
         at->origin = fus_advance(at->origin, from, at->strides[axis]);
@@ -61,26 +61,22 @@ static fus_kernel part_of(fus_arena *arena, const fus_kernel *kernel, int axis, 
 
 /* Margins */
 
-static fus_status copy_with_margins(ascend_module *module, uint32_t buffer, int64_t before,
-                                    int64_t total, const fus_kernel *whole, fus_error *error)
+fus_status ascend_add_copy(ascend_module *module, uint32_t from, uint32_t to, int64_t offset,
+                           const fus_kernel *whole, const char *role, fus_error *error)
 {
-    const ascend_buffer source = module->buffers.items[buffer];
-    fus_kernel copy = {.space = {1, {source.elements}}};
-    uint32_t load = fus_append(
-        module->arena, &copy.body,
-        (fus_statement){FUS_LOAD, .dtype = source.dtype, .access = {buffer, {0, {1}}, 0, 0}});
-    uint32_t padded = ascend_add_buffer(module, source.dtype, total, NULL);
-    fus_append(module->arena, &copy.body,
-               (fus_statement){FUS_STORE, .dtype = source.dtype, .args = {load},
-                               .access = {padded, {before, {1}}, 0, 0}});
-    fus_merge_axes(&copy, FUS_FLATTEN_MODE_TIDY);
-    return ascend_add_vector_kernel(module, &copy, whole, "margins", error);
+    fus_kernel copy = {.space = {1, {module->buffers.items[from].elements}}};
+    const uint32_t load = ascend_append_load(module, &copy, &(fus_access){from, {0, {1}}, 0, 0});
+    ascend_append_store(module, &copy, &(fus_access){to, {offset, {1}}, 0, 0}, load);
+    return ascend_add_part(module, &copy, fus_bit(0), whole, role, error);
 }
 
-static bool loads_from(const ascend_body *body, const bool *is_live, ascend_id id, uint32_t buffer)
+/* A load of another width than the buffer's has no guard. */
+static bool loads_from(const ascend_module *module, const ascend_body *body, const bool *is_live,
+                       ascend_id id, uint32_t buffer)
 {
     const ascend_value *value = ascend_at(body, id);
-    return is_live[id] && value->kind == ASCEND_IS_LOADED && value->buffer == buffer;
+    return is_live[id] && value->kind == ASCEND_IS_LOADED && value->buffer == buffer &&
+           fus_dtype_size(value->dtype) == fus_dtype_size(module->buffers.items[buffer].dtype);
 }
 
 static fus_status keep_loads_inside(ascend_module *module, ascend_body *body, const bool *is_live,
@@ -89,7 +85,7 @@ static fus_status keep_loads_inside(ascend_module *module, ascend_body *body, co
     const int64_t elements = module->buffers.items[buffer].elements;
     fus_interval read = {0, elements};
     for (ascend_id id = 1; id < body->values.count; id++) {
-        if (!loads_from(body, is_live, id, buffer))
+        if (!loads_from(module, body, is_live, id, buffer))
             continue;
         const fus_interval own = fus_visited_positions(&body->space, &ascend_at(body, id)->at);
         read = (fus_interval){fus_lesser(read.first, own.first), fus_greater(read.end, own.end)};
@@ -97,11 +93,11 @@ static fus_status keep_loads_inside(ascend_module *module, ascend_body *body, co
     if (read.first == 0 && read.end == elements)
         return FUS_OK;
 
-    const uint32_t padded = module->buffers.count;
-    FUS_TRY(copy_with_margins(module, buffer, -read.first, fus_minus(read.end, read.first), whole,
-                              error));
+    const uint32_t padded = ascend_add_buffer(module, module->buffers.items[buffer].dtype,
+                                              fus_minus(read.end, read.first), NULL);
+    FUS_TRY(ascend_add_copy(module, buffer, padded, -read.first, whole, "margins", error));
     for (ascend_id id = 1; id < body->values.count; id++) {
-        if (loads_from(body, is_live, id, buffer)) {
+        if (loads_from(module, body, is_live, id, buffer)) {
             ascend_value *load = &body->values.items[id];
             load->buffer = padded;
             load->at.origin = fus_minus(load->at.origin, read.first);
@@ -133,37 +129,54 @@ static fus_status tile_and_add(ascend_module *module, const ascend_body *body, a
         ascend_build_vector(module, body, &launch.tiling, &launch.program) != ASCEND_FITS)
         return ascend_refuse(module, launch.kernel, FUS_OP_NONE,
                              fus_format(module->arena, "no tiling of a kernel over %s fits the UB",
-                                        fus_shape_text(module->arena, &body->space)),
-                             error);
+                                        fus_shape_text(module->arena, &body->space)));
     launch.key = !body->serial               ? ASCEND_MAP
                  : launch.tiling.is_resident ? ASCEND_RESIDENT
                                              : ASCEND_PASSES;
     return ascend_add_launch(module, launch, error);
 }
 
-static fus_status add_part(ascend_module *module, const fus_kernel *kernel, const fus_kernel *whole,
-                           const char *role, fus_error *error)
+static bool lacks_anything(const ascend_body *body, const bool *is_live)
+{
+    for (ascend_id id = 1; id < body->values.count; id++)
+        if (is_live[id] && ascend_at(body, id)->lack)
+            return true;
+    return false;
+}
+
+fus_status ascend_prepare_body(ascend_module *module, const fus_kernel *kernel,
+                               const fus_kernel *whole, ascend_body *body, fus_error *error)
 {
     const ascend_range *ranges = ascend_ranges_of(module, kernel);
-    ascend_body body = ascend_translate(module, kernel, ranges);
-    for (uint32_t s = 0; s < body.stores.count; s++) {
-        const ascend_value *value = ascend_at(&body, body.stores.items[s].value);
-        if (value->lack)
-            return ascend_refuse(module, whole, value->lacking_op,
-                                 fus_format(module->arena, "%s is not supported", value->lack),
-                                 error);
+    *body = ascend_translate(module, kernel, ranges);
+    const bool *is_live = ascend_live_values(body);
+    if (lacks_anything(body, is_live)) {
+        for (uint32_t g = 0; g < body->gaps.count; g++)
+            ascend_refuse(
+                module, whole, body->gaps.items[g].primitive,
+                fus_format(module->arena, "%s is not supported", body->gaps.items[g].label));
+        return body->gaps.count
+                   ? FUS_UNSUPPORTED
+                   : ascend_refuse(module, whole, FUS_OP_NONE, "its kernel is not supported");
     }
-    const bool *is_live = ascend_live_values(&body);
-    for (ascend_id id = 1; id < body.values.count; id++) {
-        const ascend_value *value = ascend_at(&body, id);
+    for (ascend_id id = 1; id < body->values.count; id++) {
+        const ascend_value *value = ascend_at(body, id);
         if (is_live[id] && value->kind == ASCEND_IS_LOADED)
-            FUS_TRY(keep_loads_inside(module, &body, is_live, value->buffer, whole, error));
+            FUS_TRY(keep_loads_inside(module, body, is_live, value->buffer, whole, error));
         if (is_live[id] && value->kind == ASCEND_IS_POSITION)
             provide_counting(module);
     }
     for (uint32_t s = 1; s < kernel->body.count; s++)
         if (kernel->body.items[s].action == FUS_STORE)
             ascend_note_write(module, kernel->body.items[s].access.buffer, ranges[s]);
+    return FUS_OK;
+}
+
+static fus_status add_part(ascend_module *module, const fus_kernel *kernel, const fus_kernel *whole,
+                           const char *role, fus_error *error)
+{
+    ascend_body body;
+    FUS_TRY(ascend_prepare_body(module, kernel, whole, &body, error));
     return tile_and_add(module, &body, (ascend_launch){.role = role, .kernel = whole}, error);
 }
 

@@ -70,56 +70,22 @@ static void describe_ports(const fus_coverage *coverage, fus_writer *writer)
     }
 }
 
-void ascend_print_header(const fus_coverage *coverage, fus_writer *writer)
+static const char *port_list(const fus_coverage *coverage, bool of_inputs, fus_arena *arena)
 {
     const fus_program *program = program_of(coverage);
-    int64_t most_data = 1, most_launches = 0, most_regions = 0;
-    for (uint32_t f = 0; f < coverage->families.count; f++) {
-        const ascend_module *module = ascend_module_of(coverage, f);
-        most_launches = fus_max(most_launches, module->launches.count);
-        most_regions = fus_max(most_regions, module->region_count);
-        for (uint32_t l = 0; l < module->launches.count; l++) {
-            const ascend_program *kernel = &module->launches.items[l].program;
-            most_data = fus_max(most_data, ascend_signature_of(kernel, writer->arena).count -
-                                               kernel->arguments.count - 1);
-        }
+    fus_writer list = {.arena = arena, .depth = 1};
+    for (uint32_t p = 0; p < (of_inputs ? program->inputs.count : program->outputs.count); p++) {
+        const fus_port *port = of_inputs ? &program->inputs.items[p] : &program->outputs.items[p];
+        const fus_dtype dtype = of_inputs ? coverage->inputs[p].dtype : port->dtype;
+        const int rank = of_inputs ? coverage->inputs[p].rank
+                                   : fus_output_shape(coverage->families.items[0].plan, p).rank;
+        if (dtype == FUS_NO_DTYPE)
+            fus_line(&list, "{%s, NULL, 0, 0},", fus_c_string(arena, port->name));
+        else
+            fus_line(&list, "{%s, \"%s\", %zu, %d},", fus_c_string(arena, port->name),
+                     fus_dtype_name(dtype), fus_dtype_size(dtype), rank);
     }
-    fus_line(writer, "// A model for the Ascend %s, exported by Fusile. Tensors are dense.\n//",
-             ascend_module_of(coverage, 0)->settings->chip->name);
-    describe_ports(coverage, writer);
-    const int64_t outputs = fus_max(program->outputs.count, 1);
-    fus_line(writer,
-             "#pragma once\n\n#include <stdint.h>\n\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n"
-             "enum { MODEL_INPUTS = %" PRIu32 ", MODEL_OUTPUTS = %" PRIu32
-             ", MODEL_KERNELS = %" PRId64 " };\n"
-             "// An empty result takes no work. Each further key is a family of shapes.\n"
-             "enum { MODEL_KEY_EMPTY, MODEL_KEY_GENERAL };\n\n"
-             "typedef struct {\n"
-             "    uint32_t key; // Of its template, as `fusile explain` shows.\n"
-             "    uint32_t blocks, sub_blocks; // No blocks if the family has fewer kernels.\n"
-             "    int64_t data[%" PRId64 "];\n"
-             "} model_kernel_tiling;\n\n"
-             "typedef struct {\n"
-             "    uint32_t key;\n"
-             "    int output_ranks[%" PRId64 "];\n"
-             "    int64_t output_shapes[%" PRId64 "][%d];\n"
-             "    int64_t workspace_bytes;\n"
-             "    int64_t regions[%" PRId64 "]; // Where each part of the workspace starts.\n"
-             "    model_kernel_tiling kernels[%" PRId64 "];\n"
-             "    const char *refusal; // Why the shapes are not served, or NULL.\n"
-             "} model_tiling;\n",
-             program->inputs.count, program->outputs.count, most_launches, most_data, outputs,
-             outputs, FUS_MAX_RANK, most_regions + 1, fus_max(most_launches, 1));
-    fus_line(
-        writer,
-        "// Returns 0, or else 1 + the number of an input whose shape is not served. `blocks` is\n"
-        "// the most that a kernel may use; 0 leaves it to the cost model.\n"
-        "int model_tile(const int64_t *const input_shapes[], uint32_t blocks, model_tiling "
-        "*tiling);\n\n"
-        "// Queues the kernels. The pointers are the device's; `constants` holds constants.bin.\n"
-        "void model_launch(const model_tiling *tiling, void *const inputs[], void *const "
-        "outputs[],\n                  void *constants, void *workspace, void *stream);\n\n"
-        "#ifdef __cplusplus\n}\n#endif");
+    return fus_text(&list);
 }
 
 /* A family's part of the tiling function */
@@ -156,7 +122,8 @@ static void print_example_test(const fus_family *family, fus_writer *writer)
     fus_line(writer, ";");
 }
 
-static void print_launch(const ascend_module *module, uint32_t number, fus_writer *writer)
+static void print_launch(const ascend_module *module, uint32_t number, const char *prefix,
+                         fus_writer *writer)
 {
     const ascend_launch *launch = &module->launches.items[number];
     const ascend_program *program = &launch->program;
@@ -175,23 +142,29 @@ static void print_launch(const ascend_module *module, uint32_t number, fus_write
     const int most = settings->blocks ? launch->blocks : ascend_most_blocks(settings, program);
     fus_line(writer, "const int64_t tiles = %s;",
              ascend_scalar_text(program, program->tile_count, writer->arena));
-    fus_line(writer, "const int64_t most = blocks ? blocks : is_example ? %d : %d;", launch->blocks,
-             most);
-    fus_line(writer, "tiling->kernels[%" PRIu32 "] = (model_kernel_tiling){", number);
-    fus_line(writer, "    %" PRIu32 ", BLOCKS(tiles, most, %d), %d, {%s}};", launch->key,
-             launch->sub_blocks, launch->sub_blocks, data.length ? fus_text(&data) : "0");
+    /* A relay has slots for no more blocks than the chip has. */
+    const char *asked = program->is_mixed ? fus_format(writer->arena, "MINIMUM(blocks, %d)",
+                                                       ascend_most_blocks(settings, program))
+                                          : "blocks";
+    fus_line(writer, "const int64_t most = blocks ? %s : is_example ? %d : %d;", asked,
+             launch->blocks, most);
+    fus_line(writer, "tiling->kernels[%" PRIu32 "] = (%s_kernel_tiling){", number, prefix);
+    fus_line(writer, "    %" PRIu32 ", BLOCKS(tiles, most, %d), %d, %d, {%s}};", launch->key,
+             launch->sub_blocks, launch->sub_blocks, program->is_mixed,
+             data.length ? fus_text(&data) : "0");
     fus_close(writer);
 }
 
-static void print_family(const fus_coverage *coverage, uint32_t f, fus_writer *writer)
+static void print_family(const fus_coverage *coverage, uint32_t f, const char *prefix,
+                         fus_writer *writer)
 {
     const fus_family *family = &coverage->families.items[f];
     const ascend_module *module = ascend_module_of(coverage, f);
     fus_arena *arena = writer->arena;
     fus_open(writer,
              "static int tile%" PRIu32
-             "(const int64_t *givens, uint32_t blocks, model_tiling *tiling)",
-             f + 1);
+             "(const int64_t *givens, uint32_t blocks, %s_tiling *tiling)",
+             f + 1, prefix);
     fus_line(writer, "int64_t t[%" PRIu32 "];", family->sizes.count + 1);
     fus_line(writer, "(void)t, (void)givens, (void)blocks, (void)tiling;");
     print_terms(family->sizes, writer);
@@ -209,10 +182,11 @@ static void print_family(const fus_coverage *coverage, uint32_t f, fus_writer *w
                      size_text(arena, "t", module->region_starts[r]));
         fus_line(writer, "tiling->workspace_bytes = tiling->regions[%" PRIu32 "];",
                  module->region_count);
+        fus_line(writer, "tiling->verdict_bytes = %" PRId64 ";", module->verdict_bytes);
         print_example_test(family, writer);
     }
     for (uint32_t l = 0; l < module->launches.count; l++)
-        print_launch(module, l, writer);
+        print_launch(module, l, prefix, writer);
     fus_line(writer, "return 1;");
     fus_close(writer);
     fus_end_line(writer);
@@ -257,20 +231,10 @@ static void print_axis_check(const fus_coverage *coverage, uint32_t i, int axis,
                   writer);
 }
 
-void ascend_print_tiling(const fus_coverage *coverage, fus_writer *writer)
+static void print_choice(const fus_coverage *coverage, fus_writer *writer)
 {
-    static const unsigned char preamble[] = {
-#include "ascend_terms.inc"
-        0};
-    fus_line(writer, "#include \"model.h\"\n\n%s", (const char *)preamble);
-    for (uint32_t f = 0; f < coverage->families.count; f++)
-        print_family(coverage, f, writer);
-
-    fus_open(writer, "int model_tile(const int64_t *const input_shapes[], uint32_t blocks, "
-                     "model_tiling *tiling)");
     fus_line(writer, "int64_t sizes[%" PRIu32 "];", coverage->dimensions.count + 1);
-    fus_line(writer, "(void)input_shapes, (void)sizes, (void)product;");
-    fus_line(writer, "memset(tiling, 0, sizeof *tiling);");
+    fus_line(writer, "(void)sizes;");
     bool *is_read = FUS_NEW(writer->arena, bool, coverage->dimensions.count);
     fus_writer givens = {.arena = writer->arena};
     uint32_t open_input = 0;
@@ -286,5 +250,47 @@ void ascend_print_tiling(const fus_coverage *coverage, fus_writer *writer)
     for (uint32_t f = 0; f < coverage->families.count; f++)
         fus_line(writer, "if (tile%" PRIu32 "(givens, blocks, tiling))\n        return 0;", f + 1);
     print_refusal(open_input, "no family of this export serves these sizes together", writer);
-    fus_close(writer);
+}
+
+static void print_checks(const ascend_module *module, uint32_t family, fus_writer *writer)
+{
+    const ascend_buffer *buffers = module->buffers.items;
+    for (uint32_t v = 0; v < module->verdicts.count; v++) {
+        const ascend_verdict *verdict = &module->verdicts.items[v];
+        fus_line(writer,
+                 "if (tiling->key == %" PRIu32 " && has_failed(verdicts, %" PRId64 ", %" PRId64
+                 ", %s, %s, message, size))",
+                 family + 1, buffers[verdict->failed].offset,
+                 verdict->culprit == FUS_ABSENT ? -1 : buffers[verdict->culprit].offset,
+                 fus_c_string(writer->arena, verdict->requirement->before),
+                 fus_c_string(writer->arena, verdict->requirement->after));
+        fus_line(writer, "    return 1;");
+    }
+}
+
+ascend_host ascend_print_host(const fus_coverage *coverage, const char *prefix, fus_arena *arena)
+{
+    ascend_host host = {.input_list = port_list(coverage, true, arena),
+                        .output_list = port_list(coverage, false, arena)};
+    fus_writer ports = {.arena = arena}, families = {.arena = arena};
+    fus_writer choice = {.arena = arena, .depth = 1}, checks = {.arena = arena, .depth = 1};
+    describe_ports(coverage, &ports);
+    print_choice(coverage, &choice);
+    for (uint32_t f = 0; f < coverage->families.count; f++) {
+        const ascend_module *module = ascend_module_of(coverage, f);
+        print_family(coverage, f, prefix, &families);
+        print_checks(module, f, &checks);
+        host.most_launches = fus_max(host.most_launches, module->launches.count);
+        host.most_regions = fus_max(host.most_regions, module->region_count);
+        for (uint32_t l = 0; l < module->launches.count; l++) {
+            const ascend_program *kernel = &module->launches.items[l].program;
+            host.most_data = fus_max(host.most_data, ascend_signature_of(kernel, arena).count -
+                                                         kernel->arguments.count - 1);
+        }
+    }
+    host.ports = fus_text(&ports);
+    host.families = fus_text(&families);
+    host.choice = fus_text(&choice);
+    host.checks = fus_text(&checks);
+    return host;
 }

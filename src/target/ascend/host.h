@@ -13,5 +13,13 @@ static inline const ascend_module *ascend_module_of(const fus_coverage *coverage
     return coverage->families.items[family].plan->executable;
 }
 
-void ascend_print_header(const fus_coverage *coverage, fus_writer *writer);
-void ascend_print_tiling(const fus_coverage *coverage, fus_writer *writer);
+/* What fills the blanks of model.h and tiling.c. */
+typedef struct {
+    const char *ports;                    /* A comment on each input, output and dimension. */
+    const char *input_list, *output_list; /* Initialisers. */
+    const char *families;                 /* A function for each. */
+    const char *choice, *checks;          /* Statements. */
+    int64_t most_data, most_launches, most_regions;
+} ascend_host;
+
+ascend_host ascend_print_host(const fus_coverage *coverage, const char *prefix, fus_arena *arena);

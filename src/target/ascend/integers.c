@@ -137,20 +137,35 @@ static ascend_id cast_integer(ascend_body *body, ascend_id x, fus_dtype from, fu
     return ascend_alias(body, ascend_with(body, x, ASCEND_SHR, 32), FUS_I64);
 }
 
-static bool is_computable(fus_dtype dtype)
+/* The byte is the exponent field of a float32, except at its two ends. */
+static ascend_id decode_e8m0(ascend_body *body, ascend_id byte)
 {
-    return dtype != FUS_F64 && !fus_is_float8(dtype);
+    const ascend_id field = ascend_hold(body, byte, FUS_U8, ascend_range_of_dtype(FUS_U8));
+    const ascend_id bits =
+        ascend_with(body, ascend_with(body, field, ASCEND_SHL, 23), ASCEND_MAX, 0x1p22);
+    return ascend_choose(body, ascend_compare_with(body, field, ASCEND_EQUAL, UINT8_MAX),
+                         ascend_real(body, NAN), ascend_alias(body, bits, FUS_F32));
+}
+
+/* An 8-bit float is held as a byte, and has its own type only as it is converted. */
+static ascend_id cast_float(ascend_body *body, ascend_id x, fus_dtype from, fus_dtype to)
+{
+    if (from == FUS_F8E8M0)
+        return decode_e8m0(body, x);
+    x = ascend_convert(body, ascend_alias(body, x, from), to,
+                       to == FUS_HIF8 ? ASCEND_TIES_AWAY : ASCEND_TO_NEAREST);
+    return ascend_alias(body, x, ascend_stored_type(to));
 }
 
 ascend_id ascend_cast(ascend_body *body, ascend_id x, fus_dtype from, fus_dtype to,
                       ascend_range range)
 {
-    if (!is_computable(from) || !is_computable(to) || (from == FUS_F32 && to == FUS_U64))
+    if (from == FUS_F64 || to == FUS_F64 || (from == FUS_F32 && to == FUS_U64))
         return ascend_lack(body, ascend_stored_type(to));
     if (!fus_is(from, FUS_FLOAT))
         return cast_integer(body, x, from, to, range);
     if (fus_is(to, FUS_FLOAT))
-        return convert(body, x, to);
+        return cast_float(body, x, from, to);
     if (to == FUS_I64)
         return ascend_convert(body, zero_for_nan(body, x), to, ASCEND_TOWARD_ZERO);
     return float_to_word(body, x, range);

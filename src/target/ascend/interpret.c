@@ -13,7 +13,7 @@ enum { RUBBISH = 0xFF }; /* In every byte of a float, it makes a NaN. */
 typedef struct {
     const ascend_chip *chip;
     void *const *pointers;
-    unsigned char *memories[ASCEND_MEMORY_COUNT];
+    unsigned char *memories[ASCEND_SUB_BLOCKS][ASCEND_MEMORY_COUNT];
     uint64_t *factors; /* Room for all of L0B, widened. */
 } core;
 
@@ -60,17 +60,15 @@ static fus_status find_tile(const core *self, const ascend_walk *walk,
     const int64_t size = (int64_t)fus_dtype_size(operand->dtype);
     const int64_t rows = ascend_value_of(walk, operand->rows);
     const int64_t columns = ascend_value_of(walk, operand->columns);
+    const int64_t row_bytes = ascend_row_bytes(walk->program, operand);
+    const int64_t skipped = ascend_value_of(walk, operand->first_row) * row_bytes;
     if (address < 0 || address + tile->bytes > self->chip->bytes[tile->memory] || rows < 1 ||
-        rows > tile->rows || columns < 1 || columns * size > tile->row_bytes)
+        rows > ascend_row_capacity(walk->program, operand) || skipped < 0 ||
+        skipped + rows * row_bytes > tile->bytes || columns < 1 || columns * size > row_bytes)
         return fus_fail(error, FUS_INTERNAL, "tile %u leaves its place in the %s", operand->tile,
                         ascend_memory_names[tile->memory]);
-    *found = (grid){self->memories[tile->memory] + address,
-                    operand->dtype,
-                    size,
-                    rows,
-                    columns,
-                    tile->row_bytes,
-                    size};
+    unsigned char *start = self->memories[walk->sub_block][tile->memory] + address + skipped;
+    *found = (grid){start, operand->dtype, size, rows, columns, row_bytes, size};
     return FUS_OK;
 }
 
@@ -104,6 +102,46 @@ static void copy(const grid *to, const grid *from)
 {
     EACH_ELEMENT (r, c, to)
         set(to, r, c, get(from, r, c));
+}
+
+/* `table` has a row for each index. */
+static void gather(const grid *result, const grid *table, const grid *indices, bool takes_rows)
+{
+    EACH_ELEMENT (r, c, result) {
+        const uint64_t index = takes_rows ? get(indices, 0, r) : get(indices, r, c);
+        set(result, r, c, get(table, fus_min((int64_t)index, table->rows - 1), takes_rows ? c : 0));
+    }
+}
+
+/* Where a window's cell lies along one axis, or -1 in the padding. */
+static int64_t cell_of(const ascend_walk *walk, const ascend_slide *slide, int64_t stop,
+                       int64_t cell)
+{
+    const int64_t at =
+        stop * slide->stride + cell * slide->dilation - ascend_value_of(walk, slide->before);
+    return at >= 0 && at < ascend_value_of(walk, slide->extent) ? at : -1;
+}
+
+static void take_windows(const ascend_walk *walk, const ascend_patches *patches, const grid *result,
+                         const grid *image)
+{
+    const ascend_slide *down = &patches->down, *across = &patches->across;
+    const int64_t height = ascend_value_of(walk, down->extent),
+                  width = ascend_value_of(walk, across->extent);
+    const int64_t stops = ascend_stops(across, ascend_value_of(walk, across->before) + width +
+                                                   ascend_value_of(walk, across->after));
+    const int64_t channels = ASCEND_BLOCK_BYTES / result->size, cells = down->size * across->size;
+    for (int64_t r = 0; r < result->rows; r++) {
+        const int64_t place = ascend_value_of(walk, patches->first_row) + r;
+        for (int64_t c = 0; c < result->columns; c += channels) {
+            const int64_t block = (ascend_value_of(walk, patches->first_term) + c) / channels;
+            const int64_t y = cell_of(walk, down, place / stops, block % cells / across->size);
+            const int64_t x = cell_of(walk, across, place % stops, block % across->size);
+            const int64_t pixel = (block / cells * height + y) * width + x;
+            for (int64_t i = 0; i < channels; i++)
+                set(result, r, c + i, y < 0 || x < 0 ? patches->fill : get(image, pixel, i));
+        }
+    }
 }
 
 /* Leaving L0C. The sign of the sum chooses between the word's multiplier and, under relu, zero. */
@@ -201,6 +239,8 @@ static void map(const ascend_instruction *work, uint64_t scalar, const grid *res
         uint64_t x = scalar;
         if (work->op == ASCEND_SELECT)
             x = get(get(a, r, c / 8) >> c % 8 & 1 ? b : &sources[2], r, c);
+        else if (work->op == ASCEND_HIGH_WORDS)
+            x = get(a, r, c) >> 32;
         else if (work->op == ASCEND_CONVERT)
             x = ascend_convert_lane(a->dtype, result->dtype, work->mode, get(a, r, c));
         else if (work->op != ASCEND_SPLAT)
@@ -259,7 +299,17 @@ static fus_status execute(void *job, const ascend_walk *walk, const ascend_instr
 
     if (instruction->op == ASCEND_LOAD) {
         FUS_TRY(find_global(self, walk, instruction, &result, &global, error));
+        if (ascend_tile_of(walk->program, &instruction->result)->layout == ASCEND_PLANES)
+            memset(result.start, 0, (size_t)(result.rows * result.row_step));
         copy(&result, &global);
+    } else if (instruction->op == ASCEND_GATHER) {
+        const bool takes_rows = instruction->mode == ASCEND_WHOLE_ROWS;
+        const grid table = {.rows = ascend_value_of(walk, instruction->global.limit),
+                            .columns = takes_rows ? result.columns : 1};
+        FUS_TRY(find_global(self, walk, instruction, &table, &global, error));
+        gather(&result, &global, &sources[0], takes_rows);
+    } else if (instruction->op == ASCEND_WINDOWS) {
+        take_windows(walk, instruction->patches, &result, &sources[0]);
     } else if (instruction->op == ASCEND_STORE) {
         FUS_TRY(find_global(self, walk, instruction, &sources[0], &global, error));
         store(&global, &sources[0], &sources[1], instruction->mode == ASCEND_RELU);
@@ -274,7 +324,8 @@ static core new_core(const ascend_chip *chip, fus_arena *arena)
 {
     core self = {.chip = chip, .factors = FUS_NEW(arena, uint64_t, chip->bytes[ASCEND_L0B])};
     for (int m = 0; m < ASCEND_MEMORY_COUNT; m++)
-        self.memories[m] = fus_alloc(arena, (size_t)chip->bytes[m], 1);
+        self.memories[0][m] = fus_alloc(arena, (size_t)chip->bytes[m], 1);
+    self.memories[1][ASCEND_UB] = fus_alloc(arena, (size_t)chip->bytes[ASCEND_UB], 1);
     return self;
 }
 
@@ -282,12 +333,13 @@ static fus_status run_on(core *self, const ascend_launch *launch, const int64_t 
                          fus_arena *scratch, fus_error *error)
 {
     const ascend_program *program = &launch->program;
-    ascend_walk walk = {program, .cores = launch->blocks * launch->sub_blocks, .visit = execute,
-                        self, sizes};
+    ascend_walk walk = {program, .cores = ascend_cores_of(launch), .visit = execute, self, sizes};
     for (; walk.core < walk.cores; walk.core++) {
-        for (int m = 0; m < ASCEND_MEMORY_COUNT; m++)
-            memset(self->memories[m], RUBBISH,
-                   (size_t)fus_clamp(ascend_bytes_used(program, m), 0, self->chip->bytes[m]));
+        for (int m = 0; m < ASCEND_MEMORY_COUNT; m++) {
+            const int64_t used = fus_clamp(ascend_bytes_used(program, m), 0, self->chip->bytes[m]);
+            for (int s = 0; s <= (m == ASCEND_UB && program->is_mixed); s++)
+                memset(self->memories[s][m], RUBBISH, (size_t)used);
+        }
         FUS_TRY(ascend_run_walk(walk, scratch, error));
     }
     return FUS_OK;
@@ -324,6 +376,17 @@ fus_status ascend_run(const ascend_module *module, const int64_t *sizes, const v
                                          sizes, inputs, outputs, workspace);
         self.pointers = pointers;
         FUS_TRY(run_on(&self, &module->launches.items[l], sizes, scratch, error));
+    }
+    for (uint32_t v = 0; v < module->verdicts.count; v++) {
+        const ascend_verdict *verdict = &module->verdicts.items[v];
+        const ascend_buffer *buffers = module->buffers.items;
+        if (!workspace[buffers[verdict->failed].offset])
+            continue;
+        const uint64_t culprit =
+            verdict->culprit == FUS_ABSENT
+                ? 0
+                : ascend_element(workspace + buffers[verdict->culprit].offset, FUS_I64, 0);
+        return fus_fail_requirement(verdict->requirement, (int64_t)culprit, error);
     }
     return FUS_OK;
 }

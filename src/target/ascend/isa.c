@@ -7,6 +7,7 @@
 #define SHORT (ASCEND_TYPE(I16) | ASCEND_TYPE(F16) | ASCEND_TYPE(BF16))
 #define WORD (REAL | INT | UINT)
 #define LONG (ASCEND_TYPE(I64) | ASCEND_TYPE(U64))
+#define FLOAT8 ASCEND_FLOAT8
 #define FACTOR (ASCEND_TYPE(I8) | ASCEND_TYPE(F16) | ASCEND_TYPE(BF16) | REAL)
 
 #define AS_ROW(id, ...) [ASCEND_##id] = {__VA_ARGS__},
@@ -62,7 +63,11 @@ bool ascend_is_legal(const ascend_chip *chip, ascend_op op, ascend_mode mode, fu
         return false;
     switch (op) {
     case ASCEND_CONVERT:
+        if (is_among(from, FLOAT8) || is_among(to, FLOAT8))
+            return chip->is_950 && (from == FUS_F32 || to == FUS_F32);
         return is_among(to, conversions_from(from));
+    case ASCEND_HIGH_WORDS:
+        return to == FUS_I32;
     case ASCEND_COMPARE:
         /* The 910B would test integers for equality, whatever it was asked. */
         return to == FUS_BOOL && (chip->is_950 || from == FUS_F32 || mode == ASCEND_EQUAL);

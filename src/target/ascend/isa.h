@@ -1,29 +1,35 @@
-/* The PTO instructions that kernels use, and the types on which each chip has them. */
+/* The PTO instructions that kernels use, and the types on which each chip has them. A name in lower
+ * case is that of a wrapper in tiles.hpp. */
 #pragma once
 
 #include "target/ascend/chip.h"
 
 typedef uint64_t ascend_types; /* Bit n stands for dtype n. */
 #define ASCEND_TYPE(id) (UINT64_C(1) << FUS_##id)
+#define ASCEND_FLOAT8 (ASCEND_TYPE(F8E4M3FN) | ASCEND_TYPE(F8E5M2) | ASCEND_TYPE(HIF8))
 
 typedef enum {
     ASCEND_TAKES_SCALAR = 1, /* It has a form, with S after its name, whose last source is one. */
     ASCEND_COMMUTES = 2,
     ASCEND_NEEDS_SCRATCH = 4,
+    ASCEND_KNOWS_ROWS = 8, /* It cannot take a dense tile as one row. */
 } ascend_trait;
 
 /* Compare writes one bit for each element, which select reads. Max and min promise NaN only if
  * their first source is one, and either zero if both are zeros; their reductions may skip a NaN. */
 /* clang-format off */
 #define ASCEND_OPS(X) /* id, name, types on both chips, more on the 950, traits */ \
-    X(LOAD,       "TLOAD",      SHORT | WORD | LONG | BYTE, 0,    0) \
+    X(LOAD,       "TLOAD",      SHORT | WORD | LONG | BYTE, FLOAT8, 0) \
     X(STORE,      "TSTORE",     SHORT | WORD | LONG | BYTE, 0,    0) \
-    X(MOVE,       "TMOV",       SHORT | WORD | LONG | BYTE, 0,    0) \
-    X(SPLAT,      "TEXPANDS",   SHORT | WORD | BYTE,        LONG, 0) \
-    X(ROW_EXPAND, "TROWEXPAND", SHORT | WORD | BYTE,        LONG, 0) \
-    X(COL_EXPAND, "TCOLEXPAND", SHORT | WORD | BYTE,        LONG, 0) \
+    X(MOVE,       "TMOV",       SHORT | WORD | LONG | BYTE, FLOAT8, 0) \
+    X(WINDOWS,    "windows",    FACTOR,                     BYTE, 0) \
+    X(GATHER,     "gather",     SHORT | WORD | BYTE,        0,    0) \
+    X(HIGH_WORDS, "high_words", LONG,                       0,    0) \
+    X(SPLAT,      "TEXPANDS",   SHORT | WORD | BYTE,        LONG | FLOAT8, 0) \
+    X(ROW_EXPAND, "TROWEXPAND", SHORT | WORD | BYTE,        LONG, ASCEND_KNOWS_ROWS) \
+    X(COL_EXPAND, "TCOLEXPAND", SHORT | WORD | BYTE,        LONG, ASCEND_KNOWS_ROWS) \
     X(TRANSPOSE,  "TTRANS",     SHORT | WORD | BYTE,        0,    ASCEND_NEEDS_SCRATCH) \
-    X(CONVERT,    "TCVT",       SHORT | WORD | LONG | BYTE, 0,    0) \
+    X(CONVERT,    "TCVT",       SHORT | WORD | LONG | BYTE, FLOAT8, 0) \
     X(ADD,        "TADD",       REAL | INT, LONG,       ASCEND_TAKES_SCALAR | ASCEND_COMMUTES) \
     X(SUB,        "TSUB",       REAL | INT, LONG,       0) \
     X(MUL,        "TMUL",       REAL | INT, LONG,       ASCEND_TAKES_SCALAR | ASCEND_COMMUTES) \
@@ -41,13 +47,13 @@ typedef enum {
     X(SQRT,       "TSQRT",      REAL,       0,          0) \
     X(COMPARE,    "TCMP",       REAL | INT, LONG,       0) \
     X(SELECT,     "TSEL",       SHORT | WORD, LONG | BYTE, ASCEND_NEEDS_SCRATCH) \
-    X(ROW_SUM,    "TROWSUM",    REAL | INT, 0,          ASCEND_NEEDS_SCRATCH) \
-    X(ROW_MAX,    "TROWMAX",    REAL | INT, 0,          ASCEND_NEEDS_SCRATCH) \
-    X(ROW_MIN,    "TROWMIN",    REAL | INT, 0,          ASCEND_NEEDS_SCRATCH) \
-    X(COL_SUM,    "TCOLSUM",    REAL,       0,          0) \
-    X(COL_MAX,    "TCOLMAX",    REAL,       0,          0) \
-    X(COL_MIN,    "TCOLMIN",    REAL,       0,          0) \
-    X(MATMUL,     "TMATMUL",    FACTOR,     0,          0)
+    X(ROW_SUM,    "TROWSUM",    REAL | INT, 0,          ASCEND_NEEDS_SCRATCH | ASCEND_KNOWS_ROWS) \
+    X(ROW_MAX,    "TROWMAX",    REAL | INT, 0,          ASCEND_NEEDS_SCRATCH | ASCEND_KNOWS_ROWS) \
+    X(ROW_MIN,    "TROWMIN",    REAL | INT, 0,          ASCEND_NEEDS_SCRATCH | ASCEND_KNOWS_ROWS) \
+    X(COL_SUM,    "TCOLSUM",    REAL,       0,          ASCEND_KNOWS_ROWS) \
+    X(COL_MAX,    "TCOLMAX",    REAL,       0,          ASCEND_KNOWS_ROWS) \
+    X(COL_MIN,    "TCOLMIN",    REAL,       0,          ASCEND_KNOWS_ROWS) \
+    X(MATMUL,     "TMATMUL",    FACTOR,     FLOAT8,     0)
 /* clang-format on */
 
 #define ASCEND_AS_OP(id, ...) ASCEND_##id,
@@ -61,6 +67,8 @@ typedef enum {
     ASCEND_ASSIGN,
     ASCEND_LOOP,
     ASCEND_END,
+    ASCEND_HAND_TO_VECTORS, /* What precedes it is the cube's, and what follows its vector cores'.
+                             */
 } ascend_op;
 #undef ASCEND_AS_OP
 
@@ -73,7 +81,9 @@ typedef enum {
     ASCEND_DOWNWARD,
     ASCEND_UPWARD,
     ASCEND_TOWARD_ZERO,
-    ASCEND_RELU, /* Of a store from L0C. */
+    ASCEND_TIES_AWAY,
+    ASCEND_RELU,       /* Of a store from L0C. */
+    ASCEND_WHOLE_ROWS, /* Of a gather: one index for each row, and not for each element. */
 } ascend_mode;
 
 static inline bool ascend_touches_tiles(ascend_op op)

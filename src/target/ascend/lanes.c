@@ -74,8 +74,9 @@ uint64_t ascend_on_lane(ascend_op op, ascend_mode mode, fus_dtype dtype, uint64_
         return a;
     if (dtype == FUS_F32)
         return on_floats(op, mode, ascend_float_of(a), ascend_float_of(b));
-    return on_integers(op, mode, fus_is(dtype, FUS_SIGNED), fus_extend_integer(dtype, a),
-                       fus_extend_integer(dtype, b));
+    return on_integers(op, mode, fus_is(dtype, FUS_SIGNED),
+                       fus_extend_integer(dtype, fus_wrap_integer(dtype, a)),
+                       fus_extend_integer(dtype, fus_wrap_integer(dtype, b)));
 }
 
 static uint64_t float_to_integer(fus_dtype to, ascend_mode rounding, double x)

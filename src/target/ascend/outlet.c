@@ -157,17 +157,29 @@ static void trace_uses(matcher *match, fus_arena *arena, uint32_t contraction)
     }
 }
 
-ascend_outlet ascend_find_outlet(const ascend_module *module, const fus_kernel *kernel,
-                                 uint32_t contraction, fus_axes columns, fus_axes batch)
+static bool has_own_bias(const ascend_module *module, const fus_kernel *kernel)
 {
-    matcher match = {module, &kernel->body, .allowed = columns | batch};
+    for (uint32_t b = 0; b < module->biased.count; b++)
+        for (uint32_t o = 0; o < kernel->origins.count; o++)
+            if (module->biased.items[b] == kernel->origins.items[o])
+                return true;
+    return false;
+}
+
+ascend_outlet ascend_find_outlet(const ascend_module *module, const fus_kernel *kernel,
+                                 uint32_t contraction, fus_axes allowed)
+{
+    matcher match = {module, &kernel->body, .allowed = allowed};
     trace_uses(&match, module->arena, contraction);
-    /* A float bias joins the sum and so rounds otherwise, and this relu may drop a NaN. */
+    /* A float bias becomes a term of the sum, which only the product's own operator may make it.
+     * This relu may drop a NaN. */
+    const ascend_settings *settings = module->settings;
     const bool is_exact = at(&match, contraction)->dtype == FUS_I32;
-    const bool may_take = is_exact || !module->settings->strict;
+    const bool may_take = is_exact || settings->fast;
+    const bool may_add = may_take || (!settings->strict && has_own_bias(module, kernel));
 
     ascend_outlet outlet = {.last = contraction};
-    const uint32_t sum = may_take ? then(&match, contraction, FUS_OP_ADD) : 0;
+    const uint32_t sum = may_add ? then(&match, contraction, FUS_OP_ADD) : 0;
     if (sum && !(match.varies[other_operand(&match, sum, contraction)] & ~match.allowed))
         outlet = (ascend_outlet){.bias = other_operand(&match, sum, contraction), .last = sum};
     if (!is_exact || !take_output_stage(&match, &outlet))

@@ -12,6 +12,6 @@ typedef struct {
     uint32_t store; /* The only use of that, if it is a store. */
 } ascend_outlet;
 
-/* A bias or a scale may vary only along `columns` and `batch`. */
+/* A bias or a scale may vary only along the `allowed` axes. */
 ascend_outlet ascend_find_outlet(const ascend_module *module, const fus_kernel *kernel,
-                                 uint32_t contraction, fus_axes columns, fus_axes batch);
+                                 uint32_t contraction, fus_axes allowed);

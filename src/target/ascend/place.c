@@ -22,7 +22,7 @@ static uint32_t tile_at(const ascend_instruction *instruction, int operand)
 static life *lives_of(const ascend_program *program)
 {
     life *lives = FUS_NEW(program->arena, life, program->tiles.count);
-    uint32_t loops[FUS_MAX_RANK + 1] = {0};
+    uint32_t loops[ASCEND_DEEPEST_LOOP] = {0};
     int depth = 0;
     for (uint32_t i = 0; i < program->code.count; i++) {
         const ascend_instruction *next = &program->code.items[i];
@@ -99,7 +99,8 @@ void ascend_place_in_ub(ascend_program *program, const ascend_scalar *rings, int
     for (uint32_t i = 0; i < program->code.count; i++) {
         for (int o = ASCEND_SOURCES; o < OPERANDS; o++) {
             uint32_t tile = tile_at(&program->code.items[i], o);
-            if (tile && !program->tiles.items[tile].slot.index && lives[tile].first == i)
+            const ascend_tile *own = &program->tiles.items[tile];
+            if (tile && own->memory == ASCEND_UB && !own->slot.index && lives[tile].first == i)
                 take_first_gap(program, lives, &live, tile, base);
         }
     }

@@ -6,14 +6,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-const char *ascend_tiles_header(void)
-{
-    static const unsigned char text[] = {
-#include "ascend_tiles.inc"
-        0};
-    return (const char *)text;
-}
-
 /* Scalars */
 
 static const char *nested_text(const ascend_program *program, ascend_scalar scalar, int tightness,
@@ -22,8 +14,10 @@ static const char *nested_text(const ascend_program *program, ascend_scalar scal
     static const struct {
         const char *sign;
         int tightness;
-    } forms[] = {[ASCEND_SAME] = {"==", 1}, [ASCEND_PLUS] = {"+", 2}, [ASCEND_MINUS] = {"-", 2},
-                 [ASCEND_TIMES] = {"*", 3}, [ASCEND_OVER] = {"/", 3}, [ASCEND_MODULO] = {"%", 3}};
+    } forms[] = {[ASCEND_SAME] = {"==", 1},     [ASCEND_PLUS] = {"+", 2},
+                 [ASCEND_MINUS] = {"-", 2},     [ASCEND_TIMES] = {"*", 3},
+                 [ASCEND_OVER] = {"/", 3},      [ASCEND_MODULO] = {"%", 3},
+                 [ASCEND_LEAST] = {"least", 0}, [ASCEND_GREATEST] = {"greatest", 0}};
     const ascend_expression *expression = ascend_expression_of(program, scalar);
     if (expression->form == ASCEND_VARIABLE)
         return expression->name;
@@ -33,8 +27,8 @@ static const char *nested_text(const ascend_program *program, ascend_scalar scal
     const int own = forms[expression->form].tightness;
     const char *left = nested_text(program, expression->left, own, arena);
     const char *right = nested_text(program, expression->right, own ? own + 1 : 0, arena);
-    if (expression->form == ASCEND_LEAST)
-        return fus_format(arena, "least(%s, %s)", left, right);
+    if (own == 0)
+        return fus_format(arena, "%s(%s, %s)", forms[expression->form].sign, left, right);
     return fus_format(arena, own < tightness ? "(%s %s %s)" : "%s %s %s", left,
                       forms[expression->form].sign, right);
 }
@@ -59,14 +53,17 @@ ascend_signature ascend_signature_of(const ascend_program *program, fus_arena *a
             FUS_PUSH(arena, signature,
                      (ascend_formal){ASCEND_DATUM, datum->name, count++, datum->value});
     }
+    if (program->is_mixed)
+        FUS_PUSH(arena, signature,
+                 (ascend_formal){.kind = ASCEND_SWITCHBOARD, .name = "switchboard"});
     FUS_PUSH(arena, signature, (ascend_formal){.kind = ASCEND_BLOCKS, .name = "blocks"});
     return signature;
 }
 
-void ascend_print_declaration(const ascend_program *program, uint32_t number, fus_writer *writer)
+void ascend_print_declaration(const ascend_program *program, const char *name, fus_writer *writer)
 {
     const ascend_signature signature = ascend_signature_of(program, writer->arena);
-    fus_write(writer, "__global__ AICORE void model_kernel%" PRIu32 "(", number);
+    fus_write(writer, "__global__ AICORE void %s(", name);
     for (uint32_t f = 0; f < signature.count; f++)
         fus_write(writer, "%s%s%s%s", f ? "," : "", f % 4 ? " " : "\n    ",
                   signature.items[f].kind == ASCEND_POINTER ? "__gm__ uint8_t *" : "int64_t ",
@@ -97,30 +94,42 @@ static const char *text_of(const printer *p, ascend_scalar scalar)
 
 static const char *type_name(const printer *p, fus_dtype dtype)
 {
-    static const char *const floats[] = {
-        [FUS_F16] = "half", [FUS_BF16] = "bfloat16_t", [FUS_F32] = "float"};
+    static const char *const floats[] = {[FUS_F16] = "half",
+                                         [FUS_BF16] = "bfloat16_t",
+                                         [FUS_F32] = "float",
+                                         [FUS_F8E4M3FN] = "float8_e4m3_t",
+                                         [FUS_F8E5M2] = "float8_e5m2_t",
+                                         [FUS_HIF8] = "hifloat8_t"};
     if (fus_is(dtype, FUS_FLOAT))
         return floats[dtype];
     return fus_format(p->arena, "%s_t", fus_dtype_name(dtype == FUS_BOOL ? FUS_U8 : dtype));
 }
 
+static const char *address_text(const printer *p, const ascend_operand *operand)
+{
+    const ascend_tile *tile = ascend_tile_of(p->program, operand);
+    fus_writer address = {.arena = p->arena};
+    fus_write(&address, "%" PRId64, tile->offset);
+    if (tile->slot.index)
+        fus_write(&address, " + %s * %" PRId64, text_of(p, tile->slot), tile->slot_bytes);
+    if (operand->first_row.index)
+        fus_write(&address, " + (%s) * %" PRId64, text_of(p, operand->first_row), tile->row_bytes);
+    return fus_text(&address);
+}
+
 static const char *declare_tile(printer *p, const ascend_operand *operand)
 {
     static const char *const kinds[] = {"Vec", NULL, "Left", "Right", "Acc", "Bias", "Scaling"};
-    static const char *const kinds_in_l1[] = {"MatRow", "Mat", "MatDown"};
+    static const char *const kinds_in_l1[] = {"MatRow", "Mat", "MatDown", "Mat"};
     const ascend_tile *tile = ascend_tile_of(p->program, operand);
     const char *type =
         fus_format(p->arena, "%s<%s, %" PRId64 ", %" PRId64 ">",
                    tile->memory == ASCEND_L1 ? kinds_in_l1[tile->layout] : kinds[tile->memory],
-                   type_name(p, operand->dtype), tile->rows,
-                   tile->row_bytes / (int64_t)fus_dtype_size(operand->dtype));
+                   type_name(p, operand->dtype), ascend_row_capacity(p->program, operand),
+                   ascend_row_bytes(p->program, operand) / (int64_t)fus_dtype_size(operand->dtype));
     const char *extents =
         fus_format(p->arena, "%s, %s", text_of(p, operand->rows), text_of(p, operand->columns));
-    const char *address = fus_format(p->arena, "%" PRId64, tile->offset);
-    if (tile->slot.index)
-        address = fus_format(p->arena, "%s + %s * %" PRId64, address, text_of(p, tile->slot),
-                             tile->slot_bytes);
-
+    const char *address = address_text(p, operand);
     const char *description = fus_format(p->arena, "%s %s %s", type, extents, address);
     for (uint32_t i = 0; i < p->objects.count; i++)
         if (strcmp(p->objects.items[i].description, description) == 0)
@@ -140,9 +149,11 @@ static const char *declare_global(printer *p, const ascend_instruction *transfer
     const char *name = fus_format(p->arena, "g%" PRIu32, p->object_count++);
     fus_line(p->writer, "Global%s<%s> %s((__gm__ %s *)%s + (%s),", goes_down ? "Down" : "", type,
              name, type, argument->name, text_of(p, transfer->global.offset));
-    fus_line(p->writer, "    Extents(%s, %s), %sStride(%s));", text_of(p, operand->rows),
-             text_of(p, operand->columns), goes_down ? "Column" : "Row",
-             text_of(p, transfer->global.stride));
+    const bool gathers = transfer->op == ASCEND_GATHER;
+    fus_line(p->writer, "    Extents(%s, %s), %sStride(%s));",
+             text_of(p, gathers ? transfer->global.limit : operand->rows),
+             gathers && transfer->mode != ASCEND_WHOLE_ROWS ? "1" : text_of(p, operand->columns),
+             goes_down ? "Column" : "Row", text_of(p, transfer->global.stride));
     return name;
 }
 
@@ -176,6 +187,8 @@ static const char *work_name(const printer *p, const ascend_instruction *work)
     static const char *const precise[ASCEND_SET_FLAG] = {
         [ASCEND_DIV] = "Div", [ASCEND_EXP] = "Exp", [ASCEND_LOG] = "Log", [ASCEND_SQRT] = "Sqrt"};
     const char *stem = ascend_op_name(work->op);
+    if (work->op == ASCEND_GATHER)
+        return work->mode == ASCEND_WHOLE_ROWS ? "gather<Coalesce::Row>" : "gather<Coalesce::Elem>";
     if (precise[work->op] && work->result.dtype == FUS_F32)
         return fus_format(p->arena, "%s<%sAlgorithm::HIGH_PRECISION>", stem, precise[work->op]);
     if (work->op == ASCEND_MATMUL && work->sources[2].tile)
@@ -187,9 +200,9 @@ static const char *work_name(const printer *p, const ascend_instruction *work)
 static const char *mode_text(const printer *p, const ascend_instruction *work)
 {
     static const char *const modes[] = {
-        [ASCEND_EQUAL] = "EQ",         [ASCEND_LESS] = "LT",        [ASCEND_AT_MOST] = "LE",
-        [ASCEND_TO_NEAREST] = "RINT",  [ASCEND_DOWNWARD] = "FLOOR", [ASCEND_UPWARD] = "CEIL",
-        [ASCEND_TOWARD_ZERO] = "TRUNC"};
+        [ASCEND_EQUAL] = "EQ",          [ASCEND_LESS] = "LT",        [ASCEND_AT_MOST] = "LE",
+        [ASCEND_TO_NEAREST] = "RINT",   [ASCEND_DOWNWARD] = "FLOOR", [ASCEND_UPWARD] = "CEIL",
+        [ASCEND_TOWARD_ZERO] = "TRUNC", [ASCEND_TIES_AWAY] = "ROUND"};
     if (work->op == ASCEND_COMPARE)
         return fus_format(p->arena, ", CmpMode::%s", modes[work->mode]);
     if (work->op != ASCEND_CONVERT)
@@ -216,7 +229,7 @@ static const char *work_text(printer *p, const ascend_instruction *work)
         operands[count++] = operands[0];
     for (int s = 0; s < ASCEND_SOURCES - accumulates && work->sources[s].tile; s++)
         operands[count++] = declare_tile(p, &work->sources[s]);
-    if (work->op == ASCEND_LOAD)
+    if (work->op == ASCEND_LOAD || work->op == ASCEND_GATHER)
         operands[count++] = declare_global(p, work);
     if (work->value.index)
         operands[count++] = typed_scalar(p, work);
@@ -233,11 +246,35 @@ static const char *work_text(printer *p, const ascend_instruction *work)
     return fus_text(&call);
 }
 
+static const char *slide_text(const printer *p, const ascend_slide *slide)
+{
+    return fus_format(p->arena, "{%s, %s, %s, %" PRId64 ", %" PRId64 ", %" PRId64 "}",
+                      text_of(p, slide->extent), text_of(p, slide->before),
+                      text_of(p, slide->after), slide->size, slide->stride, slide->dilation);
+}
+
+static const char *windows_text(printer *p, const ascend_instruction *work)
+{
+    const ascend_patches *patches = work->patches;
+    return fus_format(p->arena, "%s<%" PRId64 ">(%s, %s, %s, %s, %s, %s, %s, %#" PRIx64 ")",
+                      ascend_op_name(work->op), ascend_tile_of(p->program, work->sources)->bytes,
+                      declare_tile(p, &work->result), address_text(p, work->sources),
+                      text_of(p, patches->planes), slide_text(p, &patches->down),
+                      slide_text(p, &patches->across), text_of(p, patches->first_row),
+                      text_of(p, patches->first_term), patches->fill);
+}
+
 static const char *issued_text(printer *p, const ascend_instruction *instruction)
 {
     const char *from = ascend_pipe_names[instruction->from];
     if (ascend_touches_tiles(instruction->op))
-        return work_text(p, instruction);
+        return (instruction->op == ASCEND_WINDOWS ? windows_text : work_text)(p, instruction);
+    if (instruction->is_between_cores) {
+        const bool sets = instruction->op == ASCEND_SET_FLAG;
+        return fus_format(p->arena, "%s_peers<PIPE_%s>(%s)", sets ? "signal" : "await",
+                          sets ? from : ascend_pipe_names[instruction->to],
+                          text_of(p, instruction->value));
+    }
     if (instruction->op == ASCEND_BARRIER)
         return fus_format(p->arena, "pipe_barrier(PIPE_%s)", from);
     return fus_format(p->arena, "%s_flag(PIPE_%s, PIPE_%s, event_t(%s))",
@@ -254,6 +291,10 @@ static void print_instruction(printer *p, const ascend_instruction *instruction)
                  text_of(p, instruction->step));
     } else if (instruction->op == ASCEND_END) {
         fus_close(p->writer);
+    } else if (instruction->op == ASCEND_HAND_TO_VECTORS) {
+        fus_close(p->writer);
+        fus_open(p->writer, "ON_VECTOR_CORES");
+        fus_line(p->writer, "const int64_t sub_block = get_subblockid();");
     } else if (instruction->op == ASCEND_ASSIGN) {
         bool *is_declared = &p->is_declared[instruction->variable.index];
         fus_line(p->writer, "%s%s = %s;", *is_declared ? "" : "int64_t ", variable,
@@ -269,11 +310,11 @@ static void print_instruction(printer *p, const ascend_instruction *instruction)
     p->objects.count = 0;
 }
 
-void ascend_print_kernel(const ascend_program *program, uint32_t number, fus_writer *writer)
+void ascend_print_kernel(const ascend_program *program, const char *name, fus_writer *writer)
 {
     printer p = {program, writer, writer->arena,
                  .is_declared = FUS_NEW(writer->arena, bool, program->expressions.count)};
-    ascend_print_declaration(program, number, writer);
+    ascend_print_declaration(program, name, writer);
     fus_open(writer, "%s", "");
     if (program->is_cube) {
         fus_line(writer, "const int64_t core = get_block_idx(), cores = blocks;");
@@ -282,7 +323,13 @@ void ascend_print_kernel(const ascend_program *program, uint32_t number, fus_wri
                  "const int64_t core = get_block_idx() * get_subblockdim() + get_subblockid();");
         fus_line(writer, "const int64_t cores = blocks * get_subblockdim();");
     }
+    if (program->is_mixed) {
+        fus_line(writer, "connect(switchboard);");
+        fus_open(writer, "ON_CUBE");
+    }
     for (uint32_t i = 0; i < program->code.count; i++)
         print_instruction(&p, &program->code.items[i]);
+    if (program->is_mixed)
+        fus_close(writer);
     fus_close(writer);
 }

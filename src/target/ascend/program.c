@@ -22,6 +22,7 @@ ascend_program ascend_new_program(fus_arena *arena)
     ascend_add_tile(&program, (ascend_tile){0});
     program.core = ascend_variable(&program, "core");
     program.cores = ascend_variable(&program, "cores");
+    program.sub_block = ascend_variable(&program, "sub_block");
     return program;
 }
 
@@ -143,13 +144,20 @@ static ascend_scalar first_tile_of(ascend_program *program, ascend_scalar core, 
                           program->cores);
 }
 
-ascend_scalar ascend_open_tile_loop(ascend_program *program, ascend_scalar tile_count)
+void ascend_share_tiles(ascend_program *program, ascend_scalar tile_count, ascend_scalar share[2])
 {
     program->tile_count = tile_count;
     ascend_scalar tiles = ascend_let(program, "tiles", tile_count);
     ascend_scalar next = ascend_combine_with(program, program->core, ASCEND_PLUS, 1);
-    ascend_scalar end = ascend_let(program, "end", first_tile_of(program, next, tiles));
-    return ascend_open_loop(program, "tile", first_tile_of(program, program->core, tiles), end, 1);
+    share[0] = first_tile_of(program, program->core, tiles);
+    share[1] = ascend_let(program, "end", first_tile_of(program, next, tiles));
+}
+
+ascend_scalar ascend_open_tile_loop(ascend_program *program, ascend_scalar tile_count)
+{
+    ascend_scalar share[2];
+    ascend_share_tiles(program, tile_count, share);
+    return ascend_open_loop(program, "tile", share[0], share[1], 1);
 }
 
 int64_t ascend_bytes_used(const ascend_program *program, ascend_memory memory)
@@ -163,11 +171,13 @@ int64_t ascend_bytes_used(const ascend_program *program, ascend_memory memory)
 
 ascend_pipe ascend_pipe_of(const ascend_program *program, const ascend_instruction *instruction)
 {
-    if (instruction->op == ASCEND_LOAD)
-        return ASCEND_MTE2;
     if (instruction->op == ASCEND_STORE)
-        return program->is_cube ? ASCEND_FIX : ASCEND_MTE3;
-    switch (ascend_tile_of(program, &instruction->result)->memory) {
+        return ascend_tile_of(program, instruction->sources)->memory == ASCEND_UB ? ASCEND_MTE3
+                                                                                  : ASCEND_FIX;
+    const ascend_memory memory = ascend_tile_of(program, &instruction->result)->memory;
+    if (instruction->op == ASCEND_LOAD)
+        return memory == ASCEND_UB ? ASCEND_MTE2 : ASCEND_CUBE_MTE2;
+    switch (memory) { /* A gather orders itself with the vector pipe, both ways. */
     case ASCEND_UB:
         return ASCEND_V;
     case ASCEND_L0C:
@@ -181,7 +191,9 @@ ascend_pipe ascend_pipe_of(const ascend_program *program, const ascend_instructi
 
 const ascend_operand *ascend_main_operand(const ascend_instruction *instruction)
 {
-    if (instruction->op == ASCEND_SELECT || !instruction->sources[0].tile)
+    const ascend_op op = instruction->op;
+    if (op == ASCEND_SELECT || op == ASCEND_GATHER || op == ASCEND_WINDOWS ||
+        !instruction->sources[0].tile)
         return &instruction->result;
     return &instruction->sources[0];
 }

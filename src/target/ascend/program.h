@@ -1,5 +1,6 @@
-/* A tile program: what one core runs, as data. The printer, the checker, the interpreter and the
- * cost model all read this and nothing else, so what is checked is what is printed.
+/* A tile program: what one core runs, or a cube and its two vector cores, as data. The printer, the
+ * checker, the interpreter and the cost model all read this and nothing else, so what is checked is
+ * what is printed.
  *
  * The capacities and addresses of tiles are fixed. Extents and strides are parameters.
  */
@@ -22,6 +23,7 @@ typedef enum {
     ASCEND_OVER,
     ASCEND_MODULO,
     ASCEND_LEAST,
+    ASCEND_GREATEST,
     ASCEND_SAME, /* 1 or 0. */
 } ascend_arithmetic;
 
@@ -37,6 +39,7 @@ typedef enum {
     ASCEND_ROWS,       /* Plain rows. */
     ASCEND_BOXES,      /* For the cube. */
     ASCEND_BOXES_DOWN, /* The same, loaded from a matrix whose columns are contiguous. */
+    ASCEND_PLANES,     /* An image in L1. Each plane has 32 bytes of every pixel's channels. */
 } ascend_layout;
 
 typedef struct {
@@ -56,6 +59,9 @@ typedef struct {
     uint32_t tile; /* 0 if there is no operand. */
     fus_dtype dtype;
     ascend_scalar rows, columns;
+    ascend_scalar first_row; /* Of a piece of an image. Pieces that are loaded do not meet. */
+    int64_t row_bytes;       /* If not 0, the tile's one row is read as rows of this length. */
+    bool is_dense;           /* Its one row holds all the rows of a vector kernel's tile. */
 } ascend_operand;
 
 /* A matrix in global memory, with the extents of the tile that is moved. In elements. */
@@ -63,10 +69,31 @@ typedef struct {
     uint32_t argument;
     ascend_scalar offset;
     ascend_scalar stride; /* From row to row, or column to column for ASCEND_BOXES_DOWN. */
+    ascend_scalar limit;  /* Of a gather: the rows or elements that its indices are clamped to. */
 } ascend_global;
 
+/* How a window moves along one axis of an image. */
+typedef struct {
+    ascend_scalar extent, before, after;
+    int64_t size, stride, dilation;
+} ascend_slide;
+
+/* The places of the window along so many cells, padding included. */
+static inline int64_t ascend_stops(const ascend_slide *slide, int64_t cells)
+{
+    return (cells - 1 - (slide->size - 1) * slide->dilation) / slide->stride + 1;
+}
+
+/* Part of the matrix that has a row for each place of the window. Its terms go through the planes,
+ * then the window's cells, then a plane's channels. */
+typedef struct {
+    ascend_slide down, across;
+    ascend_scalar planes, first_row, first_term;
+    uint64_t fill; /* The bits of the padding. */
+} ascend_patches;
+
 /* select: mask, if set, if clear. matmul: left, right, and optionally the sums so far or a bias.
- * store: the tile, and optionally scale words. */
+ * store: the tile, and optionally scale words. gather: int32 indices. */
 enum { ASCEND_SOURCES = 3 };
 
 typedef struct {
@@ -77,15 +104,20 @@ typedef struct {
     ascend_operand result, scratch, sources[ASCEND_SOURCES];
     ascend_global global;
     const ascend_where *where;
+    const ascend_patches *patches;
 
     /* The bits of a last source that is no tile; an event; what is assigned; a loop's start. */
     ascend_scalar value;
-    ascend_pipe from, to; /* Of a flag. A barrier has only `from`. */
+    ascend_pipe from, to;  /* Of a flag. A barrier has only `from`. */
+    bool is_between_cores; /* A cube sets it for both its vector cores, and waits for both. */
     ascend_scalar variable, limit, step;
-    bool fills_slots; /* A loop in which each round writes a slot of its own. */
+    bool starts_apart; /* A loop whose first round is unlike the others. */
+    bool fills_slots;  /* A loop in which each round writes a slot of its own. */
 } ascend_instruction;
 
 typedef FUS_LIST(ascend_instruction) ascend_code;
+
+enum { ASCEND_DEEPEST_LOOP = FUS_MAX_RANK + 1 };
 
 /* A pointer that the kernel takes. */
 typedef struct {
@@ -93,17 +125,21 @@ typedef struct {
     uint32_t buffer; /* Of the module; FUS_ABSENT for a null pointer. */
     fus_dtype dtype;
     int64_t elements;
+    int64_t
+        slot_elements; /* If not 0, it is a relay: slots in which cores hand each other tiles. */
 } ascend_argument;
 
 typedef struct {
     fus_arena *arena;
     bool is_cube;
+    bool is_mixed; /* A cube's, with a part for its vector cores. */
     FUS_LIST(ascend_argument) arguments;
     FUS_LIST(ascend_expression) expressions;
     FUS_LIST(ascend_tile) tiles;
     ascend_code code;
 
     ascend_scalar core, cores; /* Variables that the launch sets. */
+    ascend_scalar sub_block;   /* Likewise. In a mixed program, `core` counts whole blocks. */
     ascend_scalar tile_count;  /* What the cores share out. It depends on parameters alone. */
 } ascend_program;
 
@@ -134,6 +170,8 @@ ascend_scalar ascend_let(ascend_program *program, const char *name, ascend_scala
 ascend_scalar ascend_open_loop(ascend_program *program, const char *name, ascend_scalar start,
                                ascend_scalar limit, int64_t step);
 void ascend_close_loop(ascend_program *program);
+/* Where this core's share of the tiles starts, and where it ends. */
+void ascend_share_tiles(ascend_program *program, ascend_scalar tile_count, ascend_scalar share[2]);
 /* Opens the loop over this core's share of the tiles. */
 ascend_scalar ascend_open_tile_loop(ascend_program *program, ascend_scalar tile_count);
 
@@ -149,6 +187,23 @@ static inline const ascend_tile *ascend_tile_of(const ascend_program *program,
                                                 const ascend_operand *operand)
 {
     return &program->tiles.items[operand->tile];
+}
+
+static inline int64_t ascend_row_bytes(const ascend_program *program, const ascend_operand *operand)
+{
+    return operand->row_bytes ? operand->row_bytes : ascend_tile_of(program, operand)->row_bytes;
+}
+
+static inline int64_t ascend_row_capacity(const ascend_program *program,
+                                          const ascend_operand *operand)
+{
+    const ascend_tile *tile = ascend_tile_of(program, operand);
+    return operand->row_bytes ? tile->row_bytes / operand->row_bytes : tile->rows;
+}
+
+static inline bool ascend_touches_global(ascend_op op)
+{
+    return op == ASCEND_LOAD || op == ASCEND_STORE || op == ASCEND_GATHER;
 }
 
 /* The end of its last slot. */

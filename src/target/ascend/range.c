@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "reference/arithmetic.h"
+#include "target/ascend/lanes.h"
 #include "target/ascend/module.h"
 
 #include <math.h>
@@ -9,6 +10,7 @@
 #include <string.h>
 
 #define HALVES (ASCEND_TYPE(F16) | ASCEND_TYPE(BF16))
+#define NARROW (HALVES | ASCEND_FLOAT8)
 
 uint64_t ascend_element(const void *data, fus_dtype dtype, int64_t index)
 {
@@ -21,15 +23,29 @@ uint64_t ascend_element(const void *data, fus_dtype dtype, int64_t index)
 ascend_range ascend_range_of_dtype(fus_dtype dtype)
 {
     if (fus_is(dtype, FUS_FLOAT))
-        return (ascend_range){-INFINITY, INFINITY, HALVES & UINT64_C(1) << dtype};
+        return (ascend_range){-INFINITY, INFINITY,
+                              (NARROW & UINT64_C(1) << dtype) |
+                                  (ASCEND_FLOAT8 >> dtype & 1 ? HALVES : 0)};
     double count = ldexp(1, 8 * (int)fus_dtype_size(dtype));
     double low = fus_is(dtype, FUS_SIGNED) ? -count / 2 : 0;
     return (ascend_range){low, low + count - 1, 0};
 }
 
-static bool survives(fus_dtype dtype, double value)
+/* Of the candidates, those that hold a float32. Most numbers show it in their bits. */
+static ascend_types holders_of(uint32_t bits, ascend_types candidates)
 {
-    return fus_decode_float(dtype, fus_encode_float(dtype, value)) == value;
+    const float value = ascend_float_of(bits);
+    if (bits & 0xFFFF)
+        candidates &= ~ASCEND_TYPE(BF16);
+    ascend_types doubtful = candidates & ~ASCEND_TYPE(BF16);
+    if (!(bits & 0x1FFF) && fabsf(value) >= 0x1p-14F && fabsf(value) < 0x1p15F)
+        doubtful &= ~ASCEND_TYPE(F16);
+    for (; doubtful; doubtful &= doubtful - 1) {
+        const fus_dtype dtype = (fus_dtype)__builtin_ctzll(doubtful);
+        if (fus_decode_float(dtype, fus_encode_float(dtype, value)) != value)
+            candidates &= ~(UINT64_C(1) << dtype);
+    }
+    return candidates;
 }
 
 static ascend_range range_of_element(fus_dtype dtype, uint64_t bits)
@@ -40,25 +56,27 @@ static ascend_range range_of_element(fus_dtype dtype, uint64_t bits)
         return (ascend_range){value, value, 0};
     }
     double value = fus_decode_float(dtype, bits);
-    if (isnan(value))
+    if (isnan(value) || dtype == FUS_F64)
         return ascend_range_of_dtype(dtype);
-    return (ascend_range){value, value,
-                          (survives(FUS_F16, value) ? ASCEND_TYPE(F16) : 0) |
-                              (survives(FUS_BF16, value) ? ASCEND_TYPE(BF16) : 0)};
+    return (ascend_range){value, value, holders_of((uint32_t)ascend_bits_of((float)value), NARROW)};
+}
+
+ascend_types ascend_holders_of_table(const void *data, int64_t count)
+{
+    ascend_types holders = NARROW;
+    for (int64_t i = 0; i < count && holders; i++)
+        holders = holders_of(((const uint32_t *)data)[i], holders);
+    return holders;
 }
 
 ascend_range ascend_range_of_data(fus_dtype dtype, const void *data, int64_t count)
 {
-    const ascend_range any = ascend_range_of_dtype(dtype);
-    if (count == 0 || (count > 1 && fus_dtype_size(dtype) < 4))
-        return any;
-    ascend_range range = range_of_element(dtype, ascend_element(data, dtype, 0));
-    for (int64_t i = 1; i < count; i++) {
+    ascend_range range = ascend_range_of_dtype(dtype);
+    if (count == 0 || (count > 1 && (fus_dtype_size(dtype) < 4 || fus_is(dtype, FUS_FLOAT))))
+        return range;
+    range = range_of_element(dtype, ascend_element(data, dtype, 0));
+    for (int64_t i = 1; i < count; i++)
         range = ascend_join_ranges(range, range_of_element(dtype, ascend_element(data, dtype, i)));
-        /* A table of floats is of interest only as long as it might be one of halves, widened. */
-        if (fus_is(dtype, FUS_FLOAT) && !range.exact)
-            return any;
-    }
     return range;
 }
 
@@ -145,7 +163,7 @@ ascend_range *ascend_ranges_of(const ascend_module *module, const fus_kernel *ke
         const fus_statement *statement = &kernel->body.items[s];
         const uint32_t *args = statement->args;
         bool picks = statement->op == FUS_OP_MAX || statement->op == FUS_OP_MIN;
-        if (statement->action == FUS_LOAD)
+        if (fus_reads_memory(statement))
             ranges[s] = module->buffers.items[statement->access.buffer].range;
         else if (statement->action == FUS_POSITION)
             ranges[s] = ascend_range_of_access(&kernel->space, &statement->access.at);

@@ -10,12 +10,15 @@
 
 typedef struct {
     double low, high;   /* Of all but NaN. */
-    ascend_types exact; /* Those of float16 and bfloat16 that hold every value. */
+    ascend_types exact; /* The floats of 8 and 16 bits that hold every value. */
 } ascend_range;
 
 struct ascend_module;
 
 ascend_range ascend_range_of_dtype(fus_dtype dtype);
+/* For float32s: `exact`, which takes a pass over them all. */
+ascend_types ascend_holders_of_table(const void *data, int64_t count);
+/* It does not look into a table of floats. */
 ascend_range ascend_range_of_data(fus_dtype dtype, const void *data, int64_t count);
 /* Holds the positions that an access visits. */
 ascend_range ascend_range_of_access(const fus_shape *space, const fus_affine *at);

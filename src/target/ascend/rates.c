@@ -80,11 +80,12 @@ static double vector_on_910b(ascend_op op, bool is_narrow, int64_t elements)
                       select[] = {{0.0229, 43.9906}, {0.0118, 45.9656}},
                       sum[] = {{0.1094, 32.0029}, {0.0547, 35.0021}};
     static const line *const lines[ASCEND_SET_FLAG] = {
-        [ASCEND_MUL] = mul,        [ASCEND_DIV] = div,        [ASCEND_SQRT] = div,
-        [ASCEND_ABS] = abs,        [ASCEND_MOVE] = abs,       [ASCEND_SPLAT] = abs,
-        [ASCEND_ROW_EXPAND] = abs, [ASCEND_COL_EXPAND] = abs, [ASCEND_EXP] = exp,
-        [ASCEND_LOG] = exp,        [ASCEND_SELECT] = select,  [ASCEND_TRANSPOSE] = select,
-        [ASCEND_ROW_SUM] = sum,    [ASCEND_ROW_MAX] = sum,    [ASCEND_ROW_MIN] = sum};
+        [ASCEND_MUL] = mul,          [ASCEND_DIV] = div,           [ASCEND_SQRT] = div,
+        [ASCEND_ABS] = abs,          [ASCEND_MOVE] = abs,          [ASCEND_SPLAT] = abs,
+        [ASCEND_ROW_EXPAND] = abs,   [ASCEND_COL_EXPAND] = abs,    [ASCEND_EXP] = exp,
+        [ASCEND_LOG] = exp,          [ASCEND_HIGH_WORDS] = select, [ASCEND_SELECT] = select,
+        [ASCEND_TRANSPOSE] = select, [ASCEND_ROW_SUM] = sum,       [ASCEND_ROW_MAX] = sum,
+        [ASCEND_ROW_MIN] = sum};
     const line fit = (lines[op] ? lines[op] : add)[is_narrow];
     return fit.slope * (double)elements + fit.intercept;
 }
@@ -121,6 +122,7 @@ static timing timing_on_950(ascend_op op, bool takes_scalar, fus_dtype from, fus
     case ASCEND_ROW_EXPAND:
     case ASCEND_COL_EXPAND:
     case ASCEND_TRANSPOSE:
+    case ASCEND_HIGH_WORDS:
         return (timing){8, 1};
     default:
         return (timing){3, 1};

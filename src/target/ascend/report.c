@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "base/text.h"
+#include "target/ascend/cube.h"
 #include "target/ascend/print.h"
 #include "target/ascend/walk.h"
 
@@ -19,7 +20,8 @@ const char *ascend_launch_title(const ascend_launch *launch, fus_arena *arena)
     enum { MOST_NAMED = 6 };
     const fus_kernel *kernel = launch->kernel;
     fus_writer title = {.arena = arena};
-    fus_write(&title, "%s, %s", launch->role, fus_kernel_kind(kernel));
+    fus_write(&title, "%s%s%s, %s", launch->has_head ? "head, " : "", launch->role,
+              launch->has_tail ? " and tail" : "", fus_kernel_kind(kernel));
     for (uint32_t o = 0; o < kernel->origins.count && o < MOST_NAMED; o++)
         fus_write(&title, "%s %s '%s'", o ? "," : ":",
                   fus_printable(arena, kernel->origins.items[o]->op, ""),
@@ -27,6 +29,13 @@ const char *ascend_launch_title(const ascend_launch *launch, fus_arena *arena)
     if (kernel->origins.count > MOST_NAMED)
         fus_write(&title, " and %" PRIu32 " more", kernel->origins.count - MOST_NAMED);
     return fus_text(&title);
+}
+
+/* Both kinds of core have an MTE2. */
+static const char *pipe_name(const ascend_launch *launch, int pipe)
+{
+    return pipe == ASCEND_MTE2 && launch->program.is_mixed ? "vector MTE2"
+                                                           : ascend_pipe_names[pipe];
 }
 
 static double total_cycles(const ascend_module *module)
@@ -40,7 +49,8 @@ static double total_cycles(const ascend_module *module)
 static const char *source_of(const ascend_module *module, uint32_t number, fus_arena *arena)
 {
     fus_writer source = {.arena = arena};
-    ascend_print_kernel(&module->launches.items[number].program, number, &source);
+    ascend_print_kernel(&module->launches.items[number].program,
+                        fus_format(arena, "model_kernel%" PRIu32, number), &source);
     return fus_text(&source);
 }
 
@@ -72,6 +82,9 @@ static void describe_tiling(const ascend_launch *launch, fus_writer *writer)
     fus_write(writer, "tile: %" PRId64 " x %" PRId64, tiling->rows, tiling->columns);
     if (launch->program.is_cube)
         fus_write(writer, " x %" PRId64, tiling->depth);
+    if (tiling->repeats)
+        fus_write(writer, ", repeated %" PRId64 " times", tiling->repeats);
+    fus_write(writer, "%s", tiling->is_dense ? ", dense" : "");
     fus_write(writer, "; tiles: %" PRId64 "; blocks: %d", ascend_tile_count(&launch->program),
               launch->blocks);
     fus_line(writer, "%s", launch->sub_blocks > 1 ? ", of two sub-blocks" : "");
@@ -98,7 +111,7 @@ static void describe_launch(const ascend_launch *launch, fus_writer *writer)
     fus_write(writer, "cycles: %.0f; by pipe:", launch->cycles.total);
     for (int p = 0, listed = 0; p < ASCEND_PIPE_COUNT; p++)
         if (launch->cycles.pipes[p] > 0)
-            fus_write(writer, "%s %s %.0f", listed++ ? "," : "", ascend_pipe_names[p],
+            fus_write(writer, "%s %s %.0f", listed++ ? "," : "", pipe_name(launch, p),
                       launch->cycles.pipes[p]);
     fus_end_line(writer);
     for (uint32_t i = 0; i < program->code.count; i++)
@@ -146,12 +159,14 @@ static void where_json(const ascend_where *where, fus_json *json)
 static void cube_json(const ascend_launch *launch, fus_json *json)
 {
     fus_json_bool(json, "is_convolution", launch->is_convolution);
+    fus_json_bool(json, "has_head", launch->has_head);
+    fus_json_bool(json, "has_tail", launch->has_tail);
     fus_json_open_object(json, "key_fields");
     for (int field = 0; field < ASCEND_FIELD_COUNT; field++)
         fus_json_bool(json, field_names[field], fus_has_bit(launch->key, field));
     fus_json_close_object(json);
     fus_json_open_object(json, "slots");
-    for (uint32_t a = 0; a < launch->program.arguments.count; a++)
+    for (ascend_slot a = 0; a < ASCEND_SLOT_COUNT; a++)
         fus_json_bool(json, launch->program.arguments.items[a].name,
                       launch->program.arguments.items[a].buffer != FUS_ABSENT);
     fus_json_close_object(json);
@@ -184,7 +199,7 @@ static void launch_json(const ascend_launch *launch, fus_json *json)
     fus_json_open_object(json, "pipes");
     for (int p = 0; p < ASCEND_PIPE_COUNT; p++)
         if (launch->cycles.pipes[p] > 0)
-            fus_json_number(json, ascend_pipe_names[p], launch->cycles.pipes[p]);
+            fus_json_number(json, pipe_name(launch, p), launch->cycles.pipes[p]);
     fus_json_close_object(json);
     fus_json_open_array(json, "where");
     for (uint32_t i = 0; i < program->code.count; i++)

@@ -23,7 +23,7 @@ typedef struct {
     const ascend_tiling *tiling;
     fus_arena scratch;
     ascend_fit fit;
-    int64_t bytes;
+    double room; /* The share of its tiles that the UB holds. */
     double cycles;
 } trial;
 
@@ -33,7 +33,8 @@ static fus_status build_and_price(void *job, fus_error *error)
     trial *t = job;
     ascend_program program = ascend_new_program(&t->scratch);
     t->fit = ascend_build_vector(t->module, t->body, t->tiling, &program);
-    t->bytes = ascend_bytes_used(&program, ASCEND_UB);
+    t->room = (double)ascend_ub_budget(t->module->settings->chip, &program) /
+              (double)ascend_bytes_used(&program, ASCEND_UB);
     int blocks = t->module->settings->blocks;
     if (t->fit == ASCEND_FITS)
         t->cycles = ascend_price(t->module->settings, &program, &blocks, &t->scratch).total;
@@ -89,8 +90,7 @@ static candidate fitted(const ascend_module *module, const ascend_body *body, as
         bool is_narrowest = tiling.columns == COLUMN_MULTIPLE;
         if (t.fit != ASCEND_TOO_LARGE || (is_narrowest && tiling.rows == 1))
             return (candidate){tiling, t.cycles};
-        double share =
-            fmin((double)ascend_ub_budget(module->settings->chip) / (double)t.bytes, 0.95);
+        const double share = fmin(t.room, 0.95);
         int64_t rows = tiling.rows, columns = tiling.columns;
         int64_t *shrunk = rows > 1 && (!keeps_rows || is_narrowest) ? &rows : &columns;
         *shrunk = (int64_t)((double)*shrunk * share);
@@ -148,11 +148,74 @@ static ascend_body example_of(const ascend_body *open)
         fus_copy(body.arena, body.values.items, body.values.count, sizeof(ascend_value));
     body.stores.items =
         fus_copy(body.arena, body.stores.items, body.stores.count, sizeof(ascend_store));
-    for (ascend_id id = 1; id < body.values.count; id++)
-        body.values.items[id].at = fus_estimate_affine(&open->values.items[id].at);
+    for (ascend_id id = 1; id < body.values.count; id++) {
+        ascend_value *value = &body.values.items[id];
+        value->at = fus_estimate_affine(&value->at);
+        value->stride = fus_estimate(value->stride);
+    }
     for (uint32_t s = 0; s < body.stores.count; s++)
         body.stores.items[s].at = fus_estimate_affine(&open->stores.items[s].at);
     return body;
+}
+
+/* Rows that are shorter than a register waste lanes, and narrow ones whole blocks. */
+static bool may_be_dense(const ascend_body *open, int row, int column)
+{
+    enum { LONGEST_DENSE_ROW = 64 };
+    const int64_t length = extent_of(open, column);
+    return row != FUS_NO_AXIS && !fus_varies(length) && length <= LONGEST_DENSE_ROW &&
+           length % COLUMN_MULTIPLE == 0;
+}
+
+/* Whether repeats along the axis would share a whole tile of something. */
+static bool shares_tiles(const ascend_body *body, const ascend_tiling *tiling, int axis)
+{
+    const fus_axes tiled = fus_axis_set(tiling->row_axis) | fus_axis_set(tiling->column_axis);
+    const bool *is_live = ascend_live_values(body);
+    for (ascend_id id = 1; id < body->values.count && !fus_has_bit(tiled | body->serial, axis);
+         id++) {
+        const ascend_value *value = ascend_at(body, id);
+        if (is_live[id] && value->kind == ASCEND_IS_LOADED &&
+            (value->varies & (tiled | fus_bit(axis))) == tiled)
+            return true;
+    }
+    return false;
+}
+
+static candidate with_repeats(const ascend_module *module, const ascend_body *body, candidate plain)
+{
+    candidate best = plain;
+    for (int axis = 0; axis < body->space.rank && plain.tiling.is_resident; axis++) {
+        const int64_t extent = shares_tiles(body, &plain.tiling, axis) ? body->space.dims[axis] : 0;
+        for (int64_t repeats = extent; repeats > 1; repeats = fus_ceil_div(repeats, 4)) {
+            ascend_tiling start = plain.tiling;
+            start.outer_axis = axis;
+            start.repeats = repeats;
+            const candidate found = descend(module, body, fitted(module, body, start, false), 2);
+            best = found.cycles < best.cycles ? found : best;
+        }
+    }
+    return best;
+}
+
+/* Room that is not filled costs nothing. So a tile that holds all the terms along an open axis is
+ * made as long as fits, and serves longer rows than the example's. */
+static ascend_tiling stretched(const ascend_module *module, const ascend_body *open,
+                               const ascend_body *example, ascend_tiling tiling)
+{
+    for (bool has_grown = tiling.is_resident; has_grown;) {
+        has_grown = false;
+        FUS_EACH_BIT (a, open->serial) {
+            ascend_tiling longer = tiling;
+            *(a == tiling.row_axis ? &longer.rows : &longer.columns) *= 2;
+            if (fus_varies(open->space.dims[a]) && longer.columns <= WIDEST_TILE &&
+                try_tiling(module, example, &longer).fit == ASCEND_FITS) {
+                tiling = longer;
+                has_grown = true;
+            }
+        }
+    }
+    return tiling;
 }
 
 bool ascend_solve_vector(const ascend_module *module, const ascend_body *open,
@@ -170,7 +233,12 @@ bool ascend_solve_vector(const ascend_module *module, const ascend_body *open,
                 continue;
             ascend_tiling start = {.row_axis = row, .column_axis = column};
             start = resized(body, start, ASCEND_MOST_ROWS, WIDEST_TILE);
-            found[count] = descend(module, body, fitted(module, body, start, false), 2);
+            candidate best = descend(module, body, fitted(module, body, start, false), 2);
+            start.is_dense = may_be_dense(open, row, column);
+            const candidate dense =
+                start.is_dense ? descend(module, body, fitted(module, body, start, false), 2)
+                               : best;
+            found[count] = with_repeats(module, body, dense.cycles < best.cycles ? dense : best);
             least = fmin(least, found[count++].cycles);
         }
     }
@@ -180,6 +248,6 @@ bool ascend_solve_vector(const ascend_module *module, const ascend_body *open,
             found[c].cycles <= STILL_IN_THE_RACE * least ? refine(module, body, found[c]) : best;
         best = refined.cycles < best.cycles ? refined : best;
     }
-    *tiling = best.tiling;
+    *tiling = stretched(module, open, body, best.tiling);
     return isfinite(best.cycles);
 }

@@ -23,31 +23,56 @@ ascend_operand ascend_new_tile(ascend_step *step, fus_dtype dtype, int64_t rows,
                               .row_bytes =
                                   fus_round_up(bytes, step->nest->body->settings->alignment)};
     const ascend_scalar one = ascend_number(program, 1);
-    return (ascend_operand){ascend_add_tile(program, tile), dtype, one, one};
+    return (ascend_operand){ascend_add_tile(program, tile), dtype, one, .columns = one};
 }
 
 ascend_operand ascend_new_operand(ascend_step *step, fus_dtype dtype, ascend_spread spread)
 {
     const ascend_nest *nest = step->nest;
-    int64_t columns = spread & ASCEND_ACROSS ? nest->tiling->columns : 1;
+    const bool is_dense = nest->tiling->is_dense && spread == ASCEND_FULL;
+    const int64_t rows = spread & ASCEND_DOWN ? nest->tiling->rows : 1;
+    const int64_t columns =
+        (spread & ASCEND_ACROSS ? nest->tiling->columns : 1) * (is_dense ? rows : 1);
     ascend_operand operand =
-        ascend_new_tile(step, dtype, spread & ASCEND_DOWN ? nest->tiling->rows : 1,
+        ascend_new_tile(step, dtype, is_dense ? 1 : rows,
                         dtype == FUS_BOOL ? fus_ceil_div(columns, MASK_BITS) : columns);
-    operand.rows = spread & ASCEND_DOWN ? nest->rows : operand.rows;
-    operand.columns = spread & ASCEND_ACROSS ? nest->columns : operand.columns;
+    operand.is_dense = is_dense;
+    if (is_dense) {
+        operand.columns = ascend_combine(nest->program, nest->rows, ASCEND_TIMES, nest->columns);
+    } else {
+        operand.rows = spread & ASCEND_DOWN ? nest->rows : operand.rows;
+        operand.columns = spread & ASCEND_ACROSS ? nest->columns : operand.columns;
+    }
     if (dtype == FUS_BOOL)
         operand.columns = ascend_count_tiles(nest->program, operand.columns, MASK_BITS);
     return operand;
 }
 
+ascend_operand ascend_as_rows(ascend_nest *nest, ascend_operand operand)
+{
+    if (!operand.is_dense)
+        return operand;
+    const int64_t row_bytes = nest->tiling->columns * (int64_t)fus_dtype_size(operand.dtype);
+    nest->is_impossible |= row_bytes % nest->body->settings->alignment != 0;
+    return (ascend_operand){operand.tile, operand.dtype, nest->rows, nest->columns,
+                            .row_bytes = row_bytes};
+}
+
 ascend_operand ascend_work(ascend_step *step, ascend_instruction instruction)
 {
     ascend_nest *nest = step->nest;
+    const ascend_operand result = instruction.result;
     nest->is_impossible |=
         !ascend_is_legal(nest->body->settings->chip, instruction.op, instruction.mode,
-                         ascend_main_operand(&instruction)->dtype, instruction.result.dtype);
+                         ascend_main_operand(&instruction)->dtype, result.dtype);
+    if (ascend_has_trait(instruction.op, ASCEND_KNOWS_ROWS) ||
+        instruction.mode == ASCEND_WHOLE_ROWS) {
+        instruction.result = ascend_as_rows(nest, result);
+        instruction.scratch = ascend_as_rows(nest, instruction.scratch);
+        instruction.sources[0] = ascend_as_rows(nest, instruction.sources[0]);
+    }
     FUS_PUSH(nest->program->arena, step->work, instruction);
-    return instruction.result;
+    return result;
 }
 
 /* Values */
@@ -66,7 +91,7 @@ static ascend_spread own_spread(const ascend_step *step, ascend_id id)
 
 static const char *name_of(const ascend_step *step, ascend_id id)
 {
-    return fus_format(step->nest->program->arena, "v%u", id);
+    return fus_format(step->nest->program->arena, "%sv%u", step->nest->body->name, id);
 }
 
 static ascend_operand apply(ascend_step *step, ascend_op op, ascend_spread spread, ascend_operand a,
@@ -150,7 +175,7 @@ static ascend_operand make_position(ascend_step *step, ascend_id id)
             continue;
         int axis = way == ASCEND_DOWN ? nest->tiling->row_axis : nest->tiling->column_axis;
         ascend_scalar stride = ascend_distance(
-            nest->program, fus_format(nest->program->arena, "v%u_stride%d", id, axis),
+            nest->program, fus_format(nest->program->arena, "%s_stride%d", name_of(step, id), axis),
             value_of(step, id)->at.strides[axis]);
         ascend_operand term =
             apply_scalar(step, ASCEND_MUL, way, ascend_load_counting(step, way), stride);
@@ -200,13 +225,15 @@ static const ascend_where *record(ascend_step *step, const ascend_value *select,
     if (own_spread(step, select->args[0]) == ASCEND_POINT)
         return where;
     const ascend_tiling *tiling = nest->tiling;
-    fus_shape extents = {2, {spread & ASCEND_DOWN ? tiling->rows : 1, 1}};
+    const bool repeats = tiling->repeats && fus_has_bit(select->varies, tiling->outer_axis);
+    fus_shape extents = {
+        3, {repeats ? tiling->repeats : 1, spread & ASCEND_DOWN ? tiling->rows : 1, 1}};
     if (spread & ASCEND_ACROSS)
-        extents.dims[1] =
+        extents.dims[2] =
             fus_min(tiling->columns, fus_estimate(nest->body->space.dims[tiling->column_axis]));
-    const int64_t strides[] = {ascend_tile_of(nest->program, result)->row_bytes /
-                                   (int64_t)fus_dtype_size(result->dtype),
-                               1};
+    const int64_t pitch =
+        ascend_row_bytes(nest->program, result) / (int64_t)fus_dtype_size(result->dtype);
+    const int64_t strides[] = {0, result->is_dense ? tiling->columns : pitch, 1};
     *where = ascend_record_where(&extents, strides, !value_of(step, select->args[1])->varies,
                                  !value_of(step, select->args[2])->varies);
     return where;
@@ -237,6 +264,11 @@ static ascend_operand make_computed(ascend_step *step, const ascend_value *value
         ascend_instruction unary = {value->op, value->mode,
                                     .sources = {make(step, value->args[0], spread)}};
         unary.result = ascend_new_operand(step, value->dtype, spread);
+        if (value->op == ASCEND_HIGH_WORDS) { /* It leaves no gaps between rows. */
+            ascend_program *program = step->nest->program;
+            program->tiles.items[unary.result.tile].row_bytes =
+                ascend_row_bytes(program, unary.sources) / 2;
+        }
         return ascend_work(step, unary);
     }
     ascend_scalar scalar = ascend_has_trait(value->op, ASCEND_TAKES_SCALAR)
@@ -280,6 +312,14 @@ static ascend_operand make_at_own_spread(ascend_step *step, ascend_id id)
         return make_position(step, id);
     case ASCEND_IS_LOADED:
         return ascend_load(step, name_of(step, id), value->buffer, value->dtype, &value->at);
+    case ASCEND_IS_GATHERED: {
+        const bool takes_rows = ascend_gathers_rows(step->nest, value);
+        const ascend_spread spread = own_spread(step, takes_rows ? value->args[0] : id);
+        return ascend_gather(step, name_of(step, id), value,
+                             make(step, value->args[!takes_rows], spread));
+    }
+    case ASCEND_IS_CARRIED:
+        return step->nest->totals[id];
     case ASCEND_IS_REDUCED:
         return step->nest->totals[id].tile ? step->nest->totals[id] : reduce_tile(step, id);
     default:
@@ -297,7 +337,9 @@ static ascend_operand make(ascend_step *step, ascend_id id, ascend_spread spread
     ascend_operand *made = &step->made[id][spread];
     if (made->tile)
         return *made;
-    if (value->kind == ASCEND_IS_ALIAS) {
+    if (step->nest->hoisted && step->nest->hoisted[id][spread].tile) {
+        *made = step->nest->hoisted[id][spread];
+    } else if (value->kind == ASCEND_IS_ALIAS) {
         *made = make(step, value->args[0], spread);
         made->dtype = value->dtype;
     } else if (value->op == ASCEND_COMPARE) {
@@ -343,18 +385,65 @@ void ascend_add_to_total(ascend_step *step, ascend_id reduction)
     ascend_work(step, fold);
 }
 
-void ascend_add_store(ascend_step *step, uint32_t store)
+static ascend_operand move(ascend_step *step, ascend_operand to, ascend_operand from)
 {
-    const ascend_store *wanted = &step->nest->body->stores.items[store];
-    ascend_spread spread = ascend_spread_of(step->nest, fus_strided_axes(&wanted->at));
-    ascend_put(step, fus_format(step->nest->program->arena, "store%u", store),
-               make(step, wanted->value, spread), wanted);
+    return ascend_work(step, (ascend_instruction){ASCEND_MOVE, .result = to, .sources = {from}});
+}
+
+void ascend_start_carries(ascend_step *step)
+{
+    const ascend_body *body = step->nest->body;
+    for (uint32_t c = 0; c < body->carries.count; c++) {
+        const ascend_id id = body->carries.items[c].carried;
+        const ascend_operand first = make(step, value_of(step, id)->args[0], own_spread(step, id));
+        step->nest->totals[id] =
+            move(step, ascend_new_operand(step, first.dtype, own_spread(step, id)), first);
+    }
+}
+
+/* All are worked out before any is overwritten. */
+void ascend_advance_carries(ascend_step *step)
+{
+    const ascend_body *body = step->nest->body;
+    for (int moves = 0; moves < 2; moves++) {
+        for (uint32_t c = 0; c < body->carries.count; c++) {
+            const ascend_carry *carry = &body->carries.items[c];
+            const ascend_operand next = make(step, carry->next, own_spread(step, carry->carried));
+            if (moves)
+                move(step, step->nest->totals[carry->carried], next);
+        }
+    }
 }
 
 static bool is_in_ring(const ascend_program *program, const ascend_operand *operand,
                        const ascend_ring *ring)
 {
     return operand->tile && ascend_tile_of(program, operand)->slot.index == ring->slot.index;
+}
+
+void ascend_hoist_operands(ascend_step *step, ascend_id user, int axis, ascend_spreads *hoisted)
+{
+    const ascend_value *value = value_of(step, user);
+    const ascend_spread spread = own_spread(step, user);
+    for (int a = 0; a < FUS_COUNT(value->args) && value->kind == ASCEND_IS_COMPUTED; a++) {
+        const ascend_value *operand = value_of(step, value->args[a]);
+        ascend_operand *kept = &hoisted[value->args[a]][spread];
+        if (!operand->varies || fus_has_bit(operand->varies, axis) || kept->tile ||
+            as_scalar(step, value->args[a]).index)
+            continue;
+        *kept = make(step, value->args[a], spread);
+        if (is_in_ring(step->nest->program, kept, &step->nest->incoming))
+            *kept = move(step, ascend_new_operand(step, kept->dtype, spread), *kept);
+    }
+}
+
+void ascend_add_store(ascend_step *step, uint32_t store)
+{
+    const ascend_store *wanted = &step->nest->body->stores.items[store];
+    ascend_spread spread = ascend_spread_of(step->nest, fus_strided_axes(&wanted->at));
+    ascend_put(step,
+               fus_format(step->nest->program->arena, "%sstore%u", step->nest->body->name, store),
+               make(step, wanted->value, spread), wanted);
 }
 
 static void transfer_all(ascend_program *program, const ascend_code *transfers)

@@ -1,44 +1,92 @@
 #include "target/ascend/synchronise.h"
 
-static void flag(ascend_program *program, ascend_op op, ascend_pipe from, ascend_pipe to,
-                 ascend_scalar event)
+static void advance(ascend_program *program, ascend_scalar slot, int64_t slots)
 {
-    ascend_emit(program, (ascend_instruction){op, .value = event, .from = from, .to = to});
+    ascend_scalar next = ascend_combine_with(program, slot, ASCEND_PLUS, 1);
+    ascend_assign(program, slot, ascend_combine_with(program, next, ASCEND_MODULO, slots));
+}
+
+/* Rings */
+
+static void flag(ascend_program *program, ascend_op op, const ascend_ring *ring, bool says_full,
+                 ascend_scalar slot)
+{
+    ascend_emit(program,
+                (ascend_instruction){
+                    op, .value = ascend_combine_with(program, slot, ASCEND_PLUS, ring->first_event),
+                    .from = says_full ? ring->producer : ring->consumer,
+                    .to = says_full ? ring->consumer : ring->producer});
 }
 
 ascend_ring ascend_open_ring(ascend_program *program, const char *name, ascend_pipe producer,
-                             ascend_pipe consumer, int64_t slots)
+                             ascend_pipe consumer, int64_t slots, int64_t first_event)
 {
-    ascend_scalar slot = ascend_let(program, name, ascend_number(program, 0));
-    for (int64_t event = 0; event < slots; event++)
-        flag(program, ASCEND_SET_FLAG, consumer, producer, ascend_number(program, event));
-    return (ascend_ring){producer, consumer, slots, slot};
+    const ascend_ring ring = {producer, consumer, slots,
+                              ascend_let(program, name, ascend_number(program, 0)), first_event};
+    for (int64_t slot = 0; slot < slots; slot++)
+        flag(program, ASCEND_SET_FLAG, &ring, false, ascend_number(program, slot));
+    return ring;
 }
 
 void ascend_claim(ascend_program *program, const ascend_ring *ring)
 {
-    flag(program, ASCEND_WAIT_FLAG, ring->consumer, ring->producer, ring->slot);
+    flag(program, ASCEND_WAIT_FLAG, ring, false, ring->slot);
 }
 
 void ascend_hand_over(ascend_program *program, const ascend_ring *ring)
 {
-    flag(program, ASCEND_SET_FLAG, ring->producer, ring->consumer, ring->slot);
-    flag(program, ASCEND_WAIT_FLAG, ring->producer, ring->consumer, ring->slot);
+    flag(program, ASCEND_SET_FLAG, ring, true, ring->slot);
+    flag(program, ASCEND_WAIT_FLAG, ring, true, ring->slot);
 }
 
 void ascend_release(ascend_program *program, const ascend_ring *ring)
 {
-    flag(program, ASCEND_SET_FLAG, ring->consumer, ring->producer, ring->slot);
-    ascend_scalar next = ascend_combine_with(program, ring->slot, ASCEND_PLUS, 1);
-    ascend_assign(program, ring->slot,
-                  ascend_combine_with(program, next, ASCEND_MODULO, ring->slots));
+    flag(program, ASCEND_SET_FLAG, ring, false, ring->slot);
+    advance(program, ring->slot, ring->slots);
 }
 
 void ascend_close_ring(ascend_program *program, const ascend_ring *ring)
 {
-    for (int64_t event = 0; event < ring->slots; event++)
-        flag(program, ASCEND_WAIT_FLAG, ring->consumer, ring->producer,
-             ascend_number(program, event));
+    for (int64_t slot = 0; slot < ring->slots; slot++)
+        flag(program, ASCEND_WAIT_FLAG, ring, false, ascend_number(program, slot));
+}
+
+/* Relays. Events that say a slot is free come first, and then those that say it is full. */
+
+static void relay_flag(ascend_program *program, ascend_op op, const ascend_relay_end *end,
+                       ascend_scalar slot)
+{
+    const bool sets = op == ASCEND_SET_FLAG, says_full = sets == end->is_producer;
+    const int64_t first = end->first_event + (says_full ? ASCEND_RELAY_SLOTS : 0);
+    ascend_emit(program, (ascend_instruction){
+                             op, .value = ascend_combine_with(program, slot, ASCEND_PLUS, first),
+                             .from = sets ? end->own : end->other,
+                             .to = sets ? end->other : end->own, .is_between_cores = true});
+}
+
+ascend_relay_end ascend_open_relay(ascend_program *program, const char *name, ascend_relay_end end)
+{
+    end.slot = ascend_let(program, name, ascend_number(program, 0));
+    for (int slot = 0; slot < ASCEND_RELAY_SLOTS && !end.is_producer; slot++)
+        relay_flag(program, ASCEND_SET_FLAG, &end, ascend_number(program, slot));
+    return end;
+}
+
+void ascend_take_slot(ascend_program *program, const ascend_relay_end *end)
+{
+    relay_flag(program, ASCEND_WAIT_FLAG, end, end->slot);
+}
+
+void ascend_give_slot(ascend_program *program, const ascend_relay_end *end)
+{
+    relay_flag(program, ASCEND_SET_FLAG, end, end->slot);
+    advance(program, end->slot, ASCEND_RELAY_SLOTS);
+}
+
+void ascend_close_relay(ascend_program *program, const ascend_relay_end *end)
+{
+    for (int slot = 0; slot < ASCEND_RELAY_SLOTS && end->is_producer; slot++)
+        relay_flag(program, ASCEND_WAIT_FLAG, end, ascend_number(program, slot));
 }
 
 /* Barriers */
@@ -71,7 +119,7 @@ static bool clashes(const barrier_pass *pass, const ascend_operand *operand, boo
 
 static void note(barrier_pass *pass, const ascend_operand *operand, bool is_write)
 {
-    if (operand->tile)
+    if (operand->tile && !operand->first_row.index)
         FUS_PUSH(pass->program->arena, pass->pending,
                  (use){ascend_tile_of(pass->program, operand), is_write});
 }

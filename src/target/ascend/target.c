@@ -134,6 +134,7 @@ const fus_target fus_ascend = {
     .has_wide_families = true,
     .exports_ranges = true,
     .exports_samples = true,
+    .exports_prefix = true,
     .resolve = resolve,
     .set_up = set_up,
     .compile = compile,

@@ -14,10 +14,8 @@ ascend_id ascend_add_value(ascend_body *body, ascend_value value)
         const ascend_value *operand = ascend_at(body, value.args[a]);
         value.varies |= operand->varies;
         value.depth = (int)fus_max(value.depth, operand->depth);
-        if (operand->lack) {
+        if (operand->lack && value.lack != body->label)
             value.lack = operand->lack;
-            value.lacking_op = operand->lacking_op;
-        }
     }
     if (value.kind == ASCEND_IS_REDUCED) {
         value.varies &= ~body->serial;
@@ -36,8 +34,7 @@ ascend_id ascend_add_value(ascend_body *body, ascend_value value)
 ascend_id ascend_lack(ascend_body *body, fus_dtype dtype)
 {
     return ascend_add_value(body,
-                            (ascend_value){ASCEND_IS_LACKING, .dtype = dtype, .lack = body->label,
-                                           .lacking_op = body->primitive});
+                            (ascend_value){ASCEND_IS_LACKING, .dtype = dtype, .lack = body->label});
 }
 
 ascend_id ascend_constant(ascend_body *body, fus_dtype dtype, uint64_t bits)
@@ -181,6 +178,8 @@ bool *ascend_live_values(const ascend_body *body)
     bool *is_live = FUS_NEW(body->arena, bool, body->values.count);
     for (uint32_t s = 0; s < body->stores.count; s++)
         is_live[body->stores.items[s].value] = true;
+    for (uint32_t c = 0; c < body->carries.count; c++)
+        is_live[body->carries.items[c].carried] = is_live[body->carries.items[c].next] = true;
     for (ascend_id id = body->values.count; id-- > 1;)
         for (int a = 0; is_live[id] && a < FUS_COUNT(body->values.items[id].args); a++)
             is_live[body->values.items[id].args[a]] = true;

@@ -16,7 +16,9 @@ typedef enum {
     ASCEND_IS_CONSTANT,
     ASCEND_IS_POSITION, /* An int32 that is affine in the axes. */
     ASCEND_IS_LOADED,
-    ASCEND_IS_ALIAS, /* The bits of args[0], as another type of their width. */
+    ASCEND_IS_GATHERED, /* As FUS_GATHER, by args[0]. args[1] is the whole position. */
+    ASCEND_IS_CARRIED,  /* args[0] at the first point of the serial axes: see ascend_carry. */
+    ASCEND_IS_ALIAS,    /* The bits of args[0], as another type of their width. */
     ASCEND_IS_COMPUTED,
     ASCEND_IS_REDUCED, /* args[0], combined by `op` over the serial axes. */
 } ascend_value_kind;
@@ -30,12 +32,12 @@ typedef struct {
     uint32_t buffer;
     uint64_t bits;
     fus_affine at;
+    int64_t limit, stride; /* Of a gather. No limit means that `at` may lie outside the buffer. */
 
     /* These follow from the above: */
     fus_axes varies;
-    int depth; /* Of the reductions that lead to it. */
-    const char *lack;
-    fus_op lacking_op;
+    int depth;        /* Of the reductions that lead to it. */
+    const char *lack; /* The label of a gap that it depends on, or NULL. */
 } ascend_value;
 
 typedef struct {
@@ -44,18 +46,33 @@ typedef struct {
     fus_affine at;
 } ascend_store;
 
+/* At each later point of the serial axes, and after the last, a carried value is what `next` was at
+ * the point before. */
+typedef struct {
+    ascend_id carried, next;
+} ascend_carry;
+
+/* A statement that the chip has no way to compute. */
+typedef struct {
+    fus_op primitive;
+    const char *label;
+} ascend_gap;
+
 typedef struct {
     fus_arena *arena;
     const ascend_settings *settings;
     fus_shape space;
     fus_axes serial;
+    const char *name;              /* Starts those of its parameters and variables. */
     FUS_LIST(ascend_value) values; /* Operands precede their users. */
     FUS_LIST(ascend_store) stores;
+    FUS_LIST(ascend_carry) carries;
+    FUS_LIST(ascend_gap) gaps;
+    bool keeps_order; /* The terms of its reductions are taken one after another. */
 
     /* While it is built: */
     fus_table by_hash;
-    fus_op primitive;  /* What is being translated, */
-    const char *label; /* and its name with its dtype. */
+    const char *label; /* The primitive that is being translated, with its dtype. */
 } ascend_body;
 
 static inline const ascend_value *ascend_at(const ascend_body *body, ascend_id id)

@@ -5,7 +5,6 @@
 
 #include "base/integer.h"
 #include "target/ascend/place.h"
-#include "target/ascend/step.h"
 
 typedef struct {
     ascend_nest nest;
@@ -13,17 +12,21 @@ typedef struct {
     const bool *is_live;
 } builder;
 
-int64_t ascend_ub_budget(const ascend_chip *chip)
+int64_t ascend_ub_budget(const ascend_chip *chip, const ascend_program *program)
 {
-    enum { RESERVED = 256 };
-    return chip->bytes[ASCEND_UB] - RESERVED;
+    enum { RESERVED = 256, GATHER_CACHE_ON_950 = 32 << 10 };
+    bool gathers = false;
+    for (uint32_t i = 0; i < program->code.count && chip->is_950; i++)
+        gathers |= program->code.items[i].op == ASCEND_GATHER;
+    return chip->bytes[ASCEND_UB] - RESERVED - (gathers ? GATHER_CACHE_ON_950 : 0);
 }
 
 static int64_t size_along(const ascend_tiling *tiling, int axis)
 {
-    return axis == tiling->row_axis      ? tiling->rows
-           : axis == tiling->column_axis ? tiling->columns
-                                         : 1;
+    return axis == tiling->row_axis                        ? tiling->rows
+           : axis == tiling->column_axis                   ? tiling->columns
+           : tiling->repeats && axis == tiling->outer_axis ? tiling->repeats
+                                                           : 1;
 }
 
 bool ascend_holds_all_terms(const ascend_body *body, const ascend_tiling *tiling)
@@ -36,7 +39,7 @@ bool ascend_holds_all_terms(const ascend_body *body, const ascend_tiling *tiling
 
 static const char *axis_name(const builder *build, const char *stem, int axis)
 {
-    return fus_format(build->nest.program->arena, "%s%d", stem, axis);
+    return fus_format(build->nest.program->arena, "%s%s%d", build->nest.body->name, stem, axis);
 }
 
 /* Notes where the tile starts on an axis, and how much of it is valid. */
@@ -49,9 +52,11 @@ static void enter_axis(builder *build, int axis, ascend_scalar corner)
     ascend_scalar valid =
         ascend_combine_with(program, left, ASCEND_LEAST, size_along(nest->tiling, axis));
     if (axis == nest->tiling->row_axis)
-        nest->rows = ascend_let(program, "rows", valid);
+        nest->rows =
+            ascend_let(program, fus_format(program->arena, "%srows", nest->body->name), valid);
     if (axis == nest->tiling->column_axis)
-        nest->columns = ascend_let(program, "columns", valid);
+        nest->columns =
+            ascend_let(program, fus_format(program->arena, "%scolumns", nest->body->name), valid);
 }
 
 static void open_parallel_axes(builder *build, fus_axes parallel)
@@ -101,6 +106,8 @@ static bool add_pass(builder *build, int pass)
     for (ascend_id id = 1; id < body->values.count; id++)
         if (is_reduction_at(build, id, pass + 1))
             ascend_start_total(&start, id);
+    if (pass == 0)
+        ascend_start_carries(&start);
     bool reduces = start.work.count > 0, stores = false;
     ascend_end_step(&start);
     for (uint32_t s = 0; s < body->stores.count; s++)
@@ -119,10 +126,31 @@ static bool add_pass(builder *build, int pass)
     for (uint32_t s = 0; s < body->stores.count; s++)
         if (pass_of(body, s) == pass)
             ascend_add_store(&step, s);
+    if (pass == 0)
+        ascend_advance_carries(&step);
     ascend_end_step(&step);
     FUS_EACH_BIT (a, body->serial)
         ascend_close_loop(nest->program);
     return reduces;
+}
+
+/* Works out what all repeats of the tile share, and opens the loop over them. */
+static void open_repeats(builder *build)
+{
+    ascend_nest *nest = &build->nest;
+    ascend_program *program = nest->program;
+    const int axis = nest->tiling->outer_axis;
+    ascend_spreads *hoisted = FUS_NEW(program->arena, ascend_spreads, nest->body->values.count);
+    ascend_step shared = ascend_begin_step(nest);
+    for (ascend_id id = 1; id < nest->body->values.count; id++)
+        if (build->is_live[id] && fus_has_bit(ascend_at(nest->body, id)->varies, axis))
+            ascend_hoist_operands(&shared, id, axis, hoisted);
+    ascend_end_step(&shared);
+    nest->hoisted = hoisted;
+    ascend_scalar end =
+        ascend_combine_with(program, nest->corner[axis], ASCEND_PLUS, nest->tiling->repeats);
+    end = ascend_combine(program, end, ASCEND_LEAST, build->extents[axis]);
+    nest->corner[axis] = ascend_open_loop(program, "repeat", nest->corner[axis], end, 1);
 }
 
 static void add_tile_body(builder *build)
@@ -136,45 +164,105 @@ static void add_tile_body(builder *build)
         for (int pass = 0; add_pass(build, pass);)
             pass++;
     }
+    if (nest->tiling->repeats)
+        open_repeats(build);
     ascend_step last = ascend_begin_step(nest);
     for (uint32_t s = 0; s < body->stores.count; s++)
         if (nest->tiling->is_resident || pass_of(body, s) < 0)
             ascend_add_store(&last, s);
     ascend_end_step(&last);
+    if (nest->tiling->repeats)
+        ascend_close_loop(nest->program);
+}
+
+static bool suits(const ascend_body *body, const ascend_tiling *tiling)
+{
+    if (tiling->row_axis >= body->space.rank || tiling->column_axis >= body->space.rank)
+        return false;
+    const fus_axes tiled = fus_axis_set(tiling->row_axis) | fus_axis_set(tiling->column_axis);
+    return (tiling->is_resident ? ascend_holds_all_terms(body, tiling) : !tiling->repeats) &&
+           !(body->keeps_order && tiled & body->serial) &&
+           (!tiling->is_dense || body->space.dims[tiling->column_axis] == tiling->columns);
+}
+
+static builder new_builder(const ascend_vector_cores *cores, const ascend_body *body,
+                           const ascend_tiling *tiling)
+{
+    ascend_body local = *body;
+    local.arena = cores->program->arena;
+    return (builder){{cores->module, body, tiling, cores->program, cores->incoming, cores->outgoing,
+                      .totals = FUS_NEW(local.arena, ascend_operand, body->values.count)},
+                     .is_live = ascend_live_values(&local)};
+}
+
+ascend_vector_cores ascend_open_vector_cores(const ascend_module *module, ascend_program *program)
+{
+    const int slots = module->settings->slots;
+    const ascend_ring incoming =
+        ascend_open_ring(program, "incoming", ASCEND_MTE2, ASCEND_V, slots, 0);
+    return (ascend_vector_cores){
+        module, program, incoming,
+        ascend_open_ring(program, "outgoing", ASCEND_V, ASCEND_MTE3, slots, 0), false};
+}
+
+ascend_fit ascend_close_vector_cores(const ascend_vector_cores *cores)
+{
+    ascend_program *program = cores->program;
+    ascend_close_ring(program, &cores->incoming);
+    ascend_close_ring(program, &cores->outgoing);
+    if (cores->is_impossible)
+        return ASCEND_IMPOSSIBLE;
+
+    ascend_place_in_ub(program, (ascend_scalar[]){cores->incoming.slot, cores->outgoing.slot}, 2);
+    for (uint32_t t = 1; t < program->tiles.count; t++)
+        if (program->tiles.items[t].rows > ASCEND_MOST_ROWS)
+            return ASCEND_TOO_LARGE;
+    return ascend_bytes_used(program, ASCEND_UB) <=
+                   ascend_ub_budget(cores->module->settings->chip, program)
+               ? ASCEND_FITS
+               : ASCEND_TOO_LARGE;
 }
 
 ascend_fit ascend_build_vector(const ascend_module *module, const ascend_body *body,
                                const ascend_tiling *tiling, ascend_program *program)
 {
-    const ascend_settings *settings = module->settings;
-    if (tiling->row_axis >= body->space.rank || tiling->column_axis >= body->space.rank ||
-        (tiling->is_resident && !ascend_holds_all_terms(body, tiling)))
+    if (!suits(body, tiling))
         return ASCEND_IMPOSSIBLE;
-    ascend_body local = *body;
-    local.arena = program->arena;
-    builder build = {{module, body, tiling, program,
-                      .totals = FUS_NEW(program->arena, ascend_operand, body->values.count)},
-                     .is_live = ascend_live_values(&local)};
+    ascend_vector_cores cores = ascend_open_vector_cores(module, program);
+    builder build = new_builder(&cores, body, tiling);
     for (int a = 0; a < body->space.rank; a++)
         build.extents[a] =
             ascend_parameter(program, axis_name(&build, "extent", a), body->space.dims[a]);
-
-    ascend_nest *nest = &build.nest;
-    nest->incoming = ascend_open_ring(program, "incoming", ASCEND_MTE2, ASCEND_V, settings->slots);
-    nest->outgoing = ascend_open_ring(program, "outgoing", ASCEND_V, ASCEND_MTE3, settings->slots);
     open_parallel_axes(&build, fus_all_axes(&body->space) & ~body->serial);
     add_tile_body(&build);
     ascend_close_loop(program);
-    ascend_close_ring(program, &nest->incoming);
-    ascend_close_ring(program, &nest->outgoing);
-    if (nest->is_impossible)
-        return ASCEND_IMPOSSIBLE;
+    cores.is_impossible = build.nest.is_impossible;
+    return ascend_close_vector_cores(&cores);
+}
 
-    ascend_place_in_ub(program, (ascend_scalar[]){nest->incoming.slot, nest->outgoing.slot}, 2);
-    for (uint32_t t = 1; t < program->tiles.count; t++)
-        if (program->tiles.items[t].rows > ASCEND_MOST_ROWS)
-            return ASCEND_TOO_LARGE;
-    return ascend_bytes_used(program, ASCEND_UB) <= ascend_ub_budget(settings->chip)
-               ? ASCEND_FITS
-               : ASCEND_TOO_LARGE;
+void ascend_cover_box(ascend_vector_cores *cores, const ascend_body *body,
+                      const ascend_tiling *tiling, const ascend_box *box,
+                      const ascend_slot_access *relay)
+{
+    ascend_program *program = cores->program;
+    builder build = new_builder(cores, body, tiling);
+    build.nest.relay = relay;
+    for (int a = 0; a < FUS_MAX_RANK; a++) {
+        build.nest.corner[a] = box->corner[a];
+        build.extents[a] = box->end[a];
+    }
+    const int first = box->turn_axis;
+    FUS_EACH_BIT (a, box->axes) {
+        const int64_t size = size_along(tiling, a);
+        const ascend_scalar turn =
+            ascend_combine_with(program, program->sub_block, ASCEND_TIMES, a == first ? size : 0);
+        enter_axis(&build, a,
+                   ascend_open_loop(program, axis_name(&build, "i", a),
+                                    ascend_combine(program, box->corner[a], ASCEND_PLUS, turn),
+                                    box->end[a], a == first ? ASCEND_SUB_BLOCKS * size : size));
+    }
+    add_tile_body(&build);
+    FUS_EACH_BIT (a, box->axes)
+        ascend_close_loop(program);
+    cores->is_impossible |= build.nest.is_impossible;
 }

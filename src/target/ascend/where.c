@@ -21,6 +21,11 @@ ascend_where ascend_record_where(const fus_shape *extents, const int64_t *stride
     int64_t runs[FUS_MAX_RANK] = {1}, steps[FUS_MAX_RANK] = {1};
     int last = 0;
     for (int a = extents->rank; a-- > 0;) {
+        if (extents->dims[a] > 1 && strides[a] == 0 &&
+            last == 0) { /* It cannot be the call's rows. */
+            runs[++last] = 1;
+            steps[last] = runs[0];
+        }
         if (extents->dims[a] == 1 || strides[a] == steps[last] * runs[last]) {
             runs[last] *= extents->dims[a];
         } else {

@@ -12,7 +12,8 @@ typedef struct {
     int64_t output_dims[2], output_strides[2], mask_strides[2], input_strides[2];
 } ascend_where;
 
-/* For a select over `extents`, whose operands all lie in UB at `strides`. */
+/* For a select over `extents`, whose operands all lie in UB at `strides`. Along an axis of stride
+ * 0, one call after another finds its operands at the same place. */
 ascend_where ascend_record_where(const fus_shape *extents, const int64_t *strides,
                                  bool is_bcast_src0, bool is_bcast_src1);
 

@@ -3,6 +3,7 @@
  * Whether that makes a real hazard is decided without the checker: by a race in the whole graph of
  * happens-before, or by a change in what the interpreter computes.
  */
+#include "runtime/context.h"
 #include "support/graph.h"
 #include "target/ascend/interpret.h"
 #include "target/ascend/verify.h"
@@ -126,8 +127,8 @@ enum { SOFTMAX_IN_PASSES, TURNED_SELECT, PRODUCT, KEPT_PRODUCT, SUBJECT_COUNT };
 static fus_ref build_subject(fus_graph *graph, int which, ascend_tiling *tiling)
 {
     if (which >= PRODUCT) {
-        *tiling =
-            (ascend_tiling){16, 16, .depth = 16, {0, which == KEPT_PRODUCT ? 6 : 0}, 2, 2, false};
+        *tiling = (ascend_tiling){16, 16,           .depth = 16, {0, which == KEPT_PRODUCT ? 6 : 0},
+                                  2,  .l0_slots = 2};
         fus_ref sums = fus_contract(graph, dense_input(graph, 0, FUS_F32, SHAPE(1, 35, 41)),
                                     dense_input(graph, 1, FUS_F32, SHAPE(1, 41, 19)));
         return fus_binary(graph, FUS_OP_ADD, sums, dense_input(graph, 2, FUS_F32, SHAPE(19)));
@@ -160,6 +161,7 @@ static void prepare(subject *it, fus_graph *graph, int which, const ascend_chip 
     *it = (subject){ascend_default_settings(chip),
                     .output_bytes = (size_t)fus_node_bytes(fus_at(graph, result))};
     it->settings.blocks = 1;
+    it->settings.fast = true; /* So that the cube adds the bias. */
     ascend_module module;
     fus_error error;
     expect_ok(ascend_compile(graph, &it->settings, &(ascend_module){.launches = {&launch, 1, 1}},
@@ -363,9 +365,96 @@ static void each_fault_is_named(void **state)
     assert_false(ascend_is_legal(&ascend_910b, ASCEND_CONVERT, ASCEND_PLAIN, FUS_I8, FUS_F32));
 }
 
+/* Channels come first and a tail follows. The vector cores also feed the cube, unless `side` is 1.
+ */
+static fus_context *plan_convolution(int64_t side, fus_model **model, fus_plan **plan)
+{
+    static float zeros[6 * 8 * 9 * 10];
+    const fus_tensor image = {zeros, FUS_F32, 4, .shape = {6, 8, 9, 10}};
+    fus_error error;
+    fus_builder *builder;
+    expect_ok(fus_builder_new(17, &builder, &error), &error);
+    fus_builder_input(builder, &(fus_port){"x", FUS_F32, .rank = 4, .shape = {6, 8, 9, 10}});
+    fus_builder_constant(builder, "w",
+                         &(fus_tensor){zeros, FUS_F32, 4, .shape = {5, 8, side, side}});
+    fus_builder_node(builder, "Conv", NAMES("x", "w"), NAMES("t"));
+    fus_builder_string(builder, "auto_pad", "SAME_UPPER");
+    fus_builder_node(builder, "Abs", NAMES("t"), NAMES("y"));
+    fus_builder_output(builder, "y");
+    fus_options options = {0};
+    expect_ok(fus_options_set(&options, "target", "ascend", &error), &error);
+    expect_ok(fus_options_set(&options, "blocks", "1", &error), &error);
+    expect_ok(fus_builder_finish(builder, &options, model, &error), &error);
+    fus_context *context;
+    expect_ok(fus_context_new(*model, &context, &error), &error);
+    expect_ok(fus_context_plan(context, &image, plan, &error), &error);
+    return context;
+}
+
+/* Drops each flag between cores: alone, and then with all its like, so that only order is lost.
+ * Returns how many of the latter mutants are refused. */
+static int count_needed_flags(subject *it)
+{
+    int count = 0;
+    for (uint32_t at = 0; at < it->sound.code.count; at++) {
+        const ascend_instruction flag = it->sound.code.items[at];
+        if (!flag.is_between_cores)
+            continue;
+        fus_error error;
+        drop(fresh(it), at);
+        assert_int_equal(ascend_verify(it->program, it->settings.chip, 1, it->sound.arena, &error),
+                         FUS_INTERNAL);
+        fresh(it);
+        for (uint32_t i = 0; i < it->sound.code.count; i++)
+            if (is_same_flag(&flag, &it->sound.code.items[i]))
+                drop(it->program, i);
+        if (ascend_verify(it->program, it->settings.chip, 1, it->sound.arena, &error) == FUS_OK)
+            continue;
+        assert_true(strstr(error.message, "another core's pipe") ||
+                    strstr(error.message, "never written") || strstr(error.message, "set twice"));
+        count++;
+    }
+    return count;
+}
+
+static void expect_faults_of_a_head(subject *it)
+{
+    ascend_instruction *wait = fresh(it)->code.items;
+    while (!wait->is_between_cores || wait->op != ASCEND_WAIT_FLAG)
+        wait++;
+    wait->value = ascend_number(it->program, 2); /* The cube awaits its own result. */
+    expect_fault(it, "a deadlock");
+    ascend_instruction *windows = first(fresh(it), ASCEND_WINDOWS);
+    ascend_patches patches = *windows->patches;
+    patches.down.after = ascend_number(it->program, 0);
+    windows->patches = &patches;
+    expect_fault(it, "(windows): it leaves its image");
+}
+
+static void faults_between_cores_are_caught(void **state)
+{
+    for (int64_t side = 1; side <= 3; side += 2) {
+        fus_model *model;
+        fus_plan *plan;
+        fus_context *context = plan_convolution(side, &model, &plan);
+        const ascend_launch *launch = ((const ascend_module *)plan->executable)->launches.items;
+        assert_true(launch->has_tail && launch->has_head == (side > 1));
+        ascend_program mutant = launch->program;
+        mutant.arena = ((fus_graph *)*state)->arena;
+        subject it = {ascend_default_settings(&ascend_910b), .program = &mutant, .sound = mutant};
+        /* With two relays, each one's word that a slot is full implies that the other's is free. */
+        assert_int_equal(count_needed_flags(&it), launch->has_head ? 4 : 8);
+        if (launch->has_head)
+            expect_faults_of_a_head(&it);
+        fus_context_free(context);
+        fus_model_free(model);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {test_with_graph(every_real_hazard_is_caught),
-                                       test_with_graph(each_fault_is_named)};
+                                       test_with_graph(each_fault_is_named),
+                                       test_with_graph(faults_between_cores_are_caught)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

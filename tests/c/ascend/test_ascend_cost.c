@@ -150,6 +150,8 @@ static double best_of_all_vector_tilings(const ascend_module *module)
                     ascend_tiling tiling = {rows, columns, row, column, .depth = 0};
                     tiling.is_resident = ascend_holds_all_terms(&body, &tiling);
                     best = fmin(best, ascend_try_vector(module, &body, &tiling));
+                    tiling.is_dense = row != FUS_NO_AXIS;
+                    best = fmin(best, ascend_try_vector(module, &body, &tiling));
                 }
             }
         }

@@ -132,7 +132,7 @@ static void a_reduction_takes_other_rows_and_lengths(void **state)
     fus_builder_ints(builder, "axes", (int64_t[]){1}, 1);
     fus_builder_node(builder, "Sub", NAMES("x", "largest"), NAMES("y"));
     expect_other_sizes_to_work(*state, builder,
-                               (trial){{5, 38}, .rows = {1, 2}, {1, 44}, .fewest_families = 5});
+                               (trial){{5, 38}, .rows = {1, 2}, {1, 44}, .fewest_families = 4});
 }
 
 /* The padding takes a copy with margins, and the concat a launch for each part. */

@@ -50,7 +50,7 @@ static bool passes(fus_graph *graph, const ascend_settings *settings, const void
 
 enum { SPECIALS = 32 };
 
-static const void *specials_of(fus_dtype dtype, bool has_angles, fus_arena *arena)
+static const void *specials_of(fus_dtype dtype, fus_arena *arena)
 {
     static const double floats[SPECIALS / 2] = {0,      1,       0.5,      1.5,     2.5,    255.9,
                                                 1e-40,  65520,   1e5,      8388607, 0x1p31, 5e9,
@@ -60,8 +60,7 @@ static const void *specials_of(fus_dtype dtype, bool has_angles, fus_arena *aren
         255, 32768, 65535, 16777217, 0x7FFFFFFF, 0x80000000, 1LL << 40, INT64_MAX};
     void *data = fus_alloc(arena, SPECIALS, fus_dtype_size(dtype));
     for (int i = 0; i < SPECIALS; i++) {
-        double real = floats[i / 2];
-        real = has_angles && isfinite(real) ? fmin(real, ASCEND_LARGEST_ANGLE) : real;
+        const double real = floats[i / 2];
         uint64_t bits = i % 2 ? ~integers[i / 2] : integers[i / 2];
         if (fus_is(dtype, FUS_FLOAT))
             bits = fus_encode_float(dtype, i % 2 ? -real : real);
@@ -70,8 +69,9 @@ static const void *specials_of(fus_dtype dtype, bool has_angles, fus_arena *aren
     return data;
 }
 
-static const fus_dtype dtypes[] = {FUS_F32, FUS_I32, FUS_U32, FUS_BOOL, FUS_F16, FUS_BF16,
-                                   FUS_I8,  FUS_U8,  FUS_I16, FUS_U16,  FUS_I64, FUS_U64};
+static const fus_dtype dtypes[] = {FUS_F32,  FUS_I32, FUS_U32,      FUS_BOOL,   FUS_F16,
+                                   FUS_BF16, FUS_I8,  FUS_U8,       FUS_I16,    FUS_U16,
+                                   FUS_I64,  FUS_U64, FUS_F8E4M3FN, FUS_F8E5M2, FUS_HIF8};
 
 /* On every pair of special values. A cast goes to `to`. */
 static bool primitive_passes(fus_graph *graph, const ascend_chip *chip, fus_op op, fus_dtype dtype,
@@ -86,23 +86,29 @@ static bool primitive_passes(fus_graph *graph, const ascend_chip *chip, fus_op o
         fus_output(graph, fus_unary(graph, op, b));
     else
         fus_output(graph, fus_binary(graph, op, a, b));
-    const void *data = specials_of(dtype, op == FUS_OP_SIN || op == FUS_OP_COS, graph->arena);
+    const void *data = specials_of(dtype, graph->arena);
     const ascend_settings settings = ascend_default_settings(chip);
     return passes(graph, &settings, (const void *[]){data, data}, fus_dtype_name(dtype),
                   &(fus_check_report){0});
 }
 
-static bool is_everywhere(fus_op op, fus_dtype dtype)
+static bool may_lack(const ascend_chip *chip, fus_op op, fus_dtype dtype)
 {
-    static const bool expanded[FUS_OP_COUNT] = {[FUS_OP_SIN] = true,
-                                                [FUS_OP_COS] = true,
-                                                [FUS_OP_ATAN] = true,
-                                                [FUS_OP_LOG2] = true,
-                                                [FUS_OP_LOG10] = true};
-    if (fus_dtype_size(dtype) == 8 || op == FUS_OP_PAIR)
-        return false;
-    return op == FUS_OP_DIV ? fus_is(dtype, FUS_FLOAT)
-                            : expanded[op] || !fus_has_trait(op, FUS_RARE);
+    static const bool lacking[FUS_OP_COUNT] = {
+        [FUS_OP_CBRT] = true, [FUS_OP_ERFC] = true, [FUS_OP_ERFINV] = true, [FUS_OP_LGAMMA] = true,
+        [FUS_OP_I0] = true,   [FUS_OP_IPOW] = true, [FUS_OP_PAIR] = true};
+    const bool divides = (op == FUS_OP_DIV || op == FUS_OP_REM) && fus_is(dtype, FUS_INTEGER);
+    return lacking[op] || (!chip->is_950 && (divides || fus_is_float8(dtype)));
+}
+
+/* The graph takes a wide integer to a narrow float by way of float64. */
+static bool may_lack_cast(const ascend_chip *chip, fus_dtype from, fus_dtype to)
+{
+    if (fus_is(from, FUS_FLOAT) != fus_is(to, FUS_FLOAT) && (from == FUS_U64 || to == FUS_U64))
+        return true;
+    return (!chip->is_950 && (fus_is_float8(from) || fus_is_float8(to))) ||
+           (fus_is(from, FUS_INTEGER) && fus_is(to, FUS_FLOAT) && to != FUS_F32 &&
+            fus_dtype_size(from) >= 4);
 }
 
 static void primitives_are_right_at_special_values(void **state)
@@ -115,39 +121,65 @@ static void primitives_are_right_at_special_values(void **state)
             if (info->arity == 3 || op == FUS_OP_CAST || op == FUS_OP_BITCAST ||
                 !fus_is(dtype, info->kinds))
                 continue;
-            if (!primitive_passes(*state, chip, op, dtype, dtype) && is_everywhere(op, dtype))
+            if (!primitive_passes(*state, chip, op, dtype, dtype) && !may_lack(chip, op, dtype))
                 fail_msg("the %s lacks %s of %s", chip->name, info->name, fus_dtype_name(dtype));
         }
-        for (int t = 0; t < FUS_COUNT(dtypes); t++) {
-            /* The graph takes a wide integer to bfloat16 by way of float64. */
-            bool may_lack = fus_dtype_size(dtype) == 8 || fus_dtype_size(dtypes[t]) == 8 ||
-                            dtypes[t] == FUS_BF16;
-            if (!primitive_passes(*state, chip, FUS_OP_CAST, dtype, dtypes[t]))
-                assert_true(may_lack);
-        }
+        for (int t = 0; t < FUS_COUNT(dtypes); t++)
+            if (!primitive_passes(*state, chip, FUS_OP_CAST, dtype, dtypes[t]) &&
+                !may_lack_cast(chip, dtype, dtypes[t]))
+                fail_msg("the %s lacks a cast from %s to %s", chip->name, fus_dtype_name(dtype),
+                         fus_dtype_name(dtypes[t]));
     }
+}
+
+/* Spread over all binades, over those near 1, next to 1, and next to multiples of pi / 2. */
+static float sample(int64_t index, int64_t count)
+{
+    const double share = (double)index / (double)count, sign = index / 4 % 2 ? -1 : 1;
+    const double kinds[] = {exp2(277 * share - 149), exp2(14 * share - 7),
+                            1 + sin((double)index) * exp2(-12 * share),
+                            floor(63000 * share) * M_PI_2};
+    return (float)(sign * kinds[index % 4]);
+}
+
+/* A power's exponent takes it anywhere in the range of floats, where its error is largest. */
+static float partner(fus_op op, float x, int64_t index, int64_t count)
+{
+    if (op == FUS_OP_POW && index % 3)
+        return (float)(128 * sin((double)index) / log2(fabs(x)));
+    return op == FUS_OP_LDEXP ? (float)(200 * sin((double)index))
+                              : sample(index * 7919 % count, count);
+}
+
+static void expect_four_ulps(fus_graph *graph, fus_op op, const ascend_settings *settings,
+                             float largest)
+{
+    const int64_t count = wants_all_tests() ? 1 << 18 : 1 << 12;
+    restart_graph(graph);
+    float *x = FUS_NEW(graph->arena, float, count), *y = FUS_NEW(graph->arena, float, count);
+    for (int64_t e = 0; e < count; e++) {
+        x[e] = fmaxf(fminf(sample(e, count), largest), -largest);
+        y[e] = partner(op, x[e], e, count);
+    }
+    const fus_ref a = dense_input(graph, 0, FUS_F32, SHAPE(count)),
+                  b = dense_input(graph, 1, FUS_F32, SHAPE(count));
+    fus_output(graph,
+               fus_op_info(op)->arity == 1 ? fus_unary(graph, op, a) : fus_binary(graph, op, a, b));
+    fus_check_report report = {0};
+    assert_true(passes(graph, settings, (const void *[]){x, y}, "expansion", &report));
+    print_message("%s: %.0f ULP\n", fus_op_info(op)->name, report.worst_ulps);
 }
 
 static void expansions_are_within_four_ulps(void **state)
 {
-    static const fus_op ops[] = {FUS_OP_TANH, FUS_OP_ERF,  FUS_OP_SIGMOID, FUS_OP_SIN,
-                                 FUS_OP_COS,  FUS_OP_ATAN, FUS_OP_LOG2,    FUS_OP_LOG10};
-    const int64_t count = 1 << 13;
-    fus_graph *graph = *state;
-    for (int i = 0; i < FUS_COUNT(ops); i++) {
-        restart_graph(graph);
-        /* Half are spread over the binades, and half lie next to multiples of pi / 2. */
-        float *x = FUS_NEW(graph->arena, float, count);
-        for (int64_t e = 0; e < count; e++) {
-            const double share = (double)e / (double)count;
-            x[e] = (float)(e % 2 ? exp2(28.6 * share - 12) : floor(63000 * share) * M_PI_2);
-            x[e] = e % 4 < 2 ? x[e] : -x[e];
-        }
-        fus_output(graph, fus_unary(graph, ops[i], dense_input(graph, 0, FUS_F32, SHAPE(count))));
-        const ascend_settings settings = ascend_default_settings(chips[i % 2]);
-        fus_check_report report = {0};
-        assert_true(passes(graph, &settings, (const void *[]){x}, "expansion", &report));
-        print_message("%s: %.0f ULP\n", fus_op_info(ops[i])->name, report.worst_ulps);
+    for (fus_op op = 1; fus_is_scalar_op(op); op++) {
+        ascend_settings settings = ascend_default_settings(chips[op % 2]);
+        if ((op == FUS_OP_REM || fus_has_trait(op, FUS_TRANSCENDENTAL)) &&
+            !may_lack(settings.chip, op, FUS_F32))
+            expect_four_ulps(*state, op, &settings, FLT_MAX);
+        settings.fast = true;
+        if (op == FUS_OP_SIN || op == FUS_OP_COS)
+            expect_four_ulps(*state, op, &settings, nextafterf(ASCEND_QUICK_ANGLES_END, 0));
     }
 }
 
@@ -170,22 +202,19 @@ static void the_check_finds_a_lost_nan(void **state)
 
 /* Random graphs */
 
-/* A huge angle gives NaN, a run cannot fail, and the interpreter is slow on a large tensor. */
+/* The interpreter is slow on a large tensor. */
 static bool is_left_out(const fus_graph *graph)
 {
     enum { MOST_ELEMENTS = 2000 };
-    for (uint32_t n = 1; n < graph->nodes.count; n++) {
-        const fus_node *node = &graph->nodes.items[n];
-        if (node->op == FUS_OP_SIN || node->op == FUS_OP_COS ||
-            fus_elements(&node->shape) > MOST_ELEMENTS)
+    for (uint32_t n = 1; n < graph->nodes.count; n++)
+        if (fus_elements(&graph->nodes.items[n].shape) > MOST_ELEMENTS)
             return true;
-    }
-    return graph->requirements.count > 0;
+    return false;
 }
 
 static void random_graphs_match_the_reference(void **state)
 {
-    const uint64_t seeds = 100;
+    const uint64_t seeds = wants_all_tests() ? 2000 : 100;
     uint64_t passed = 0;
     for (uint64_t seed = 0; seed < seeds; seed++) {
         free_graph(state);
