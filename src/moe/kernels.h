@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/integer.h"
-#include "moe/wire.h"
+#include "ops/cann/wire.h"
 #include "target/cpu/isa.h"
 
 /* A row of the token's dtype or of FUS_F32; or else, with the wire's element, an encoded row. */

@@ -1,4 +1,5 @@
 /* CANN's operators, but for its convolutions. */
+#include "ops/cann/combine.h"
 #include "ops/cann/scale_word.h"
 #include "program/lowering.h"
 
@@ -84,6 +85,13 @@ const fus_operator fus_cann_operators[] = {
     {"TransQuantParamV2", 1, FUS_ONLY(F32),
      FUS_SLOTS({"scale", FUS_T}, {"offset", FUS_T | FUS_OPTIONAL}), FUS_SLOTS({"y", FUS_ONLY(U64)}),
      .attributes = "round_mode", .lower = lower_pack, .domain = "cann"},
+    {"MoeCombineRows", 1, FUS_ONLY(F16) | FUS_ONLY(BF16),
+     FUS_SLOTS({"rows", FUS_ONLY(U8)}, {"expert_scales", FUS_ONLY(F32)},
+               {"x_active_mask", FUS_ONLY(BOOL) | FUS_OPTIONAL},
+               {"shared_expert_x", FUS_T | FUS_OPTIONAL}),
+     FUS_SLOTS({"x", FUS_ONLY(BF16)}), "hidden", "comm_quant_mode dtype",
+     .infer_dtype = fus_infer_combined_dtype, .check = fus_check_combine,
+     .lower = fus_lower_combine, .domain = "cann"},
     {0},
 };
 /* clang-format on */

@@ -7,6 +7,12 @@ add_executable(test_moe_kernels test_moe_kernels.c)
 target_link_libraries(test_moe_kernels PRIVATE moe_unfused)
 add_test(NAME test_moe_kernels COMMAND test_moe_kernels)
 
+if(FUSILE_ASCEND)
+  add_executable(test_moe_on_ascend test_moe_on_ascend.c)
+  target_link_libraries(test_moe_on_ascend PRIVATE fusile_moe_core test_support)
+  add_test(NAME test_moe_on_ascend COMMAND test_moe_on_ascend)
+endif()
+
 add_executable(test_moe_ranks test_moe_ranks.c)
 target_link_libraries(test_moe_ranks PRIVATE fusile_moe test_support)
 add_test(NAME test_moe_ranks COMMAND ${MPIEXEC_EXECUTABLE} -n 4 --oversubscribe --allow-run-as-root

@@ -1,4 +1,4 @@
-#include "moe/wire.h"
+#include "ops/cann/wire.h"
 
 #include "base/integer.h"
 
