@@ -1,7 +1,7 @@
 """What the two routes have in common: a case, and how a tiny sample grows into one."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from bench.runners import Array, Runner
 
 ELEMENTS = {"small": 2_000, "large": 2_000_000}
-"""About so many, in a case's largest operand."""
+"""About so many, in a case's largest tensor."""
 DTYPES = {"f32": "float32", "f64": "float64", "bf16": "bfloat16", "i32": "int32"}
 
 
@@ -28,11 +28,14 @@ Case = Callable[[str, int], Contest | None]
 """Sets itself up for a dtype and a number of elements, unless the peer has no such operator."""
 
 
-def growth(samples: Sequence[Array], elements: int) -> int:
-    """The factor on each axis that brings the largest of some arrays to about that size."""
-    largest = max(samples, key=lambda x: x.size)
-    axes = sum(extent > 1 for extent in largest.shape)
-    return max(1, round(math.pow(elements / largest.size, 1 / axes)))
+def growth(shapes: Iterable[Sequence[int]], elements: int) -> int:
+    """The factor on each axis that brings the largest of a sample's tensors to about that size."""
+    factors = [
+        math.pow(elements / math.prod(shape), 1 / axes)
+        for shape in shapes
+        if (axes := sum(extent > 1 for extent in shape)) and 0 not in shape
+    ]
+    return max(1, round(min(factors)))
 
 
 def enlarged(sample: Array, factor: int, dice: np.random.Generator) -> Array:

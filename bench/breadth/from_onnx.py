@@ -14,8 +14,6 @@ from onnx.backend.test.loader import load_model_tests
 from bench.breadth.case import Case, Contest, enlarged, growth
 from bench.runners import Synthetic, fusile_runner, ort_runner, outputs_of
 
-MOST_GROWTH = 4
-"""Of a result over its operands. More, as in `Tile`, would not fit in memory once scaled."""
 LEFT_OUT = ("Conv", "MatMul", "Gemm", "Einsum", "Attention", "RNN", "GRU", "LSTM", "DFT", "Det")
 """Their work grows faster than their operands. The products have suites of their own."""
 RANDOM = ("Bernoulli", "Dropout", "Random", "Multinomial")
@@ -43,14 +41,14 @@ def _can_grow(test: Any) -> bool:
         and all(isinstance(x, np.ndarray | np.generic) for x in (*inputs, *outputs))
         and all(x.dtype.kind in "bfiu" and x.size for x in (*inputs, *outputs))
         and sum(extent > 1 for extent in inputs[0].shape) >= 2
-        and max(y.size for y in outputs) <= MOST_GROWTH * inputs[0].size
     )
 
 
 def _scaled(test: Any, dtype: str, elements: int) -> Synthetic:
     """Lists of int64 that come after the data are axes, sizes and the like, so stay constant."""
     graph, samples = test.model.graph, [np.asarray(x) for x in test.data_sets[0][0]]
-    factor, dice = growth(samples, elements), np.random.default_rng(0)
+    factor = growth([x.shape for x in (*samples, *test.data_sets[0][1])], elements)
+    dice = np.random.default_rng(0)
     inputs, constants = {}, []
     for slot, (declared, x) in enumerate(zip(graph.input, samples, strict=True)):
         if x.dtype == samples[0].dtype:

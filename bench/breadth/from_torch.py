@@ -20,8 +20,6 @@ from bench.runners import Array, Runner, fusile_backend
 Call = tuple[Callable[..., Any], Sequence[torch.Tensor]]
 
 SAMPLES_TRIED = 40
-MOST_GROWTH = 4
-"""Of a result over its operands. More, as in `repeat`, would not fit in memory once scaled."""
 NOT_OF_TENSORS = ("arange", "empty", "full", "scalar_tensor", "unsafe", "_")
 
 
@@ -60,9 +58,8 @@ def _sampled_call(info: Any, dtype: torch.dtype, elements: int) -> Iterator[Call
             continue
         function = _of_tensors(info.op, leaves, form)
         results = tree_leaves(function(*map(torch.from_numpy, arrays)))
-        if sum(y.numel() for y in results) > MOST_GROWTH * max(map(np.size, arrays)):
-            continue
-        factor, dice = growth(arrays, elements), np.random.default_rng(0)
+        factor = growth([x.shape for x in arrays + results], elements)
+        dice = np.random.default_rng(0)
         tensors = [torch.tensor(enlarged(x, factor, dice)) for x in arrays]
         yield function, [x.to(dtype) if x.dtype == numpy_has else x for x in tensors]
 
