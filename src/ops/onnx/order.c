@@ -6,8 +6,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { MOST_ROUNDS = 8 };
-
 static fus_ref delayed(fus_graph *graph, fus_ref x, int axis, int64_t steps, double fill)
 {
     int64_t before[FUS_MAX_RANK] = {0}, after[FUS_MAX_RANK] = {0};
@@ -76,17 +74,20 @@ static fus_ref lowest_by_rounds(fus_graph *graph, fus_ref keys, int64_t count)
     const fus_ref highest = fus_identity(graph, FUS_OP_MIN, fus_type_of(graph, keys));
     const fus_ref places = fus_cast(graph, fus_positions(graph, shape.dims[1], 1, 2), FUS_I32);
     const fus_ref nowhere = fus_identity(graph, FUS_OP_MIN, FUS_I32);
-    fus_ref picks[MOST_ROUNDS], is_left = fus_filled(graph, FUS_BOOL, &shape, 1);
+    /* The picks are not joined by a concat, whose parts would each end a kernel. */
+    const fus_ref ranks = fus_positions(graph, count, 1, 2);
+    fus_ref picks = nowhere, is_left = fus_filled(graph, FUS_BOOL, &shape, 1);
     for (int64_t round = 0; round < count; round++) {
         fus_ref key =
             fus_reduce(graph, FUS_OP_MIN, fus_select(graph, is_left, keys, highest), fus_bit(1));
         fus_ref is_tied = fus_equal(graph, keys, key);
         fus_ref place = fus_select(graph, fus_and(graph, is_left, is_tied), places, nowhere);
-        picks[round] = place = fus_reduce(graph, FUS_OP_MIN, place, fus_bit(1));
+        place = fus_reduce(graph, FUS_OP_MIN, place, fus_bit(1));
+        picks = fus_select(graph, fus_with_int(graph, ranks, FUS_OP_EQ, round), place, picks);
         is_left = fus_or(graph, fus_less(graph, key, keys),
                          fus_and(graph, is_tied, fus_less(graph, place, places)));
     }
-    return fus_cast(graph, fus_concat(graph, picks, (uint32_t)count, 1), FUS_I64);
+    return fus_cast(graph, picks, FUS_I64);
 }
 
 /* The same. They all lie in the `count` chunks with the lowest minima, so only those are sorted. */
@@ -112,7 +113,7 @@ static fus_ref lowest_by_chunks(fus_graph *graph, fus_ref keys, int64_t count, i
 /* The same for a tensor of any rank, along its last axis. */
 static fus_ref lowest_positions(fus_graph *graph, fus_ref keys, int64_t count)
 {
-    enum { LEAST_SAVING = 2 };
+    enum { LEAST_SAVING = 2, MOST_ROUNDS = 8 };
     if (fus_failed(graph))
         return FUS_NO_REF;
     fus_shape shape = fus_shape_of(graph, keys);

@@ -46,12 +46,18 @@ FUS_TEMPLATE void fold_rows(const fus_tile *tile, fus_op op, fus_dtype carrier, 
     ON_CARRIERS(X, MUL, mul) X(MUL, mul, F32, f32) X(AND, and, BOOL, bool) X(OR, or, BOOL, bool)
 /* clang-format on */
 
+/* Vectors are taken in pairs, which halves the chain that each step waits on. */
 #define AS_STEP(op, name, carrier, T)                                                    \
     FUS_TEMPLATE void fold_##name##_##T(void *lanes, const void *terms, fus_index count) \
     {                                                                                    \
         const fus_##T *row = terms;                                                      \
         fus_##T##v folded = fus_load_##T(row, FUS_LANES);                                \
-        for (fus_index c = FUS_LANES; c < count; c += FUS_LANES)                         \
+        fus_index c = FUS_LANES;                                                         \
+        for (; c + 2 * FUS_LANES <= count; c += 2 * FUS_LANES)                           \
+            folded = fus_##name##_##T(                                                   \
+                folded, fus_##name##_##T(fus_load_##T(row + c, FUS_LANES),               \
+                                         fus_load_##T(row + c + FUS_LANES, FUS_LANES))); \
+        if (c < count)                                                                   \
             folded = fus_##name##_##T(folded, fus_load_##T(row + c, FUS_LANES));         \
         fus_store_##T(lanes, folded, FUS_LANES);                                         \
     }                                                                                    \

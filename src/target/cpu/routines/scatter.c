@@ -20,14 +20,14 @@ FUS_TEMPLATE void scatter_rows(const fus_tile *tile, fus_op op, fus_dtype carrie
     const size_t bytes = fus_carrier_bytes(carrier);
     const fus_index rest = tile->columns % FUS_LANES, whole = tile->columns - rest;
     for (fus_index r = 0, rows = tile->rows; r < rows; r++) {
-        char *to = fus_scatter_target(&indices, &result, r, 0, bytes);
-        if (!to)
+        void *target;
+        if (!fus_find_target(&indices, &result, r, 0, bytes, &target))
             continue;
+        char *to = target;
         const char *from = fus_element(&updates, r, 0, bytes);
-        const char *next =
-            fus_scatter_target(&indices, &result, fus_min(r + ROWS_AHEAD, rows - 1), 0, bytes);
+        fus_find_target(&indices, &result, fus_min(r + ROWS_AHEAD, rows - 1), 0, bytes, &target);
         for (fus_index c = 0; c < whole; c += FUS_LANES) {
-            __builtin_prefetch((next ? next : to) + c * bytes);
+            __builtin_prefetch((char *)target + c * bytes);
             combine(to + c * bytes, from + c * bytes, FUS_LANES);
         }
         if (rest)

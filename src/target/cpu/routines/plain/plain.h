@@ -16,14 +16,16 @@ fus_step_function fus_any_step;
  * any strides. Only replacement takes a dtype that is not a carrier. */
 fus_step_function *fus_scatter_step(fus_op combiner, fus_dtype dtype);
 
-/* Where such a tile's update (r, c) goes, or NULL. */
-FUS_TEMPLATE void *fus_scatter_target(const fus_operand *indices, const fus_operand *result,
-                                      fus_index r, fus_index c, size_t bytes)
+/* Finds where such a tile's update (r, c) goes, unless it is skipped. */
+FUS_TEMPLATE bool fus_find_target(const fus_operand *indices, const fus_operand *result,
+                                  fus_index r, fus_index c, size_t bytes, void **target)
 {
     const int64_t index = *(const int64_t *)fus_element(indices, r, c, sizeof index);
-    if ((uint64_t)index >= (uint64_t)result->limit)
-        return NULL;
-    return (char *)fus_element(result, r, c, bytes) + index * result->stride * (fus_index)bytes;
+    if (__builtin_expect((uint64_t)index >= (uint64_t)result->limit, 0))
+        return false;
+    *target =
+        (char *)fus_element(result, r, c, bytes) + index * (result->stride * (fus_index)bytes);
+    return true;
 }
 
 /* Whether each row of its updates goes to one row of the result, and both are contiguous. */

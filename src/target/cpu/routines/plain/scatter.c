@@ -5,17 +5,13 @@ FUS_TEMPLATE void scatter(const fus_tile *tile, fus_op op, fus_dtype carrier, si
 {
     const fus_operand indices = tile->operands[0], updates = tile->operands[1];
     const fus_operand result = tile->operands[2];
-    const bool copies_rows = op == FUS_OP_NONE && fus_has_index_for_each_row(tile);
-    const fus_index rows = tile->rows, columns = copies_rows ? 1 : tile->columns;
-    for (fus_index r = 0; r < rows; r++) {
+    for (fus_index r = 0, rows = tile->rows, columns = tile->columns; r < rows; r++) {
         for (fus_index c = 0; c < columns; c++) {
-            void *target = fus_scatter_target(&indices, &result, r, c, bytes);
-            const void *update = fus_element(&updates, r, c, bytes);
-            if (!target)
+            void *target;
+            if (!fus_find_target(&indices, &result, r, c, bytes, &target))
                 continue;
-            if (copies_rows)
-                memcpy(target, update, bytes * tile->columns);
-            else if (op == FUS_OP_NONE)
+            const void *update = fus_element(&updates, r, c, bytes);
+            if (op == FUS_OP_NONE)
                 memcpy(target, update, bytes);
             else
                 fus_write_scalar(carrier, target,
@@ -25,10 +21,21 @@ FUS_TEMPLATE void scatter(const fus_tile *tile, fus_op op, fus_dtype carrier, si
     }
 }
 
-#define AS_REPLACING_STEP(bytes)                         \
-    static void replace_##bytes(const fus_tile *tile)    \
-    {                                                    \
-        scatter(tile, FUS_OP_NONE, FUS_NO_DTYPE, bytes); \
+static void replace_rows(const fus_tile *tile, size_t bytes)
+{
+    void *target;
+    for (fus_index r = 0; r < tile->rows; r++)
+        if (fus_find_target(&tile->operands[0], &tile->operands[2], r, 0, bytes, &target))
+            memcpy(target, fus_element(&tile->operands[1], r, 0, bytes), bytes * tile->columns);
+}
+
+#define AS_REPLACING_STEP(bytes)                             \
+    static void replace_##bytes(const fus_tile *tile)        \
+    {                                                        \
+        if (fus_has_index_for_each_row(tile))                \
+            replace_rows(tile, bytes);                       \
+        else                                                 \
+            scatter(tile, FUS_OP_NONE, FUS_NO_DTYPE, bytes); \
     }
 FUS_ELEMENT_SIZES(AS_REPLACING_STEP)
 
