@@ -127,13 +127,21 @@ static fus_use *store_part(fuser *f, fus_ref part, uint32_t buffer, const fus_vi
     return add_store(f, value, buffer, &map);
 }
 
-/* Whether one kernel would save loads by computing both. */
-static bool are_alike(const fuser *f, fus_ref a, fus_ref b)
+/* Whether one kernel should compute both parts of a concat along `axis`. It may save loads. Or it
+ * may copy short runs side by side, which would each leave lines half written. */
+static bool are_alike(const fuser *f, fus_ref a, fus_ref b, int axis)
 {
+    enum { LONG_RUN = 256 };
+    const fus_node *part = fus_at(f->graph, a);
+    const int64_t run =
+        fus_estimate(fus_points(&part->shape, fus_all_axes(&part->shape) >> axis << axis));
+    const bool are_short_copies = fus_is_in_memory(part) && fus_is_in_memory(fus_at(f->graph, b)) &&
+                                  run < fus_min(LONG_RUN, fus_estimate_elements(part));
     const fus_provenance *first = &f->provenances[a.index], *second = &f->provenances[b.index];
     return f->groups.modes.output <= FUS_OUTPUT_MODE_MULTIPLE &&
-           first->source.index == second->source.index && !first->reduction.index &&
-           !second->reduction.index && !first->is_epilogue && !second->is_epilogue &&
+           (first->source.index == second->source.index || are_short_copies) &&
+           !first->reduction.index && !second->reduction.index && !first->is_epilogue &&
+           !second->is_epilogue &&
            fus_shape_equal(&fus_at(f->graph, a)->shape, &fus_at(f->graph, b)->shape);
 }
 
@@ -159,8 +167,8 @@ static void store_concat(fuser *f, fus_ref ref, uint32_t buffer, fus_view corner
     *offset = fus_plus(*offset, node->shape.dims[node->axis]);
     const fus_use *store = NULL;
     for (uint32_t p = node->arg_count; p-- > 0;) {
-        if (store &&
-            ((p + 1) % MOST_PARTS_TOGETHER == 0 || !are_alike(f, node->args[p], node->args[p + 1])))
+        if (store && ((p + 1) % MOST_PARTS_TOGETHER == 0 ||
+                      !are_alike(f, node->args[p], node->args[p + 1], node->axis)))
             store = NULL;
         *offset = fus_minus(*offset, fus_at(f->graph, node->args[p])->shape.dims[node->axis]);
         if (depth < FUS_MAX_RANK && is_better_stored_in_parts(f, node->args[p])) {
