@@ -28,7 +28,7 @@ def cases(peers: Sequence[str]) -> dict[str, Case]:
 
     from fusile._torch.rules import RULES
 
-    ruled = {operator.overloadpacket.__name__ for operator in RULES}
+    ruled = {operator.__name__.partition(".")[0] for operator in RULES}
     written = {name.partition(" ")[0] for name in USAGE}
     calls = {
         info.full_name.removeprefix("nn.functional."): partial(_sampled_call, info)

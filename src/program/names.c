@@ -70,6 +70,16 @@ void fus_name_results(fus_lowering *state)
     for (uint32_t slot = 0; slot < call->outputs.count; slot++)
         if (call->outputs.items[slot].index)
             give_name(state, state->refs[call->outputs.items[slot].index], EXTEND(name, slot));
+    state->staging.names.intermediates.count = 0;
+}
+
+void fus_name_intermediate(fus_lowering *node, fus_ref x)
+{
+    fus_refs *named = &node->staging.names.intermediates;
+    if (!node->staging.history || fus_failed(node->graph))
+        return;
+    FUS_PUSH(node->graph->arena, *named, x);
+    give_name(node, x, EXTEND(name_call(node), -(int64_t)named->count));
 }
 
 fus_hash fus_name_question(fus_lowering *node, fus_ref x, bool is_size)

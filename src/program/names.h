@@ -14,10 +14,14 @@ typedef struct fus_lowering fus_lowering;
 typedef struct {
     fus_table nodes;
     FUS_LIST(fus_hash) first; /* For each node; zero if it has none. */
+    fus_refs intermediates;   /* Of the call at hand. */
 } fus_names;
 
 /* Names the results of the call that has just been lowered. */
 void fus_name_results(fus_lowering *state);
+/* Names something that the call at hand has built, and will need again after its next question. It
+ * must name the same things, in the same order, whenever it is lowered. */
+void fus_name_intermediate(fus_lowering *node, fus_ref x);
 /* Names something that the call at hand asks for, after the values that it is computed from. */
 fus_hash fus_name_question(fus_lowering *node, fus_ref x, bool is_size);
 

@@ -158,7 +158,7 @@ static void inherit(fus_graph *graph, const fus_staging *staging, uint32_t input
         graph->requirements.items[i] = graph->requirements.items[staging->requirements_passed + i];
 }
 
-/* For each node, whether it is a value of the program that is yet to be read. */
+/* For each node, whether it has a name and is yet to be read. */
 static bool *find_wanted(const fus_lowering *state)
 {
     const fus_program *program = state->program;
@@ -169,6 +169,9 @@ static bool *find_wanted(const fus_lowering *state)
             is_wanted[state->refs[call->inputs.items[slot].index].index] = true;
     for (uint32_t i = 0; i < program->outputs.count; i++)
         is_wanted[state->refs[program->output_values.items[i].index].index] = true;
+    const fus_refs *intermediates = &state->staging.names.intermediates;
+    for (uint32_t i = 0; i < intermediates->count; i++)
+        is_wanted[intermediates->items[i].index] = true;
     return is_wanted;
 }
 

@@ -53,6 +53,14 @@ def test_vector_suite_checks_and_reports_its_workloads(tmp_path):
     assert (tmp_path / "vector.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_breadth_suite_finds_cases_by_both_routes(tmp_path):
+    pytest.importorskip("expecttest")
+    chosen = ["--only", "log1p", "cumsum rows", "Softplus", "--dtypes", "f32", "--sizes", "small"]
+    _, record = run_bench(tmp_path, "breadth", *chosen, "--routes", "torch", "onnx")
+    names = {table: {x["operator"] for x in rows} for table, rows in record["results"].items()}
+    assert names == {"torch, small": {"log1p", "cumsum rows"}, "onnx, small": {"Softplus"}}
+
+
 def test_models_suite_adds_to_its_earlier_results(tmp_path):
     chosen = ["--only", "linear", "--runners", "fusile", "ort", "--measures"]
     run_bench(tmp_path, "models", *chosen, "start")

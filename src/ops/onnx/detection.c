@@ -160,8 +160,10 @@ static fus_ref lower_non_max_suppression(fus_graph *graph, fus_lowering *node)
     fus_ref candidates = rank_candidates(node, scores);
     if (fus_failed(graph))
         return FUS_NO_REF;
-    fus_ref kept =
-        fus_positions_where(node, fus_join_axes(graph, suppress(node, candidates), 0, 3));
+    fus_ref is_kept = suppress(node, candidates);
+    fus_name_intermediate(node, candidates);
+    fus_name_intermediate(node, is_kept);
+    fus_ref kept = fus_positions_where(node, fus_join_axes(graph, is_kept, 0, 3));
     kept = fus_align(graph, kept, 0, 2);
     fus_ref lists =
         fus_with_int(graph, kept, FUS_OP_DIV, fus_extent_of(graph, candidates, CANDIDATE));
