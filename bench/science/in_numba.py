@@ -115,11 +115,18 @@ def poisson(f: Array, tolerance: float) -> Array:
 
 
 def gemver(a: Array, u: Array, v: Array, y: Array) -> Array:
-    b = np.empty_like(a)
+    partial, w = np.zeros((8, len(u))), np.zeros(len(a))
+    for part in prange(8):
+        for i in range(part * len(a) // 8, (part + 1) * len(a) // 8):
+            for j in range(a.shape[1]):
+                partial[part, j] += 1.2 * y[i] * (a[i, j] + u[i] * v[j] + v[i] * y[j])
+    x = partial.sum(axis=0) + u
     for i in prange(len(a)):
+        total = 0.0
         for j in range(a.shape[1]):
-            b[i, j] = a[i, j] + u[i] * v[j] + v[i] * y[j]
-    return 1.5 * (b @ (1.2 * y @ b + u))
+            total += (a[i, j] + u[i] * v[j] + v[i] * y[j]) * x[j]
+        w[i] = 1.5 * total
+    return w
 
 
 def floyd_warshall(distance: Array) -> Array:
