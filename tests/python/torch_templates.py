@@ -78,7 +78,7 @@ _LINES = {
         {x}.median({axis}, {flag}).values
         {x}.nanmedian()
         {x}.kthvalue({small}, {axis}).values
-        torch.complex({x}, {twin}).flip({axes}).conj_physical().imag
+        torch.complex({x}.float(), {twin}.float()).flip({axes}).conj_physical().imag
     """,
     OVERLAP: """
         {x}.expand({small}, *{x}.shape)
@@ -163,7 +163,7 @@ _LINES = {
         {x}.softmax({axis})
         {x}.softmax(-1)
         {x}.logsumexp({axis})
-        torch.complex({x}, {twin}).abs()
+        torch.complex({x}.float(), {twin}.float()).abs()
     """,
     SUM: """
         {x}.sum({axes}, {flag})
