@@ -29,7 +29,7 @@ fus_ref fus_fill_of(fus_graph *graph, const fus_convolution *convolution)
 
 bool fus_may_copy_image(const fus_graph *graph, const fus_convolution *convolution)
 {
-    return !convolution->is_one_kernel && !graph->keeps_convolutions && !fus_has_matrix_unit(graph);
+    return !convolution->is_one_kernel && fus_is_for_cpu(graph);
 }
 
 /* Where lanes run along a row, padding cuts each row of each window in three. It is cheaper to pad

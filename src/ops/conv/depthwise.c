@@ -7,19 +7,16 @@
 static fus_ref add_taps(fus_graph *graph, fus_ref windows, fus_ref filter,
                         bool has_lanes_of_channels)
 {
-    const fus_shape all = fus_shape_of(graph, windows), sizes = fus_shape_of(graph, filter);
-    const fus_axes size_axes = fus_axis_range(2, sizes.rank);
-    const int64_t taps = fus_volume(&sizes, size_axes);
+    const fus_shape sizes = fus_shape_of(graph, filter);
+    const int64_t taps = fus_volume(&sizes, fus_axis_range(2, sizes.rank));
     filter = fus_swap_axes(graph, fus_join_axes(graph, filter, 1, sizes.rank), 0, 1);
     filter =
         (has_lanes_of_channels ? fus_stored_copy : fus_settle)(graph, fus_widen(graph, filter));
     fus_ref sum = FUS_NO_REF;
     for (int64_t tap = 0; tap < taps; tap++) {
-        fus_ref x = windows, weight = fus_slice(graph, filter, 0, tap, 1, 1);
-        for (int64_t a = sizes.rank - 1, rest = tap; a >= 2; rest /= sizes.dims[a--])
-            x = fus_slice(graph, x, (int)a, rest % sizes.dims[a], 1, 1);
-        x = fus_widen(graph, fus_squeeze(graph, x, size_axes));
-        x = fus_mul(graph, x, fus_align(graph, weight, 0, all.rank - (sizes.rank - 2)));
+        const fus_ref weight =
+            fus_align(graph, fus_slice(graph, filter, 0, tap, 1, 1), 0, sizes.rank);
+        const fus_ref x = fus_mul(graph, fus_widen(graph, fus_tap_of(graph, windows, tap)), weight);
         sum = tap ? fus_add(graph, sum, x) : x;
     }
     return sum;

@@ -1,8 +1,14 @@
 #include "ops/conv/window.h"
 
+#include "ir/words.h"
 #include "program/sizes.h"
 
 #include <inttypes.h>
+
+bool fus_is_for_cpu(const fus_graph *graph)
+{
+    return !graph->keeps_convolutions && !fus_has_matrix_unit(graph);
+}
 
 void fus_choose_padding(fus_slide *slide, fus_padding rule, int64_t extent)
 {
@@ -38,6 +44,15 @@ fus_ref fus_windows(fus_graph *graph, fus_ref image, const fus_window *window, f
         view.moves[stop_axis] = (fus_move){dim, slide->stride};
     }
     return fus_view_of(graph, image, &space, &view, fill);
+}
+
+fus_ref fus_tap_of(fus_graph *graph, fus_ref windows, int64_t tap)
+{
+    const fus_shape all = fus_shape_of(graph, windows);
+    const int first_stop = 1 + all.rank / 2;
+    for (int a = first_stop - 1; a >= 2; tap /= all.dims[a--])
+        windows = fus_slice(graph, windows, a, tap % all.dims[a], 1, 1);
+    return fus_squeeze(graph, windows, fus_axis_range(2, first_stop));
 }
 
 fus_ref fus_store_channels_last(fus_graph *graph, fus_ref image)

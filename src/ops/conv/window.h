@@ -37,12 +37,19 @@ static inline int64_t fus_stops(const fus_slide *slide, int64_t extent)
     return fus_over_up(fus_plus(extent, fus_slack(slide, 1)), slide->stride);
 }
 
+/* Other targets have algorithms or units of their own for windows, which need their plainest form.
+ */
+bool fus_is_for_cpu(const fus_graph *graph);
+
 /* Sets the padding by rule. The SAME rules give extent / stride stops, rounded up, and put an odd
  * cell at the upper or the lower end. */
 void fus_choose_padding(fus_slide *slide, fus_padding rule, int64_t extent);
 
 /* [N, C, extents...] as [N, C, sizes..., stops...], a view with `fill` in its padding. */
 fus_ref fus_windows(fus_graph *graph, fus_ref image, const fus_window *window, fus_ref fill);
+
+/* What all those windows hold at one tap, counted in row-major order: [N, C, stops...]. */
+fus_ref fus_tap_of(fus_graph *graph, fus_ref windows, int64_t tap);
 
 /* [N, C, extents...] again, as a view of a copy that has its channels last. */
 fus_ref fus_store_channels_last(fus_graph *graph, fus_ref image);

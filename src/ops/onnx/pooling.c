@@ -1,4 +1,5 @@
 /* Pooling: a reduction over each window of [N, C, extents...]. */
+#include "ops/conv/global_pool.h"
 #include "ops/conv/window.h"
 #include "ops/shared/composite.h"
 
@@ -36,10 +37,26 @@ static fus_ref reduce_windows(fus_graph *graph, fus_op combiner, fus_ref windows
     return fus_squeeze(graph, fus_reduce(graph, combiner, windows, pool->sizes), pool->sizes);
 }
 
+/* Taken tap by tap, a small window is elementwise work. Its total then stays in a register, and
+ * its lanes may run through pixels and channels alike. */
+static fus_ref combine_windows(fus_graph *graph, fus_op combiner, fus_ref windows,
+                               const pooling *pool)
+{
+    enum { FEW_TAPS = 9 };
+    const int64_t taps = fus_volume(&fus_at(graph, windows)->shape, pool->sizes);
+    if (fus_failed(graph) || taps > FEW_TAPS || !fus_is_for_cpu(graph))
+        return reduce_windows(graph, combiner, windows, pool);
+    fus_ref total = fus_widen(graph, fus_tap_of(graph, windows, 0));
+    for (int64_t tap = 1; tap < taps; tap++)
+        total =
+            fus_binary(graph, combiner, total, fus_widen(graph, fus_tap_of(graph, windows, tap)));
+    return fus_cast(graph, total, fus_type_of(graph, windows));
+}
+
 static fus_ref sum_windows(fus_graph *graph, fus_ref x, const pooling *pool)
 {
     fus_ref windows = fus_windows(graph, x, &pool->window, fus_like(graph, x, 0));
-    return reduce_windows(graph, FUS_OP_ADD, windows, pool);
+    return combine_windows(graph, FUS_OP_ADD, windows, pool);
 }
 
 /* A row-major position in an image, as the position when its spatial axes are stored in reverse. */
@@ -80,8 +97,9 @@ static fus_ref lower_max_pool(fus_graph *graph, fus_lowering *node)
     fus_dtype dtype = fus_type_of(graph, x);
     double lowest = dtype == FUS_U8 ? 0 : dtype == FUS_I8 ? INT8_MIN : -INFINITY;
     fus_ref windows = fus_windows(graph, x, &pool.window, fus_like(graph, x, lowest));
-    if (node->call->outputs.count > 1)
-        fus_set_result(node, 1, locate_maxima(node, windows, &pool));
+    if (node->call->outputs.count == 1)
+        return combine_windows(graph, FUS_OP_MAX, windows, &pool);
+    fus_set_result(node, 1, locate_maxima(node, windows, &pool));
     return reduce_windows(graph, FUS_OP_MAX, windows, &pool);
 }
 
@@ -127,13 +145,13 @@ static fus_axes spatial_axes(fus_lowering *node)
 static fus_ref lower_global_max_pool(fus_graph *graph, fus_lowering *node)
 {
     fus_axes axes = spatial_axes(node);
-    return fus_reduce(graph, FUS_OP_MAX, fus_operand(node, 0), axes);
+    return fus_pool_globally(graph, FUS_OP_MAX, fus_operand(node, 0), axes);
 }
 
 static fus_ref lower_global_average_pool(fus_graph *graph, fus_lowering *node)
 {
     fus_axes axes = spatial_axes(node);
-    return fus_mean(graph, fus_wide_operand(node, 0), axes);
+    return fus_average_globally(graph, fus_wide_operand(node, 0), axes);
 }
 
 /* LpPool, and without kernel_shape, GlobalLpPool. */

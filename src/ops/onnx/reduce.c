@@ -1,4 +1,5 @@
 /* Reductions over a set of axes. */
+#include "ops/conv/global_pool.h"
 #include "ops/shared/composite.h"
 #include "program/lowering.h"
 
@@ -30,7 +31,7 @@ static fus_ref lower_reduce(fus_graph *graph, fus_lowering *node)
     fus_axes axes = reduced_axes(node);
     fus_ref x = fus_operand(node, 0);
     fus_op combiner = node->call->row->primitive;
-    return apply_keepdims(node, fus_reduce(graph, combiner, x, axes), axes);
+    return apply_keepdims(node, fus_pool_globally(graph, combiner, x, axes), axes);
 }
 
 static fus_ref lower_mean(fus_graph *graph, fus_lowering *node)
@@ -43,7 +44,7 @@ static fus_ref lower_mean(fus_graph *graph, fus_lowering *node)
             return fus_reject(graph, FUS_INVALID, "integer division by zero: the mean of nothing");
         x = fus_cast(graph, x, fus_is(dtype, FUS_SIGNED) ? FUS_I64 : FUS_U64);
     }
-    return apply_keepdims(node, fus_mean(graph, x, axes), axes);
+    return apply_keepdims(node, fus_average_globally(graph, x, axes), axes);
 }
 
 static fus_ref lower_sum_square(fus_graph *graph, fus_lowering *node)
