@@ -104,10 +104,21 @@ static void hold_new(fus_plan_cache *cache, fus_cached_plan *cached, int stages)
     fus_release(&cache->lock);
 }
 
+/* For the first inputs of a kind. Sizes that vary in a batch of several will also in one of one. */
+static void borrow_drift(const fus_plan_cache *cache, const request *r, fus_hash ranks)
+{
+    const fus_cached_plan *family = cache->newest;
+    while (family && !(is_family(family) && fus_hash_equal(family->ranks, ranks)))
+        family = family->older;
+    for (uint32_t g = 0; family && g < r->count; g++)
+        r->drift[g] = llabs(r->givens[g]) > 1 ? family->drift[g] : 0;
+}
+
 /* A weighted sum of the steps from earlier inputs to these. So it keeps every linear relation that
  * they all had, such as that a mask is as long as the past and the new tokens together. */
-static void find_drift(fus_plan_cache *cache, const request *r)
+static void find_drift(fus_model *model, const request *r)
 {
+    fus_plan_cache *cache = &model->plans;
     fus_acquire(&cache->lock);
     int64_t weight = 1;
     for (const fus_cached_plan *relative = cache->newest; relative && weight <= RELATIVES_CONSULTED;
@@ -118,6 +129,8 @@ static void find_drift(fus_plan_cache *cache, const request *r)
             r->drift[g] += weight * (r->givens[g] - relative->givens[g]);
         weight++;
     }
+    if (weight == 1)
+        borrow_drift(cache, r, fus_ranks_of(model->program, r->key));
     fus_release(&cache->lock);
 }
 
@@ -142,7 +155,7 @@ static fus_status make_plan(fus_model *model, const request *r, fus_cached_plan 
 {
     FUS_TRY(fus_validate_inputs(model, r->key->inputs, error));
     if (model->options.target->takes_open_sizes && !r->key->is_exact) {
-        find_drift(&model->plans, r);
+        find_drift(model, r);
         foresee_growth(model->program, r);
     }
     const fus_status status = fus_make_plan(model, r->key, r->drift, cached, error);

@@ -58,21 +58,32 @@ void fus_list_givens(const fus_program *program, const fus_plan_key *key, int64_
         givens[s] = key->history->stages[s].size;
 }
 
-fus_hash fus_kind_of(const fus_program *program, const fus_plan_key *key)
+/* With each given clamped to a magnitude of `most`. */
+static fus_hash hash_traits(const fus_program *program, const fus_plan_key *key, int64_t most)
 {
-    fus_hash kind = key->path;
+    fus_hash hash = key->path;
     for (int s = 0; s < stages_before(key); s++)
-        kind = fus_hash_extend(kind, &(int64_t){fus_min(key->history->stages[s].size, 2)},
+        hash = fus_hash_extend(hash, &(int64_t){fus_min(key->history->stages[s].size, most)},
                                sizeof(int64_t));
     for (uint32_t n = 0; n < program->inputs.count; n++) {
         const fus_tensor *input = &key->inputs[n];
         int64_t traits[2 + 2 * FUS_MAX_RANK] = {input->dtype, input->dtype ? input->rank : 0};
         const int count = 2 + givens_of(input, traits + 2);
         for (int i = 2; i < count; i++)
-            traits[i] = fus_clamp(traits[i], -2, 2);
-        kind = fus_hash_extend(kind, traits, (size_t)count * sizeof *traits);
+            traits[i] = fus_clamp(traits[i], -most, most);
+        hash = fus_hash_extend(hash, traits, (size_t)count * sizeof *traits);
     }
-    return kind;
+    return hash;
+}
+
+fus_hash fus_ranks_of(const fus_program *program, const fus_plan_key *key)
+{
+    return hash_traits(program, key, 0);
+}
+
+fus_hash fus_kind_of(const fus_program *program, const fus_plan_key *key)
+{
+    return hash_traits(program, key, 2);
 }
 
 /* Which inputs a plan serves */
@@ -254,6 +265,8 @@ static fus_status plan_family(void *job, fus_error *error)
         notes->refused = (fus_size_program){
             fus_copy(notes->arena, trace->terms.items, trace->terms.count, sizeof(fus_term)),
             trace->terms.count};
+    family->ranks = fus_ranks_of(p->program, p->key);
+    family->drift = fus_copy(arena, p->drift, count, sizeof *p->drift);
     family->sizes = (fus_size_program){trace->terms.items, trace->terms.count};
     family->trial = FUS_NEW(arena, int64_t, trace->terms.count);
     p->plan->sizes = trace->estimates.items;

@@ -12,6 +12,8 @@ typedef struct fus_cached_plan {
 
     fus_hash kind;          /* As fus_kind_of gives it. */
     const int64_t *givens;  /* Of the inputs that it was made for. */
+    fus_hash ranks;         /* As fus_ranks_of gives it. */
+    const int64_t *drift;   /* Of a family: how its givens move. */
     fus_size_program sizes; /* It has terms if the plan is a family's. */
 
     /* For the cache: */
@@ -42,7 +44,9 @@ typedef struct {
  * each earlier stage. These take inputs that may be invalid. */
 uint32_t fus_count_givens(const fus_program *program, const fus_plan_key *key);
 void fus_list_givens(const fus_program *program, const fus_plan_key *key, int64_t *givens);
-/* Stands for what all shapes of a family share: dtypes, ranks, and which givens are 0 or 1. */
+/* Stands for the dtypes and ranks, and so for what each given is. */
+fus_hash fus_ranks_of(const fus_program *program, const fus_plan_key *key);
+/* Stands for what all shapes of a family share: those, and which givens are 0 or 1. */
 fus_hash fus_kind_of(const fus_program *program, const fus_plan_key *key);
 
 /* Whether the plan, which is no family's, is right for the inputs. If so, they are valid. */

@@ -192,6 +192,12 @@ def test_the_second_shape_opens_the_size_that_moved():
     assert count_plans_of_equal_runs(content, [{"x": noise(n, 100)} for n in range(40, 80)]) == 2
 
 
+def test_a_batch_of_one_opens_the_sizes_that_moved_in_larger_ones():
+    content = single("Softmax", {"x": noise(2, 2)})
+    feeds = [{"x": noise(rows, n)} for rows in (3, 1) for n in range(40, 50)]
+    assert count_plans_of_equal_runs(content, feeds) == 3
+
+
 def test_a_cache_that_grows_takes_one_family():
     inputs = {"past": noise(2, 2), "new": noise(2, 2), "mask": noise(2, 2)}
     nodes = [
