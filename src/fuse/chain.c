@@ -51,10 +51,12 @@ static bool owns_digit(const fus_shape *space, const fus_affine *at, int axis)
     int64_t stride = at->strides[axis], period = fus_times(stride, space->dims[axis]);
     if (stride <= 0 || at->origin < 0)
         return false;
+    FUS_EACH_BIT (a, fus_strided_axes(at) & ~fus_bit(axis)) /* Before anything leaves a guard. */
+        if (at->strides[a] < 0 ||
+            fus_estimate(at->strides[a]) % fus_estimate(period) >= fus_estimate(stride))
+            return false;
     int64_t below = fus_modulo(at->origin, period);
     FUS_EACH_BIT (a, fus_strided_axes(at) & ~fus_bit(axis)) {
-        if (at->strides[a] < 0)
-            return false;
         if (!fus_surely_divides(period, at->strides[a]))
             below = fus_plus(below, fus_reach(space->dims[a], fus_modulo(at->strides[a], period)));
     }

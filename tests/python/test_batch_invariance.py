@@ -36,6 +36,8 @@ CASES = {
     "time first": ("y = ReduceMean<axes = [0]>(x)", {"x": (500, N)}, {}, 1),
     "around the batch": ("y = ReduceSum<axes = [0, 2]>(x)", {"x": (50, N, 70)}, {}, 1),
     "global pool": ("y = GlobalAveragePool(x)", {"x": (N, 1, 9, 9)}, {}, 0),
+    "global pool of pixels": (
+        "t = Conv(x, w)  y = GlobalAveragePool(t)", {"x": (N, 3, 9, 20)}, {"w": (24, 3, 1, 1)}, 0),
     "softmax over time": ("y = LogSoftmax<axis = 0>(x)", {"x": (100, N)}, {}, 1),
     "instance norm": (
         "y = InstanceNormalization(x, g, b)", {"x": (N, 3, 50)}, {"g": (3,), "b": (3,)}, 0),

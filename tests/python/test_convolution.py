@@ -196,6 +196,21 @@ def test_pools_agree_with_pytorch(ceil_mode):
         np.testing.assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize("extents", [(1, 40), (13, 1), (9, 14), (3, 4, 5)])
+@pytest.mark.parametrize("op", ["GlobalAveragePool", "GlobalMaxPool", "ReduceSum"])
+def test_a_global_pool_runs_its_lanes_along_the_channels(op, extents):
+    rng, rank = np.random.default_rng(extents), len(extents)
+    inputs = {"x": whole_numbers(rng, 2, 3, *extents)}
+    weights = {"w": whole_numbers(rng, 40, 3, *[1] * rank), "a": np.arange(2, 2 + rank)}
+    nodes = [
+        helper.make_node("Conv", "xw", "t"),
+        helper.make_node(op, "ta" if op == "ReduceSum" else "t", "y"),
+    ]
+    model = model_of(nodes, inputs, weights)
+    assert_agrees_with_runtime(model, inputs, rtol=1e-6, atol=0)
+    assert not re.search(r"schedule +rows", fusile.load(model.SerializeToString()).explain(inputs))
+
+
 X, W = np.ones((1, 4, 5, 5), F32), np.ones((2, 4, 3, 3), F32)
 
 

@@ -49,10 +49,15 @@ fus_ref fus_windows(fus_graph *graph, fus_ref image, const fus_window *window, f
 fus_ref fus_tap_of(fus_graph *graph, fus_ref windows, int64_t tap)
 {
     const fus_shape all = fus_shape_of(graph, windows);
-    const int first_stop = 1 + all.rank / 2;
-    for (int a = first_stop - 1; a >= 2; tap /= all.dims[a--])
-        windows = fus_slice(graph, windows, a, tap % all.dims[a], 1, 1);
-    return fus_squeeze(graph, windows, fus_axis_range(2, first_stop));
+    const int rank = all.rank / 2 - 1;
+    fus_view view = {.source = all, .moves = {{0, 1}, {1, 1}}};
+    fus_shape space = {2 + rank, {all.dims[0], all.dims[1]}};
+    for (int a = 1 + rank; a >= 2; tap /= all.dims[a--]) {
+        view.origin[a] = tap % all.dims[a];
+        view.moves[a] = (fus_move){a + rank, 1};
+        space.dims[a] = all.dims[a + rank];
+    }
+    return fus_view_of(graph, windows, &space, &view, FUS_NO_REF);
 }
 
 fus_ref fus_store_channels_last(fus_graph *graph, fus_ref image)

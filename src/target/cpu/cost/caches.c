@@ -47,8 +47,11 @@ fus_axes fus_axes_inside(const fus_kernel *kernel, int axis)
 double fus_buffer_bytes(const fus_tiling *tiling, uint32_t buffer)
 {
     const fus_fusion *fusion = tiling->fusion;
-    return (double)fus_estimate(
-        fus_node_bytes(fus_at(fusion->graph, fusion->buffers.items[buffer].node)));
+    const fus_node *node = fus_at(fusion->graph, fusion->buffers.items[buffer].node);
+    double bytes = (double)fus_dtype_size(node->dtype);
+    for (int a = 0; a < node->shape.rank; a++)
+        bytes *= (double)fus_estimate(node->shape.dims[a]);
+    return bytes;
 }
 
 /* The outermost parallel axis that is cut, which is the one that threads divide. */

@@ -9,14 +9,15 @@
  * nanoseconds, so none is given less work than that. */
 #define LEAST_SHARE 2500.0
 
-/* From the most threads down, halves them for as long as that pays. */
+/* From the most threads down, halves them for as long as that pays. One thread is priced already,
+ * or else only if there is no other choice. */
 static void choose_threads(fus_candidate *candidate, int64_t most, const fus_machine *machine)
 {
     fus_tiling trial = candidate->tiling;
     double previous = INFINITY;
     most = fus_min(most, fus_tile_count(&trial, fus_parallel_axes(trial.kernel)));
-    for (trial.schedule.threads = (int)most; trial.schedule.threads > 1;
-         trial.schedule.threads /= 2) {
+    for (trial.schedule.threads = (int)most;
+         trial.schedule.threads > 1 || isinf(candidate->cost.time); trial.schedule.threads /= 2) {
         fus_cost cost = fus_price(&trial, machine);
         if (cost.time >= previous)
             break;
@@ -24,6 +25,14 @@ static void choose_threads(fus_candidate *candidate, int64_t most, const fus_mac
             *candidate = (fus_candidate){trial, cost};
         previous = cost.time;
     }
+}
+
+/* Whether it plainly has several of the least shares for each thread. */
+static bool is_ample(const fus_kernel *kernel, int threads)
+{
+    enum { ELEMENTS = 1 << 16, MULTIPLY_ADDS = 1 << 20 };
+    return fus_elements(&kernel->space) / threads >=
+           (kernel->form == FUS_CONTRACTS ? MULTIPLY_ADDS : ELEMENTS);
 }
 
 fus_candidates fus_rank_tilings(const fus_fusion *fusion, const fus_kernel *kernel,
@@ -37,7 +46,9 @@ fus_candidates fus_rank_tilings(const fus_fusion *fusion, const fus_kernel *kern
         ranked[s].tiling =
             (fus_tiling){fusion, kernel, target->unit, .schedule = schedules.items[s]};
         fus_arrange_steps(&ranked[s].tiling, arena);
-        ranked[s].cost = fus_price(&ranked[s].tiling, target->machine);
+        ranked[s].cost = is_ample(kernel, target->threads)
+                             ? (fus_cost){.time = INFINITY}
+                             : fus_price(&ranked[s].tiling, target->machine);
         shares = fmin(shares, ranked[s].cost.time / LEAST_SHARE);
     }
     for (uint32_t s = 0; s < schedules.count; s++) {

@@ -125,10 +125,9 @@ static fus_axes choose_rows(const fus_tiling *tiling, const fus_step *step, fus_
 
 static fus_lanes lanes_of(const fus_tiling *tiling, const fus_step *step, const fus_slot *slot)
 {
-    if (slot->place == FUS_AT_BUFFER && !slot->is_written) {
+    if (slot->place == FUS_AT_BUFFER && !slot->is_written && !fus_strided_axes(&slot->access.at)) {
         fus_ref node = tiling->fusion->buffers.items[slot->access.buffer].node;
-        if (fus_elements(&fus_at(tiling->fusion->graph, node)->shape) == 1 &&
-            !fus_strided_axes(&slot->access.at))
+        if (fus_elements(&fus_at(tiling->fusion->graph, node)->shape) == 1)
             return FUS_SCALAR;
     }
     if (slot->column == 1 || (!step->columns && slot->place != FUS_AT_NO_PLACE))

@@ -5,6 +5,7 @@
 #include "target/cpu/schedule/compact.h"
 #include "target/cpu/schedule/lanewise.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct {
@@ -301,6 +302,25 @@ static bool may_swap_factors(const fus_kernel *kernel)
     return true;
 }
 
+/* If the columns fill their vectors, and nothing lies along the rows, a swap only adds transposes.
+ */
+static bool may_gain_by_swap(const lister *l)
+{
+    enum { MANY_COLUMNS = 64 };
+    const fus_kernel *kernel = l->kernel;
+    const int64_t columns = fus_points(&kernel->space, kernel->roles.right);
+    bool gains = columns < MANY_COLUMNS || kernel->roles.right & (kernel->roles.right - 1) ||
+                 8 * fus_round_up(columns, l->unit->lanes) > 9 * columns;
+    for (uint32_t s = 1; s < kernel->body.count; s++) {
+        const fus_statement *statement = &kernel->body.items[s];
+        const fus_axes axes =
+            fus_touches_memory(statement) ? fus_strided_axes(&statement->access.at) : 0;
+        FUS_EACH_BIT (a, axes & (axes - 1) ? axes & kernel->roles.left : 0)
+            gains |= llabs(statement->access.at.strides[a]) < l->unit->lanes;
+    }
+    return gains;
+}
+
 fus_schedules fus_list_schedules(const fus_kernel *kernel, const fus_vector_unit *unit,
                                  const fus_machine *machine, int threads, fus_arena *arena)
 {
@@ -316,7 +336,7 @@ fus_schedules fus_list_schedules(const fus_kernel *kernel, const fus_vector_unit
             break;
         }
         offer_products(&l, roles->left, roles->right);
-        if (roles->left && may_swap_factors(kernel))
+        if (roles->left && may_swap_factors(kernel) && may_gain_by_swap(&l))
             offer_products(&l, roles->right, roles->left);
         offer_lanewise(&l, fus_lanewise_axis(kernel));
         break;
