@@ -74,6 +74,11 @@ def test_models_suite_adds_to_its_earlier_results(tmp_path):
     assert (tmp_path / "models.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_language_suite_writes_a_row_by_each_route(tmp_path):
+    _, record = run_bench(tmp_path, "language", "--only", "rows")
+    assert [*record["results"]["rows"]][:3] == ["State", "torch.compile", "fusile.jit"]
+
+
 def test_planning_suite_grows_every_structure(tmp_path):
     _, record = run_bench(tmp_path, "overheads", "--only", "planning", "--nodes", "12")
     planning = record["results"]["planning"]

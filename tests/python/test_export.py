@@ -428,3 +428,15 @@ def test_the_oldest_gcc_builds_the_same_kernels(isa):
 @needs_oldest_gcc
 def test_the_oldest_gcc_builds_an_export_and_so_the_routines(cli, tmp_path):
     Export(cli, tmp_path / "out").assert_same_bits(*every_kind_of_step(), cc="gcc-11")
+
+
+def test_attention_over_a_cache_of_any_length(export):
+    shapes = {"q": [1, 6, 1, 16], "k": [1, 2, "n", 16], "v": [1, 2, "n", 16]}
+    content = model_of([node("Attention", [*shapes], "y")], {}, opset=24)
+    content.graph.input.extend(port(name, "float32", shape) for name, shape in shapes.items())
+    export.write(content, "--dim=n=2:300")
+    export.make()
+    library = fusile.load(content.SerializeToString())
+    for n in (2, 77, 300):
+        inputs = {"q": noise(1, 6, 1, 16), "k": noise(1, 2, n, 16), "v": -noise(1, 2, n, 16)}
+        export.assert_runs_as(library, inputs, f"n={n}")

@@ -169,7 +169,7 @@ def add_at_an_index(cache, row, at):
 
 
 def write_rows(cache, row, at):
-    cache[:, np.array([at, 2])] = row
+    cache[:, at + row[0, :, 0].astype(int)] = row
 
 
 @pytest.mark.parametrize("write", [write_a_slice, add_at_an_index, write_rows])
@@ -182,6 +182,22 @@ def test_jit_writes_only_what_changes(write):
         write(expected, row, at)
     assert share_touched(cache) < 0.1
     assert_array_equal(cache, expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_torch_writes_only_the_rows_of_a_static_cache(dtype):
+    from torch_harness import compiled, torch
+
+    def remember(cache, rows, positions):
+        return cache.index_copy_(2, positions, rows)[:, :, :8].sum(2)
+
+    memory = untouched_zeros((2, 3, 4096, 64), dtype)
+    cache, step = torch.from_numpy(memory), compiled(remember)
+    expected, rows = torch.zeros_like(cache), torch.randint(9, (2, 3, 2, 64)).to(cache.dtype)
+    for positions in torch.tensor([[0, 1], [3, 2]]):
+        assert torch.equal(step(cache, rows, positions), remember(expected, rows, positions))
+    assert share_touched(memory) < 0.2
+    assert torch.equal(cache, expected)
 
 
 @pytest.mark.parametrize("is_late", [False, True])

@@ -176,6 +176,8 @@ static fus_ref lower_range(fus_graph *graph, fus_lowering *node)
 {
     bool is_float = fus_is(fus_type_of(graph, fus_operand(node, 0)), FUS_FLOAT);
     const int64_t length = range_length(node, is_float);
+    if (!is_float && known_size(node, "start") == 0 && fus_known_int(node, "delta", 0) == 1)
+        return fus_iota(graph, length);
     fus_dtype dtype = is_float ? FUS_F64 : FUS_I64;
     fus_ref start = fus_cast(graph, fus_scalar_operand(node, 0), dtype);
     fus_ref delta = fus_cast(graph, fus_scalar_operand(node, 2), dtype);
