@@ -186,9 +186,10 @@ ascend_fit ascend_add_stages(const ascend_module *module, const ascend_product *
     ascend_share_tiles(program, program->tile_count, share);
     if (product->head.body && product->tail.body)
         add_both(&build, share);
-    else
-        (product->head.body ? add_head : add_tail)(
-            &build, ascend_open_loop(program, "tile", share[0], share[1], 1));
+    else if (product->head.body)
+        add_head(&build, ascend_open_loop(program, "tile", share[0], share[1], 1));
+    else if (product->tail.body)
+        add_tail(&build, ascend_open_loop(program, "tile", share[0], share[1], 1));
     ascend_close_loop(program);
     ascend_close_relay(program, &build.ends[ASCEND_X]);
     return ascend_close_vector_cores(&build.cores);
