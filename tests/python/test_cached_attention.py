@@ -5,6 +5,7 @@ import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import helper
+from onnx.reference import ReferenceEvaluator
 
 import fusile
 from isas import usable_isas
@@ -63,6 +64,20 @@ def test_huge_scores_are_weighed_exactly_across_parts():
     value = np.arange(70, dtype=np.float32).reshape(key.shape)
     model, inputs = single_node("Attention", query, 1024 * key, value, opset=24)
     assert_allclose(fusile.load(model.SerializeToString()).run(inputs)["y"], 34.5, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("tokens", "keys"), [(1, 200), (3, 40), (70, 20), (37, 150)])
+@pytest.mark.parametrize(("left", "right"), [(0, 0), (5, -1), (-1, 3), (33, 2), (2**63 - 1,) * 2])
+@pytest.mark.parametrize("cache", ["none", "past", "padded"])
+def test_windows_agree_with_onnx(tokens, keys, left, right, cache):
+    key, value = noise(2, 3, 2, keys, 8)
+    more = {"past": [None, value, key], "padded": [None] * 3 + [np.int64([keys, keys // 3, 0])]}
+    operands = [noise(3, 4, tokens, 8), key, value, *more.get(cache, [])]
+    for others in [{}, {"is_causal": 1}, {"softcap": 2.0}]:
+        windows = {"left_window_size": left, "right_window_size": right}
+        model, inputs = single_node("Attention", *operands, opset=25, **windows, **others)
+        found = fusile.load(model.SerializeToString(), compile="never").run(inputs)["y"]
+        assert_allclose(found, ReferenceEvaluator(model).run(None, inputs)[0], atol=1e-5)
 
 
 def decoder(**attributes):

@@ -176,30 +176,16 @@ static fus_ref remember(fus_lowering *node, uint32_t slot, fus_ref fresh, const 
     return fus_slice(graph, present, FUS_TOKEN, 0, 1, at->total);
 }
 
-/* For each query, the keys that it sees. With no window, there is no first. */
-typedef struct {
-    fus_ref first, end;
-} key_range;
-
-static key_range visible_range(fus_graph *graph, fus_lowering *node, const placement *at)
+static fus_key_range visible_range(fus_graph *graph, fus_lowering *node, const placement *at)
 {
     const fus_ref newest =
         fus_flag(node, "causal", true) ? fus_minimum(graph, at->queries, at->lasts) : at->lasts;
-    key_range range = {.end = fus_with_int(graph, newest, FUS_OP_ADD, 1)};
+    fus_key_range range = {.end = fus_with_int(graph, newest, FUS_OP_ADD, 1)};
     const int64_t window = fus_bounded_int(node, "local_window_size", -1, -1, INT32_MAX);
     if (window >= 0)
         range.first = fus_with_int(graph, fus_with_int(graph, at->queries, FUS_OP_SUB, window - 1),
                                    FUS_OP_MAX, 0);
     return range;
-}
-
-static fus_ref visible_keys(fus_graph *graph, key_range range, int64_t count)
-{
-    const fus_ref keys = fus_positions(graph, count, FUS_FEATURE, FUS_HEADED_RANK);
-    const fus_ref is_visible = fus_less(graph, keys, range.end);
-    return range.first.index
-               ? fus_and(graph, is_visible, fus_binary(graph, FUS_OP_LE, range.first, keys))
-               : is_visible;
 }
 
 static fus_ref append(fus_graph *graph, fus_ref x, int axis, double value)
@@ -241,7 +227,7 @@ static fus_ref lower_group_query(fus_graph *graph, fus_lowering *node)
     heads.key = remember(node, PAST_KEY, heads.key, &at);
     heads.value = remember(node, PAST_VALUE, heads.value, &at);
 
-    const key_range range = visible_range(graph, node, &at);
+    const fus_key_range range = visible_range(graph, node, &at);
     const bool has_sinks =
         fus_has_operand(node, SINKS) || fus_int_attribute(node, "smooth_softmax", 0) == 1;
     if (!fus_has_operand(node, BIAS) && !has_sinks &&
@@ -249,10 +235,10 @@ static fus_ref lower_group_query(fus_graph *graph, fus_lowering *node)
         fus_expect_heads_to_match(graph, heads) && fus_suits_ranges(graph, heads, true)) {
         heads.query = fus_with(graph, fus_widen(graph, heads.query), FUS_OP_MUL,
                                fus_scale_of_scores(node, heads.query));
-        return fus_join_heads(graph, fus_attend_in_ranges(graph, heads, range.first, range.end));
+        return fus_join_heads(graph, fus_attend_in_ranges(graph, heads, range));
     }
 
-    const fus_ref is_visible = visible_keys(graph, range, at.total);
+    const fus_ref is_visible = fus_visible_keys(graph, range, at.total);
     fus_shape scores = fus_shape_of(graph, heads.query);
     scores.dims[FUS_FEATURE] = at.total;
     fus_ref bias = fus_has_operand(node, BIAS)

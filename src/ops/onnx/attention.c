@@ -76,35 +76,53 @@ static fus_ref apply_mask(fus_lowering *node, fus_ref scores)
     return is_boolean ? keep_where(graph, mask, scores) : fus_add(graph, scores, mask);
 }
 
-/* For each query, how many of the keys it may see, or FUS_NO_REF for all. */
-static fus_ref count_visible(fus_lowering *node, const fus_shape *queries)
+/* How far a query sees to one side, or -1 for no limit. */
+static int64_t window_size(fus_lowering *node, const char *name)
+{
+    return fus_min(fus_bounded_int(node, name, -1, -1, INT64_MAX), FUS_MAX_ELEMENTS);
+}
+
+static fus_key_range visible_range(fus_lowering *node, const fus_shape *queries)
 {
     fus_graph *graph = node->graph;
     /* The queries are the newest tokens: they end a padded cache, or they follow the past. */
-    fus_ref lengths = FUS_NO_REF, earlier = fus_int(graph, FUS_I64, 0);
+    fus_key_range range = {0};
+    fus_ref earlier = fus_int(graph, FUS_I64, 0);
     if (fus_has_operand(node, LENGTHS)) {
         fus_expect_shape(node, LENGTHS, &(fus_shape){1, {queries->dims[FUS_BATCH]}});
-        lengths = fus_align(graph, fus_operand(node, LENGTHS), FUS_BATCH, FUS_HEADED_RANK);
-        earlier = fus_with_int(graph, lengths, FUS_OP_SUB, queries->dims[FUS_TOKEN]);
+        range.end = fus_align(graph, fus_operand(node, LENGTHS), FUS_BATCH, FUS_HEADED_RANK);
+        earlier = fus_with_int(graph, range.end, FUS_OP_SUB, queries->dims[FUS_TOKEN]);
     }
     if (fus_has_operand(node, PAST_KEY))
         earlier =
             fus_int(graph, FUS_I64, fus_extent_of(graph, fus_operand(node, PAST_KEY), FUS_TOKEN));
-    if (!fus_flag(node, "is_causal", false))
-        return lengths;
-    fus_ref counts = fus_positions(graph, queries->dims[FUS_TOKEN], FUS_TOKEN, FUS_HEADED_RANK);
-    counts = fus_add(graph, counts, fus_with_int(graph, earlier, FUS_OP_ADD, 1));
-    return lengths.index ? fus_minimum(graph, counts, lengths) : counts;
+    const fus_ref tokens =
+        fus_positions(graph, queries->dims[FUS_TOKEN], FUS_TOKEN, FUS_HEADED_RANK);
+
+    const int64_t left = window_size(node, "left_window_size");
+    if (left >= 0) {
+        range.first = fus_add(graph, tokens, fus_with_int(graph, earlier, FUS_OP_SUB, left));
+        range.first = fus_with_int(graph, range.first, FUS_OP_MAX, 0);
+    }
+    int64_t right = window_size(node, "right_window_size");
+    if (fus_flag(node, "is_causal", false))
+        right = 0;
+    if (right >= 0) {
+        const fus_ref end =
+            fus_add(graph, tokens, fus_with_int(graph, earlier, FUS_OP_ADD, right + 1));
+        range.end = range.end.index ? fus_minimum(graph, end, range.end) : end;
+    }
+    return range;
 }
 
-static fus_ref hide_keys(fus_lowering *node, fus_ref scores, fus_ref visible)
+static fus_ref hide_keys(fus_lowering *node, fus_ref scores, fus_key_range range)
 {
     fus_graph *graph = node->graph;
-    const fus_ref keys = fus_positions(graph, fus_extent_of(graph, scores, FUS_FEATURE),
-                                       FUS_FEATURE, FUS_HEADED_RANK);
+    const fus_ref is_visible =
+        fus_visible_keys(graph, range, fus_extent_of(graph, scores, FUS_FEATURE));
     if (fus_has_operand(node, MASK))
         scores = apply_mask(node, scores);
-    return visible.index ? keep_where(graph, fus_less(graph, keys, visible), scores) : scores;
+    return is_visible.index ? keep_where(graph, is_visible, scores) : scores;
 }
 
 /* A softmax, except that a query that sees no key gets zeros, not NaN. */
@@ -146,14 +164,14 @@ static fus_ref lower_attention(fus_graph *graph, fus_lowering *node)
     double usual_scale = 1 / sqrt((double)fus_extent_of(graph, query, FUS_FEATURE));
     query = fus_with(graph, query, FUS_OP_MUL, fus_float_attribute(node, "scale", usual_scale));
     const fus_shape queries = fus_shape_of(graph, query);
-    const fus_ref visible = count_visible(node, &queries);
+    const fus_key_range visible = visible_range(node, &queries);
     const bool wants_doubles = fus_int_attribute(node, "softmax_precision", 0) == FUS_F64;
     const int64_t shown = fus_bounded_int(node, "qk_matmul_output_mode", 0, 0, STAGE_COUNT - 1);
     const fus_projections heads = {query, key, value};
     if (!fus_has_operand(node, MASK) && !gives_scores(node) && !wants_doubles &&
         fus_float_attribute(node, "softcap", 0) <= 0 &&
-        fus_suits_ranges(graph, heads, visible.index))
-        return restore_heads(node, fus_attend_in_ranges(graph, heads, FUS_NO_REF, visible));
+        fus_suits_ranges(graph, heads, visible.first.index || visible.end.index))
+        return restore_heads(node, fus_attend_in_ranges(graph, heads, visible));
 
     fus_ref scores[STAGE_COUNT];
     scores[AS_MULTIPLIED] =
@@ -268,8 +286,8 @@ const fus_operator fus_attention_operators[] = {
                {"past_value", MAYBE_U}, {"nonpad_kv_seqlen", MAYBE_I64}),
      FUS_SLOTS({"Y", FUS_T}, {"present_key", MAYBE_T}, {"present_value", MAYBE_U},
                {"qk_matmul_output", MAYBE_T}),
-     .attributes = "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap "
-                   "softmax_precision",
+     .attributes = "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode "
+                   "right_window_size scale softcap softmax_precision",
      .lower = lower_attention},
     {"RotaryEmbedding", 23, FUS_FLOATS,
      FUS_SLOTS({"X", FUS_T}, {"cos_cache", FUS_T}, {"sin_cache", FUS_T},

@@ -100,7 +100,7 @@ static fus_ref join_parts(fus_graph *graph, fus_ref results, int64_t width)
     return fus_reduce(graph, FUS_OP_ADD, fus_mul(graph, sums, weights), fus_bit(PART));
 }
 
-fus_ref fus_attend_in_ranges(fus_graph *graph, fus_projections heads, fus_ref first, fus_ref end)
+fus_ref fus_attend_in_ranges(fus_graph *graph, fus_projections heads, fus_key_range range)
 {
     const fus_shape queries = fus_shape_of(graph, heads.query);
     const int64_t group = group_size(graph, heads), key_heads = queries.dims[FUS_HEAD] / group;
@@ -110,8 +110,8 @@ fus_ref fus_attend_in_ranges(fus_graph *graph, fus_projections heads, fus_ref fi
         parts *= 2;
 
     const fus_ref length = fus_int(graph, FUS_I64, fus_extent_of(graph, heads.key, FUS_TOKEN));
-    first = first.index ? first : fus_int(graph, FUS_I64, 0);
-    end = end.index ? fus_minimum(graph, end, length) : length;
+    const fus_ref first = range.first.index ? range.first : fus_int(graph, FUS_I64, 0);
+    const fus_ref end = range.end.index ? fus_minimum(graph, range.end, length) : length;
     const fus_shape problems = {RANK, {parts, queries.dims[FUS_BATCH], key_heads}};
     fus_ref operands[] = {as_rows(graph, heads.query, group), fus_widen(graph, heads.key),
                           fus_widen(graph, heads.value),
@@ -126,4 +126,14 @@ fus_ref fus_attend_in_ranges(fus_graph *graph, fus_projections heads, fus_ref fi
                             &(fus_shape){RANK, {batch, key_heads, tokens, group, width}});
     y = fus_swap_axes(graph, y, FUS_TOKEN, FUS_TOKEN + 1);
     return fus_failed(graph) ? FUS_NO_REF : fus_join_axes(graph, y, FUS_HEAD, FUS_HEAD + 2);
+}
+
+fus_ref fus_visible_keys(fus_graph *graph, fus_key_range range, int64_t count)
+{
+    const fus_ref keys = fus_positions(graph, count, FUS_FEATURE, FUS_HEADED_RANK);
+    const fus_ref is_before_end = range.end.index ? fus_less(graph, keys, range.end) : FUS_NO_REF;
+    if (!range.first.index)
+        return is_before_end;
+    const fus_ref is_from_first = fus_binary(graph, FUS_OP_LE, range.first, keys);
+    return range.end.index ? fus_and(graph, is_before_end, is_from_first) : is_from_first;
 }

@@ -8,7 +8,14 @@
  * `hides_keys` says whether the ranges may leave any out. */
 bool fus_suits_ranges(fus_graph *graph, fus_projections heads, bool hides_keys);
 
-/* The queries are scaled already. Each sees the keys from `first` up to `end`, which are i64, and
- * broadcast to [batch, 1, tokens, 1]. FUS_NO_REF is no limit. A query that sees no key gives zeros.
- */
-fus_ref fus_attend_in_ranges(fus_graph *graph, fus_projections heads, fus_ref first, fus_ref end);
+/* Each query sees the keys from `first` up to `end`, which are i64, and broadcast to
+ * [batch, 1, tokens, 1]. `first` is not negative. FUS_NO_REF is no limit. */
+typedef struct {
+    fus_ref first, end;
+} fus_key_range;
+
+/* The queries are scaled already. One that sees no key gives zeros. */
+fus_ref fus_attend_in_ranges(fus_graph *graph, fus_projections heads, fus_key_range range);
+
+/* The same range as a mask over `count` keys, for the other ways. FUS_NO_REF if it has no limit. */
+fus_ref fus_visible_keys(fus_graph *graph, fus_key_range range, int64_t count);
