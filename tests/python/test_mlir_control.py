@@ -138,7 +138,7 @@ def test_reshaped_views_alias_their_buffer():
             "expected a region that ends with scf.yield",
         ),
         ("scf.if %c { scf.yield %c : i1 }", "what it yields: found 1 values, expected 0"),
-        ("%r = arith.select %c, %a, %b : !M", "arith.select: found a memref, expected a tensor"),
+        ("%r = arith.select %c, %a, %b : !M", "arith.select: .* refer to either of two buffers"),
         ("%r = memref.load %a[] : !M", "memref.load: found 1 operands, expected more"),
         (
             "%r = memref.cast %a : !M to memref<2xi32>",
@@ -150,3 +150,77 @@ def test_mistakes_and_limits_are_named(body, message):
     text = f"!M = memref<2xf32> func.func @f(%a: !M, %b: !M, %c: i1) {{ {body} return }}"
     with pytest.raises(fusile.Error, match=message):
         fusile.load(text.encode())
+
+
+@pytest.mark.parametrize(
+    ("kind", "first", "end", "step", "trips"),
+    [
+        ("", -(2**63), 2**63 - 1, 2**62, 4),
+        ("", 2**63 - 1, 2 - 2**63, 1, 0),
+        ("", 0, 5, 2**63 - 1, 1),
+        ("unsigned", 2**63 - 1, 2 - 2**63, 1, 3),
+        ("unsigned", -1, 3, 1, 0),
+        ("unsigned", 0, -1, -(2**63), 2),
+    ],
+)
+def test_bounds_may_be_far_apart(kind, first, end, step, trips):
+    text = f"""func.func @f(%first: i64, %end: i64, %step: i64, %one: i64) -> i64 {{
+      %zero = arith.constant 0 : i64
+      %r = scf.for {kind} %i = %first to %end step %step iter_args(%n = %zero) -> (i64) : i64 {{
+        %next = arith.addi %n, %one : i64
+        scf.yield %next : i64
+      }}
+      return %r : i64 }}"""
+    assert run(text, *map(np.array, [first, end, step, 1]), compile="never") == [trips]
+
+
+def test_a_forall_of_too_many_threads_to_count_is_not_skipped():
+    text = """func.func @f(%n: index) -> index {
+      scf.forall (%i, %j) in (%n, %n) {
+        %is_first = arith.cmpi eq, %i, %j : index
+        cf.assert %is_first, "a second thread ran"
+      }
+      return %n : index }"""
+    with pytest.raises(fusile.Error, match="a second thread ran"):
+        run(text, np.array(2**32), compile="never")
+
+
+def test_a_reach_that_overflows_is_out_of_range():
+    text = """!V = memref<?xf32, strided<[?]>>
+    func.func @f(%m: memref<?xf32>, %n: index, %s: index, %x: f32) {
+      %v = memref.reinterpret_cast %m to offset: [0], sizes: [%n], strides: [%s]
+        : memref<?xf32> to !V
+      linalg.fill ins(%x : f32) outs(%v : !V)
+      return }"""
+    with pytest.raises(fusile.Error, match=r"linalg.fill: element \d+ is out of range for arg0"):
+        run(text, X, np.array(2**32 + 1), np.array(2**32), X[0], compile="never")
+
+
+def test_only_contiguous_axes_collapse():
+    text = """!P = memref<?x?xf32, strided<[?, 1]>>
+    func.func @f(%m: memref<?x?xf32>, %rows: index, %columns: index) -> tensor<?xf32> {
+      %p = memref.subview %m[0, 0] [%rows, %columns] [1, 1] : memref<?x?xf32> to !P
+      %c = memref.collapse_shape %p [[0, 1]] : !P into memref<?xf32, strided<[?]>>
+      %t = bufferization.to_tensor %c : memref<?xf32, strided<[?]>>
+      return %t : tensor<?xf32> }"""
+    x = X.reshape(2, 3)
+    for rows, columns in [(2, 3), (1, 2), (2, 1), (0, 2), (2, 0)]:
+        (found,) = run(text, x, np.array(rows), np.array(columns), compile="never")
+        np.testing.assert_array_equal(found, x[:rows, :columns].ravel())
+    with pytest.raises(fusile.Error, match="collapse_shape: the axes that it joins are not contig"):
+        run(text, x, np.array(2), np.array(2))
+
+
+@pytest.mark.parametrize("condition", [False, True])
+def test_select_picks_a_view(condition):
+    text = """!Pair = memref<2xf32, strided<[1], offset: ?>>
+    func.func @f(%m: memref<?xf32>, %c: i1, %i: index, %j: index, %x: f32) {
+      %a = memref.subview %m[%i] [2] [1] : memref<?xf32> to !Pair
+      %b = memref.subview %m[%j] [2] [1] : memref<?xf32> to !Pair
+      %picked = arith.select %c, %a, %b : !Pair
+      linalg.fill ins(%x : f32) outs(%picked : !Pair)
+      return }"""
+    expected = X.copy()
+    expected[slice(1, 3) if condition else slice(4, 6)] = 9
+    (found,) = run(text, X, *map(np.array, [condition, 1, 4, np.float32(9)]))
+    np.testing.assert_array_equal(found, expected)

@@ -369,6 +369,15 @@ def test_a_damaged_resource_is_refused(digits):
         fusile.load(with_resource("f32", digits).encode())
 
 
+def test_an_alias_of_a_missing_resource_is_refused():
+    text = """#w = dense_resource<w> : tensor<2xf32>
+    func.func @f() -> tensor<2xf32> {
+      %c = arith.constant #w
+      return %c : tensor<2xf32> }"""
+    with pytest.raises(fusile.UnsupportedError, match=r":3:\d+: .* bytes the file leaves out"):
+        run(text)
+
+
 @pytest.mark.parametrize("other", [0.1, 0.5, 1e300, float("-inf")])
 def test_comparing_a_widened_float_is_exact(other):
     x = np.float32([0.1, 0.5, np.inf, -np.inf, np.nan])

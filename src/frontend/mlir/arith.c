@@ -70,11 +70,22 @@ static void convert_cmpf(mlir_converter *converter)
     mlir_set_result(converter, 0, truth);
 }
 
+static void convert_select(mlir_converter *converter)
+{
+    const bool has_memref = mlir_has_memref(&converter->frame.op->results);
+    (has_memref ? mlir_select_memref : mlir_convert_pointwise)(converter);
+}
+
 static void convert_constant(mlir_converter *converter)
 {
     const mlir_attribute *value = mlir_find_entry(&converter->frame.op->attributes, "value");
     if (!value || !value->literal) {
         mlir_reject(converter, FUS_INVALID, "expected a number or dense<...> as its value");
+        return;
+    }
+    if (!value->literal->data) { /* Through an alias, which no function lists among its lacks. */
+        mlir_reject(converter, FUS_UNSUPPORTED,
+                    "Fusile does not support a dense_resource whose bytes the file leaves out");
         return;
     }
     const fus_shape *shape = &value->type->shape;
@@ -173,7 +184,8 @@ const mlir_definition mlir_arith_ops[] = {
 
     {"arith.cmpi",   COMPARISON, convert_cmpi},
     {"arith.cmpf",   COMPARISON, convert_cmpf},
-    {"arith.select", "% , % , % : @select_types", mlir_convert_pointwise, "select"},
+    {"arith.select", "% , % , % : @select_types", convert_select, "select",
+     .memory = MLIR_BY_REFERENCE},
 
     {"arith.extf",         CAST, convert_cast, "ff"},
     {"arith.extsi",        CAST, convert_cast, "ss"},

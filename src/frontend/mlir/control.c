@@ -177,22 +177,49 @@ static void convert_if(mlir_converter *converter)
         set_results(converter, run_one_side(converter, condition));
 }
 
+void mlir_select_memref(mlir_converter *converter)
+{
+    mlir_expect_type(converter, "its condition", mlir_operand_type(converter, 0),
+                     &(mlir_type){FUS_BOOL});
+    const fus_value_id condition = mlir_operand(converter, 0);
+    mlir_knowns sides[2] = {0};
+    for (uint32_t side = 0; side < 2; side++) {
+        mlir_expect_type(converter, "its operands", mlir_operand_type(converter, 1 + side),
+                         mlir_result_type(converter, 0));
+        FUS_PUSH(converter->arena, sides[side], mlir_known_operand(converter, 1 + side));
+    }
+    set_results(converter, mlir_select(converter, condition, sides[0], sides[1]));
+}
+
 /* Counted loops */
 
 typedef struct {
     fus_value_id first, step, count; /* As i64. */
 } range;
 
+/* Bounds may be 2^63 or more apart, so their distance is unsigned. No run ends that many trips. */
 static range range_of(mlir_converter *converter, fus_value_id first, fus_value_id end,
                       fus_value_id step)
 {
-    const fus_value_id zero = mlir_index(converter, 0);
-    mlir_require(converter, MLIR_EMIT(converter, "hfusion.vgt", step, zero),
+    const char *max =
+        mlir_has_attribute(converter, "unsignedCmp") ? "hfusion.maxui" : "hfusion.max";
+    const fus_value_id safe_step = MLIR_EMIT(converter, max, step, mlir_index(converter, 1));
+    mlir_require(converter, MLIR_EMIT(converter, "hfusion.veq", step, safe_step),
                  "its step is not positive");
-    fus_value_id count = MLIR_EMIT(converter, "hfusion.sub", end, first);
-    count = MLIR_EMIT(converter, "hfusion.ceildivsi", count,
-                      MLIR_EMIT(converter, "hfusion.max", step, mlir_index(converter, 1)));
-    return (range){first, step, MLIR_EMIT(converter, "hfusion.max", count, zero)};
+    fus_value_id count =
+        MLIR_EMIT(converter, "hfusion.sub", MLIR_EMIT(converter, max, end, first), first);
+    count = MLIR_EMIT(converter, "hfusion.ceildivui", count, safe_step);
+    return (range){first, step,
+                   MLIR_EMIT(converter, "hfusion.minui", count, mlir_index(converter, INT64_MAX))};
+}
+
+/* The trips of one loop within another. If they are too many to count, nearly INT64_MAX. */
+static fus_value_id count_nested(mlir_converter *converter, fus_value_id outer, fus_value_id inner)
+{
+    const fus_value_id most =
+        MLIR_EMIT(converter, "hfusion.divui", mlir_index(converter, INT64_MAX), inner);
+    return MLIR_EMIT(converter, "hfusion.mul", MLIR_EMIT(converter, "hfusion.minui", outer, most),
+                     inner);
 }
 
 static mlir_known value_at(mlir_converter *converter, range of, fus_value_id trip, fus_dtype dtype)
@@ -344,7 +371,7 @@ static void convert_forall(mlir_converter *converter)
         mlir_expect_type(converter, "its variables", &op->region->arguments.items[axis]->type,
                          &(mlir_type){FUS_I64, .is_index = true});
         ranges[axis] = range_of(converter, bounds[0][axis], bounds[1][axis], bounds[2][axis]);
-        count = MLIR_EMIT(converter, "hfusion.mul", count, ranges[axis].count);
+        count = count_nested(converter, count, ranges[axis].count);
     }
     repeat(converter, count, ranges, operands_from(converter, next), convert_forall_trip);
 }

@@ -250,6 +250,8 @@ fus_value_id mlir_dps_input(mlir_converter *converter, uint32_t index, uint32_t 
 fus_value_id mlir_emit_pointwise(mlir_converter *converter, const char *function, uint32_t count);
 /* Converts an operator without `outs`, with one or two results, whose variant names such a row. */
 void mlir_convert_pointwise(mlir_converter *converter);
+/* arith.select, between two views of one buffer. */
+void mlir_select_memref(mlir_converter *converter);
 
 /* hints.c */
 

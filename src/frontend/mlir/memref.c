@@ -122,11 +122,19 @@ static void convert_collapse_shape(mlir_converter *converter)
         view.sizes[axis] = view.strides[axis] = one;
         view.bounds[axis] = FUS_UNKNOWN;
         FUS_EACH_BIT (member, (fus_axes)groups.items[axis]) {
-            const fus_value_id size = source->sizes[member];
-            const fus_value_id is_unit = MLIR_EMIT(converter, "hfusion.veq", size, one);
+            const fus_value_id size = source->sizes[member], stride = source->strides[member];
+            const fus_value_id is_unit = MLIR_EMIT(converter, "hfusion.vle", size, one);
+            const fus_value_id is_first =
+                MLIR_EMIT(converter, "hfusion.vle", view.sizes[axis], one);
+            const fus_value_id abuts = MLIR_EMIT(converter, "hfusion.veq", view.strides[axis],
+                                                 MLIR_EMIT(converter, "hfusion.mul", size, stride));
+            mlir_require(
+                converter,
+                MLIR_EMIT(converter, "Or", abuts, MLIR_EMIT(converter, "Or", is_unit, is_first)),
+                "the axes that it joins are not contiguous");
             view.sizes[axis] = MLIR_EMIT(converter, "hfusion.mul", view.sizes[axis], size);
-            view.strides[axis] = MLIR_EMIT(converter, "hfusion.select", is_unit, view.strides[axis],
-                                           source->strides[member]);
+            view.strides[axis] =
+                MLIR_EMIT(converter, "hfusion.select", is_unit, view.strides[axis], stride);
         }
     }
     set_view(converter, view);

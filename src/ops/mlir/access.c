@@ -64,12 +64,20 @@ static fus_ref indices_along(const fus_access *access, int axis)
     return fus_positions(access->graph, access->block.dims[axis], axis, access->block.rank);
 }
 
-/* Far outside any buffer, but so near that no address overflows. */
-static fus_ref tamed(const fus_access *access, fus_ref x)
+/* x, held to a magnitude of `most`. */
+static fus_ref limited(fus_graph *graph, fus_ref x, fus_ref most)
 {
-    const int64_t far = fus_max(access->length + 1, INT64_C(1) << 32);
-    x = fus_with_int(access->graph, x, FUS_OP_MIN, far);
-    return fus_with_int(access->graph, x, FUS_OP_MAX, -far);
+    return fus_maximum(graph, fus_minimum(graph, x, most), fus_unary(graph, FUS_OP_NEG, most));
+}
+
+/* From the first element of an axis to its last. Beyond `far` it is cut short, or could overflow.
+ */
+static fus_ref reach_of(fus_graph *graph, fus_ref size, fus_ref stride, fus_ref far)
+{
+    const fus_ref steps = fus_with_int(graph, size, FUS_OP_SUB, 1);
+    const fus_ref longest = fus_div(graph, far, fus_with_int(graph, steps, FUS_OP_MAX, 1));
+    return fus_mul(graph, steps,
+                   limited(graph, stride, fus_with_int(graph, longest, FUS_OP_ADD, 1)));
 }
 
 void fus_require_in_bounds(const fus_access *access, const char *buffer)
@@ -77,14 +85,14 @@ void fus_require_in_bounds(const fus_access *access, const char *buffer)
     fus_graph *graph = access->graph;
     const fus_ref zero = fus_int(graph, FUS_I64, 0);
     const fus_ref is_idle = fus_equal(graph, access->is_active.x, zero);
-    fus_ref is_empty = is_idle, lowest = tamed(access, access->offset.x), highest = lowest;
+    const fus_ref far = fus_int(graph, FUS_I64, FUS_MAX_ELEMENTS); /* Outside any buffer. */
+    fus_ref is_empty = is_idle, lowest = limited(graph, access->offset.x, far), highest = lowest;
     for (int axis = 0; axis < rank_of(access); axis++) {
         const fus_ref size = access->sizes[axis].x;
         fus_require_within(graph, "size", fus_select(graph, is_idle, zero, size), 0,
                            access->block.dims[1 + axis]);
         is_empty = fus_or(graph, is_empty, fus_equal(graph, size, zero));
-        const fus_ref reach = fus_mul(graph, fus_with_int(graph, size, FUS_OP_SUB, 1),
-                                      tamed(access, access->strides[axis].x));
+        const fus_ref reach = reach_of(graph, size, access->strides[axis].x, far);
         lowest = fus_add(graph, lowest, fus_minimum(graph, reach, zero));
         highest = fus_add(graph, highest, fus_maximum(graph, reach, zero));
     }
