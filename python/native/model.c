@@ -391,13 +391,6 @@ bool add_model_type(PyObject *module)
         {"_output_ports", output_ports, METH_NOARGS, NULL},
         {0},
     };
-    static PyType_Slot slots[] = {{Py_tp_new, (void *)new_model},
-                                  {Py_tp_dealloc, (void *)free_model},
-                                  {Py_tp_methods, methods},
-                                  {0}};
-    static PyType_Spec spec = {.name = "fusile._native.Model",
-                               .basicsize = sizeof(model_object),
-                               .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-                               .slots = slots};
-    return (type_of_models = add_type(module, &spec));
+    return (type_of_models = add_type(module, "fusile._native.Model", sizeof(model_object),
+                                      new_model, free_model, methods));
 }

@@ -30,6 +30,7 @@ PyObject *text_to_python(const char *text);
 PyObject *import_from(const char *module, const char *name);
 
 /* Makes a type an attribute of the module, and returns a reference that is never released. */
-PyObject *add_type(PyObject *module, PyType_Spec *spec);
+PyObject *add_type(PyObject *module, const char *name, int size, newfunc create, destructor destroy,
+                   PyMethodDef *methods);
 /* The end of such a type's destructor. */
 void free_object(PyObject *object);

@@ -44,9 +44,15 @@ PyObject *import_from(const char *module, const char *name)
     return attribute;
 }
 
-PyObject *add_type(PyObject *module, PyType_Spec *spec)
+PyObject *add_type(PyObject *module, const char *name, int size, newfunc create, destructor destroy,
+                   PyMethodDef *methods)
 {
-    PyObject *type = PyType_FromSpec(spec);
+    PyType_Slot slots[] = {{Py_tp_new, (void *)create},
+                           {Py_tp_dealloc, (void *)destroy},
+                           {Py_tp_methods, methods},
+                           {0}};
+    PyObject *type = PyType_FromSpec(&(PyType_Spec){
+        name, size, .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, .slots = slots});
     if (type && PyModule_AddType(module, (PyTypeObject *)type) != 0)
         Py_CLEAR(type);
     return type;

@@ -94,13 +94,6 @@ bool add_state_type(PyObject *module)
         {"_read", read_carry, METH_O, NULL},
         {0},
     };
-    static PyType_Slot slots[] = {{Py_tp_new, (void *)new_state},
-                                  {Py_tp_dealloc, (void *)free_state},
-                                  {Py_tp_methods, methods},
-                                  {0}};
-    static PyType_Spec spec = {.name = "fusile._native.State",
-                               .basicsize = sizeof(state_object),
-                               .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-                               .slots = slots};
-    return add_type(module, &spec);
+    return add_type(module, "fusile._native.State", sizeof(state_object), new_state, free_state,
+                    methods);
 }

@@ -20,6 +20,7 @@ struct fus_state {
     fus_context *context;
     fus_tensor *inputs;
     fus_error failure; /* The last that spoiled anything. */
+    bool was_empty;    /* When the last run began, as a cache is before a prompt. */
     size_t count;
     slot slots[];
 };
@@ -150,12 +151,25 @@ static fus_status gather_inputs(fus_state *state, const fus_tensor *inputs, fus_
     return FUS_OK;
 }
 
+/* A prompt takes far more than the tokens after it, whose planning should not come on top. */
+static void shed_first_workspace(fus_state *state)
+{
+    bool is_empty = false;
+    for (slot *s = state->slots; s < state->slots + state->count; s++)
+        is_empty |=
+            in_use(s)->tensor.rank > 0 && in_use(s)->tensor.shape[in_use(s)->outermost] == 0;
+    if (state->was_empty && !is_empty)
+        fus_workspace_release(&state->context->workspace);
+    state->was_empty = is_empty;
+}
+
 static fus_status get_ready(fus_state *state, const fus_tensor *inputs, const fus_tensor *outputs,
                             fus_error *error)
 {
     fus_context *context = state->context;
     FUS_TRY(fus_check_context(context, inputs, error));
     FUS_TRY(gather_inputs(state, inputs, error));
+    shed_first_workspace(state);
     FUS_TRY(fus_ready_run(context, state->inputs, true, outputs, error));
     const fus_plan *plan = fus_last_stage(&context->stages)->plan;
     for (slot *s = state->slots; s < state->slots + state->count; s++) {
