@@ -21,6 +21,7 @@ _BEYOND_CORE = (
     aten.batch_norm_backward,
     aten.elu,
     aten.leaky_relu,
+    aten.linalg_vector_norm,
     aten.narrow_copy,
     aten.permute_copy,
     aten.unbind_copy,
