@@ -1,6 +1,7 @@
 #include "fuse/chain.h"
 
 #include "base/integer.h"
+#include "fuse/in_place.h"
 
 enum { MOST_PASSED_OVER = 4 };
 
@@ -173,20 +174,12 @@ static void own_body(fus_kernel *kernel, fus_arena *arena)
     body->items = fus_copy(arena, body->items, body->count, sizeof *body->items);
 }
 
-/* A member runs later than it would alone, which may be after an update in place. */
-static bool touches_overwritten(const fus_fusion *fusion, const fus_kernel *kernel)
-{
-    for (const fus_statement *s = kernel->body.items; s < FUS_END(kernel->body); s++)
-        if (fus_touches_memory(s) && fusion->buffers.items[s->access.buffer].is_overwritten)
-            return true;
-    return false;
-}
-
 static bool join(fus_chain *chain, uint32_t number, fus_arena *arena)
 {
     fus_kernel kernel = chain->fusion->kernels.items[number];
+    /* A member runs later than it would alone, which may be after an update in place. */
     if (!has_chainable_form(&kernel) || kernel.shared.rank > 0 ||
-        touches_overwritten(chain->fusion, &kernel))
+        fus_touches_overwritten(chain->fusion, &kernel))
         return false;
     own_body(&kernel, arena);
     for (uint32_t s = 1; s < kernel.body.count; s++)

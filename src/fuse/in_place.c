@@ -80,6 +80,14 @@ uint32_t fus_home_input(const fus_fusion *fusion, uint32_t buffer)
     return it->storage == FUS_IN_OUTPUT ? fus_home_of(fusion->graph, it->output) : FUS_ABSENT;
 }
 
+bool fus_touches_overwritten(const fus_fusion *fusion, const fus_kernel *kernel)
+{
+    for (const fus_statement *s = kernel->body.items; s < FUS_END(kernel->body); s++)
+        if (fus_touches_memory(s) && fusion->buffers.items[s->access.buffer].is_overwritten)
+            return true;
+    return false;
+}
+
 static bool has_home(const fus_fusion *fusion, uint32_t buffer)
 {
     return fus_home_input(fusion, buffer) != FUS_ABSENT;

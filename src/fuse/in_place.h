@@ -32,6 +32,9 @@ void fus_snapshot_late_reads(fus_fusion *fusion, fus_arena *arena, fus_arena *sc
 /* The input whose memory the buffer takes, or FUS_ABSENT. */
 uint32_t fus_home_input(const fus_fusion *fusion, uint32_t buffer);
 
+/* Whether the kernel reads or writes a version that a later one replaces. */
+bool fus_touches_overwritten(const fus_fusion *fusion, const fus_kernel *kernel);
+
 /* How many of the last kernels can wait until the run has checked its requirements, and whether no
  * other overwrites an input. They are whole chains and loops. */
 uint32_t fus_count_guarded_kernels(const fus_fusion *fusion, bool *is_safe);

@@ -5,6 +5,7 @@
  * as a row's mean. Its sweep then goes along them, and feeds the reductions of the next level.
  */
 #include "base/integer.h"
+#include "fuse/in_place.h"
 #include "target/cpu/schedule/attend.h"
 #include "target/cpu/schedule/compact.h"
 #include "target/cpu/schedule/factors.h"
@@ -327,7 +328,9 @@ void fus_arrange_steps(fus_tiling *tiling, fus_arena *arena)
         .phaser = {tiling, arena, .body = fus_refine_body(tiling->fusion, tiling->kernel, arena)}};
     fus_phaser *phaser = &a.phaser;
     phaser->values = FUS_NEW(arena, fus_value_state, phaser->body.count);
-    phaser->streamed = tiling->schedule.streams ? largest_store(phaser) : 0;
+    /* An update in place finds its lines in cache, and streaming would only throw them out. */
+    if (tiling->schedule.streams && !fus_touches_overwritten(tiling->fusion, tiling->kernel))
+        phaser->streamed = largest_store(phaser);
     a.levels = classify_values(phaser);
     open_phases(&a);
 
