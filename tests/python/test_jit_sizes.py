@@ -27,7 +27,7 @@ def serve(function, calls):
 
 def softmax_layer(x):
     scores = np.exp(x @ WEIGHTS - x.max(-1, keepdims=True))
-    return scores / scores.sum(-1, keepdims=True), x.mT.mean(2)
+    return scores / scores.sum(-1, keepdims=True), x.swapaxes(1, 2).mean(2)
 
 
 def smooth(x):

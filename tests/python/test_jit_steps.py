@@ -1,11 +1,14 @@
 """What fusile.jit lacks is a step for NumPy, and the work around it stays compiled."""
 
+import gc
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import fusile
+from fusile._jit import trace
 from numpy_harness import count_traces, expect_same, leaves, left_to_numpy
 
 LARGE = np.random.default_rng(0).normal(size=(256, 160))
@@ -72,6 +75,87 @@ def test_each_branch_is_traced_once(monkeypatch):
     for shift in 0, -5, 1, -6, 0:
         call(compiled, function, LARGE[:4] + shift, steps=1)
     assert len(traces) == 2
+
+
+def view_of_a_cast(x):
+    view = np.linalg.inv(x[:4, :4].astype(np.float32)).astype(float)[1:]
+    return view * (2 if x[0, 0] > 0 else 3)
+
+
+def row_of_an_older_value(x):
+    inverse = np.linalg.inv(x[:4, :4])
+    inverse[1] = 0
+    row = inverse[0]
+    return row * (2 if inverse.sum() > 0 else 3)
+
+
+@pytest.mark.parametrize("function", [view_of_a_cast, row_of_an_older_value])
+def test_a_view_outlasts_a_step(function):
+    compiled = fusile.jit(function)
+    for x in LARGE, -LARGE, LARGE:
+        call(compiled, function, x, steps=2)
+
+
+def test_the_paths_that_are_kept_are_bounded(monkeypatch):
+    def function(x):
+        return x * sum(2**i for i in range(6) if x[i] > 0)
+
+    def count_stages():
+        gc.collect()
+        return sum(type(x) is trace.Stage for x in gc.get_objects())
+
+    monkeypatch.setattr(trace, "_MOST_BRANCHES", 4)
+    compiled, before = fusile.jit(function, compile="never"), count_stages()
+    for signs in itertools.product([-1.0, 1.0], repeat=6):
+        call(compiled, function, np.array(signs), steps=6)
+    assert count_stages() - before <= 1 + 5 * 6
+
+
+def clip_under_a_mask(x):
+    out = x * 3
+    return np.clip(x, 0, 1, out=out, where=x > 0)
+
+
+def reduce_in_the_dtype_of_out(x):
+    return np.multiply.reduce(np.full((20, 160), 200, np.uint8) + (x[:20] > 0), out=np.zeros(160))
+
+
+def write_under_a_view_of_a_plain_array(x):
+    plain = np.sqrt([1.0, 4.0])
+    view, other = np.broadcast_arrays(plain, x[:3, :2])
+    plain[0] = 7
+    return view * other
+
+
+def write_under_a_plain_view(x):
+    table = np.zeros(160)
+    view = np.float64(table)
+    table[0] = 7
+    return x * view
+
+
+def write_through_a_plain_view(x):
+    table = np.zeros(160)
+    np.float64(table)[0] = 7
+    return x * table
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        clip_under_a_mask,
+        reduce_in_the_dtype_of_out,
+        write_under_a_view_of_a_plain_array,
+        write_under_a_plain_view,
+        write_through_a_plain_view,
+        lambda x: np.mean((abs(x) * 50).astype(np.uint8), 0, np.uint8),
+        lambda x: np.array([0.5, 2] * (x[0] > 0).sum()),
+        lambda x: np.array((x[0] > 0).sum() * (0.5, 2)),
+    ],
+)
+def test_what_only_looks_like_a_rule_s_case_is_left_to_numpy(function):
+    with left_to_numpy(1):
+        expect_same(fusile.jit(function)(LARGE), function(LARGE))
 
 
 def halve(x):

@@ -126,6 +126,8 @@ class Jitted(Transparent, Generic[_P, _R]):
             raise Untraceable(root.cause)
         if root and (stage := course.follow(root, inventory) if root.step else root):
             return stage, inventory.objects
+        if root:
+            root.make_room()
 
         inventory = Inventory(self._function)
         inventory.describe_arguments(args, kwargs)

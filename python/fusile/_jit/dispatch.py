@@ -65,7 +65,9 @@ def follow(what: str, callee: Callable[..., Any], args: Any, kwargs: _Keywords) 
     if "out" in kwargs:
         kwargs = dict(kwargs)
         if (out := kwargs.pop("out")) is not None:
-            return _store_exactly(what, follow(what, callee, args, kwargs), out)
+            if name == "clip" and "where" in kwargs:  # It would pass over a part of `out`.
+                raise unsupported(f"{what} with out= and where=")
+            return store_exactly(what, follow(what, callee, args, kwargs), out)
     with suppress(Lacking):
         if name in SHORTCUTS:
             return SHORTCUTS[name](callee, *args, **kwargs)
@@ -85,7 +87,7 @@ def _holds_tracers(x: Any) -> bool:
     return type(x) in (list, tuple) and any(isinstance(leaf, Tracer) for leaf in leaves(x))
 
 
-def _store_exactly(what: str, result: Any, out: Any) -> Tracer:
+def store_exactly(what: str, result: Any, out: Any) -> Tracer:
     """With another dtype, NumPy might compute in that."""
     if not isinstance(out, Tracer) or (result.dtype, result.shape) != (out.dtype, out.shape):
         raise unsupported(f"{what} with this out=")

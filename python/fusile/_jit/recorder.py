@@ -17,6 +17,7 @@ from fusile._jit.rehearsal import Rehearsal, current_place
 from fusile._jit.results import Results
 from fusile._jit.steps import Step, has_numbers, has_truths
 from fusile._jit.trace import Course, Ending, Passage, Stage
+from fusile._jit.tracer import Tracer
 
 # A stage costs about as much as NumPy takes for this many elements.
 _LEAST_WORK = 1 << 15
@@ -110,15 +111,18 @@ class Recorder:
     def _size_of(self, name: str) -> int:
         return math.prod(self._program.types[name][1])
 
-    def _live_values(self) -> list[str]:
+    def _live_tracers(self) -> list[Tracer]:
         """Those that the function can still reach."""
         program = self._program
         tracers = [
             (reference, x) for reference in program.tracers if (x := reference()) is not None
         ]
         program.tracers = [reference for reference, _ in tracers]
-        values = [value for _, x in tracers for value in x.held_values()]
-        program.types.update({x.name: (x.dtype, x.shape) for x in values})
+        return [x for _, x in tracers]
+
+    def _live_values(self) -> list[str]:
+        values = [value for x in self._live_tracers() for value in x.held_values()]
+        self._program.types.update({x.name: (x.dtype, x.shape) for x in values})
         return list(dict.fromkeys(x.name for x in values))
 
     def _take_step(self, step: Step, *, sizes_change: bool) -> Any:
@@ -136,6 +140,8 @@ class Recorder:
         except Untraceable as obstacle:
             raise program.stop(obstacle) from None
         program.begin_stage()
+        for x in self._live_tracers():
+            x.forget_view()
         self._reads_before = len(self._rehearsal.reads)
         self._steps += 1
         return passages[self._steps - 1].answer

@@ -26,6 +26,7 @@ from fusile._jit.results import Maker
 from fusile._jit.steps import Step
 
 _MOST_ANSWERS = 8  # That one stage keeps.
+_MOST_BRANCHES = 256  # Of one tree, which n conditions could otherwise give 2 ** n.
 
 
 class Ending(NamedTuple):
@@ -59,6 +60,8 @@ class Stage:
     kept: list[tuple[str, str | int | None]] = field(default_factory=list)
     """The values that go on, each from a port, or from a position, or else as it came."""
     following: dict[tuple[Any, ...], "Stage"] = field(default_factory=dict)
+    branches: int = 0
+    """Of a first stage: how many later traces have added to its tree."""
 
     def compute(self, objects: list[Any], values: Feed) -> Feed:
         outputs = self.excerpt.run(objects, values) if self.excerpt else {}
@@ -66,6 +69,12 @@ class Stage:
             if outputs[port]:
                 raise Mishap(cause)
         return outputs
+
+    def make_room(self) -> None:
+        """For one more branch. A tree that is full starts again from its root."""
+        self.branches += 1
+        if self.branches == _MOST_BRANCHES:
+            self.branches, self.following = 0, {}
 
     def adopt(self, key: tuple[Any, ...], stage: "Stage") -> None:
         """Other threads see the old answers or the new."""

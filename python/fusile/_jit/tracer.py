@@ -49,6 +49,7 @@ class Tracer(NDArrayOperatorsMixin):
         "__weakref__",
         "_is_behind",
         "_is_in_doubt",
+        "_loans",
         "_rows",
         "_value",
         "content",
@@ -75,6 +76,8 @@ class Tracer(NDArrayOperatorsMixin):
         self._is_behind = False
         """The content is newer than the value."""
         self._is_in_doubt = False
+        self._loans: list[weakref.ref[NDArray[Any]]] = []
+        """Plain copies that stand for it in code that takes no tracers."""
         cast(Program, value.builder).tracers.append(weakref.ref(self))
 
     @property  # type: ignore[misc]
@@ -116,6 +119,11 @@ class Tracer(NDArrayOperatorsMixin):
         rows = self._rows[1].values() if self._rows else ()
         return [] if self.view else [part for x in (self._value, *rows) for part in parts(x)]
 
+    def forget_view(self) -> None:
+        """A view is taken again in each stage, since only its owner's value goes on."""
+        if self.view:
+            self.writes = -1
+
     def row(self, axis: int, index: int) -> Tracer:
         if self._rows and self._rows[0] == axis and not self._is_in_doubt:
             written = self._rows[1].get(index % self.shape[axis])
@@ -133,11 +141,17 @@ class Tracer(NDArrayOperatorsMixin):
         self._rows[1][index] = value
         return self
 
+    def _expect_writable(self) -> None:
+        if self._is_in_doubt:
+            raise doubt()
+        self._loans = [loan for loan in self._loans if loan() is not None]
+        if self._loans:
+            raise unsupported("a write to an array of which a plain view is held")
+
     def write(self, value: Tracer) -> None:
         """The value has this tracer's dtype and shape."""
         target, owner = self, self.owner
-        if owner._is_in_doubt:
-            raise doubt()
+        owner._expect_writable()
         while (view := target.view) and not view.is_doubtful:
             target, value = view.base, view.put(view.base, value)
         if value is not target:
@@ -151,6 +165,7 @@ class Tracer(NDArrayOperatorsMixin):
         """Of a plain value, to one that has a content. The first few such writes are written down
         too. After those it is taken for a table that is being filled, and NumPy alone does that."""
         assert self.content is not None
+        self._expect_writable()
         content = self.content if self._is_behind else self.content.copy()
         content[index] = value
         if self.writes < _FEW_WRITES:
@@ -212,16 +227,30 @@ class Tracer(NDArrayOperatorsMixin):
             raise AttributeError(f"an array has no attribute {name!r}")
         return PROTOCOL["method"](self, name)
 
+    def _repeats(self, other: Any) -> bool:
+        """A scalar times a list is a longer list, as with a number of Python's."""
+        return self.is_scalar and isinstance(other, list | tuple)
+
+    def __mul__(self, other: Any) -> Any:
+        return other * operator.index(self) if self._repeats(other) else super().__mul__(other)
+
+    def __rmul__(self, other: Any) -> Any:
+        return self * other if self._repeats(other) else super().__rmul__(other)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
         return PROTOCOL["ufunc"](ufunc, method, inputs, kwargs)
 
     def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Any:
         return PROTOCOL["function"](function, args, kwargs)
 
-    def __array__(self, dtype: DTypeLike | None = None, **_: Any) -> NDArray[Any]:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if self.varies:
             raise unsupported("handing data to code that takes only plain arrays")
-        return np.array(content_of(self), dtype)
+        array = np.array(content_of(self), dtype)
+        if not copy and array.dtype == self.dtype:  # NumPy's would be this very array.
+            array.flags.writeable = False
+            self.owner._loans.append(weakref.ref(array))
+        return array
 
     def _for_python(self, what: str, convert: Callable[..., Any], *rest: Any) -> Any:
         return PROTOCOL["step"](what, convert, (self, *rest), {})
@@ -272,7 +301,16 @@ def constant(value: Any, dtype: DTypeLike) -> Tracer:
     return Tracer(current_program().constant(value, dtype))
 
 
+def is_beyond(number: object, dtype: DType) -> bool:
+    """Whether it is a Python integer that the dtype cannot hold."""
+    if type(number) is not int or dtype.kind not in "iu":
+        return False
+    return not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max
+
+
 def data(value: Any, dtype: DTypeLike | None = None) -> Tracer:
+    if dtype is not None and is_beyond(value, np.dtype(dtype)):  # NumPy 1 would wrap it here.
+        raise OverflowError(f"Python integer {value} out of bounds for {np.dtype(dtype)}")
     array, add = np.array(value, dtype), current_program().add_number
     if supported(array.dtype).kind == "c":
         return Tracer(pair(add(array.real.copy()), add(array.imag.copy())))
@@ -293,6 +331,13 @@ def traced(x: Any) -> Tracer:
         stacked: Tracer = PROTOCOL["function"](np.stack, ([traced(item) for item in x],), {})
         return stacked
     return data(x)
+
+
+def viewable(x: Any) -> Tracer:
+    """For a rule that may give x, or a view of it. The tracer of a plain array is a copy."""
+    if type(x) is np.ndarray:
+        raise Lacking
+    return traced(x)
 
 
 def apply(op: str, *operands: Tracer, **options: Any) -> Tracer:

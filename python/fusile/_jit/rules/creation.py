@@ -8,9 +8,9 @@ from numpy.typing import DTypeLike
 
 from fusile._jit.dispatch import adopt, rule
 from fusile._jit.obstacles import Lacking
-from fusile._jit.promotion import cast, common_dtype, real
+from fusile._jit.promotion import cast, common_dtype, is_weak, real
 from fusile._jit.rules.movement import doubtful_view, reshape_view
-from fusile._jit.tracer import Tracer, arange, as_array, copy, expanded, traced
+from fusile._jit.tracer import Tracer, arange, as_array, copy, expanded, traced, viewable
 
 _DType = DTypeLike | None
 
@@ -50,10 +50,9 @@ _filling("ones", 1)
 
 @rule("asarray asanyarray")
 def asarray(a: Any, dtype: _DType = None) -> Tracer:
-    if type(a) is np.ndarray:  # The result would be that very array.
-        raise Lacking
     if dtype is not None and type(a) in (list, tuple):  # Each item is converted on its own.
         return np.stack([asarray(item, dtype) for item in a]) if a else traced(np.array(a, dtype))  # type: ignore[return-value]
+    a = a if is_weak(a) else viewable(a)
     return as_array(traced(a) if dtype is None else cast(a, dtype))
 
 
@@ -99,14 +98,15 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
     axes = list(range(len(xi)))
     axes[:2] = {"xy": axes[:2][::-1], "ij": axes[:2]}[indexing]
     shapes = [[-1 if a == axis else 1 for a in range(len(xi))] for axis in axes]
-    grids: Any = [traced(x).reshape(shape) for x, shape in zip(xi, shapes, strict=True)]
+    vectors = map(traced if copy else viewable, xi)
+    grids: Any = [x.reshape(shape) for x, shape in zip(vectors, shapes, strict=True)]
     grids = grids if sparse else np.broadcast_arrays(*grids)
     return tuple(x.copy() if copy else x for x in grids)
 
 
 @rule("broadcast_arrays")
 def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
-    arrays = [as_array(traced(x)) for x in args]
+    arrays = [as_array(viewable(x)) for x in args]
     shape = np.broadcast_shapes(*(x.shape for x in arrays))
     return tuple(x if x.shape == shape else np.broadcast_to(x, shape) for x in arrays)
 

@@ -16,20 +16,16 @@ from fusile._jit.promotion import (
     real,
     widened,
 )
-from fusile._jit.rules.ufuncs import is_beyond, where
-from fusile._jit.tracer import (
-    Tracer,
-    refuse_if,
-    traced,
-)
+from fusile._jit.rules.ufuncs import where
+from fusile._jit.tracer import Tracer, is_beyond, refuse_if, traced
 
 
 @rule("clip", "clip")
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
     x: Any = traced(a)
-    low = None if is_beyond(low, x) and low < 0 else low
-    high = None if is_beyond(high, x) and high > 0 else high
+    low = None if is_beyond(low, x.dtype) and low < 0 else low
+    high = None if is_beyond(high, x.dtype) and high > 0 else high
     x = astype(x, common_dtype(x, *(bound for bound in (low, high) if bound is not None)))
     x = x if low is None else np.maximum(x, low)
     return x if high is None else np.minimum(x, high)

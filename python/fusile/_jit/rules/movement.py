@@ -24,7 +24,7 @@ from fusile._jit.tracer import (
     expanded,
     plain,
     reshaped,
-    traced,
+    viewable,
 )
 
 rule("shape")(lambda a: a.shape)
@@ -108,7 +108,7 @@ rule("expand_dims")(lambda a, axis: reshape_view(a, np.expand_dims(a.stand_in(),
 
 
 def _with_least_rank(function: Callable[..., Any], *arrays: Any) -> Any:
-    views = [reshape_view(x, function(x.stand_in()).shape) for x in map(traced, arrays)]
+    views = [reshape_view(x, function(x.stand_in()).shape) for x in map(viewable, arrays)]
     return views[0] if len(views) == 1 else tuple(views)
 
 

@@ -159,9 +159,11 @@ def mean(
     a: Tracer, axis: Any = None, dtype: _DType = None, *, keepdims: bool = False, where: Any = True
 ) -> Tracer:
     x = cast(a, _mean_dtype(a, axis, dtype))
+    if not is_float(x):  # NumPy's sum would wrap.
+        raise Lacking
     if where is True:
         return _reduced("ReduceMean", x, axis, keepdims)
-    terms = widened(inexact(x))
+    terms = widened(x)
     total = terms.sum(axis, keepdims=keepdims, where=where)
     return cast(total / _count(terms, axis, keepdims, where), x.dtype)
 

@@ -27,12 +27,12 @@ def _without_nan(name: str, a: Any, *args: Any, **kwargs: Any) -> Any:
     x = traced(a)
     if not is_float(x):
         return _as_usual(name, x, args, kwargs)
-    found = _as_usual(name, x, args, kwargs | {"where": (x == x) & kwargs.get("where", True)})
+    counted = (x == x) & kwargs["where"] if "where" in kwargs else x == x
+    found = _as_usual(name, x, args, kwargs | {"where": counted})
     if name == "mean" or not (lost := kwargs.get("ddof") or kwargs.get("correction")):
         return found
     axis, keepdims = args[0] if args else kwargs.get("axis"), kwargs.get("keepdims", False)
-    counts = ((x == x) & kwargs.get("where", True)).sum(axis, keepdims=keepdims)
-    return np.where(counts > lost, found, np.nan)[()]
+    return np.where(counted.sum(axis, keepdims=keepdims) > lost, found, np.nan)[()]
 
 
 def _extreme(name: str, fill: float, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:

@@ -5,12 +5,13 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import permutations
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fusile._jit.dispatch import accepts, rule, take_step, write_by_step
+from fusile._jit.dispatch import accepts, rule, store_exactly, take_step, write_by_step
 from fusile._jit.obstacles import Lacking
 from fusile._jit.program import unsupported
 from fusile._jit.promotion import (
@@ -31,6 +32,7 @@ from fusile._jit.tracer import (
     apply,
     constant,
     expanded,
+    is_beyond,
     refuse_if,
     reshaped,
     traced,
@@ -188,17 +190,11 @@ _FORMULAS: dict[str, _Formula] = {
 _FORMULAS |= {"radians": _FORMULAS["deg2rad"], "degrees": _FORMULAS["rad2deg"]}
 
 
-def is_beyond(number: object, x: Any) -> bool:
-    """Whether it is a Python integer that the dtype of x cannot hold."""
-    if type(number) is not int or not isinstance(x, Tracer) or x.dtype.kind not in "iu":
-        return False
-    return not np.iinfo(x.dtype).min <= number <= np.iinfo(x.dtype).max
-
-
 def _call(ufunc: np.ufunc, *inputs: Any, dtype: DTypeLike | None = None) -> Any:
     name = ufunc.__name__
     operands = [x if is_weak(x) else traced(x) for x in inputs]
-    if name in _COMPARISONS and (is_beyond(*operands) or is_beyond(*operands[::-1])):
+    pairs = permutations(operands) if name in _COMPARISONS else ()
+    if any(not is_weak(x) and is_beyond(number, x.dtype) for number, x in pairs):
         truth = ufunc(*(x if is_weak(x) else 0 for x in operands), dtype=object)
         return expanded(constant(truth, bool), next(x.shape for x in operands if not is_weak(x)))
 
@@ -289,6 +285,8 @@ def _dispatch(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any])
     result = _compute(what, ufunc, method, inputs, kwargs)
     if outs is None:
         return result if mask is True else where(as_mask(mask), result, result)
+    if method not in ("__call__", "outer"):
+        return store_exactly(what, result, outs[0])
     if ufunc.nout == 1:
         return _store(what, result, outs[0], mask)
     return tuple(_store(what, x, out, mask) for x, out in zip(result, outs, strict=True))
