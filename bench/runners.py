@@ -50,10 +50,10 @@ class Synthetic:
         return cached_file(f"{self.name}.onnx", self.model, lambda p: p.write_bytes(self.model))
 
 
-def fusile_session(path: Path, threads: int) -> Session:
+def fusile_session(path: Path, threads: int, precision: str | None = None) -> Session:
     import fusile
 
-    return fusile.load(path, threads=threads).run
+    return fusile.load(path, threads=threads, precision=precision).run
 
 
 def ort_session(path: Path, threads: int) -> Session:
@@ -66,11 +66,12 @@ def ort_session(path: Path, threads: int) -> Session:
     return partial(session.run, [output.name for output in session.get_outputs()])
 
 
-def openvino_session(path: Path, threads: int) -> Session:
+def openvino_session(path: Path, threads: int, precision: str | None = "f32") -> Session:
+    """Without a precision, it picks bf16 where the CPU has that."""
     import openvino
 
     settings = {
-        "INFERENCE_PRECISION_HINT": "f32",  # It would pick bf16 where the CPU has that.
+        **({"INFERENCE_PRECISION_HINT": precision} if precision else {}),
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_HYPER_THREADING": True,  # Else it may use fewer threads than the others.
@@ -80,7 +81,11 @@ def openvino_session(path: Path, threads: int) -> Session:
     return lambda inputs: request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
 
 
-SESSIONS = {"fusile": fusile_session, "ort": ort_session, "openvino": openvino_session}
+SESSIONS: dict[str, Callable[[Path, int], Session]] = {
+    "fusile": fusile_session,
+    "ort": ort_session,
+    "openvino": openvino_session,
+}
 MODULES = {"fusile": "fusile", "ort": "onnxruntime", "openvino": "openvino"}
 
 

@@ -1,4 +1,4 @@
-"""Whole models by both routes, beside every peer; matmul, int8 models and attention's memory."""
+"""Whole models by both routes, beside every peer; matmul, bf16, int8, attention's memory."""
 
 import argparse
 import json
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from bench import machine
-from bench.models import attention, latency, matmul, quantized, start
+from bench.models import attention, latency, matmul, precision, quantized, start
 from bench.models.zoo import MODELS
 from bench.runners import MODEL_RUNNERS
 
@@ -20,6 +20,7 @@ PARTS: dict[str, tuple[Measure, Callable[[argparse.Namespace, Rows], None]]] = {
     "time": (latency.measure_all, latency.report),
     "start": (start.measure_all, start.report),
     "matmul": (matmul.measure_all, matmul.report),
+    "bf16": (precision.measure_all, precision.report),
     "int8": (quantized.measure_all, quantized.report),
     "attention": (attention.measure_all, attention.report),
 }

@@ -76,7 +76,7 @@ CASES = [
 
 
 def error_of(runner: Runner, exact: Array) -> float:
-    (output,) = outputs_of(runner)
+    output, *_ = outputs_of(runner)
     return float(np.linalg.norm(output - exact) / np.linalg.norm(exact))
 
 

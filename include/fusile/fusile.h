@@ -93,9 +93,9 @@ typedef struct {
 typedef struct fus_options fus_options;
 
 FUS_API fus_status fus_options_new(fus_options **options, fus_error *error);
-/* Sets "threads", "fast", "strict", "target", "cache_dir", "entry", "grid", "output_mode",
- * "flatten_mode", or an option of a target, such as "isa" or "cc". One that is not set takes its
- * value from the environment, or else its default. */
+/* Sets "threads", "fast", "strict", "precision", "target", "cache_dir", "entry", "grid",
+ * "output_mode", "flatten_mode", or an option of a target, such as "isa" or "cc". One that is not
+ * set takes its value from the environment, or else its default. */
 FUS_API fus_status fus_options_set(fus_options *options, const char *name, const char *value,
                                    fus_error *error);
 FUS_API void fus_options_free(fus_options *options);

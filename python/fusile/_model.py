@@ -188,6 +188,7 @@ def load(
     threads: int | None = None,
     fast: bool | None = None,
     strict: bool | None = None,
+    precision: str | None = None,
     target: str | None = None,
     isa: str | None = None,
     compile: str | None = None,

@@ -101,6 +101,7 @@ class InferenceSession:
         *,
         disabled_optimizers: Sequence[str] = (),
         enable_fallback: bool = True,
+        precision: str | None = None,
     ) -> None:
         self._options = SessionOptions() if sess_options is None else sess_options
         _refuse_what_is_lacking(self._options)
@@ -108,6 +109,7 @@ class InferenceSession:
         self.model: Model = load(
             path_or_bytes,
             threads=self._options.intra_op_num_threads or None,
+            precision=precision,
             target="cuda" if self._provider == _CUDA else "cpu",
         )
         self._inputs, self._outputs = (

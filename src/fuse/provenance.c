@@ -14,7 +14,8 @@ bool fus_is_free(const fus_graph *graph, const fus_node *node)
     if (node->op == FUS_OP_CAST)
         return fus_carrier(fus_at(graph, node->args[0])->dtype) == node->dtype;
     if (node->op == FUS_OP_BITCAST)
-        return fus_at(graph, node->args[0])->op == FUS_OP_PAIR;
+        return fus_at(graph, node->args[0])->op == FUS_OP_PAIR ||
+               (graph->multiplier.has_bf16 && fus_at(graph, node->args[0])->dtype == FUS_BF16);
     return node->op == FUS_OP_VIEW || node->op == FUS_OP_IOTA || node->op == FUS_OP_PAIR;
 }
 

@@ -31,6 +31,13 @@ static bool makes_bytes(const fus_node *node)
     return node->op == FUS_OP_CAST && fus_dtype_size(node->dtype) == 1;
 }
 
+/* Once they are stored, neighbours are the words of ir/words.h, and are read in place. */
+static bool makes_pairs(const fus_graph *graph, const fus_node *node)
+{
+    return graph->multiplier.has_bf16 && node->op == FUS_OP_CAST && node->dtype == FUS_BF16 &&
+           !node->is_constant;
+}
+
 fus_reason fus_objection(const fus_graph *graph, const fus_provenance *provenance,
                          const fus_use *use)
 {
@@ -71,7 +78,7 @@ fus_reason fus_objection(const fus_graph *graph, const fus_provenance *provenanc
     const bool is_light = provenance->is_trivial || (node->is_constant && fus_is_cheap(node));
     /* Doubles are read fastest where they lie: a copy into the factor's layout is scalar. */
     if (use->in_prologue)
-        return is_light && node->dtype != FUS_F64 &&
+        return is_light && !makes_pairs(graph, node) && node->dtype != FUS_F64 &&
                        evaluations(provenance, use) <= fus_estimate_elements(node)
                    ? FUS_FUSED
                    : FUS_IS_OPERAND;

@@ -117,7 +117,8 @@ fus_ref fus_contract_by(fus_graph *graph, fus_op term, fus_ref a, fus_ref b)
 {
     if (term == FUS_OP_NONE)
         return fus_contract(graph, a, b);
-    return fus_check_dtype(graph, "contract", a, term == FUS_OP_DOT_BF16 ? FUS_F32 : FUS_I32)
+    const bool has_floats = fus_is(fus_dot_info(term)->left, FUS_FLOAT);
+    return fus_check_dtype(graph, "contract", a, has_floats ? FUS_F32 : FUS_I32)
                ? contract(graph, a, b, term)
                : FUS_NO_REF;
 }

@@ -13,6 +13,7 @@ void fus_graph_init(fus_graph *graph, fus_arena *arena, fus_leases *leases, fus_
 void fus_copy_graph(const fus_graph *graph, fus_graph *copy)
 {
     copy->is_strict = graph->is_strict;
+    copy->rewrites = graph->rewrites;
     copy->loop_count = graph->loop_count;
     copy->homes = graph->homes;
     copy->home_count = graph->home_count;

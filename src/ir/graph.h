@@ -4,6 +4,7 @@
 #include "base/store.h"
 #include "base/writer.h"
 #include "ir/op.h"
+#include "ir/precision.h"
 #include "ir/view.h"
 
 #define FUS_MAX_NODES 4000000
@@ -76,12 +77,13 @@ typedef struct {
      * values alone. */
     FUS_LIST(uint32_t) pinned_inputs;
 
-    bool is_strict;            /* Set before the first node is built; see ir/rewrite.h. */
-    fus_multiplier multiplier; /* Likewise. */
-    bool keeps_convolutions;   /* Likewise: the target has algorithms of its own for them. */
-    bool updates_in_place;     /* Likewise. If not, an output with a home is written whole. */
-    bool attends_ranges;       /* Likewise: the target has the primitive of ir/attend.h. */
-    bool runs_loops; /* Likewise. If not, they are unrolled once the program is lowered. */
+    bool is_strict;                      /* Set before the first node is built; see ir/rewrite.h. */
+    fus_rounded_factors rounded_factors; /* Likewise. */
+    fus_multiplier multiplier;           /* Likewise. */
+    bool keeps_convolutions; /* Likewise: the target has algorithms of its own for them. */
+    bool updates_in_place;   /* Likewise. If not, an output with a home is written whole. */
+    bool attends_ranges;     /* Likewise: the target has the primitive of ir/attend.h. */
+    bool runs_loops;         /* Likewise. If not, they are unrolled once the program is lowered. */
     uint32_t loop_count;
     fus_table rewrites; /* Those applied, by origin. */
 

@@ -119,14 +119,16 @@ typedef enum {
  * stands for that of two i16, and these for the rest. Integers are exact. In DOT_U8_I7, no part on
  * the right is beyond FUS_LARGEST_I7 either way, so that two products add up within 16 bits. In
  * DOT_LOW_U8, any values are allowed, but it is quick only if few on the left are above 127. In
- * DOT_BF16, the words pass for f32. A MUL is for a target's own copy of a graph, where it says that
- * plain f32 factors hold narrower numbers. */
+ * DOT_BF16, the words pass for f32. DOT_FTZ is the same, but takes subnormal parts for zero, and may
+ * flush such sums. A MUL is for a target's own copy of a graph, where it says that plain
+ * f32 factors hold narrower numbers. */
 #define FUS_DOT_OPS(X) /* id, name, parts, their dtype on the left, and on the right */ \
     X(DOT_U8_I7,  dot_u8_i7,  4, FUS_U8,   FUS_I8) \
     X(DOT_LOW_U8, dot_low_u8, 4, FUS_U8,   FUS_I8) \
     X(DOT_U8_I8,  dot_u8_i8,  4, FUS_U8,   FUS_I8) \
     X(DOT_I8,     dot_i8,     4, FUS_I8,   FUS_I8) \
     X(DOT_BF16,   dot_bf16,   2, FUS_BF16, FUS_BF16) \
+    X(DOT_FTZ,    dot_ftz,    2, FUS_BF16, FUS_BF16) \
     X(MUL_BF16,   mul_bf16,   1, FUS_BF16, FUS_BF16) \
     X(MUL_F16,    mul_f16,    1, FUS_F16,  FUS_F16)
 /* clang-format on */

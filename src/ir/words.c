@@ -54,6 +54,16 @@ static unwrapped unwrap(fus_graph *graph, fus_ref x, int depth)
     return inner.zero.index ? inner : nothing;
 }
 
+fus_dtype fus_narrow_float_behind(const fus_graph *graph, fus_ref *x)
+{
+    const fus_node *node = fus_at(graph, *x);
+    while (node->op == FUS_OP_VIEW)
+        node = fus_at(graph, *x = node->args[0]);
+    const fus_dtype from =
+        node->op == FUS_OP_CAST ? fus_at(graph, node->args[0])->dtype : FUS_NO_DTYPE;
+    return from == FUS_F16 || from == FUS_BF16 ? from : FUS_NO_DTYPE;
+}
+
 static fus_ref with_bits(fus_graph *graph, fus_ref x, fus_op op, uint32_t bits)
 {
     return fus_binary(graph, op, x, fus_int(graph, fus_at(graph, x)->dtype, bits));
@@ -168,7 +178,8 @@ fus_words fus_pack_factors(fus_graph *graph, fus_factor data, fus_factor weights
     const unwrapped right = unwrap(graph, weights.tensor, 0);
     if (!graph->multiplier.has_bf16 || !right.narrow.index)
         return none;
-    return (fus_words){FUS_OP_DOT_BF16, pack_bf16(graph, left.narrow, data.axis),
+    return (fus_words){graph->rounded_factors ? FUS_OP_DOT_FTZ : FUS_OP_DOT_BF16,
+                       pack_bf16(graph, left.narrow, data.axis),
                        pack_bf16(graph, right.narrow, weights.axis),
                        .fill = fus_float(graph, FUS_F32, 0)};
 }

@@ -24,6 +24,9 @@ typedef struct {
  * bytes less a zero point by constant small integers, or bf16 by bf16. */
 fus_words fus_pack_factors(fus_graph *graph, fus_factor data, fus_factor weights);
 
+/* Moves *x past any views. If it is then a cast from f16 or bf16, gives that; else FUS_NO_DTYPE. */
+fus_dtype fus_narrow_float_behind(const fus_graph *graph, fus_ref *x);
+
 /* What the excess adds to sums over these axes of the weights. They keep size 1. */
 fus_ref fus_excess_in_sums(fus_graph *graph, const fus_words *words, fus_ref weights,
                            fus_axes axes);

@@ -124,7 +124,9 @@ static double share_of_bound(const fus_bound *bound, int64_t index, double found
     double roundings = is_f32_sum ? 8 + fmin(sqrt(terms), 256) : terms;
     double allowed = limits.roundoff * roundings * (is_product ? fabs(expected) : largest);
     /* The result's own rounding, and that of products too small to be normal. */
-    allowed += limits.roundoff * fabs(expected) + terms * limits.tiniest;
+    const bool flushes = bound->node->combiner == FUS_OP_DOT_FTZ;
+    allowed += limits.roundoff * fabs(expected) +
+               terms * (flushes ? limits.smallest_normal : limits.tiniest);
     return fabs(found - expected) / allowed;
 }
 

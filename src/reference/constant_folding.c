@@ -5,6 +5,7 @@
  *           Linear in the graph's size. Folding again changes nothing.
  */
 #include "base/integer.h"
+#include "ir/words.h"
 #include "reference/attend.h"
 #include "reference/bounds.h"
 #include "reference/evaluation.h"
@@ -73,6 +74,17 @@ static int64_t *largest_steps(const fus_graph *graph, fus_arena *arena)
     return largest;
 }
 
+/* A GPU multiplies two factors of 16 bits fastest as they are, so their widening is not folded. */
+static void mark_narrow_factors(const fus_graph *graph, const fus_node *node, bool *stays_narrow)
+{
+    if (node->op != FUS_OP_CONTRACT || !graph->keeps_convolutions || graph->is_strict)
+        return;
+    fus_ref a = node->args[0], b = node->args[1];
+    const fus_dtype dtype = fus_narrow_float_behind(graph, &a);
+    if (dtype && dtype == fus_narrow_float_behind(graph, &b))
+        stays_narrow[a.index] = stays_narrow[b.index] = true;
+}
+
 /* The foldable work that something which stays in the graph reads. */
 static bool *choose_nodes(folding *fold, const int64_t *stored)
 {
@@ -88,12 +100,14 @@ static bool *choose_nodes(folding *fold, const int64_t *stored)
     const int64_t *largest = largest_steps(graph, arena);
     bool *is_chosen = FUS_NEW(arena, bool, graph->nodes.count);
     bool *is_compact = FUS_NEW(arena, bool, graph->nodes.count); /* Whatever their making takes. */
+    bool *stays_narrow = FUS_NEW(arena, bool, graph->nodes.count);
     for (uint32_t i = graph->nodes.count; --i > 0;) {
         fus_node *node = &graph->nodes.items[i];
+        mark_narrow_factors(graph, node, stays_narrow);
         for (uint32_t a = 1; node->combiner == FUS_OP_DECODE && a < node->arg_count; a++)
             is_compact[node->args[a].index] = fus_at(graph, node->args[a])->is_constant;
-        bool is_foldable =
-            is_read[i] && (stored[i] != NOT_FOLDABLE || is_compact[i]) && !fus_is_lazy(node);
+        bool is_foldable = is_read[i] && (stored[i] != NOT_FOLDABLE || is_compact[i]) &&
+                           !fus_is_lazy(node) && !stays_narrow[i];
         node->is_deferred = is_foldable && largest[i] > fold->most_elements;
         is_chosen[i] = is_foldable && !node->is_deferred;
         for (uint32_t a = 0; is_read[i] && !is_chosen[i] && a < node->arg_count; a++)

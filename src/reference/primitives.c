@@ -253,8 +253,7 @@ static factor part_of_word(const fus_array *x, fus_dtype dtype, uint64_t word, i
     const uint64_t bits = word >> part * width & (fus_bit(width) - 1);
     if (fus_is(dtype, FUS_INTEGER))
         return (factor){.integer = fus_extend_integer(dtype, bits)};
-    const double value = fus_decode_float(dtype, bits), term = fabs(value) < FLT_MIN ? 0 : value;
-    return distorted(x, term);
+    return distorted(x, fus_decode_float(dtype, bits));
 }
 
 /* Each element gives one factor of `dtype`, or several if it is a word of narrower parts. */
@@ -272,6 +271,13 @@ static void read_factors(const fus_array *x, fus_dtype dtype, int64_t start, int
                              : is_float ? (factor){.real = real_term(x, bits[i])}
                                         : (factor){.integer = bits[i]};
     }
+}
+
+static void flush_subnormals(factor *factors, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        if (fabs(factors[i].real) < FLT_MIN)
+            factors[i].real = 0;
 }
 
 static void read_rounded_data(const fus_array *x, int group, int64_t start, int64_t count,
@@ -329,6 +335,8 @@ static void contract(const fus_node *node, const fus_array *const *operands, voi
             read_rounded_data(a, fus_group_terms(format), first * depth, count * depth, block);
         else
             read_factors(a, term.left, first * depth, 1, count * depth, block);
+        if (node->combiner == FUS_OP_DOT_FTZ)
+            flush_subnormals(block, count * terms);
         for (int64_t n = 0; n < columns; n++) {
             if (node->combiner == FUS_OP_DECODE)
                 for (int64_t k = 0; k < depth; k++)
@@ -336,6 +344,8 @@ static void contract(const fus_node *node, const fus_array *const *operands, voi
             else
                 read_factors(b, term.right, first / rows * depth * columns + n, columns, depth,
                              column);
+            if (node->combiner == FUS_OP_DOT_FTZ)
+                flush_subnormals(column, terms);
             for (int64_t m = 0; m < count; m++)
                 fus_set_element(result, node->dtype, (first + m) * columns + n,
                                 dot(node, block + m * terms, column, terms));

@@ -11,6 +11,7 @@ static fus_status start_graph(void *job, fus_error *error)
     fus_plan *plan = job;
     fus_graph_init(&plan->graph, &plan->arena, &plan->leases, &plan->graph_error);
     plan->graph.is_strict = plan->options->strict;
+    plan->graph.rounded_factors = plan->options->rounded_factors;
     plan->options->target->set_up(&plan->graph, plan->options);
     return FUS_OK;
 }

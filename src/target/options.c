@@ -53,6 +53,19 @@ static fus_status set_strict(fus_options *options, const char *text, fus_error *
     return parse_boolean(text, &options->strict, error);
 }
 
+static fus_status set_precision(fus_options *options, const char *text, fus_error *error)
+{
+    if (strcmp(text, "f32") == 0)
+        options->rounded_factors = 0;
+    else if (strcmp(text, "bf16") == 0)
+        options->rounded_factors = FUS_IN_MATRIX_PRODUCTS | FUS_IN_CONVOLUTIONS;
+    else if (strcmp(text, "bf16-matmul") == 0)
+        options->rounded_factors = FUS_IN_MATRIX_PRODUCTS;
+    else
+        return fus_fail(error, FUS_INVALID, "found '%s'; expected f32, bf16 or bf16-matmul", text);
+    return FUS_OK;
+}
+
 static fus_status set_target(fus_options *options, const char *text, fus_error *error)
 {
     return fus_find_target(text, &options->target, error);
@@ -113,6 +126,7 @@ static const fus_option common_options[] = {
     {"threads",      set_threads,      "N",    "use N threads (default: all usable cores)"},
     {"fast",         set_fast,         NULL,   "allow results to differ in the last bits"},
     {"strict",       set_strict,       NULL,   "forbid every rewrite that could change a result"},
+    {"precision",    set_precision,    "NAME", "of float32 factors: f32 (default), bf16 or bf16-matmul"},
     {"target",       set_target,       "NAME", "compile for this kind of device (default: the host)"},
     {"cache_dir",    set_cache_dir,    NULL,   NULL},
     {"entry",        set_entry,        "NAME", "run this function of an MLIR file"},

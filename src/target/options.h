@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fuse/modes.h"
+#include "ir/precision.h"
 #include "target/targets.h"
 
 #include <limits.h>
@@ -11,6 +12,7 @@ struct fus_options {
     const fus_target *target;
     int threads;
     bool fast, strict;
+    fus_rounded_factors rounded_factors;
     fus_fusion_modes modes;
     char entry[PATH_MAX];
     int grid[3];

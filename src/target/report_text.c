@@ -105,7 +105,9 @@ void fus_report_as_text(const fus_report *report, fus_writer *w)
         w->depth++;
         write_operators(kernel, w);
         FUS_EACH_BIT (rewrite, fus_kernel_rewrites(fusion, kernel))
-            fus_line(w, "rewrite    %s; strict turns it off", fus_rewrite_name(rewrite));
+            fus_line(w, "rewrite    %s; %s", fus_rewrite_name(rewrite),
+                     rewrite == FUS_REWRITE_BF16_FACTORS ? "precision asks for it"
+                                                         : "strict turns it off");
         write_buffers(report, kernel, w);
         write_loops(fusion, k, w);
         write_chain(fusion, k, w);

@@ -298,7 +298,7 @@ static uint32_t random_word(fus_op term, bool is_right)
 {
     static const uint32_t bf16[] = {0, 0x3f80, 0xbf80, 0x4040, 0xc1f8}; /* 0, 1, -1, 3, -31 */
     static const uint32_t sevens[] = {0x40404040, 0xc0c0c0c0, 0x40c0013f, 0xc1ff2040};
-    if (term == FUS_OP_DOT_BF16)
+    if (fus_dot_info(term)->left == FUS_BF16)
         return bf16[next_random() % 5] << 16 | bf16[next_random() % 5];
     if (term == FUS_OP_DOT_U8_I7 && is_right)
         return sevens[next_random() % 4];
@@ -312,7 +312,7 @@ static void check_words(const fus_isa *isa, fus_op term, int rows, int columns, 
                         int rarity)
 {
     const fus_dot_row *row = fus_dot_info(term);
-    product p = new_product(isa, term == FUS_OP_DOT_BF16 ? FUS_F32 : FUS_I32, rows, columns, depth);
+    product p = new_product(isa, row->left == FUS_BF16 ? FUS_F32 : FUS_I32, rows, columns, depth);
     p.routines = isa->dot_contraction(term);
     uint32_t *a = p.operands[A].data, *b = p.operands[B].data;
     for (int i = 0; i < rows * depth; i++)

@@ -249,6 +249,23 @@ def test_an_index_out_of_range_raises_as_in_eager(index):
         lookup(torch.tensor([index]), torch.ones(3, 2))
 
 
+def test_products_follow_the_matmul_precision_of_each_call(request):
+    request.addfinalizer(lambda: torch.set_float32_matmul_precision("highest"))
+
+    def layers(x, w):
+        return x @ w.T, functional.conv1d(x[..., None], w[..., None])[..., 0], x.half() @ w.half().T
+
+    x, w = torch.randn(6, 40), torch.randn(9, 40)
+    exact = (x.double() @ w.double().T).float()
+    rounded = (x.bfloat16().double() @ w.bfloat16().double().T).float()
+    following, fixed = compiled(layers), compiled(layers, options={"precision": "f32"})
+    halves = fixed(x, w)[2]
+    for setting, expected in [("high", exact), ("medium", rounded), ("high", exact)]:
+        torch.set_float32_matmul_precision(setting)
+        torch.testing.assert_close(following(x, w), (expected, exact, halves), **CLOSE)
+        torch.testing.assert_close(fixed(x, w)[0], exact, **CLOSE)
+
+
 def test_threads_follow_pytorch_unless_an_option_says_otherwise(models_built, request):
     before = torch.get_num_threads()
     request.addfinalizer(lambda: torch.set_num_threads(before))

@@ -25,7 +25,7 @@ from fusile._torch.graph import CompiledGraph
 from fusile._torch.partition import partition
 from fusile._torch.program import numpy_dtype
 
-_OPTIONS = ("fast", "freeze", "strict", "target", "threads")
+_OPTIONS = ("fast", "freeze", "precision", "strict", "target", "threads")
 
 
 def _library_options(options: Mapping[str, Any]) -> dict[str, Any]:

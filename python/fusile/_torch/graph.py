@@ -13,7 +13,7 @@ from torch.fx import GraphModule, Node
 from fusile._model import Model, encode_options
 from fusile._torch.chance import draw_first
 from fusile._torch.control import take_branches
-from fusile._torch.devices import device_of, options_on
+from fusile._torch.devices import device_of, options_on, precision_on
 from fusile._torch.nodes import state_conjugation
 from fusile._torch.schedule import Schedule, Scheduler
 from fusile._torch.sizes import Family, Symbols, find_symbols
@@ -28,6 +28,9 @@ from fusile._torch.weights import (
 
 _MOST_SCHEDULES = 256
 
+_Mode = tuple[int, str | None]
+"""The threads and the precision that PyTorch is set to. Dynamo guards neither in full."""
+
 
 @dataclass
 class _Instance:
@@ -35,13 +38,13 @@ class _Instance:
 
     watch: list[object]
     versions: list[int]
-    schedules: list[tuple[int, Schedule]] = field(default_factory=list)
-    """Each with its number of threads, the newest first."""
+    schedules: list[tuple[_Mode, Schedule]] = field(default_factory=list)
+    """The newest first."""
     models: WeakValueDictionary[Any, Model] = field(default_factory=WeakValueDictionary)
 
-    def find(self, threads: int, symbols: Symbols) -> Schedule | None:
-        for its_threads, schedule in self.schedules:
-            if its_threads == threads and schedule.serves(*symbols):
+    def find(self, mode: _Mode, symbols: Symbols) -> Schedule | None:
+        for its_mode, schedule in self.schedules:
+            if its_mode == mode and schedule.serves(*symbols):
                 return schedule
         return None
 
@@ -62,6 +65,7 @@ class CompiledGraph:
         self._boxed_call = True  # The arguments come as one list, which the callee empties.
         device = device_of(module.graph)
         self._graph, self._options = module.graph, options_on(device, options)
+        self._read_precision = precision_on(device, options)
         self._placeholders = self._graph.find_nodes(op="placeholder")
         self._results = self._graph.output_node().args[0]
         self._attributes = {
@@ -80,11 +84,11 @@ class CompiledGraph:
 
     def __call__(self, arguments: list[Any]) -> list[Any]:
         symbols = tuple([read(arguments) for read in self._readers]) if self._readers else ()
-        threads = torch.get_num_threads()
+        mode = torch.get_num_threads(), self._read_precision()
         instance = self._instance_for(arguments) if self._held else self._only_instance
-        schedule = instance.find(threads, symbols)
+        schedule = instance.find(mode, symbols)
         if schedule is None:
-            schedule = self._add_schedule(instance, threads, symbols, arguments)
+            schedule = self._add_schedule(instance, mode, symbols, arguments)
         values = dict(zip(self._placeholders, arguments))  # noqa: B905  (a keyword costs time)
         values.update(self._attributes)
         arguments.clear()
@@ -103,28 +107,29 @@ class CompiledGraph:
             return self._instances[identity]
 
     def _add_schedule(
-        self, instance: _Instance, threads: int, symbols: Symbols, arguments: list[Any]
+        self, instance: _Instance, mode: _Mode, symbols: Symbols, arguments: list[Any]
     ) -> Schedule:
         with self._lock:
-            if schedule := instance.find(threads, symbols):  # Another thread has been quicker.
+            if schedule := instance.find(mode, symbols):  # Another thread has been quicker.
                 return schedule
             constants = {self._placeholders[i]: arguments[i] for i in self._held}
-            schedule = self._specialize(threads, symbols, constants, instance.models)
-            instance.schedules = [(threads, schedule), *instance.schedules[: _MOST_SCHEDULES - 1]]
+            schedule = self._specialize(mode, symbols, constants, instance.models)
+            instance.schedules = [(mode, schedule), *instance.schedules[: _MOST_SCHEDULES - 1]]
             return schedule
 
     def _specialize(
         self,
-        threads: int,
+        mode: _Mode,
         symbols: Symbols,
         constants: Mapping[Node, torch.Tensor],
         models: WeakValueDictionary[Any, Model],
     ) -> Schedule:
-        settings = encode_options({"threads": threads, **self._options})
+        threads, precision = mode
+        settings = encode_options({"threads": threads, "precision": precision, **self._options})
 
         def find_model(calls: Any, build: Callable[[dict[bytes, bytes]], Model]) -> Model:
-            model = models.get((threads, calls)) or build(settings)
-            models[threads, calls] = model
+            model = models.get((mode, calls)) or build(settings)
+            models[mode, calls] = model
             return model
 
         if not (self._translation and self._translation.family.membership()(*symbols)):

@@ -1,4 +1,5 @@
 /* Products and activations that ONNX Runtime's optimiser has joined to their neighbours. */
+#include "ir/rewrite.h"
 #include "ops/microsoft/domain.h"
 
 #include <string.h>
@@ -37,7 +38,9 @@ static fus_ref factor_of(fus_lowering *node, uint32_t slot, const char *turns_ba
 static fus_ref lower_matmul(fus_graph *graph, fus_lowering *node)
 {
     fus_ref a = factor_of(node, 0, "transBatchA", "transA");
-    fus_ref product = fus_matmul(graph, a, factor_of(node, 1, "transBatchB", "transB"));
+    fus_ref b = factor_of(node, 1, "transBatchB", "transB");
+    fus_apply_precision(graph, FUS_IN_MATRIX_PRODUCTS, &a, &b);
+    fus_ref product = fus_matmul(graph, a, b);
     return fus_with(graph, product, FUS_OP_MUL, fus_float_attribute(node, "alpha", 1));
 }
 

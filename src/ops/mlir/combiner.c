@@ -1,5 +1,6 @@
 #include "ops/mlir/combiner.h"
 
+#include "ir/rewrite.h"
 #include "ops/shared/composite.h"
 
 #include <math.h>
@@ -126,6 +127,8 @@ fus_ref fus_sum_of_products(fus_graph *graph, fus_ref a, fus_ref b, fus_axes axe
         product.dims[i] = fus_has_bit(axes, order[i]) ? 1 : owner->dims[order[i]];
         inverse[order[i]] = i;
     }
+    if (rows | columns)
+        fus_apply_precision(graph, FUS_IN_MATRIX_PRODUCTS, &a, &b);
     fus_ref sums = (kept ? fus_contract : fus_dot_products)(graph, a, b);
     return fus_transpose(graph, fus_reshape(graph, sums, &product), inverse);
 }

@@ -1,4 +1,5 @@
 /* The convolutions of HFusion and of linalg, as the one convolution. */
+#include "ir/rewrite.h"
 #include "ops/conv/convolve.h"
 #include "ops/mlir/combiner.h"
 #include "ops/shared/composite.h"
@@ -68,6 +69,8 @@ static fus_ref convolve(fus_lowering *node, fus_convolution convolution)
                         per_axis(node, "dilation", axis, 1), padding, padding};
     }
     absorb_padding(graph, &convolution);
+    if (convolution.groups == 1 || filter.dims[1] > 1)
+        fus_apply_precision(graph, FUS_IN_CONVOLUTIONS, &convolution.image, &convolution.filter);
     return fus_failed(graph) ? FUS_NO_REF : fus_convolve(graph, &convolution);
 }
 

@@ -1,4 +1,5 @@
 /* ONNX's convolutions, of floats and of bytes. */
+#include "ir/rewrite.h"
 #include "ops/conv/convolve.h"
 #include "ops/shared/composite.h"
 #include "ops/shared/integer_factors.h"
@@ -32,8 +33,12 @@ static fus_ref lower_conv(fus_graph *graph, fus_lowering *node)
     const int64_t terms = fus_volume(&filter, fus_axis_range(1, filter.rank));
     const bool is_depthwise = convolution.groups > 1 && filter.dims[1] == 1;
     fus_integer_factors factors;
-    if (is_depthwise || !fus_find_integer_factors(node, terms, 0, &factors))
+    if (is_depthwise)
         return fus_convolve(graph, &convolution);
+    if (!fus_find_integer_factors(node, terms, 0, &factors)) {
+        fus_apply_precision(graph, FUS_IN_CONVOLUTIONS, &convolution.image, &convolution.filter);
+        return fus_convolve(graph, &convolution);
+    }
 
     const fus_ref bias = convolution.bias;
     convolution.image = factors.data;

@@ -1,4 +1,5 @@
 /* Einsum: operands are multiplied from left to right, each step as one batched matrix product. */
+#include "ir/rewrite.h"
 #include "ops/shared/composite.h"
 #include "program/lowering.h"
 
@@ -212,6 +213,8 @@ static term multiply(const einsum *sum, const term *a, const term *b, label_set 
     }
     fus_shape shape = shape_of(sum, &product);
     const bool is_dot = !((labels_of(a) ^ labels_of(b)) & needed);
+    if (depth != 1 && !is_dot)
+        fus_apply_precision(graph, FUS_IN_MATRIX_PRODUCTS, &x, &y);
     fus_ref flat = (depth == 1 ? fus_mul : is_dot ? fus_dot_products : fus_contract)(graph, x, y);
     product.value = fus_reshape(graph, flat, &shape);
     return product;

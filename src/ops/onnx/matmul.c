@@ -1,5 +1,6 @@
 /* Matrix products, and the determinant. */
 #include "ir/loop.h"
+#include "ir/rewrite.h"
 #include "ops/shared/compact_factor.h"
 #include "ops/shared/composite.h"
 #include "ops/shared/integer_factors.h"
@@ -12,7 +13,7 @@ static fus_ref turned_if(fus_graph *graph, fus_ref x, bool is_turned)
     return is_turned && rank > 1 ? fus_swap_axes(graph, x, rank - 2, rank - 1) : x;
 }
 
-/* Of the first two operands. */
+/* Of the first two operands. Quantised ones are multiplied as they are, whatever the precision. */
 static fus_ref multiply(fus_graph *graph, fus_lowering *node, bool turns_a, bool turns_b)
 {
     fus_integer_factors factors;
@@ -20,11 +21,14 @@ static fus_ref multiply(fus_graph *graph, fus_lowering *node, bool turns_a, bool
     const int rank = fus_rank_of(graph, b), columns = rank < 2 ? FUS_NO_AXIS : rank - 1 - turns_b;
     const int64_t terms = rank ? fus_extent_of(graph, b, rank < 2 ? 0 : rank - 2 + turns_b) : 0;
     const bool is_quantized = fus_find_integer_factors(node, terms, columns, &factors);
+    fus_compact_matrix compact;
+    const bool is_compact = !is_quantized && fus_find_compact_factor(node, turns_b, &compact);
+    if (!is_quantized && !is_compact)
+        fus_apply_precision(graph, FUS_IN_MATRIX_PRODUCTS, &a, &b);
     a = turned_if(graph, is_quantized ? factors.data : a, turns_a);
     b = turned_if(graph, is_quantized ? factors.weights : b, turns_b);
     const fus_ref sums = fus_matmul(graph, a, b);
-    fus_compact_matrix compact;
-    if (!is_quantized && fus_find_compact_factor(node, turns_b, &compact))
+    if (is_compact)
         return fus_compact_product(graph, a, &compact);
     return is_quantized ? fus_scale_sums(graph, sums, factors.unit) : sums;
 }
@@ -97,7 +101,8 @@ static fus_ref lower_grouped_matmul(fus_graph *graph, fus_lowering *node)
     if (!fus_expect_rank(node, WEIGHTS, 3, 3) || !fus_expect_rank(node, CHOICES, 2, 2))
         return FUS_NO_REF;
     const bool is_turned = fus_int_attribute(node, "transB", 0);
-    fus_ref weights = fus_operand(node, WEIGHTS);
+    fus_ref x = fus_operand(node, INPUT), weights = fus_operand(node, WEIGHTS);
+    fus_apply_precision(graph, FUS_IN_MATRIX_PRODUCTS, &x, &weights);
     fus_ref choices = fus_cast(graph, fus_operand(node, CHOICES), FUS_I64);
     const fus_shape stack = fus_shape_of(graph, turned_if(graph, weights, is_turned));
     const fus_shape picks = fus_shape_of(graph, choices);
@@ -115,7 +120,7 @@ static fus_ref lower_grouped_matmul(fus_graph *graph, fus_lowering *node)
     tokens =
         fus_scatter(graph, fus_filled(graph, FUS_I64, &(fus_shape){1, {fus_elements(&tiles)}}, 0),
                     plan.seats, tokens, 0, FUS_OP_NONE);
-    fus_ref rows = fus_take(graph, fus_operand(node, INPUT), fus_reshape(graph, tokens, &tiles), 0);
+    fus_ref rows = fus_take(graph, x, fus_reshape(graph, tokens, &tiles), 0);
     fus_ref y = fus_matmul(graph, rows,
                            turned_if(graph, fus_take(graph, weights, plan.groups, 0), is_turned));
     y = fus_reshape(graph, fus_take(graph, fus_join_axes(graph, y, 0, 2), plan.seats, 0), &shape);

@@ -1,5 +1,6 @@
 /* The adjoints of sliding a window: windows are added back into the image that they came from. */
 #include "ir/range.h"
+#include "ir/rewrite.h"
 #include "ops/conv/convolve.h"
 #include "ops/shared/composite.h"
 
@@ -259,10 +260,12 @@ static fus_ref convolve_transposed(fus_lowering *node, int64_t groups, const fus
                                    const fus_shape *image)
 {
     fus_graph *graph = node->graph;
-    const fus_ref x = fus_operand(node, 0), filter = fus_operand(node, 1);
+    fus_ref x = fus_operand(node, 0), filter = fus_operand(node, 1);
     const fus_shape input = fus_shape_of(graph, x);
     const bool has_phases = node->call->row->domain || !phases_pad(window) ||
                             isfinite(fus_magnitudes_of(graph, filter).greatest);
+    if (groups == 1 || groups != input.dims[1])
+        fus_apply_precision(graph, FUS_IN_CONVOLUTIONS, &x, &filter);
     const bool is_one_product = groups == 1 && suits_one_product(window, &input);
     if (!has_phases || fus_elements(image) == 0 ||
         !(is_one_product || suits_several_products(window, &input)))

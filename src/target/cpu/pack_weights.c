@@ -55,6 +55,7 @@ typedef struct {
     const fus_contraction *contraction;
     int threads;
     bool pairs_bf16; /* As in ir/words.h. */
+    bool rounds_f32; /* Products then read a rounded copy. */
     fus_arena arena;
     reading *readings; /* By value. */
     fus_table holders; /* By the address of some data, the first value that has it. */
@@ -142,8 +143,8 @@ static fus_panels panels_for(const packer *p, const fus_literal *literal, const 
     const bool has_halves =
         literal->shape.rank == 2 &&
         (literal->dtype == FUS_F16 || (literal->dtype == FUS_BF16 && !p->pairs_bf16));
-    if ((literal->dtype != FUS_F32 && !has_halves) || elements < FUS_FEWEST_IN_PANELS ||
-        axis == FUS_NO_AXIS)
+    const bool has_floats = literal->dtype == FUS_F32 && !p->rounds_f32;
+    if ((!has_floats && !has_halves) || elements < FUS_FEWEST_IN_PANELS || axis == FUS_NO_AXIS)
         return none;
     return (fus_panels){dims[axis], dims[!axis], .is_transposed = axis == 1, bits, 1};
 }
@@ -289,7 +290,8 @@ static fus_status pack_all(void *job, fus_error *error)
 fus_status fus_pack_weights(fus_program *program, const fus_options *options, fus_error *error)
 {
     packer p = {program, options->of.cpu.isa->contraction(FUS_F32), options->threads,
-                fus_multiplier_of(options->of.cpu.isa).has_bf16, .spare = NULL};
+                fus_multiplier_of(options->of.cpu.isa).has_bf16,
+                .rounds_f32 = options->rounded_factors};
     fus_status status = fus_guarded(pack_all, &p, error);
     fus_unmap_pages(p.spare, p.spare_bytes);
     fus_arena_release(&p.arena);

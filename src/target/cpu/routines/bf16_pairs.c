@@ -1,5 +1,6 @@
 /* The contraction of bf16 pairs. vdpbf16ps is two multiply-adds, but takes subnormal operands and
- * sums for zero. So it gets only factors that can make none, and the rest take two real ones. */
+ * sums for zero. So unless the term allows that, it gets only factors that can make none, and the
+ * rest take two real ones. */
 #include "target/cpu/routines/block_set.h"
 
 #ifdef FUS_ISA_AVX512
@@ -33,7 +34,7 @@ static bool has_nothing_tiny(const fus_operand *factor, fus_index rows, fus_inde
     return !fus_any(found != 0);
 }
 
-FUS_BLOCK_SET(BF16_PAIRS, NULL, NULL, NULL)
+FUS_BLOCK_SET(BF16_PAIRS, FUS_PER_ISA(fus_multiply_few_rows_of_flushed_pairs), NULL, NULL)
 FUS_BLOCK_SET(WIDENED_BF16_PAIRS, FUS_PER_ISA(fus_multiply_few_rows_of_pairs), &blocks_BF16_PAIRS,
               has_nothing_tiny)
 
@@ -44,5 +45,14 @@ static void multiply(const fus_tile *tile)
 
 const fus_contraction FUS_PER_ISA(fus_contraction_of_bf16) = {
     multiply, FUS_PER_ISA(fus_pack_words), FUS_BLOCK_ROWS, FUS_PANEL, .run = FUS_LONGEST_RUN};
+
+static void multiply_and_flush(const fus_tile *tile)
+{
+    FUS_PER_ISA(fus_multiply_by_blocks)(&blocks_BF16_PAIRS, tile);
+}
+
+const fus_contraction FUS_PER_ISA(fus_contraction_of_flushed_bf16) = {
+    multiply_and_flush, FUS_PER_ISA(fus_pack_words), FUS_BLOCK_ROWS, FUS_PANEL,
+    .run = FUS_LONGEST_RUN};
 
 #endif

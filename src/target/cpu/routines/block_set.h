@@ -19,6 +19,7 @@ void FUS_PER_ISA(fus_multiply_by_blocks)(const fus_block_set *blocks, const fus_
  * many. */
 fus_index FUS_PER_ISA(fus_multiply_few_rows)(const fus_tile *tile);
 fus_index FUS_PER_ISA(fus_multiply_few_rows_of_pairs)(const fus_tile *tile); /* Of bf16. */
+fus_index FUS_PER_ISA(fus_multiply_few_rows_of_flushed_pairs)(const fus_tile *tile);
 /* Takes a tile of one row whose B is a row-major f32 matrix, if that pays. */
 bool FUS_PER_ISA(fus_multiply_lone_row)(const fus_tile *tile);
 /* Takes a tile of f32 whose B is a panel in L1, and whose A has a column stride of 1. Meanwhile it

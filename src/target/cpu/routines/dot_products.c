@@ -14,6 +14,7 @@ const fus_contraction *FUS_PER_ISA(fus_dot_contraction)(fus_op term)
     return term == FUS_OP_PAIR        ? &of_PAIRS
            : term == FUS_OP_DOT_U8_I8 ? &of_QUADS_BY_VNNI
            : term == FUS_OP_DOT_BF16  ? &FUS_PER_ISA(fus_contraction_of_bf16)
+           : term == FUS_OP_DOT_FTZ   ? &FUS_PER_ISA(fus_contraction_of_flushed_bf16)
                                       : NULL;
 }
 
@@ -32,9 +33,11 @@ const fus_contraction *FUS_PER_ISA(fus_dot_contraction)(fus_op term)
         return &of_SMALL_QUADS;
     if (term == FUS_OP_DOT_U8_I8 && has_vnni)
         return &of_QUADS_BY_VNNI;
-    return term == FUS_OP_DOT_BF16 && __builtin_cpu_supports("avx512bf16")
-               ? &FUS_PER_ISA(fus_contraction_of_bf16)
-               : NULL;
+    if (!__builtin_cpu_supports("avx512bf16"))
+        return NULL;
+    return term == FUS_OP_DOT_BF16  ? &FUS_PER_ISA(fus_contraction_of_bf16)
+           : term == FUS_OP_DOT_FTZ ? &FUS_PER_ISA(fus_contraction_of_flushed_bf16)
+                                    : NULL;
 }
 
 #elif defined(FUS_ISA_AVX2)

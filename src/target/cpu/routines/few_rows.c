@@ -164,4 +164,9 @@ fus_index FUS_PER_ISA(fus_multiply_few_rows_of_pairs)(const fus_tile *tile)
 {
     return multiply_few_rows(FUS_WIDENED_BF16_PAIRS, tile);
 }
+
+fus_index FUS_PER_ISA(fus_multiply_few_rows_of_flushed_pairs)(const fus_tile *tile)
+{
+    return multiply_few_rows(FUS_BF16_PAIRS, tile);
+}
 #endif

@@ -31,5 +31,6 @@ void FUS_PER_ISA(fus_multiply_lanes)(const fus_tile *tile);
 extern const fus_contraction FUS_PER_ISA(fus_contraction_of_f64);
 extern const fus_contraction FUS_PER_ISA(fus_contraction_of_compact);
 extern const fus_contraction FUS_PER_ISA(fus_contraction_of_low_quads); /* AVX2 alone has it. */
-extern const fus_contraction FUS_PER_ISA(fus_contraction_of_bf16);      /* AVX-512 alone has it. */
+extern const fus_contraction FUS_PER_ISA(fus_contraction_of_bf16);      /* AVX-512 alone has it, */
+extern const fus_contraction FUS_PER_ISA(fus_contraction_of_flushed_bf16); /* and this. */
 extern const fus_math FUS_PER_ISA(fus_math);

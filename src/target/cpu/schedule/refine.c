@@ -52,7 +52,7 @@ static void mark_bound(const fus_fusion *fusion, const fus_body *body, fus_state
     extreme->bound = bound_of(fusion, &body->items[extreme->args[1]], extreme->op);
 }
 
-/* The plain load of 16 bits that the value has as its low half, or NULL. */
+/* The load of 16 bits that the value has as its low half, or NULL. */
 static const fus_statement *load_of_half(const fus_body *body, uint32_t value)
 {
     const fus_statement *it = &body->items[value];
@@ -60,7 +60,7 @@ static const fus_statement *load_of_half(const fus_body *body, uint32_t value)
            (it->op == FUS_OP_BITCAST || (it->op == FUS_OP_CAST && it->dtype == FUS_U32 &&
                                          body->items[it->args[0]].dtype == FUS_U16)))
         it = &body->items[it->args[0]];
-    return fus_is_plain_load(it) && fus_dtype_size(it->dtype) == sizeof(uint16_t) ? it : NULL;
+    return it->action == FUS_LOAD && fus_dtype_size(it->dtype) == sizeof(uint16_t) ? it : NULL;
 }
 
 /* A pair of neighbours in memory that passes for an f32 is one load. */
@@ -71,7 +71,8 @@ static void load_whole_pair(const fus_body *body, fus_statement *word)
         return;
     const fus_statement *low = load_of_half(body, pair->args[0]),
                         *high = load_of_half(body, pair->args[1]);
-    if (!low || !high || low->access.buffer != high->access.buffer)
+    if (!low || !high || low->access.buffer != high->access.buffer ||
+        low->args[FUS_GUARD_ARG] != high->args[FUS_GUARD_ARG])
         return;
     fus_access access = low->access;
     fus_affine *at = &access.at;
@@ -84,7 +85,8 @@ static void load_whole_pair(const fus_body *body, fus_statement *word)
             return;
         at->strides[a] = fus_over(at->strides[a], 2);
     }
-    *word = (fus_statement){FUS_LOAD, .dtype = FUS_F32, .access = access};
+    *word = (fus_statement){FUS_LOAD, .dtype = FUS_F32,
+                            .args[FUS_GUARD_ARG] = low->args[FUS_GUARD_ARG], .access = access};
 }
 
 fus_body fus_refine_body(const fus_fusion *fusion, const fus_kernel *kernel, fus_arena *arena)
