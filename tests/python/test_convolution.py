@@ -61,6 +61,23 @@ def test_large_depthwise_filters_read_a_padded_copy(sizes, pads, stride, has_cha
     assert_agrees_with_runtime(model_of(nodes, inputs, weights), inputs, rtol=0, atol=0)
 
 
+def test_filters_and_pools_go_down_bands_of_pixels(isa):
+    rng = np.random.default_rng(0)
+    inputs = {"x": whole_numbers(rng, 2, 3, 6, 41)}
+    weights = {"v": whole_numbers(rng, 43, 3, 1, 1), "w": whole_numbers(rng, 43, 1, 3, 3)}
+    nodes = [
+        helper.make_node("Conv", "xv", "a"),
+        helper.make_node("Conv", "aw", "b", group=43, pads=[2, 3, 1, 2], dilations=[1, 2]),
+        helper.make_node("MaxPool", "b", "c", kernel_shape=[3, 3], pads=[1] * 4, strides=[1, 2]),
+        helper.make_node("Conv", "cw", "d", group=43, pads=[1] * 4),
+        helper.make_node("GlobalMaxPool", "d", "y"),
+    ]
+    content = model_of(nodes, inputs, weights).SerializeToString()
+    (expected,) = onnxruntime.InferenceSession(content).run(None, inputs)
+    found = fusile.load(content, isa=isa, compile="wait").run(inputs)["y"]
+    np.testing.assert_array_equal(found, expected)
+
+
 @pytest.mark.parametrize(
     ("groups", "members", "outputs", "sizes", "dilation"),
     [(37, 1, 1, (7, 7), 1), (32, 4, 4, (3, 3), 1), (23, 8, 3, (3, 5), 1), (16, 1, 2, (3, 3), 2),

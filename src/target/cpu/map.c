@@ -9,6 +9,16 @@ fus_overload fus_overload_of(const fus_step *step, const fus_statement *primitiv
     return (fus_overload){fus_lane_dtype(primitive->dtype), fus_lane_dtype(operand)};
 }
 
+uint32_t fus_first_in_step(const fus_step *step, uint32_t slot)
+{
+    const fus_slot *slots = step->slots.items, *it = &slots[slot];
+    for (uint32_t k = 0; it->place == FUS_AT_BUFFER && k < slot; k++)
+        if (slots[k].place == FUS_AT_BUFFER && slots[k].access.buffer == it->access.buffer &&
+            slots[k].row == it->row)
+            return k;
+    return slot;
+}
+
 bool fus_accumulates(const fus_step *step, uint32_t s)
 {
     const fus_statement *update = &step->body.items[s];
@@ -23,7 +33,7 @@ bool fus_accumulates(const fus_step *step, uint32_t s)
 fus_hash fus_map_key(const fus_step *step)
 {
     const uint32_t loops[] = {step->body.count, step->has_segments, step->has_interior,
-                              (uint32_t)step->unroll};
+                              step->goes_down, (uint32_t)step->unroll};
     fus_hash key = fus_hash_bytes(loops, sizeof loops);
     for (uint32_t s = 1; s < step->body.count; s++) {
         const fus_statement *it = &step->body.items[s];
@@ -44,6 +54,10 @@ fus_hash fus_map_key(const fus_step *step)
         const fus_slot *slot = &step->slots.items[k];
         const uint32_t fields[] = {slot->dtype, slot->lanes, slot->streams};
         key = fus_hash_extend(key, fields, sizeof fields);
+        if (step->goes_down) {
+            const uint32_t walk[] = {slot->place, slot->row == 0, fus_first_in_step(step, k)};
+            key = fus_hash_extend(key, walk, sizeof walk);
+        }
     }
     return key;
 }

@@ -25,6 +25,9 @@ static inline const fus_slot *fus_slot_of(const fus_step *step, const fus_statem
     return &step->slots.items[statement->access.buffer];
 }
 
+/* The first slot that walks the same buffer with the same stride between rows. */
+uint32_t fus_first_in_step(const fus_step *step, uint32_t slot);
+
 /* Whether statement s updates a running total: the one before it loads that, and the one after it
  * stores it back. In no other way does a row of a map depend on an earlier one. */
 bool fus_accumulates(const fus_step *step, uint32_t s);

@@ -1,5 +1,6 @@
 /* In the text, vS is the value of statement S (vS_U for the U-th vector of an unrolled loop), oK is
- * operand K, and pK is where row r of that operand starts. */
+ * operand K, and pK is where row r of that operand starts. A map that goes down takes the rows from
+ * r to `bottom` at a time, over which no guard flips, and i counts through them. */
 #include "target/cpu/build/emit.h"
 
 #include <inttypes.h>
@@ -40,13 +41,17 @@ static const char *position(const emitter *e, const fus_statement *statement, in
     fus_arena *arena = e->writer->arena;
     uint32_t k = statement->access.buffer;
     const char *column = copy ? fus_format(arena, "(c + %d * FUS_LANES)", copy) : "c";
-    switch (fus_slot_of(e->step, statement)->lanes) {
+    const fus_slot *slot = fus_slot_of(e->step, statement);
+    const char *row = fus_format(arena, "p%" PRIu32, k);
+    if (e->step->goes_down && slot->row != 0)
+        row = fus_format(arena, "%s + i * o%" PRIu32 ".row", row, fus_first_in_step(e->step, k));
+    switch (slot->lanes) {
     case FUS_CONTIGUOUS:
-        return fus_format(arena, "p%" PRIu32 " + %s", k, column);
+        return fus_format(arena, "%s + %s", row, column);
     case FUS_STRIDED:
-        return fus_format(arena, "p%" PRIu32 " + %s * o%" PRIu32 ".column", k, column, k);
+        return fus_format(arena, "%s + %s * o%" PRIu32 ".column", row, column, k);
     default:
-        return fus_format(arena, "p%" PRIu32, k);
+        return row;
     }
 }
 
@@ -127,7 +132,11 @@ static void emit_guard(const emitter *e, uint32_t index)
     fus_write(w, "const int %s = ", value(e, index, 0));
     if (guard->args[FUS_GUARD_ARG])
         fus_write(w, "%s && ", value(e, guard->args[FUS_GUARD_ARG], 0));
-    if (fus_slot_of(e->step, guard)->lanes == FUS_BROADCAST)
+    if (e->step->goes_down && fus_slot_of(e->step, guard)->row != 0)
+        fus_line(
+            w, "fus_stays_within(p%" PRIu32 ", o%" PRIu32 ".row, o%" PRIu32 ".limit, r, &bottom);",
+            k, k, k);
+    else if (fus_slot_of(e->step, guard)->lanes == FUS_BROADCAST)
         fus_line(w, "fus_is_within(p%" PRIu32 ", o%" PRIu32 ".limit);", k, k);
     else
         fus_line(w, "fus_stays_within(%s, o%" PRIu32 ".column, o%" PRIu32 ".limit, c, &end);",
@@ -148,20 +157,42 @@ static void emit_store(const emitter *e, const fus_statement *store, int copy)
         fus_line(e->writer, "fus_store_%s(%s, %s, %s);", tag, to, stored, lane_count(e));
 }
 
+static void emit_statement(const emitter *e, uint32_t s, int copy)
+{
+    const fus_statement *statement = statement_at(e, s);
+    if (statement->action == FUS_GUARD)
+        emit_guard(e, s);
+    else if (statement->action == FUS_STORE)
+        emit_store(e, statement, copy);
+    else
+        emit_value(e, s, copy);
+}
+
 /* Copies are interleaved statement by statement, so that the processor sees independent work. */
 static void emit_statements(const emitter *e, fus_scope scope)
 {
-    for (uint32_t s = 1; s < e->step->body.count; s++) {
-        const fus_statement *statement = statement_at(e, s);
-        for (int copy = 0; e->step->scopes[s] == scope && copy < e->copies; copy++) {
-            if (statement->action == FUS_GUARD)
-                emit_guard(e, s);
-            else if (statement->action == FUS_STORE)
-                emit_store(e, statement, copy);
-            else
-                emit_value(e, s, copy);
-        }
+    for (uint32_t s = 1; s < e->step->body.count; s++)
+        for (int copy = 0; e->step->scopes[s] == scope && copy < e->copies; copy++)
+            emit_statement(e, s, copy);
+}
+
+/* The work at column c: on one row, or down all those of the band. */
+static void emit_column(const emitter *e)
+{
+    const fus_step *step = e->step;
+    if (!step->goes_down) {
+        emit_statements(e, FUS_EACH_VECTOR);
+        return;
     }
+    for (uint32_t s = 1; s < step->body.count; s++)
+        if (fus_loads_same_row(step, statement_at(e, s)))
+            emit_value(e, s, 0);
+    fus_open(e->writer, "for (fus_index i = 0; i < bottom - r; i++)");
+    for (uint32_t s = 1; s < step->body.count; s++)
+        if (step->scopes[s] != FUS_ONCE && statement_at(e, s)->action != FUS_GUARD &&
+            !fus_loads_same_row(step, statement_at(e, s)))
+            emit_statement(e, s, 0);
+    fus_close(e->writer);
 }
 
 /* Declares pK for the operands that are scalars, or for those that are not. */
@@ -202,7 +233,7 @@ static void emit_whole_vectors(const emitter *e, bool is_inside)
     const char *stride = unroll > 1 ? fus_format(w->arena, "%d * FUS_LANES", unroll) : "FUS_LANES";
     fus_open(w, "for (; c + %s <= end; c += %s)", stride, stride);
     emit_prefetches(e);
-    emit_statements(&(emitter){e->step, w, .is_whole = true, unroll, is_inside}, FUS_EACH_VECTOR);
+    emit_column(&(emitter){e->step, w, .is_whole = true, unroll, is_inside});
     fus_close(w);
 }
 
@@ -227,7 +258,7 @@ static void emit_column_loops(const emitter *e)
     emit_whole_vectors(e, false);
     fus_open(w, "while (c < end)");
     fus_line(w, "const int n = fus_lanes_left(c, end);");
-    emit_statements(e, FUS_EACH_VECTOR);
+    emit_column(e);
     fus_line(w, "c += n;");
     fus_close(w);
 }
@@ -249,6 +280,18 @@ static void emit_row(const emitter *e)
         fus_close(w);
 }
 
+static void emit_band(const emitter *e)
+{
+    fus_writer *w = e->writer;
+    fus_line(w, "bottom = r + %d < rows ? r + %d : rows;", FUS_BAND_OF_MAP, FUS_BAND_OF_MAP);
+    emit_starts(e, false);
+    fus_line(w, "fus_index c = 0, end = columns;");
+    for (uint32_t s = 1; s < e->step->body.count; s++)
+        if (statement_at(e, s)->action == FUS_GUARD)
+            emit_guard(e, s);
+    emit_column_loops(e);
+}
+
 const char *fus_map_source(const fus_step *step, fus_arena *arena)
 {
     fus_writer *writer = &(fus_writer){.arena = arena};
@@ -259,8 +302,13 @@ const char *fus_map_source(const fus_step *step, fus_arena *arena)
         fus_line(writer, "const fus_operand o%" PRIu32 " = tile->operands[%" PRIu32 "];", k, k);
     emit_starts(&e, true);
     emit_statements(&e, FUS_ONCE);
-    fus_open(writer, "for (fus_index r = 0; r < rows; r++)");
-    emit_row(&e);
+    if (step->goes_down) {
+        fus_open(writer, "for (fus_index r = 0, bottom; r < rows; r = bottom)");
+        emit_band(&e);
+    } else {
+        fus_open(writer, "for (fus_index r = 0; r < rows; r++)");
+        emit_row(&e);
+    }
     fus_close(writer);
     fus_close(writer);
     return fus_text(writer);

@@ -81,6 +81,13 @@ static void price_access(pricer *p, const fus_statement *statement, double count
                               machine->tail_time;
 }
 
+/* How often a map finds where its operands start, and tests its guards. */
+static double row_starts(const pricer *p)
+{
+    return p->step->goes_down ? p->work->rows / FUS_BAND_OF_MAP + 2 * p->work->calls
+                              : p->work->rows;
+}
+
 static void price_statement(pricer *p, uint32_t s)
 {
     const fus_step *step = p->step;
@@ -104,7 +111,7 @@ static void price_statement(pricer *p, uint32_t s)
         break;
     }
     case FUS_GUARD:
-        busy[FUS_OVERHEAD] += count * p->segments * GUARD_INSTRUCTIONS * instruction;
+        busy[FUS_OVERHEAD] += row_starts(p) * p->segments * GUARD_INSTRUCTIONS * instruction;
         break;
     case FUS_CHOOSE:
         break;
@@ -149,7 +156,7 @@ static void price_map(pricer *p)
             busy[FUS_OVERHEAD] += work->vectors * machine->prefetch_time;
     }
     busy[FUS_OVERHEAD] += work->vectors / step->unroll * machine->loop_time +
-                          work->rows * starts * p->segments * machine->row_time;
+                          row_starts(p) * starts * p->segments * machine->row_time;
     if (has_chain) /* Each row waits for the totals of the one before. */
         busy[FUS_ARITHMETIC] = fmax(busy[FUS_ARITHMETIC], work->rows * machine->chain_time);
 }

@@ -21,7 +21,7 @@
 #define FUS_FIELDS_OF_step(X) \
     X(kind, step_kind) X(op, op) X(dtype, dtype) X(rows, axes) X(columns, axes) X(depth, axes) \
     X(outer, axes) X(slots, slots) X(body, omitted) X(scopes, omitted) X(has_segments, omitted) \
-    X(has_interior, omitted) X(unroll, omitted) X(is_kept, truth)
+    X(has_interior, omitted) X(goes_down, omitted) X(unroll, omitted) X(is_kept, truth)
 #define FUS_FIELDS_OF_pass(X) X(is_serial, truth) X(is_conditional, truth) X(steps, steps)
 #define FUS_FIELDS_OF_tiling(X) \
     X(fusion, omitted) X(kernel, kernel_pointer) X(unit, omitted) X(schedule, schedule) \

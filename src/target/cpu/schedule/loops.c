@@ -191,7 +191,22 @@ static bool is_narrow(const fus_step *step, int per_vector, fus_arena *arena)
     return 3 * longest >= 2 * (int64_t)per_vector;
 }
 
-static void settle_body(fus_step *step, fus_arena *arena)
+/* Down a column, a depthwise filter stays in registers. And along a short row, testing for padding
+ * would take longer than the work. */
+static bool should_go_down(const fus_tiling *tiling, const fus_step *step)
+{
+    enum { MANY_WEIGHTS = 6, SHORT_ROW = 64, LONGEST_ROW = 1024, FEWEST_ROWS = 4 };
+    int weights = 0;
+    for (uint32_t s = 1; s < step->body.count; s++)
+        weights += fus_loads_same_row(step, &step->body.items[s]);
+    const int64_t longest = weights >= MANY_WEIGHTS ? LONGEST_ROW
+                            : step->has_interior    ? SHORT_ROW
+                                                    : 0;
+    return !step->has_segments && fus_estimate_points(tiling, step->columns) <= longest &&
+           fus_estimate_points(tiling, step->rows) >= FEWEST_ROWS;
+}
+
+static void settle_body(const fus_tiling *tiling, fus_step *step, fus_arena *arena)
 {
     fus_scope *scopes = FUS_NEW(arena, fus_scope, step->body.count);
     int per_vector = 0;
@@ -213,7 +228,8 @@ static void settle_body(fus_step *step, fus_arena *arena)
     bool fits =
         per_vector <= MOST_UNROLLED || (fus_max(per_vector, chain) <= 2 * (int64_t)MOST_UNROLLED &&
                                         is_narrow(step, per_vector, arena));
-    step->unroll = chain >= LONG_CHAIN && fits ? 4 : 1;
+    step->goes_down = should_go_down(tiling, step);
+    step->unroll = chain >= LONG_CHAIN && fits && !step->goes_down ? 4 : 1;
 }
 
 void fus_settle_loops(const fus_tiling *tiling, fus_step *step, fus_axes span, fus_arena *arena)
@@ -244,5 +260,5 @@ void fus_settle_loops(const fus_tiling *tiling, fus_step *step, fus_axes span, f
         b->row = fus_stride_along(&b->access.at, step->depth);
     }
     if (step->kind == FUS_STEP_MAP)
-        settle_body(step, arena);
+        settle_body(tiling, step, arena);
 }

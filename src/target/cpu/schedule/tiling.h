@@ -97,6 +97,7 @@ typedef struct {
     const fus_scope *scopes;
     bool has_segments; /* Rows are cut where a guard flips or a stream becomes aligned. */
     bool has_interior; /* Its guards test for padding, so a loop without them is worth having. */
+    bool goes_down;    /* Its code takes each vector of columns down a band of rows. */
     int unroll;        /* Vectors in flight. */
 } fus_step;
 
@@ -132,6 +133,17 @@ typedef struct {
  * Requires: a schedule from fus_list_schedules. Whichever that is, the results have the same bits.
  */
 void fus_arrange_steps(fus_tiling *tiling, fus_arena *arena);
+
+enum { FUS_BAND_OF_MAP = 16 }; /* The rows that a map goes down at a time. */
+
+/* Whether the statement loads the same vectors in each row of a map, as it does weights. */
+static inline bool fus_loads_same_row(const fus_step *step, const fus_statement *statement)
+{
+    if (statement->action != FUS_LOAD || statement->args[FUS_GUARD_ARG])
+        return false;
+    const fus_slot *slot = &step->slots.items[statement->access.buffer];
+    return slot->place == FUS_AT_BUFFER && slot->lanes == FUS_CONTIGUOUS && slot->row == 0;
+}
 
 static inline fus_axes fus_step_axes(const fus_step *step)
 {
