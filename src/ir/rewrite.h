@@ -9,6 +9,7 @@
 #define FUS_REWRITES(X) /* id, name */ \
     X(INTEGER_CONTRACTION, "dequantised operands multiplied as integers") \
     X(ROUNDED_DATA,        "data rounded to 8 bits, as the model allows") \
+    X(LIFTED_BINS,         "real bins lifted off the real axis") \
     X(WINOGRAD,            "Winograd convolution") \
     X(BF16_FACTORS,        "factors rounded to bfloat16")
 /* clang-format on */

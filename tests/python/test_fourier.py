@@ -61,6 +61,18 @@ def test_an_exported_phase_is_right_in_bins_that_are_real():
     assert np.isfinite(phase).all()
 
 
+def test_real_bins_are_lifted_by_a_rewrite_that_loud_frames_do_not_overflow():
+    signal = noise(1, 1024, 1) * np.float32(1e36)
+    model, inputs = single_node("STFT", signal, 1024, None, 1024)
+    usual, strict = (fusile.load(model.SerializeToString(), strict=it) for it in (False, True))
+    expected = strict.run(inputs)["y"]
+    assert not expected[0, 0, [0, -1], 1].any()
+    expected[..., 1][expected[..., 1] == 0] = np.abs(signal).max() * 2.0**-64
+    np.testing.assert_array_equal(usual.run(inputs)["y"], expected)
+    assert "real bins lifted" in usual.explain(inputs)
+    assert "real bins lifted" not in strict.explain(inputs)
+
+
 def test_one_plan_serves_many_numbers_of_frames():
     window = np.hanning(400).astype(np.float32)
     model, _ = single_node("STFT", noise(1, 400, 1), 160, list(window))

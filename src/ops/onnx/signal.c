@@ -1,4 +1,5 @@
 /* Fourier transforms, and the windows and filters that go with them. */
+#include "ir/rewrite.h"
 #include "ops/shared/composite.h"
 #include "ops/shared/fourier.h"
 #include "program/lowering.h"
@@ -118,13 +119,15 @@ static fus_ref lower_dft(fus_graph *graph, fus_lowering *node)
 /* Exporters write the phase as atan(y / x), plus pi if y > 0 and else minus pi. So a bin that is
  * exactly real, as the first and the middle one are, would get -pi where atan2 gives pi, and NaN
  * if x cancels too. ONNX Runtime's rounding errors hide that. Here y is raised from 0 instead, by
- * far less than any rounding error of its frame. */
+ * far less than any rounding error of its frame. A sum of the samples could overflow. */
 static fus_ref above_real_axis(fus_graph *graph, fus_ref spectra, fus_ref frames, fus_axes samples)
 {
-    fus_ref lift = fus_sum(graph, fus_unary(graph, FUS_OP_ABS, frames), samples);
-    const fus_ref parts = fus_const(graph, FUS_F32, &(fus_shape){1, {2}}, (float[]){0, 0x1p-64F});
-    lift = fus_mul(graph, lift, fus_cast(graph, parts, fus_type_of(graph, lift)));
-    return fus_select(graph, fus_with(graph, spectra, FUS_OP_EQ, 0), lift, spectra);
+    const fus_ref peak =
+        fus_reduce(graph, FUS_OP_MAX, fus_unary(graph, FUS_OP_ABS, frames), samples);
+    const fus_ref is_imaginary = fus_cast(graph, fus_iota(graph, 2), FUS_BOOL);
+    const fus_ref is_zero = fus_with(graph, spectra, FUS_OP_EQ, 0);
+    return fus_select(graph, fus_and(graph, is_imaginary, is_zero),
+                      fus_with(graph, peak, FUS_OP_MUL, 0x1p-64), spectra);
 }
 
 static fus_ref lower_stft(fus_graph *graph, fus_lowering *node)
@@ -157,7 +160,9 @@ static fus_ref lower_stft(fus_graph *graph, fus_lowering *node)
     fus_ref spectra = fus_fourier(graph, x, SAMPLE, false);
     if (fus_flag(node, "onesided", true))
         spectra = fus_slice(graph, spectra, SAMPLE, 0, 1, length / 2 + 1);
-    return framed.dims[3] == 1 ? above_real_axis(graph, spectra, x, fus_bit(SAMPLE)) : spectra;
+    if (framed.dims[3] != 1 || !fus_may_rewrite(graph, FUS_REWRITE_LIFTED_BINS))
+        return spectra;
+    return above_real_axis(graph, spectra, x, fus_bit(SAMPLE));
 }
 
 /* Triangles that each reach from the peak of one neighbour to that of the other. The peaks are on
