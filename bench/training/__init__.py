@@ -20,6 +20,7 @@ CASES = [
     "bags",
 ]
 PEERS = ["eager", "inductor"]
+# A last bit can put one activation across the kink of a ReLU, which moves gradients by about 1e-3.
 TOLERANCE = Tolerance(relative=1e-3, absolute=0, of_largest=2e-3)
 OF_OTHER_DRAWS = Tolerance(relative=1e-2)  # For the losses. Inductor has random numbers of its own.
 
