@@ -27,6 +27,20 @@ def run_in_onnxruntime(op, *operands, **attributes):
     return onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)[0]
 
 
+def after_a_convolution(op, *operands, extents=(9, 14), **attributes):
+    """The operator reads an image that has its channels last."""
+    rng = np.random.default_rng(extents)
+    inputs = {"x": whole_numbers(rng, 2, 3, *extents)}
+    weights = {"v": whole_numbers(rng, 20, 3, *[1] * len(extents))}
+    names = ["" if x is None else f"c{slot}" for slot, x in enumerate(operands)]
+    weights |= {name: x for name, x in zip(names, operands, strict=True) if name}
+    nodes = [
+        helper.make_node("Conv", "xv", "t"),
+        helper.make_node(op, ["t", *names], "y", **attributes),
+    ]
+    return model_of(nodes, inputs, weights), inputs
+
+
 @pytest.mark.parametrize("rank", [1, 2, 3])
 @pytest.mark.parametrize(("groups", "group_size", "outputs"), [(1, 5, 3), (2, 1, 6), (4, 1, 4)])
 def test_convolutions_agree_with_pytorch(rank, groups, group_size, outputs):
@@ -216,16 +230,47 @@ def test_pools_agree_with_pytorch(ceil_mode):
 @pytest.mark.parametrize("extents", [(1, 40), (13, 1), (9, 14), (3, 4, 5)])
 @pytest.mark.parametrize("op", ["GlobalAveragePool", "GlobalMaxPool", "ReduceSum"])
 def test_a_global_pool_runs_its_lanes_along_the_channels(op, extents):
-    rng, rank = np.random.default_rng(extents), len(extents)
-    inputs = {"x": whole_numbers(rng, 2, 3, *extents)}
-    weights = {"w": whole_numbers(rng, 40, 3, *[1] * rank), "a": np.arange(2, 2 + rank)}
-    nodes = [
-        helper.make_node("Conv", "xw", "t"),
-        helper.make_node(op, "ta" if op == "ReduceSum" else "t", "y"),
-    ]
-    model = model_of(nodes, inputs, weights)
+    axes = [np.arange(2, 2 + len(extents))] if op == "ReduceSum" else []
+    model, inputs = after_a_convolution(op, *axes, extents=extents)
     assert_agrees_with_runtime(model, inputs, rtol=1e-6, atol=0)
     assert not re.search(r"schedule +rows", fusile.load(model.SerializeToString()).explain(inputs))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("scales", [(2, 2), (1, 1.5), (0.5, 3)])
+def test_resizing_keeps_channels_last(mode, scales):
+    model, inputs = after_a_convolution("Resize", None, F32([1, 1, *scales]), mode=mode)
+    assert_agrees_with_runtime(model, inputs, rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("extents", "sizes", "geometry"),
+    [((9, 14), [5, 5], {"pads": [2, 1, 0, 2]}), ((20, 20), [17, 3], {"dilations": [1, 2]}),
+     ((9, 14), [4, 7], {"strides": [3, 2], "ceil_mode": 1}), ((6, 7, 8), [4, 3, 4], {})],
+)  # fmt: skip
+def test_large_maxima_go_one_axis_at_a_time(extents, sizes, geometry):
+    model, inputs = after_a_convolution("MaxPool", extents=extents, kernel_shape=sizes, **geometry)
+    assert_agrees_with_runtime(model, inputs, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("extents", "filter", "geometry"),
+    [((9, 14), (3, 20, 3, 3), {"pads": [1, 2, 0, 4]}), ((50,), (1, 20, 7), {"dilations": [3]}),
+     ((3, 4, 5), (8, 20, 2, 1, 3), {"pads": [1, 0, 1, 0, 2, 1]})],
+)  # fmt: skip
+def test_few_outputs_take_their_taps_apart(extents, filter, geometry):
+    w = whole_numbers(np.random.default_rng(filter), *filter)
+    model, inputs = after_a_convolution("Conv", w, extents=extents, **geometry)
+    assert_agrees_with_runtime(model, inputs, rtol=0, atol=0)
+
+
+def test_an_infinite_weight_of_few_outputs_meets_the_padding():
+    w = np.ones((1, 16, 3), F32)
+    w[0, 0, 0] = np.inf
+    inputs = {"x": np.ones((1, 16, 3), F32)}
+    model = model_of([helper.make_node("Conv", "xw", "y", pads=[1, 1])], inputs, {"w": w})
+    found = fusile.load(model.SerializeToString()).run(inputs)["y"]
+    np.testing.assert_array_equal(found, [[[np.nan, np.inf, np.inf]]])
 
 
 X, W = np.ones((1, 4, 5, 5), F32), np.ones((2, 4, 3, 3), F32)

@@ -5,6 +5,7 @@
 #include "ir/rewrite.h"
 #include "ir/words.h"
 #include "ops/conv/depthwise.h"
+#include "ops/conv/few_outputs.h"
 #include "ops/conv/narrow_groups.h"
 #include "ops/conv/winograd.h"
 #include "ops/shared/composite.h"
@@ -222,6 +223,17 @@ static fus_ref convolve_directly(fus_graph *graph, const fus_convolution *convol
     return (has_pixels ? convolve_pixels : convolve_planes)(graph, windows, filter, groups, term);
 }
 
+static fus_ref convolve_upright(fus_graph *graph, const fus_convolution *convolution)
+{
+    if (fus_has_few_outputs(graph, convolution))
+        return fus_convolve_taps_apart(graph, convolution);
+    int side = fus_may_copy_image(graph, convolution) ? fus_winograd_side(graph, convolution) : 0;
+    const bool is_exact = fus_is(fus_type_of(graph, convolution->image), FUS_INTEGER);
+    return side && (is_exact || fus_may_rewrite(graph, FUS_REWRITE_WINOGRAD))
+               ? fus_convolve_by_winograd(graph, convolution, side)
+               : convolve_directly(graph, convolution);
+}
+
 fus_ref fus_convolve(fus_graph *graph, const fus_convolution *convolution)
 {
     const int last = convolution->window.rank + 1;
@@ -233,11 +245,7 @@ fus_ref fus_convolve(fus_graph *graph, const fus_convolution *convolution)
     }
     if (!check_channels(graph, upright.image, upright.filter, upright.groups))
         return FUS_NO_REF;
-    int side = fus_may_copy_image(graph, &upright) ? fus_winograd_side(graph, &upright) : 0;
-    const bool is_exact = fus_is(fus_type_of(graph, upright.image), FUS_INTEGER);
-    fus_ref sums = side && (is_exact || fus_may_rewrite(graph, FUS_REWRITE_WINOGRAD))
-                       ? fus_convolve_by_winograd(graph, &upright, side)
-                       : convolve_directly(graph, &upright);
+    fus_ref sums = convolve_upright(graph, &upright);
     if (convolution->has_channels_last)
         sums = fus_move_axis(graph, sums, 1, last);
     if (!convolution->bias.index)

@@ -5,6 +5,8 @@
 
 #include <math.h>
 
+enum { FEW_TAPS = 9, FEW_TAPS_OF_A_MAXIMUM = 16 };
+
 typedef struct {
     fus_window declared, window; /* The second has more padding, if ceil_mode asks for it. */
     fus_axes sizes;              /* The axes of fus_windows that run through one window. */
@@ -42,9 +44,9 @@ static fus_ref reduce_windows(fus_graph *graph, fus_op combiner, fus_ref windows
 static fus_ref combine_windows(fus_graph *graph, fus_op combiner, fus_ref windows,
                                const pooling *pool)
 {
-    enum { FEW_TAPS = 9 };
     const int64_t taps = fus_volume(&fus_at(graph, windows)->shape, pool->sizes);
-    if (fus_failed(graph) || taps > FEW_TAPS || !fus_is_for_cpu(graph))
+    if (fus_failed(graph) || taps > (combiner == FUS_OP_MAX ? FEW_TAPS_OF_A_MAXIMUM : FEW_TAPS) ||
+        !fus_is_for_cpu(graph))
         return reduce_windows(graph, combiner, windows, pool);
     fus_ref total = fus_widen(graph, fus_tap_of(graph, windows, 0));
     for (int64_t tap = 1; tap < taps; tap++)
@@ -88,6 +90,23 @@ static fus_ref locate_maxima(fus_lowering *node, fus_ref windows, const pooling 
     return fus_flag(node, "storage_order", false) ? as_column_major(graph, first, &image) : first;
 }
 
+/* Large windows that overlap share the maxima of their lines, so they go one axis at a time. */
+static fus_ref window_maxima(fus_graph *graph, fus_ref x, fus_ref lowest, const pooling *pool)
+{
+    fus_window rest = pool->window;
+    for (int a = 0; a + 1 < rest.rank && fus_is_for_cpu(graph); a++) {
+        const fus_slide whole = {1, 1, 1, 0, 0}, slide = rest.axes[a];
+        if (slide.size <= slide.stride || slide.size * rest.axes[a + 1].size <= FEW_TAPS)
+            continue;
+        fus_window line = {.rank = rest.rank};
+        for (int other = 0; other < rest.rank; other++)
+            line.axes[other] = other == a ? slide : whole;
+        x = combine_windows(graph, FUS_OP_MAX, fus_windows(graph, x, &line, lowest), pool);
+        rest.axes[a] = whole;
+    }
+    return combine_windows(graph, FUS_OP_MAX, fus_windows(graph, x, &rest, lowest), pool);
+}
+
 static fus_ref lower_max_pool(fus_graph *graph, fus_lowering *node)
 {
     pooling pool;
@@ -96,9 +115,9 @@ static fus_ref lower_max_pool(fus_graph *graph, fus_lowering *node)
     fus_ref x = fus_operand(node, 0);
     fus_dtype dtype = fus_type_of(graph, x);
     double lowest = dtype == FUS_U8 ? 0 : dtype == FUS_I8 ? INT8_MIN : -INFINITY;
-    fus_ref windows = fus_windows(graph, x, &pool.window, fus_like(graph, x, lowest));
     if (node->call->outputs.count == 1)
-        return combine_windows(graph, FUS_OP_MAX, windows, &pool);
+        return window_maxima(graph, x, fus_like(graph, x, lowest), &pool);
+    fus_ref windows = fus_windows(graph, x, &pool.window, fus_like(graph, x, lowest));
     fus_set_result(node, 1, locate_maxima(node, windows, &pool));
     return reduce_windows(graph, FUS_OP_MAX, windows, &pool);
 }

@@ -1,6 +1,7 @@
 /* Resizing, one axis after another. Where each result is read from, and with what weights, depends
  * only on sizes and attributes. It is worked out in doubles: once if the sizes are fixed, and else
  * by small kernels of each run. */
+#include "ops/conv/window.h"
 #include "ops/shared/composite.h"
 #include "program/lowering.h"
 #include "reference/reference.h"
@@ -129,12 +130,21 @@ static int64_t count_repeats(fus_graph *graph, const method *how, const stretch 
     return times;
 }
 
+/* A gather would see through a view, and have what lies under it stored in the stated order. */
+static fus_ref take_pixels(fus_graph *graph, fus_ref x, fus_ref picks, int a)
+{
+    const fus_node *node = fus_at(graph, x);
+    if (node->op == FUS_OP_VIEW && fus_at(graph, node->args[0])->innermost)
+        x = fus_stored_copy(graph, x);
+    return fus_take(graph, x, picks, a);
+}
+
 static fus_ref pick_nearest(fus_graph *graph, fus_ref x, int a, const stretch *axis,
                             const method *how)
 {
     const int64_t times = count_repeats(graph, how, axis);
     if (!times)
-        return fus_take(graph, x, nearest_to(graph, how, axis), a);
+        return take_pixels(graph, x, nearest_to(graph, how, axis), a);
     x = fus_join_axes(graph, x, a + 1, a + 1);
     fus_shape repeated = fus_shape_of(graph, x);
     repeated.dims[a + 1] = times;
@@ -175,6 +185,26 @@ static double filter_width(fus_graph *graph, const method *how, const stretch *a
     return length ? fmax(extent / *length, 1) : 1;
 }
 
+/* `picks` and `weights` are [taps, results]. A few taps are elementwise work, which can fuse. */
+static fus_ref add_picks(fus_graph *graph, fus_ref x, int a, fus_ref picks, fus_ref weights)
+{
+    enum { FEW_TAPS = 4 };
+    const int rank = fus_rank_of(graph, x);
+    const int64_t taps = fus_extent_of(graph, picks, 0);
+    if (taps > FEW_TAPS || !fus_is_for_cpu(graph)) {
+        x = fus_mul(graph, take_pixels(graph, x, picks, a), fus_align(graph, weights, a, rank + 1));
+        return fus_squeeze(graph, fus_sum(graph, x, fus_bit(a)), fus_bit(a));
+    }
+    fus_ref sum = FUS_NO_REF;
+    for (int64_t tap = 0; tap < taps; tap++) {
+        const fus_ref term =
+            fus_mul(graph, take_pixels(graph, x, fus_entry(graph, picks, 0, tap), a),
+                    fus_align(graph, fus_entry(graph, weights, 0, tap), a, rank));
+        sum = tap ? fus_add(graph, sum, term) : term;
+    }
+    return sum;
+}
+
 static fus_ref interpolate(fus_graph *graph, fus_ref x, int a, const stretch *axis,
                            const method *how)
 {
@@ -195,11 +225,8 @@ static fus_ref interpolate(fus_graph *graph, fus_ref x, int a, const stretch *ax
     weights =
         fus_select(graph, fus_equal(graph, total, zero), weights, fus_div(graph, weights, total));
 
-    const fus_ref picked = fus_take(graph, x, fus_cast(graph, picks, FUS_I64), a);
-    weights = fus_cast(graph, weights, fus_type_of(graph, x));
-    weights = fus_align(graph, weights, a, fus_rank_of(graph, picked));
-    return fus_squeeze(graph, fus_sum(graph, fus_mul(graph, picked, weights), fus_bit(a)),
-                       fus_bit(a));
+    return add_picks(graph, x, a, fus_cast(graph, picks, FUS_I64),
+                     fus_cast(graph, weights, fus_type_of(graph, x)));
 }
 
 static fus_ref extrapolate(fus_graph *graph, fus_ref y, int a, const stretch *axis,
@@ -215,6 +242,20 @@ static bool is_changed(const stretch *axis)
 {
     return (axis->scale == 0 ? !fus_matches(axis->count, axis->extent) : axis->scale != 1) ||
            axis->start != 0 || axis->end != 1;
+}
+
+/* A gather's result is laid out as its axes are. So if x has its channels last in memory, they are
+ * its last axis meanwhile, and each pick is a whole pixel. */
+static fus_ref resize_axis(fus_graph *graph, fus_ref x, int a, const stretch *axis,
+                           const method *how)
+{
+    const fus_axes innermost = fus_at(graph, x)->innermost & ~fus_bit(a);
+    const int last = fus_rank_of(graph, x) - 1,
+              channels = innermost ? __builtin_ctz(innermost) : last;
+    x = fus_move_axis(graph, x, channels, last);
+    x = (how->filter == NEAREST ? pick_nearest : interpolate)(graph, x, a - (a > channels), axis,
+                                                              how);
+    return fus_move_axis(graph, x, last, channels);
 }
 
 static fus_ref resize(fus_graph *graph, fus_ref x, const stretch *axes, const method *how)
@@ -235,7 +276,7 @@ static fus_ref resize(fus_graph *graph, fus_ref x, const stretch *axes, const me
         x = needs_rounding ? fus_cast(graph, x, FUS_F64) : fus_widen(graph, x);
     for (int a = shape.rank; a-- > 0 && !fus_failed(graph);)
         if (is_changed(&axes[a]))
-            x = (how->filter == NEAREST ? pick_nearest : interpolate)(graph, x, a, &axes[a], how);
+            x = resize_axis(graph, x, a, &axes[a], how);
     for (int a = 0; how->mapping == CROP && a < shape.rank; a++)
         if (is_changed(&axes[a]))
             x = extrapolate(graph, x, a, &axes[a], how);
