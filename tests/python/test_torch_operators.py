@@ -90,11 +90,13 @@ def test_all_of_core_aten_has_a_rule_or_a_decomposition():
 
 
 def is_claimed(name, sample):
-    """All but the samples that are random, or take a size from a tensor."""
+    """All but the samples that are random, take a size from a tensor, or need 16-bit forms."""
     if name.endswith("bilinear"):  # On bytes, PyTorch's decomposition differs from its kernel.
         return sample.input.dtype != torch.uint8
     if name.endswith("grid_sample"):  # Eager rounds a coordinate in pixels to the image's dtype.
         return sample.input.itemsize > 2
+    if name in ("complex", "histc", "polar", "view_as_complex"):
+        return sample.input.itemsize != 2
     if name == "narrow":
         return not isinstance(sample.args[1], torch.Tensor)
     return not (sample.kwargs.get("dropout_p") or sample.kwargs.get("max_norm"))

@@ -19,10 +19,10 @@ rule = partial(table.rule, rules=ON_COMPLEX)
 # Their rules need nothing that a pair lacks.
 _AS_ON_REALS = """_to_copy add.Scalar add.Tensor addmm alias bmm cat clone constant_pad_nd copy
 cumsum diagonal empty.memory_format empty_strided exp expand fill.Scalar flip full full_like gather
-index.Tensor index_select mean mean.dim mm neg permute prims::broadcast_in_dim
-prims::convert_element_type prims::rev repeat scalar_tensor select.int select_scatter slice.Tensor
-slice_scatter split_with_sizes squeeze.dim squeeze.dims sub.Scalar sub.Tensor sum.dim_IntList unfold
-unsqueeze view where.self"""
+index.Tensor index_select mean mean.dim mm mv neg permute prims::broadcast_in_dim
+prims::convert_element_type prims::rev repeat roll scalar_tensor select.int select_scatter
+slice.Tensor slice_scatter split_with_sizes squeeze.dim squeeze.dims sub.Scalar sub.Tensor
+sum.dim_IntList unfold unsqueeze view where.self"""
 
 ON_COMPLEX.update({x: RULES[x] for x in map(table.operator_named, _AS_ON_REALS.split())})
 
