@@ -73,8 +73,8 @@ int64_t fus_cuda_product_bytes(const fus_statement *contract, const fus_cuda_pro
     int64_t panels = 0;
     for (int side = 0; side < 2; side++)
         panels += size * tile->lines[side] * tile->step +
-                  FUS_CUDA_ALIGNMENT * (int64_t)(tile->feeds[side].along_terms ? tile->lines[side]
-                                                                               : tile->step);
+                  FUS_CUDA_ALIGNMENT *
+                      (int64_t)(tile->feeds[side].along_terms ? tile->lines[side] : tile->step);
     return fus_max(panels, (int64_t)fus_dtype_size(contract->dtype) * tile->shares *
                                tile->lines[0] * (tile->lines[1] + 1));
 }
@@ -124,7 +124,9 @@ fus_cuda_products fus_list_cuda_products(const fus_kernel *kernel, fus_arena *ar
     const int64_t results = fus_points(space, fus_parallel_axes(kernel));
     fus_cuda_products found = {0};
     if (fus_below(fus_times(rows, columns), FEWEST_IN_A_TILE) && fus_below(depth, results)) {
-        FUS_PUSH(arena, found, (fus_cuda_product){{1, 1}, .feeds = {{1}, {1}}, .is_alone = true});
+        FUS_PUSH(
+            arena, found,
+            (fus_cuda_product){{1, 1}, .feeds = {{.lanes = 1}, {.lanes = 1}}, .is_alone = true});
         return found;
     }
 
