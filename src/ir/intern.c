@@ -108,7 +108,8 @@ fus_ref fus_add_node(fus_graph *graph, fus_node node)
             .op = FUS_OP_CONST, .dtype = node.dtype, .shape = node.shape, .data = &nothing};
 
     const bool leaves_loop = node.op == FUS_OP_LOOP || fus_is_loop_result(&node);
-    node.reads_input = node.op == FUS_OP_INPUT || node.loop; /* So no part of a loop is folded. */
+    /* So no part of a loop is folded, even of one that carries nothing. */
+    node.reads_input = node.op == FUS_OP_INPUT || node.op == FUS_OP_LOOP || node.loop;
     node.varies = fus_shape_varies(&node.shape) || (node.view && fus_view_varies(node.view));
     for (uint32_t a = 0; a < node.arg_count; a++) {
         if (!node.args[a].index)
