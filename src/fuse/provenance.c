@@ -41,6 +41,8 @@ static effort effort_of(const fus_graph *graph, const fus_node *node, const effo
 
     effort total = {.ops = !is_free};
     for (uint32_t a = 0; a < node->arg_count; a++) {
+        if (a && node->args[a].index == node->args[a - 1].index) /* As in x * x. */
+            continue;
         total.ops += efforts[node->args[a].index].ops;
         total.tensors += efforts[node->args[a].index].tensors;
     }

@@ -14,15 +14,24 @@ enum {
 };
 
 /* How often a loop nest would compute the use's value. */
-static int64_t evaluations(const fus_provenance *provenance, const fus_use *use)
+static int64_t evaluations(const fus_graph *graph, const fus_provenance *provenance,
+                           const fus_use *use)
 {
-    fus_axes moving = fus_moving_axes(&use->map);
-    /* A prologue, or work on a reduction's result, gets loops of its own. Anything else is hoisted
-     * only out of the innermost ones. */
-    bool has_own_loops = use->in_prologue || provenance->reduction.index;
-    if (moving && !has_own_loops)
-        moving = UINT32_MAX >> __builtin_clz(moving);
-    return fus_estimate(fus_points(&use->group->space, moving));
+    const fus_axes moving = fus_moving_axes(&use->map);
+    const int64_t distinct = fus_estimate(fus_points(&use->group->space, moving));
+    /* A prologue gets loops of its own. Anything else is hoisted only out of the innermost ones. */
+    if (!moving || use->in_prologue)
+        return distinct;
+    const fus_axes enclosing = UINT32_MAX >> __builtin_clz(moving);
+    const int64_t repeated = fus_estimate(fus_points(&use->group->space, enclosing));
+    if (!provenance->reduction.index)
+        return repeated;
+    /* Work on a reduction's result is outside the loops that its terms borrow. But too few terms
+     * cannot borrow them all, as in the last stage of a sum down long columns. */
+    const fus_node *reduction = fus_at(graph, provenance->reduction);
+    const int64_t terms = fus_estimate_elements(fus_at(graph, reduction->args[0]));
+    const bool is_stored = fus_estimate(fus_elements(&use->group->space)) > terms;
+    return is_stored && !fus_is_cheap(fus_at(graph, use->node)) ? repeated : distinct;
 }
 
 /* Bytes cost the least to store, and what makes them can then be one kernel's epilogue. */
@@ -79,7 +88,7 @@ fus_reason fus_objection(const fus_graph *graph, const fus_provenance *provenanc
     /* Doubles are read fastest where they lie: a copy into the factor's layout is scalar. */
     if (use->in_prologue)
         return is_light && !makes_pairs(graph, node) && node->dtype != FUS_F64 &&
-                       evaluations(provenance, use) <= fus_estimate_elements(node)
+                       evaluations(graph, provenance, use) <= fus_estimate_elements(node)
                    ? FUS_FUSED
                    : FUS_IS_OPERAND;
     if (provenance->is_epilogue && group->form != FUS_MAPS && group->form != FUS_CONTRACTS)
@@ -98,7 +107,7 @@ fus_reason fus_objection(const fus_graph *graph, const fus_provenance *provenanc
     int64_t allowance = fus_estimate_elements(node);
     if (use->args[FUS_GUARD_ARG] && !makes_bytes(node))
         allowance = fus_is_cheap(node) ? MOST_PARTS * allowance : allowance + allowance / BORDER;
-    if (evaluations(provenance, use) > allowance)
+    if (evaluations(graph, provenance, use) > allowance)
         return FUS_IS_REPEATED;
     return FUS_FUSED;
 }
@@ -118,7 +127,7 @@ bool fus_may_recompute(const fus_graph *graph, const fus_provenance *provenance,
     for (const fus_use *use = uses; use; use = use->next_of_node) {
         if (++count > MOST_SITES || (use->group != uses->group && !is_aggressive))
             return false;
-        total += evaluations(provenance, use);
+        total += evaluations(graph, provenance, use);
     }
     return is_aggressive || fus_is_cheap(node) || total <= fus_estimate_elements(node);
 }

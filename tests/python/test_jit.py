@@ -382,3 +382,15 @@ def test_a_byte_indexes_a_table_of_256_unchecked():
     agree(look_up, np.arange(256.0), image)
     with pytest.raises(IndexError, match="index 255 is out of bounds"):
         fusile.jit(look_up)(np.arange(255.0), image)
+
+
+def test_costly_work_on_a_column_s_statistic_is_not_repeated_for_each_row():
+    def standardize(x):
+        return (x - np.nanmean(x, 0)) / np.nanstd(x, 0)
+
+    x = np.random.default_rng(0).random((20_000, 40))
+    text = fusile.jit(standardize).explain(x)
+    (last,) = [kernel for kernel in text.split("\nkernel ") if "result f64" in kernel]
+    assert "sqrt" not in last
+    assert "bool[" not in text
+    agree(standardize, x, ulps=256, compile="never")
