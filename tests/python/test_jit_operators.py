@@ -99,7 +99,7 @@ def test_zeros_keep_their_signs(engine):
 
 @pytest.mark.parametrize("exponent", [-1.5, 1.5])
 def test_powers_of_three_halves(exponent, engine):
-    x = np.r_[values("f8"), 1e206, 1e-206, 3e-308]
+    x = np.r_[values("f8"), 1e206, 1e-206, 3e-308, -1e-320, -1.7e308]
     found = agree(lambda x: x**exponent, x, ulps=4, **engine)
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(found, x**exponent, rtol=1e-14)

@@ -82,10 +82,13 @@ static fus_ref constant_power(fus_graph *graph, fus_ref x, double exponent)
         return half_power(graph, x);
     if (exponent == 1.5)
         return fus_mul(graph, half_power(graph, x), fus_magnitude(graph, x));
-    if (exponent != -0.5 && exponent != -1.5)
+    if (exponent == -0.5)
+        return fus_reciprocal(graph, half_power(graph, x));
+    if (exponent != -1.5)
         return FUS_NO_REF;
-    const fus_ref inverse_root = fus_reciprocal(graph, half_power(graph, x));
-    return exponent == -0.5 ? inverse_root : fus_div(graph, inverse_root, fus_magnitude(graph, x));
+    /* The sum takes -0 to +0. Where the inverse leaves the range, so does the result. */
+    const fus_ref inverse = fus_reciprocal(graph, fus_with(graph, x, FUS_OP_ADD, 0));
+    return fus_mul(graph, inverse, fus_unary(graph, FUS_OP_SQRT, inverse));
 }
 
 static fus_ref lower_pow(fus_graph *graph, fus_lowering *node)

@@ -1,5 +1,5 @@
 /* Reductions of rows of integers, bools and f64, and products. A block of a row is folded into one
- * vector, whose lanes are then combined one by one. */
+ * vector, whose lanes are then combined. */
 #include "base/integer.h"
 #include "target/cpu/routines/plain/plain.h"
 #include "target/cpu/routines/plain/scalar.h"
@@ -19,6 +19,21 @@ FUS_TEMPLATE fus_scalar combine_all(fus_op op, fus_dtype carrier, fus_scalar tot
     return total;
 }
 
+/* By halves, so that the steps of each round do not wait on each other. */
+FUS_TEMPLATE fus_scalar combine_lanes(fus_op op, fus_dtype carrier, char *lanes)
+{
+    const size_t bytes = fus_carrier_bytes(carrier);
+    FUS_UNROLLED
+    for (size_t half = FUS_LANES / 2 * bytes; half >= bytes; half /= 2) {
+        FUS_UNROLLED
+        for (size_t at = 0; at < half; at += bytes)
+            fus_write_scalar(carrier, lanes + at,
+                             fus_combine(op, carrier, fus_read_scalar(carrier, lanes + at),
+                                         fus_read_scalar(carrier, lanes + half + at)));
+    }
+    return fus_read_scalar(carrier, lanes);
+}
+
 FUS_TEMPLATE void fold_rows(const fus_tile *tile, fus_op op, fus_dtype carrier, block_folder *fold)
 {
     size_t bytes = fus_carrier_bytes(carrier);
@@ -30,8 +45,7 @@ FUS_TEMPLATE void fold_rows(const fus_tile *tile, fus_op op, fus_dtype carrier, 
         for (fus_index start = 0; start < whole; start += BLOCK) {
             char lanes[FUS_LANES * sizeof(fus_scalar)];
             fold(lanes, row + start * bytes, fus_min(BLOCK, whole - start));
-            total = fus_combine(op, carrier, total,
-                                combine_all(op, carrier, identity, lanes, FUS_LANES));
+            total = fus_combine(op, carrier, total, combine_lanes(op, carrier, lanes));
         }
         fus_write_scalar(carrier, fus_element(&tile->operands[1], r, 0, bytes), total);
     }
