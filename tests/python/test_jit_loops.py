@@ -69,6 +69,10 @@ def one_after_another(u, steps):
     return leapfrog(u + 1j, steps)
 
 
+def independent_trips(u, steps):
+    return np.array([(u * t).max() + u[0] for t in range(steps)])
+
+
 def masks(u, steps):
     counts = np.zeros(u.shape, int)
     for _ in range(steps):
@@ -89,6 +93,7 @@ def masks(u, steps):
         swapped,
         nested,
         one_after_another,
+        independent_trips,
         masks,
     ],
 )
@@ -110,6 +115,17 @@ def test_a_large_result_from_the_middle_is_not_kept_for_every_trip():
     text = fusile.jit(function).explain(np.ones(300_000))
     assert int(re.search(r"(\d+) bytes of workspace", text)[1]) < 6 * 8 * 300_000
     agree(function, np.ones(300_000), compile="never")
+
+
+def test_a_loop_carries_bytes_rather_than_the_bools_that_they_come_from():
+    def function(board):
+        for _ in range(200):
+            padded = np.pad(board, 1)
+            near = padded[:-2, 1:-1] + padded[2:, 1:-1]
+            board = ((near == 1) | (board == 2)).astype(np.uint8)
+        return board
+
+    assert "bool[" not in fusile.jit(function).explain(np.eye(300, dtype=np.uint8))
 
 
 def test_an_index_out_of_range_in_a_late_trip():

@@ -149,6 +149,7 @@ def write_through_a_plain_view(x):
         write_under_a_plain_view,
         write_through_a_plain_view,
         lambda x: np.mean((abs(x) * 50).astype(np.uint8), 0, np.uint8),
+        lambda x: x * (np.datetime64("now").astype(int) > 0),
         lambda x: np.array([0.5, 2] * (x[0] > 0).sum()),
         lambda x: np.array((x[0] > 0).sum() * (0.5, 2)),
     ],

@@ -130,7 +130,8 @@ class Roller:
         for at, call in enumerate(calls):
             for name in last_reads.keys() & call.outputs:
                 dtype, shape = self._ledger.types[name]
-                size = math.prod(shape) * dtype.itemsize * (3 if call.op in _VIEWS else 1)
+                width = 1.5 if dtype.kind == "b" else dtype.itemsize  # Each read tests it.
+                size = math.prod(shape) * width * (3 if call.op in _VIEWS else 1)
                 changes[at + 1] += size
                 changes[last_reads[name] + 1] -= size
         return int(changes.cumsum()[period : 2 * period].argmin())

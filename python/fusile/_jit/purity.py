@@ -55,7 +55,7 @@ def is_pure(x: Any) -> bool:
     if kind is type(np.sum):
         return x.__module__.startswith("numpy") and not x.__name__.startswith(_NUMPY_OUTPUT)
     if kind is type and issubclass(x, np.generic):
-        return x.__module__ in ("numpy", "ml_dtypes")
+        return x.__module__ in ("numpy", "ml_dtypes") and x is not np.datetime64  # It has "now".
     if kind is type or kind is BuiltinFunctionType:
         return x.__module__ in _PURE_MODULES or (kind is type and is_record(x))
     return False
