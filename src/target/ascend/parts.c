@@ -15,7 +15,7 @@ fus_kernel ascend_copy_without_stores(fus_arena *arena, const fus_kernel *kernel
     fus_kernel copy = ascend_copy_kernel(arena, kernel);
     for (uint32_t s = 1; s < copy.body.count; s++)
         if (copy.body.items[s].action == FUS_STORE)
-            copy.body.items[s] = (fus_statement){FUS_NOTHING};
+            copy.body.items[s] = (fus_statement){.action = FUS_NOTHING};
     return copy;
 }
 

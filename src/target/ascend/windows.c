@@ -170,7 +170,7 @@ static bool make_image(fus_arena *arena, const finder *find, uint32_t pixel, uin
     for (uint32_t s = 1; s < image->body.count; s++) {
         fus_statement *statement = &image->body.items[s];
         if (!is_needed[s] || is_padding[s]) {
-            *statement = (fus_statement){FUS_NOTHING};
+            *statement = (fus_statement){.action = FUS_NOTHING};
             continue;
         }
         uint32_t *guard = &statement->args[FUS_GUARD_ARG];
