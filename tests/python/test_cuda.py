@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from unittest.mock import Mock
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -235,14 +235,18 @@ def test_a_graph_on_cuda_tensors_becomes_a_model_for_cuda():
     from torch._subclasses import FakeTensorMode
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    from fusile._torch.graph import CompiledGraph, _Instance
+    from fusile._torch.graph import CompiledGraph
+    from fusile._torch.schedule import Schedule
 
     with FakeTensorMode():
         examples = [torch.empty(4, 64, device="cuda"), torch.empty(64, device="cuda")]
         module = make_fx(lambda x, bias: [(x + bias).relu()])(*examples)
-    [(step, _)] = (
-        CompiledGraph(module, {}, [1])._add_schedule(_Instance([], []), 1, (), examples).steps
-    )
+    with (
+        patch.object(Schedule, "run", autospec=True, side_effect=InterruptedError) as run,
+        pytest.raises(InterruptedError),
+    ):
+        CompiledGraph(module, {}, [1])([*examples])
+    [(step, _)] = run.call_args.args[0].steps
     inputs = {
         port.name: np.zeros(x.shape, "f")
         for port, x in zip(step.model.inputs, examples, strict=True)
