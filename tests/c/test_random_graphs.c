@@ -67,7 +67,7 @@ static void **run_fenced(trial *run, const fus_plan *plan, bool at_start)
         outputs[i] = new_fenced(memory, output_bytes(&plan->graph, i), at_start);
     const fus_cpu_executable *executable = plan->executable;
     size_t size = (size_t)fus_round_up((int64_t)executable->list.workspace_bytes, 64);
-    fus_workspace workspace = {.memory = {new_fenced(memory, size, at_start), size}};
+    fus_workspace workspace = {.memory = {new_fenced(memory, size, at_start), .size = size}};
     fus_error error;
     expect_ok(fus_plan_run(plan, run->maker.inputs.items, outputs, &workspace, &error), &error);
     return outputs;

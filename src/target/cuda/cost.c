@@ -118,8 +118,8 @@ static demand demand_of_tiles(const fus_kernel *kernel, const fus_cuda_schedule 
 static double instructions_of_slice(const fus_statement *contract, const fus_cuda_product *tile)
 {
     enum { SQUARES = 8, BLOCK = 6 };
-    const int warps[] = {tile->warps_down, FUS_CUDA_PRODUCT_THREADS / FUS_CUDA_WARP /
-                                               tile->shares / tile->warps_down};
+    const int warps[] = {tile->warps_down, FUS_CUDA_PRODUCT_THREADS / FUS_CUDA_WARP / tile->shares /
+                                               tile->warps_down};
     const double rows = ceil(tile->lines[0] / 8.0 / warps[0]);
     const double blocks_across = ceil(tile->lines[1] / 8.0 / warps[1]);
     if (fus_cuda_factor_dtype(contract) != contract->dtype)

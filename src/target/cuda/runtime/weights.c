@@ -15,7 +15,8 @@ static fus_status upload(fus_device *device, fus_device_constant *made, const vo
                          size_t bytes, fus_error *error)
 {
     fus_cu_address address = 0;
-    FUS_TRY(FUS_DRIVER(error, cuMemAllocFromPoolAsync, &address, bytes, device->weight_pool, device->uploads));
+    FUS_TRY(FUS_DRIVER(error, cuMemAllocFromPoolAsync, &address, bytes, device->weight_pool,
+                       device->uploads));
     made->address = address;
     FUS_TRY(FUS_DRIVER(error, cuMemcpyAsync, made->address, fus_cu_address_of(data), bytes,
                        device->uploads));
