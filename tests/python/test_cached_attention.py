@@ -57,6 +57,28 @@ def test_the_bits_depend_on_neither_threads_nor_other_samples_nor_unseen_keys(sh
         spoiled[name][1, :, inputs["x6"][1] :] = spoiled[name][2] = np.nan
     for threads in (2, 7):
         assert_array_equal(fusile.load(content, threads=threads).run(spoiled)["y"], expected)
+    *operands, lengths = (array[1:2] for array in inputs.values())
+    alone, inputs = single_node(
+        "Attention", *operands, None, None, None, lengths, opset=24, is_causal=1
+    )
+    assert_array_equal(fusile.load(alone.SerializeToString()).run(inputs)["y"], expected[1:2])
+
+
+@pytest.mark.parametrize("isa", [*usable_isas()])
+@pytest.mark.parametrize("tokens", [4, 130])
+@pytest.mark.parametrize(("operand", "poison"), [("x1", np.nan), ("x2", np.nan), ("x2", np.inf)])
+def test_a_token_reaches_only_the_queries_whose_window_it_is_in(isa, tokens, operand, poison):
+    operands, at, window = noise(3, 1, 2, tokens, 19), tokens // 3, tokens // 4
+    model, inputs = single_node(
+        "Attention", *operands, opset=25, is_causal=1, left_window_size=window
+    )
+    loaded = fusile.load(model.SerializeToString(), isa=isa, compile="never")
+    expected = loaded.run(inputs)["y"]
+    inputs[operand] = inputs[operand].copy()
+    inputs[operand][:, :, at, 17] = poison
+    found, sees = loaded.run(inputs)["y"], np.s_[at : at + window + 1]
+    assert not np.isfinite(found[:, :, sees, 17]).any()
+    assert_array_equal(np.delete(found, sees, 2), np.delete(expected, sees, 2))
 
 
 def test_huge_scores_are_weighed_exactly_across_parts():

@@ -4,6 +4,9 @@
  * Keys and values are read where they lie, and once for all the queries of a group. If those are
  * many, each takes a lane, so the softmax needs no work across lanes. If they are few, memory sets
  * the pace, and the lanes run along the features.
+ *
+ * A key that only some of a group see has weight 0 for the others. That does not hide an infinity
+ * or a NaN among its values, so such a group is taken again, a query at a time.
  */
 #include "target/cpu/routines/attend.h"
 
@@ -44,7 +47,14 @@ typedef struct {
     float *results[GROUP];
     range ranges[GROUP];
     range any, all; /* The keys that any query sees, and that all do. */
+    range summed;   /* Those whose values are read. */
 } group;
+
+static range summed_part(const group *g, range block)
+{
+    return (range){fus_clamp(g->summed.first, block.first, block.end),
+                   fus_clamp(g->summed.end, block.first, block.end)};
+}
 
 FUS_TEMPLATE fus_f32v greater(fus_f32v a, fus_f32v b)
 {
@@ -150,8 +160,9 @@ static void attend_in_lanes(const group *g, const fus_tile *tile, fus_index m)
         if (block.first < g->all.first || block.end > g->all.end)
             hide_keys(g, scores, block);
         weigh_lanes(scores, count, softmax, keep);
-        multiply(sums, keep, g->values + block.first * g->value_stride, 1, g->value_stride,
-                 g->width, *scores, count);
+        const range part = summed_part(g, block);
+        multiply(sums, keep, g->values + part.first * g->value_stride, 1, g->value_stride, g->width,
+                 scores[part.first - block.first], part.end - part.first);
     }
     memcpy(sums + g->width, softmax, sizeof softmax);
     transpose(&(fus_operand){sums, .row = 1, GROUP},
@@ -263,7 +274,8 @@ FUS_TEMPLATE void add_values(const team *t, int r, int count, fus_index e, int v
 {
     const group *g = t->g;
     fus_f32v sums[TEAM][4] = {0};
-    for (fus_index k = t->block.first; k < t->block.end; k++) {
+    const range part = summed_part(g, t->block);
+    for (fus_index k = part.first; k < part.end; k++) {
         const float *values = g->values + k * g->value_stride + e;
         FUS_OPAQUE(values);
         FUS_UNROLLED
@@ -341,6 +353,39 @@ static void take_queries(group *g, const fus_tile *tile, fus_index m)
         if (seen.first < seen.end)
             g->any = (range){fus_min(g->any.first, seen.first), fus_max(g->any.end, seen.end)};
     }
+    g->summed = g->any;
+}
+
+static bool has_finite_values(const group *g, fus_index first, fus_index end)
+{
+    fus_f32v zeros = {0};
+    for (fus_index k = first; k < end; k++)
+        for (fus_index e = 0; e < g->width; e += FUS_LANES)
+            zeros += 0 * fus_load_f32(g->values + k * g->value_stride + e,
+                                      (int)fus_min(g->width - e, FUS_LANES));
+    bool is_finite = true;
+    for (int lane = 0; first < end && lane < FUS_LANES; lane++)
+        is_finite &= zeros[lane] == 0;
+    return is_finite;
+}
+
+static void attend(const group *g, const fus_tile *tile, fus_index m, bool is_in_lanes)
+{
+    if (is_in_lanes)
+        attend_in_lanes(g, tile, m);
+    else
+        attend_in_teams(g);
+}
+
+/* Over the group's blocks, so with the bits that finite values would have left it. */
+static void attend_alone(const group *g, int r, const fus_tile *tile, fus_index m, bool is_in_lanes)
+{
+    group alone = *g;
+    alone.count = 1;
+    alone.queries[0] = g->queries[r];
+    alone.results[0] = g->results[r];
+    alone.ranges[0] = alone.summed = g->ranges[r];
+    attend(&alone, tile, m + r, is_in_lanes);
 }
 
 void FUS_PER_ISA(fus_attend)(const fus_tile *tile)
@@ -355,9 +400,13 @@ void FUS_PER_ISA(fus_attend)(const fus_tile *tile)
     g.width = tile->columns - 2;
     for (fus_index m = 0; m < tile->rows; m += GROUP) {
         take_queries(&g, tile, m);
-        if (2 * g.count > GROUP)
-            attend_in_lanes(&g, tile, m);
-        else
-            attend_in_teams(&g);
+        const bool is_in_lanes = 2 * g.count > GROUP;
+        attend(&g, tile, m, is_in_lanes);
+        if (has_finite_values(&g, g.any.first, fus_min(g.all.first, g.any.end)) &&
+            has_finite_values(&g, fus_max(g.all.end, g.any.first), g.any.end))
+            continue;
+        for (int r = 0; r < g.count; r++)
+            if (!isnan(g.results[r][g.width + TOTAL]))
+                attend_alone(&g, r, tile, m, is_in_lanes);
     }
 }
