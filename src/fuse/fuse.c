@@ -30,6 +30,7 @@ typedef struct {
     fus_refs stacks; /* Those that are stored. */
     uint32_t
         oldest_at_hand; /* Older groups lie beyond the edge of a loop, and store nothing more. */
+    bool is_stuck;
 } fuser;
 
 const char *fus_reason_text(fus_reason reason)
@@ -288,7 +289,8 @@ static void store_in_new_group(fuser *f, fus_ref ref, uint32_t buffer)
         fus_group *group = new_group_over(f, ref, &node->shape, buffer, &map);
         fus_use *use = whole_use(f, group, ref, &map);
         add_store(f, use, buffer, &map);
-        fus_compute_use(&f->groups, use); /* Its own space cannot be an obstacle. */
+        /* Its own space is an obstacle only if open sizes hide that one divides another. */
+        f->is_stuck |= fus_compute_use(&f->groups, use) != FUS_FUSED;
     }
 }
 
@@ -651,7 +653,6 @@ static fus_refs outermost_nodes(const fuser *f)
 
 static fus_status fuse(void *job, fus_error *error)
 {
-    (void)error;
     fuser *f = job;
     const fus_graph *graph = f->graph;
     f->provenances = fus_trace_provenance(graph, f->groups.arena);
@@ -670,6 +671,8 @@ static fus_status fuse(void *job, fus_error *error)
             buffer_for(f, requirement->culprit, FUS_IS_CHECKED);
     }
     place_all(f, outermost_nodes(f));
+    if (f->is_stuck)
+        return fus_fail(error, FUS_UNSUPPORTED, "no kernel can compute a node of these sizes");
     for (uint32_t l = f->loops.count; l-- > 0;) {
         fus_loop loop = f->loops.items[l];
         loop.first = f->groups.groups.count - loop.first;

@@ -55,6 +55,7 @@ typedef struct {
 
 /* Ensures: running the kernels in order fills every output, and a buffer for each node of a
  * requirement. No kernel reads a buffer that it writes. No node is computed more than a few times.
- * Linear in the size of the graph, and fails only for want of memory. */
+ * Linear in the size of the graph, and fails only for want of memory, or if the sizes of a family
+ * are not evidently related. */
 fus_status fus_fuse(const fus_graph *graph, fus_fusion_modes modes, fus_arena *arena,
                     fus_fusion *fusion, fus_error *error);

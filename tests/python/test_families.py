@@ -321,3 +321,12 @@ def test_strides_do_not_tie_a_family_to_the_remainders_of_an_image():
     content = opened(model_of(nodes, {"x": noise(1, 4, 8, 8)}, {"w": noise(4, 4, 3, 3)}))
     sizes = np.random.default_rng(0).integers(100, 300, (40, 2))
     assert count_plans_of_equal_runs(content, [{"x": noise(1, 4, *map(int, s))} for s in sizes]) < 8
+
+
+@pytest.mark.parametrize("op", ["ReduceSum", "ReduceMax"])
+def test_a_size_that_is_near_zero_at_the_probe_is_reduced_over(op):
+    """A size that has shrunk by one is 67 less there, and then divides nothing evidently."""
+    feeds = {n: {"x": noise(3, n)} for n in range(63, 72)}
+    content = opened(model_of([helper.make_node(op, ["x"], ["y"])], feeds[63], {}, ["y"]))
+    for n in range(63, 71):
+        count_plans_of_equal_runs(content, [feeds[n + 1], feeds[n]], compile="never")
