@@ -124,6 +124,24 @@ def test_check_knows_when_subnormal_factors_count(precision, dtype, cli, tmp_pat
     cli("check", tmp_path / "m.onnx", "--precision", precision)
 
 
+@pytest.mark.parametrize("precision", ["f32", "bf16"])
+@pytest.mark.parametrize("is_transposed", [False, True])
+@pytest.mark.parametrize(
+    ("terms", "columns"), [(32, 16), (70, 48), (71, 48), (928, 40), (1600, 2080)]
+)
+def test_one_row_of_bfloat16_has_the_bits_of_many(terms, columns, is_transposed, precision, isa):
+    x, w = (noise(n, terms).astype(ml_dtypes.bfloat16) for n in (7, columns))
+    w = w if is_transposed else w.T.copy()
+    nodes = [make_node("Cast", [name], [name + "32"], to=1) for name in "xw"]
+    nodes += [make_node("Gemm", ["x32", "w32"], ["y"], transB=int(is_transposed))]
+    one, many = (
+        load(nodes, inputs, precision=precision, isa=isa, compile="never").run(inputs)["y"]
+        for inputs in ({"x": x[:1], "w": w}, {"x": x, "w": w})
+    )
+    assert_array_equal(one, many[:1])
+    assert_is_sum_of_rounded(many, np.matmul, x, w.T if is_transposed else w)
+
+
 def test_a_session_and_the_command_take_the_option(cli, tmp_path):
     x, w = noise(5, 40), noise(40, 9)
     path = tmp_path / "m.onnx"

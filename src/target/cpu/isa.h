@@ -34,6 +34,9 @@ typedef struct {
      * A's terms lie `column` apart within stretches of operands[3].limit, which lie
      * operands[3].stride apart. The tile has the whole depth. */
     fus_step_function *multiply_lanes;
+    /* Of bf16 pairs: as `multiply`, for one row. B has the low halves, in whole vectors along n,
+     * and the high ones lie its `stride` further on. */
+    fus_step_function *multiply_halves;
 } fus_contraction;
 
 /* The operands of a product with compact weights (ir/compact.h). The tile has the whole depth, and

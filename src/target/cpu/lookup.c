@@ -26,7 +26,10 @@ fus_step_function *fus_routine_for(const fus_isa *isa, const fus_step *step)
         return isa->round_groups;
     case FUS_STEP_MULTIPLY: {
         const fus_contraction *contraction = fus_contraction_for(isa, step->op, step->dtype);
-        return contraction ? contraction->multiply : NULL;
+        if (!contraction)
+            return NULL;
+        const bool has_halves = step->op != FUS_OP_DECODE && step->slots.items[1].dtype == FUS_BF16;
+        return has_halves ? contraction->multiply_halves : contraction->multiply;
     }
     case FUS_STEP_MULTIPLY_LANES:
         return isa->contraction(step->dtype)->multiply_lanes;

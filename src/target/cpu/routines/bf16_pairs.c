@@ -44,7 +44,8 @@ static void multiply(const fus_tile *tile)
 }
 
 const fus_contraction FUS_PER_ISA(fus_contraction_of_bf16) = {
-    multiply, FUS_PER_ISA(fus_pack_words), FUS_BLOCK_ROWS, FUS_PANEL, .run = FUS_LONGEST_RUN};
+    multiply,  FUS_PER_ISA(fus_pack_words), FUS_BLOCK_ROWS,
+    FUS_PANEL, .run = FUS_LONGEST_RUN,      .multiply_halves = FUS_PER_ISA(fus_multiply_halves)};
 
 static void multiply_and_flush(const fus_tile *tile)
 {
@@ -52,7 +53,8 @@ static void multiply_and_flush(const fus_tile *tile)
 }
 
 const fus_contraction FUS_PER_ISA(fus_contraction_of_flushed_bf16) = {
-    multiply_and_flush, FUS_PER_ISA(fus_pack_words), FUS_BLOCK_ROWS, FUS_PANEL,
-    .run = FUS_LONGEST_RUN};
+    multiply_and_flush,     FUS_PER_ISA(fus_pack_words),
+    FUS_BLOCK_ROWS,         FUS_PANEL,
+    .run = FUS_LONGEST_RUN, .multiply_halves = FUS_PER_ISA(fus_multiply_flushed_halves)};
 
 #endif

@@ -22,6 +22,9 @@ fus_index FUS_PER_ISA(fus_multiply_few_rows_of_pairs)(const fus_tile *tile); /* 
 fus_index FUS_PER_ISA(fus_multiply_few_rows_of_flushed_pairs)(const fus_tile *tile);
 /* Takes a tile of one row whose B is a row-major f32 matrix, if that pays. */
 bool FUS_PER_ISA(fus_multiply_lone_row)(const fus_tile *tile);
+/* See `multiply_halves` in isa.h. */
+void FUS_PER_ISA(fus_multiply_halves)(const fus_tile *tile);
+void FUS_PER_ISA(fus_multiply_flushed_halves)(const fus_tile *tile);
 /* Takes a tile of f32 whose B is a panel in L1, and whose A has a column stride of 1. Meanwhile it
  * prefetches some bytes, no more than B has. */
 void FUS_PER_ISA(fus_multiply_piece)(const fus_tile *tile, const void *ahead, fus_index bytes);
@@ -58,7 +61,7 @@ void FUS_PER_ISA(fus_pack_words)(const fus_tile *tile);
     static void multiply_##kind(const fus_tile *tile) \
     { FUS_PER_ISA(fus_multiply_by_blocks)(&blocks_##kind, tile); } \
     static const fus_contraction of_##kind = {multiply_##kind, FUS_PER_ISA(fus_pack_words), \
-                                              FUS_BLOCK_ROWS, FUS_PANEL, run, lanewise};
+                                              FUS_BLOCK_ROWS, FUS_PANEL, run, .multiply_lanes = lanewise};
 
 #define FUS_INTEGER_CONTRACTION(kind) \
     FUS_BLOCK_SET(kind, NULL, NULL, NULL) FUS_CONTRACTION_BY(kind, 1, NULL)

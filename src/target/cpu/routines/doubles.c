@@ -198,5 +198,5 @@ static void multiply_lanes(const fus_tile *tile)
     }
 }
 
-const fus_contraction FUS_PER_ISA(fus_contraction_of_f64) = {multiply, pack, BLOCK_ROWS,
-                                                             PANEL,    RUN,  multiply_lanes};
+const fus_contraction FUS_PER_ISA(fus_contraction_of_f64) = {
+    multiply, pack, BLOCK_ROWS, PANEL, RUN, .multiply_lanes = multiply_lanes};

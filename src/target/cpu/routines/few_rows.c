@@ -126,27 +126,91 @@ FUS_TEMPLATE void multiply_strip(fus_terms kind, strip *s, const fus_tile *tile,
     }
 }
 
-FUS_LARGE_TEMPLATE void multiply_rows(fus_terms kind, const fus_tile *tile, fus_index columns,
-                                      int rows)
+FUS_TEMPLATE strip strip_at(const fus_tile *tile, fus_index n, fus_index width)
 {
     const fus_operand *a = &tile->operands[0], *b = &tile->operands[1], *c = &tile->operands[2];
-    for (fus_index n = 0; n < columns; n += STRIP) {
-        strip s = {fus_element(a, 0, 0, sizeof(float)),
+    return (strip){fus_element(a, 0, 0, sizeof(float)),
                    fus_element(b, 0, n, sizeof(float)),
                    (float *)fus_element(c, 0, 0, sizeof(float)) + n,
                    a->row,
                    b->column,
                    c->row,
-                   fus_columns_after(tile, n, STRIP)};
+                   fus_columns_after(tile, n, width)};
+}
+
+FUS_LARGE_TEMPLATE void multiply_rows(fus_terms kind, const fus_tile *tile, fus_index columns,
+                                      int rows)
+{
+    for (fus_index n = 0; n < columns; n += STRIP) {
+        strip s = strip_at(tile, n, STRIP);
         multiply_strip(kind, &s, tile, rows);
     }
 }
+
+#if FUS_LANES == 16
+
+/* One row of pairs has too little else to do while its sums wait, two multiply-adds for each word.
+ * But here a vector is a cache line, so whole squares can be turned, and each line is read once.
+ * The lanes then take sixteen columns, and several runs take turns, a square at a time. */
+enum { RUNS_AT_ONCE = 4 };
+
+FUS_TEMPLATE fus_f32v add_square(fus_terms kind, fus_f32v sum, strip *s, fus_index k)
+{
+    const float *ahead = fus_take_ahead(&s->ahead, (fus_index)FUS_LANES * FUS_LANES);
+    fus_f32v right[FUS_QUADS][4];
+    fus_load_turned_square(right, s->b + k, s->b_column);
+    FUS_UNROLLED
+    for (int t = 0; t < FUS_LANES; t++) {
+        __builtin_prefetch(ahead + t * FUS_LINE_FLOATS, 0, 2);
+        sum = fus_add_product(kind, sum, fus_broadcast_f32(s->a + k + t), right[t / 4][t % 4]);
+    }
+    return sum;
+}
+
+FUS_TEMPLATE void multiply_squares(fus_terms kind, strip *s, const fus_tile *tile)
+{
+    const fus_index before = tile->is_first ? 0 : FUS_LONGEST_RUN;
+    for (fus_index k = 0; k < tile->depth;) {
+        fus_index edges[RUNS_AT_ONCE + 1] = {k};
+        fus_f32v sums[RUNS_AT_ONCE];
+        int runs = 0;
+        for (; runs < RUNS_AT_ONCE && k < tile->depth; runs++) {
+            edges[runs + 1] = k = fus_min(k + fus_run_after(before + k), tile->depth);
+            sums[runs] = fus_splat_f32(0);
+        }
+        for (fus_index done = 0; done < FUS_LONGEST_RUN; done += FUS_LANES)
+            for (int r = 0; r < runs; r++)
+                if (edges[r] + done < edges[r + 1])
+                    sums[r] = add_square(kind, sums[r], s, edges[r] + done);
+        for (int r = 0; r < runs; r++) {
+            const bool adds = before + edges[r] > 0;
+            fus_store_f32(s->c, adds ? sums[r] + fus_load_f32(s->c, FUS_LANES) : sums[r],
+                          FUS_LANES);
+        }
+    }
+}
+
+FUS_LARGE_TEMPLATE void multiply_one_row(fus_terms kind, const fus_tile *tile, fus_index columns)
+{
+    for (fus_index n = 0; n < columns; n += FUS_LANES) {
+        strip s = strip_at(tile, n, FUS_LANES);
+        multiply_squares(kind, &s, tile);
+    }
+}
+
+#endif
 
 FUS_TEMPLATE fus_index multiply_few_rows(fus_terms kind, const fus_tile *tile)
 {
     if (tile->rows > MOST_ROWS || tile->operands[0].column != 1 || tile->depth % 4 != 0)
         return 0;
     const fus_index columns = tile->columns / CHAINS * CHAINS;
+#if FUS_LANES == 16
+    if (kind != FUS_FLOATS && tile->rows == 1 && tile->depth % FUS_LANES == 0) {
+        multiply_one_row(kind, tile, columns);
+        return columns;
+    }
+#endif
     FUS_UNROLLED
     for (int rows = 1; rows <= MOST_ROWS; rows++)
         if (tile->rows == rows)

@@ -57,6 +57,41 @@ FUS_TEMPLATE void fus_transpose_quads(fus_f32v v[4])
     v[3] = FUS_SHUFFLE_QUADS(high01, high23, 2, 3, 6, 7);
 }
 
+#if FUS_LANES == 16
+
+#define FUS_QUAD(q) 4 * (q), 4 * (q) + 1, 4 * (q) + 2, 4 * (q) + 3
+#define FUS_PICK_QUADS(a, b, i, j, k, l) \
+    FUS_SHUFFLE(a, b, FUS_QUAD(i), FUS_QUAD(j), FUS_QUAD(k), FUS_QUAD(l))
+
+/* A vector is a cache line, so the square is loaded in whole lines, and its quads are then turned
+ * as their elements were. */
+FUS_TEMPLATE void fus_load_turned_square(fus_f32v v[FUS_QUADS][4], const float *from,
+                                         fus_index stride)
+{
+    FUS_UNROLLED
+    for (int q = 0; q < FUS_QUADS; q++) {
+        FUS_UNROLLED
+        for (int i = 0; i < 4; i++, from += stride) {
+            FUS_OPAQUE(from);
+            memcpy(&v[q][i], from, sizeof v[q][i]);
+        }
+        fus_transpose_quads(v[q]);
+    }
+    FUS_UNROLLED
+    for (int i = 0; i < 4; i++) {
+        const fus_f32v low01 = FUS_PICK_QUADS(v[0][i], v[1][i], 0, 1, 4, 5);
+        const fus_f32v low23 = FUS_PICK_QUADS(v[2][i], v[3][i], 0, 1, 4, 5);
+        const fus_f32v high01 = FUS_PICK_QUADS(v[0][i], v[1][i], 2, 3, 6, 7);
+        const fus_f32v high23 = FUS_PICK_QUADS(v[2][i], v[3][i], 2, 3, 6, 7);
+        v[0][i] = FUS_PICK_QUADS(low01, low23, 0, 2, 4, 6);
+        v[1][i] = FUS_PICK_QUADS(low01, low23, 1, 3, 5, 7);
+        v[2][i] = FUS_PICK_QUADS(high01, high23, 0, 2, 4, 6);
+        v[3][i] = FUS_PICK_QUADS(high01, high23, 1, 3, 5, 7);
+    }
+}
+
+#endif
+
 FUS_TEMPLATE fus_f32v fus_combine_lanes(fus_op op, fus_f32v a, fus_f32v b)
 {
     return op == FUS_OP_ADD ? a + b : op == FUS_OP_MAX ? fus_max_f32(a, b) : fus_min_f32(a, b);

@@ -112,34 +112,10 @@ FUS_TEMPLATE void prefetch_square(matrices m, fus_index r, fus_index c, fus_inde
 
 #if FUS_LANES == 16
 
-#define QUAD(q) 4 * (q), 4 * (q) + 1, 4 * (q) + 2, 4 * (q) + 3
-#define PICK_QUADS(a, b, i, j, k, l) FUS_SHUFFLE(a, b, QUAD(i), QUAD(j), QUAD(k), QUAD(l))
-
-/* A vector is a cache line, so the square is loaded in whole lines, and its quads are then turned
- * as their elements were. */
 FUS_TEMPLATE void move_square(matrices m)
 {
     fus_f32v v[FUS_QUADS][4];
-    FUS_UNROLLED
-    for (int q = 0; q < FUS_QUADS; q++) {
-        FUS_UNROLLED
-        for (int i = 0; i < 4; i++, m.from += m.from_column) {
-            FUS_OPAQUE(m.from);
-            memcpy(&v[q][i], m.from, sizeof v[q][i]);
-        }
-        fus_transpose_quads(v[q]);
-    }
-    FUS_UNROLLED
-    for (int i = 0; i < 4; i++) {
-        const fus_f32v low01 = PICK_QUADS(v[0][i], v[1][i], 0, 1, 4, 5);
-        const fus_f32v low23 = PICK_QUADS(v[2][i], v[3][i], 0, 1, 4, 5);
-        const fus_f32v high01 = PICK_QUADS(v[0][i], v[1][i], 2, 3, 6, 7);
-        const fus_f32v high23 = PICK_QUADS(v[2][i], v[3][i], 2, 3, 6, 7);
-        v[0][i] = PICK_QUADS(low01, low23, 0, 2, 4, 6);
-        v[1][i] = PICK_QUADS(low01, low23, 1, 3, 5, 7);
-        v[2][i] = PICK_QUADS(high01, high23, 0, 2, 4, 6);
-        v[3][i] = PICK_QUADS(high01, high23, 1, 3, 5, 7);
-    }
+    fus_load_turned_square(v, m.from, m.from_column);
     FUS_UNROLLED
     for (int r = 0; r < SIDE; r++, m.to += m.to_row) {
         FUS_OPAQUE(m.to);

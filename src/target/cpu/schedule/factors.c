@@ -2,6 +2,8 @@
 
 #include "base/integer.h"
 
+#include <string.h>
+
 /* For how many elements the loads of one factor are next to each other along the last of `axes`. */
 static int64_t run_length(const fus_phaser *phaser, fus_axes others, fus_axes axes)
 {
@@ -94,6 +96,42 @@ static fus_slot pack_tile(fus_phaser *phaser, fus_phase *phase, const fus_statem
     return panels;
 }
 
+/* The load of a bf16 whose bits the value has, or NULL. */
+static const fus_statement *load_of_half(const fus_body *body, uint32_t value)
+{
+    const fus_statement *it = &body->items[value];
+    while (it->action == FUS_COMPUTE &&
+           (it->op == FUS_OP_BITCAST ||
+            (it->op == FUS_OP_CAST && body->items[it->args[0]].dtype == FUS_U16 &&
+             it->dtype == FUS_U32)))
+        it = &body->items[it->args[0]];
+    return fus_is_plain_load(it) && it->dtype == FUS_BF16 ? it : NULL;
+}
+
+/* One row would take longer to pair up the rows of a matrix of bf16 than to multiply by them. So
+ * the routine reads the halves where they lie, if it can. Else the slot has no place. */
+static fus_slot halves_in_place(const fus_phaser *phaser, const fus_statement *word,
+                                fus_axes columns)
+{
+    const fus_kernel *kernel = phaser->tiling->kernel;
+    const fus_statement *pair = &phaser->body.items[word->args[0]];
+    if (word->op != FUS_OP_BITCAST || word->dtype != FUS_F32 || pair->op != FUS_OP_PAIR ||
+        pair->action != FUS_COMPUTE)
+        return (fus_slot){0};
+    const fus_statement *low = load_of_half(&phaser->body, pair->args[0]),
+                        *high = load_of_half(&phaser->body, pair->args[1]);
+    if (!low || !high || low->access.buffer != high->access.buffer ||
+        memcmp(low->access.at.strides, high->access.at.strides, sizeof low->access.at.strides) !=
+            0 ||
+        !fus_is_contiguous_load(&kernel->space, low, columns) ||
+        !fus_walks_as_one(&kernel->space, &low->access.at, kernel->roles.serial) ||
+        !fus_has_whole_vectors(phaser->tiling, columns))
+        return (fus_slot){0};
+    fus_slot halves = fus_buffer_slot(low);
+    halves.access.stride = fus_minus(high->access.at.origin, low->access.at.origin);
+    return halves;
+}
+
 fus_slot fus_column_factor(fus_phaser *phaser, fus_phase *phase, uint32_t value, fus_axes rows,
                            fus_axes columns, const fus_slot *left)
 {
@@ -104,6 +142,9 @@ fus_slot fus_column_factor(fus_phaser *phaser, fus_phase *phase, uint32_t value,
     fus_axes depth = tiling->kernel->roles.serial;
     fus_open_phase(phaser, phase, 1,
                    (fus_scratch_layout){fus_all_axes(space) & ~rows, depth, columns});
+    const fus_slot halves = rows ? (fus_slot){0} : halves_in_place(phaser, load, columns);
+    if (halves.place != FUS_AT_NO_PLACE)
+        return halves;
     if (!fus_is_plain_load(load) || !fus_walks_as_one(space, at, depth) ||
         !fus_walks_as_one(space, at, columns))
         return fus_spill_value(phaser, phase, value);
