@@ -2,9 +2,10 @@
 
 #include "base/integer.h"
 #include "ir/build.h"
+#include "ir/formula.h"
 #include "ir/range.h"
 
-enum { WORD_BITS = 32, DEEPEST_LOOK = 8 };
+enum { WORD_BITS = 32, QUAD = 4, DEEPEST_LOOK = 8 };
 
 /* A tensor that equals `narrow`, widened, less the i32 scalar `zero` if there is one. */
 typedef struct {
@@ -92,6 +93,40 @@ static fus_ref pack(fus_graph *graph, fus_factor factor, int parts)
     return words;
 }
 
+/* Whether bytes will be stored with whole words along this axis. */
+static bool lies_in_words(const fus_graph *graph, fus_factor bytes)
+{
+    const fus_node *node = fus_at(graph, bytes.tensor);
+    const fus_node *source = node->op == FUS_OP_VIEW ? fus_at(graph, node->args[0]) : node;
+    const bool is_innermost = node->innermost ? node->innermost == fus_bit(bytes.axis)
+                                              : bytes.axis == node->shape.rank - 1;
+    return is_innermost && source->op == FUS_OP_CAST &&
+           fus_elements(&source->shape) == fus_elements(&node->shape) &&
+           fus_surely_divides(QUAD, node->shape.dims[bytes.axis]);
+}
+
+/* The words of four neighbours each. The axis is last meanwhile, so they are laid out as the bytes.
+ * Requires: it is whole words. */
+static fus_ref pack_neighbours(fus_graph *graph, fus_factor factor)
+{
+    const fus_node source = *fus_at(graph, factor.tensor);
+    const int last = source.shape.rank - 1;
+    const int64_t count = fus_over(source.shape.dims[factor.axis], QUAD);
+    const fus_ref x = fus_move_axis(graph, factor.tensor, factor.axis, last);
+    fus_ref words = FUS_NO_REF;
+    for (int p = 0; p < QUAD; p++) {
+        fus_ref part = fus_slice(graph, x, last, p, QUAD, count);
+        part = (source.dtype == FUS_I8 ? fus_bitcast : fus_cast)(graph, part, FUS_U8);
+        part = fus_cast(graph, part, FUS_U32);
+        words =
+            p == 0
+                ? part
+                : fus_binary(graph, FUS_OP_OR, words,
+                             with_bits(graph, part, FUS_OP_SHL, (uint32_t)(p * WORD_BITS / QUAD)));
+    }
+    return fus_move_axis(graph, fus_bitcast(graph, words, FUS_I32), last, factor.axis);
+}
+
 static fus_ref pack_scalar(fus_graph *graph, fus_ref x, int parts)
 {
     x = fus_broadcast(graph, x, &(fus_shape){1, {parts}});
@@ -145,11 +180,13 @@ static fus_words pack_bytes(fus_graph *graph, unwrapped bytes, int axis, fus_fac
         return (fus_words){.term = FUS_OP_NONE};
 
     const fus_dot_row *row = fus_dot_info(words.term);
-    words.data = pack(graph, (fus_factor){bytes.narrow, axis}, row->parts);
+    const fus_factor data = {bytes.narrow, axis};
+    const bool has_neighbours = row->parts == QUAD && lies_in_words(graph, data);
+    words.data = has_neighbours ? pack_neighbours(graph, data) : pack(graph, data, row->parts);
     words.fill = pack_scalar(graph, fill, row->parts);
     if (words.term != FUS_OP_PAIR && row->left != dtype) {
         const uint32_t signs = 0x80808080;
-        words.data = with_bits(graph, words.data, FUS_OP_XOR, signs);
+        words.data = with_bits(graph, fus_cast(graph, words.data, FUS_U32), FUS_OP_XOR, signs);
         words.fill = with_bits(graph, words.fill, FUS_OP_XOR, signs);
         fus_ref step = fus_int(graph, FUS_I32, dtype == FUS_I8 ? -INT8_MIN : INT8_MIN);
         words.excess = bytes.zero.index ? fus_binary(graph, FUS_OP_ADD, bytes.zero, step) : step;
@@ -158,7 +195,8 @@ static fus_words pack_bytes(fus_graph *graph, unwrapped bytes, int axis, fus_fac
         words.excess = FUS_NO_REF;
     words.data = fus_cast(graph, words.data, FUS_I32);
     words.fill = fus_cast(graph, words.fill, FUS_I32);
-    words.weights = fus_cast(graph, pack(graph, weights, row->parts), FUS_I32);
+    words.weights = has_neighbours ? pack_neighbours(graph, weights)
+                                   : fus_cast(graph, pack(graph, weights, row->parts), FUS_I32);
     return words;
 }
 

@@ -1,8 +1,9 @@
 /* Narrow factors, packed into the 32-bit words that dot-product instructions take.
  *
  * The terms of a sum may come in any order. So an axis of bytes is cut into as many stretches as a
- * word has parts, and word i holds element i of each: packing reads and writes in order. A word of
- * bf16 holds two neighbours.
+ * word has parts, and word i holds element i of each: packing reads and writes in order. But where
+ * the bytes of the axis lie side by side, a word holds neighbours, and is there already. So does
+ * one of bf16.
  */
 #pragma once
 
