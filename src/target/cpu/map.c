@@ -52,7 +52,7 @@ fus_hash fus_map_key(const fus_step *step)
     }
     for (uint32_t k = 0; k < step->slots.count; k++) {
         const fus_slot *slot = &step->slots.items[k];
-        const uint32_t fields[] = {slot->dtype, slot->lanes, slot->streams};
+        const uint32_t fields[] = {slot->dtype, slot->lanes, slot->streams, fus_is_reversed(slot)};
         key = fus_hash_extend(key, fields, sizeof fields);
         if (step->goes_down) {
             const uint32_t walk[] = {slot->place, slot->row == 0, fus_first_in_step(step, k)};

@@ -4,7 +4,7 @@
 #include "base/hash.h"
 #include "target/cpu/schedule/tiling.h"
 
-/* Equal for steps that can share their code. No size or stride goes into it. */
+/* Equal for steps that can share their code. No size goes into it. */
 fus_hash fus_map_key(const fus_step *step);
 
 /* To all but a cast, an 8-bit float is just its code. */
@@ -27,6 +27,12 @@ static inline const fus_slot *fus_slot_of(const fus_step *step, const fus_statem
 
 /* The first slot that walks the same buffer with the same stride between rows. */
 uint32_t fus_first_in_step(const fus_step *step, uint32_t slot);
+
+/* The one stride, beside 0 and 1, that generated code is made for. */
+static inline bool fus_is_reversed(const fus_slot *slot)
+{
+    return slot->lanes == FUS_STRIDED && slot->column == -1 && !slot->is_written;
+}
 
 /* Whether statement s updates a running total: the one before it loads that, and the one after it
  * stores it back. In no other way does a row of a map depend on an earlier one. */

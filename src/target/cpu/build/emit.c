@@ -73,7 +73,10 @@ static void emit_read(const emitter *e, const fus_statement *read, int copy)
         fus_write(w, "fus_load_%s(%s, %s)", tag, from, lane_count(e));
         break;
     case FUS_STRIDED:
-        fus_write(w, "fus_load_strided_%s(%s, o%" PRIu32 ".column, %s)", tag, from, k,
+        fus_write(w, "fus_load_strided_%s(%s, %s, %s)", tag, from,
+                  fus_is_reversed(fus_slot_of(e->step, read))
+                      ? "-1"
+                      : fus_format(w->arena, "o%" PRIu32 ".column", k),
                   lane_count(e));
         break;
     default:

@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "target/cpu/cost/attend.h"
 #include "target/cpu/cost/primitives.h"
+#include "target/cpu/map.h"
 #include "target/cpu/schedule/compact.h"
 #include "target/cpu/schedule/factors.h"
 #include "target/cpu/schedule/lanewise.h"
@@ -22,6 +23,7 @@
 #define FLOAT_CHAIN 3.0          /* A scalar float waits for the one before. */
 #define COLLISION_SLOWDOWN 1.06  /* Of a register block whose rows compete for one set of L1. */
 #define ROUNDING_STEPS 20.0      /* A vector of data, in multiply-adds. */
+#define SCANNED_GROUP 2.0        /* Rows of floats side by side, in single rows. */
 #define SCATTER_STEPS 2.0
 #define SCALAR_MOVE 0.6 /* A scalar copy, or two multiply-adds. */
 
@@ -72,8 +74,7 @@ static void price_access(pricer *p, const fus_statement *statement, double count
         (repacking(slot->dtype, slot->is_written) + (gathers ? GATHER_INSTRUCTIONS : 0));
     if (statement->action == FUS_GATHER && !gathers)
         busy[FUS_OVERHEAD] += p->work->rows * GATHER_INSTRUCTIONS * machine->instruction_time;
-    const bool is_reversed = slot->column == -1 && !slot->is_written; /* That is one shuffle. */
-    if (gathers || (slot->lanes == FUS_STRIDED && !is_reversed))
+    if (gathers || (slot->lanes == FUS_STRIDED && !fus_is_reversed(slot)))
         *pipe += count * p->tiling->unit.lanes * machine->lane_time;
     if (gathers || slot->lanes == FUS_STRIDED || slot->lanes == FUS_CONTIGUOUS)
         busy[FUS_OVERHEAD] += p->partial_vectors * registers(slot->dtype) * (1 + slot->is_written) *
@@ -176,6 +177,17 @@ static void price_row_reduction(pricer *p)
     else
         busy[FUS_ARITHMETIC] = p->work->points * p->machine->scalar_time *
                                (fus_is(p->step->dtype, FUS_FLOAT) ? FLOAT_CHAIN : SCALAR_MOVE);
+}
+
+/* Floats go a few rows at a time, and a group takes as long if it is not full. */
+static void price_scan(pricer *p)
+{
+    const double height = p->work->rows / p->work->calls;
+    const double rows = fus_is(p->step->dtype, FUS_FLOAT)
+                            ? (height > 1 ? SCANNED_GROUP * ceil(height / FUS_SCANNED_ROWS) : 1)
+                            : SCALAR_MOVE * height;
+    p->cost.operations = p->work->points;
+    p->cost.busy[FUS_ARITHMETIC] = p->work->points / height * rows * p->machine->scalar_time;
 }
 
 /* The blocks at the edges overlap their neighbours, so an edge costs as much as a whole block. */
@@ -332,10 +344,8 @@ fus_cost fus_price_core(const fus_tiling *tiling, const fus_step *step, const fu
         busy[FUS_STORES] = (fus_scatters_rows(step) ? work->vectors + work->rows : work->points) *
                            SCATTER_STEPS * machine->scalar_time;
         break;
-    case FUS_STEP_SCAN: /* Rows side by side take little longer than one. */
-        p.cost.operations = work->points;
-        busy[FUS_ARITHMETIC] =
-            work->points * machine->scalar_time * fmax(work->calls / work->rows, SCALAR_MOVE);
+    case FUS_STEP_SCAN:
+        price_scan(&p);
         break;
     }
     return p.cost;

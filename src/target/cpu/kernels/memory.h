@@ -47,15 +47,33 @@ FUS_INLINE void fus_read_register(void *to, int size, const void *p, int bytes)
     }
 }
 
+/* A register that starts with the `size` bytes of a vector. */
+FUS_INLINE fus_u32v fus_as_register(const void *from, int size)
+{
+    fus_u32v v = {0};
+#if FUS_LANES == 16 /* A masked store takes it whole, and would wait for a copy in memory. */
+    fus_u32 FUS_VECTOR(16) quarter;
+    fus_u32h half;
+    if (size == sizeof quarter) {
+        __builtin_memcpy(&quarter, from, sizeof quarter);
+        half = FUS_CONCAT(quarter, quarter, FUS_LOW_LANES);
+        return FUS_JOIN(half, half);
+    }
+    if (size == sizeof half) {
+        __builtin_memcpy(&half, from, sizeof half);
+        return FUS_JOIN(half, half);
+    }
+#endif
+    __builtin_memcpy(&v, from, size);
+    return v;
+}
+
 FUS_INLINE void fus_write_register(void *p, int bytes, const void *from, int size)
 {
-    if (bytes >= size) {
+    if (bytes >= size)
         __builtin_memcpy(p, from, size);
-    } else {
-        fus_u32v v = {0};
-        __builtin_memcpy(&v, from, size);
-        fus_write_short(p, v, bytes);
-    }
+    else
+        fus_write_short(p, fus_as_register(from, size), bytes);
 }
 
 /* Types that fit one register. `Packed` is their form in memory. */
@@ -146,31 +164,39 @@ FUS_INLINE void fus_take_alternate(void *to, const void *low, const void *high)
 
 #if FUS_LANES == 16
 #define FUS_REVERSED_HALF 7, 6, 5, 4, 3, 2, 1, 0
-#define FUS_REVERSED_LANES 15, 14, 13, 12, 11, 10, 9, 8, FUS_REVERSED_HALF
 #define FUS_EACH_OF_HALF(X, i) \
     X(i), X(i + 1), X(i + 2), X(i + 3), X(i + 4), X(i + 5), X(i + 6), X(i + 7)
 #elif FUS_LANES == 8
 #define FUS_REVERSED_HALF 3, 2, 1, 0
-#define FUS_REVERSED_LANES 7, 6, 5, 4, FUS_REVERSED_HALF
 #define FUS_EACH_OF_HALF(X, i) X(i), X(i + 1), X(i + 2), X(i + 3)
 #else
 #define FUS_REVERSED_HALF 1, 0
-#define FUS_REVERSED_LANES 3, 2, FUS_REVERSED_HALF
 #define FUS_EACH_OF_HALF(X, i) X(i), X(i + 1)
 #endif
 
-/* For each form of a vector: the one whose lane i is X(i), and v from its last lane to its first.
- */
+/* For each form of a vector: the one whose lane i is X(i), and the n lanes of v in reverse. A pair
+ * must have all of its lanes. */
 #define FUS_WORDS_OF(Vector, X) \
     ((Vector){FUS_EACH_OF_HALF(X, 0), FUS_EACH_OF_HALF(X, FUS_LANES / 2)})
 #define FUS_MASK_OF(Vector, X) (FUS_WORDS_OF(Vector, X) > 0)
 #define FUS_PAIR_OF(Vector, X) \
     ((Vector){{FUS_EACH_OF_HALF(X, 0)}, {FUS_EACH_OF_HALF(X, FUS_LANES / 2)}})
-#define FUS_WORDS_REVERSED(Vector, v) FUS_SHUFFLE(v, v, FUS_REVERSED_LANES)
+#define FUS_WORDS_REVERSED(Vector, v, n) (Vector) fus_reverse_words((fus_u32v)(v), n)
 #define FUS_MASK_REVERSED FUS_WORDS_REVERSED
-#define FUS_PAIR_REVERSED(Vector, v)                          \
+#define FUS_PAIR_REVERSED(Vector, v, n)                       \
     ((Vector){FUS_SHUFFLE(v.high, v.high, FUS_REVERSED_HALF), \
               FUS_SHUFFLE(v.low, v.low, FUS_REVERSED_HALF)})
+
+/* Reverses the first n lanes, and among themselves the others. */
+FUS_INLINE fus_u32v fus_reverse_words(fus_u32v v, int n)
+{
+    const fus_i32v picks = (n - 1 - (fus_i32v){FUS_LOW_LANES, FUS_HIGH_LANES}) & (FUS_LANES - 1);
+#ifdef __clang__
+    return __builtin_shufflevector(v, picks);
+#else
+    return __builtin_shuffle(v, picks);
+#endif
+}
 
 /* In generated code, only the loop over whole vectors is worth the time to compile these. */
 #ifdef FUS_EMBEDDED
@@ -202,9 +228,9 @@ FUS_INLINE void fus_take_alternate(void *to, const void *low, const void *high)
             fus_take_alternate(&low, &low, &high);                                                \
             return low;                                                                           \
         }                                                                                         \
-        if (FUS_IS_WHOLE(n) && stride == -1) {                                                    \
-            const fus_##T##v v = fus_load_##T(p - (FUS_LANES - 1), FUS_LANES);                    \
-            return FUS_##FORM##_REVERSED(fus_##T##v, v);                                          \
+        if (stride == -1 && (sizeof *p <= 4 || FUS_IS_WHOLE(n))) {                                \
+            const fus_##T##v v = fus_load_##T(p - (n - 1), n);                                    \
+            return FUS_##FORM##_REVERSED(fus_##T##v, v, n);                                       \
         }                                                                                         \
         if (FUS_IS_WHOLE(n))                                                                      \
             return FUS_##FORM##_OF(fus_##T##v, FUS_AT_STRIDE);                                    \

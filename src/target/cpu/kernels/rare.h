@@ -33,7 +33,7 @@
     UNARY(erfinv,  f32, formula,     fus_erf_inverse) \
     UNARY(lgamma,  f32, sleef_gamma, fus_log_gamma) \
     UNARY(i0,      f32, scalar,      fus_bessel_i0) \
-    BINARY(pow,    f32, sleef,       powf) \
+    BINARY(pow,    f32, sleef,       pow) \
     BINARY(rem,    f32, formula,     fmod) \
     BINARY(atan2,  f32, sleef,       atan2) \
     BINARY(hypot,  f32, formula,     hypot) \
