@@ -62,10 +62,12 @@ static fus_ref cubic_weight(fus_graph *graph, fus_ref distance, bool is_near)
     return sum;
 }
 
+/* It rounds as ONNX Runtime and PyTorch do, which decides the nearest pixel at a tie. */
 static fus_ref in_pixels(fus_graph *graph, fus_ref coordinate, int64_t extent, const method *how)
 {
-    return scale_and_shift(graph, coordinate, length_of(extent, how->aligns_corners) / 2,
-                           (double)(extent - 1) / 2);
+    return scale_and_shift(graph, fus_with(graph, coordinate, FUS_OP_ADD, 1),
+                           length_of(extent, how->aligns_corners) / 2,
+                           how->aligns_corners ? 0 : -0.5);
 }
 
 static taps taps_around(fus_graph *graph, fus_ref at, int64_t extent, const method *how)
