@@ -23,6 +23,7 @@ from switches import RUNS_ALL
 pytestmark = pytest.mark.filterwarnings("ignore:torch.searchsorted.*non-contiguous")
 
 IN_TORCH = """
+round.decimals_3 round.decimals_neg_3
 abs acos acosh add addcdiv addcmul addmm addmv addr all amax amin aminmax any argmax argmin argsort
 as_strided as_strided_scatter asin asinh atan atan2 atanh baddbmm bitwise_and bitwise_left_shift
 bitwise_not bitwise_or bitwise_right_shift bitwise_xor bmm cat cdist ceil chunk clamp clamp_max

@@ -77,6 +77,14 @@ _rounding("Round", "round")
 _rounding("hfusion.trunc", "trunc")
 
 
+@rule("round.decimals")
+def round_to_decimals(out: Value, x: Value, *, decimals: int) -> Value:
+    x, power = x.widened(), promoted(out, 10.0 ** abs(decimals))
+    return (
+        (x / power).apply("Round") * power if decimals < 0 else (x * power).apply("Round") / power
+    )
+
+
 def _extreme_of_numbers(op: str, operator: str) -> None:
     def formula(a: Value, b: Value) -> Value:
         return a.where(a.equals(a), b).apply(op, b.where(b.equals(b), a))
