@@ -119,7 +119,8 @@ def _is_close(found: Array, expected: Array, tolerance: float) -> bool:
     differs = found != expected
     if expected.dtype.kind != "f" or not differs.any():
         return not differs.any()
-    typical = np.median(np.abs(np.nan_to_num(expected.ravel()[:: 1 + expected.size // 999])))
+    sizes = np.abs(expected[np.isfinite(expected) & (expected != 0)])
+    typical = np.median(sizes[:: 1 + sizes.size // 999]) if sizes.size else 0.0
     return np.allclose(found[differs], expected[differs], tolerance, tolerance * typical, True)
 
 
