@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "ir/home.h"
+#include "ir/words.h"
 
 enum {
     MOST_NODES = 160, /* In one kernel: bounds compile time and register pressure. */
@@ -11,6 +12,7 @@ enum {
     SHORT_LIST = 4096,
     LARGE_TABLE = 1 << 20,
     SHORT_SIDE = 256,
+    SMALL_GROUP = 32,
 };
 
 /* How often a loop nest would compute the use's value. */
@@ -45,6 +47,16 @@ static bool makes_pairs(const fus_graph *graph, const fus_node *node)
 {
     return graph->multiplier.has_bf16 && node->op == FUS_OP_CAST && node->dtype == FUS_BF16 &&
            !node->is_constant;
+}
+
+/* A target that works on whole tiles makes a small group's scale once, for one row of a tile. */
+static bool serves_small_group(const fus_graph *graph, const fus_node *node, const fus_use *use)
+{
+    const fus_shape *space = &use->group->space;
+    const fus_axes moving = fus_moving_axes(&use->map);
+    return fus_has_matrix_unit(graph) && fus_is_cheap(node) &&
+           fus_estimate(fus_points(space, moving)) <= fus_estimate_elements(node) &&
+           fus_estimate(fus_points(space, fus_all_axes(space) & ~moving)) <= SMALL_GROUP;
 }
 
 fus_reason fus_objection(const fus_graph *graph, const fus_provenance *provenance,
@@ -102,6 +114,8 @@ fus_reason fus_objection(const fus_graph *graph, const fus_provenance *provenanc
     if (provenance->is_trivial && fus_estimate_elements(node) >= LARGE_TABLE &&
         fus_estimate_elements(fus_at(graph, provenance->source)) <=
             fus_estimate_elements(node) / SHORT_SIDE)
+        return FUS_FUSED;
+    if (serves_small_group(graph, node, use))
         return FUS_FUSED;
     /* A guard keeps a use to its part of the space, which the count of its loops overstates. */
     int64_t allowance = fus_estimate_elements(node);

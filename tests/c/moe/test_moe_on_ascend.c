@@ -98,7 +98,7 @@ static void expect_same_bits(const trial *t, const fus_plan *plan, fus_arena *ar
     const ascend_module *module = plan->executable;
     /* The extras take a look at the mask first. */
     if (!t->mode || t->wire.hidden % t->wire.group == 0)
-        assert_in_range(module->launches.count, 1, 1 + (t->mode > 0) + t->has_extras);
+        assert_int_equal(module->launches.count, 1 + t->has_extras);
     const void *inputs[INPUTS];
     for (int i = 0; i < INPUTS; i++)
         inputs[i] = t->inputs[i].data;
