@@ -4,6 +4,8 @@
 #include "ir/attend.h"
 #include "ir/build.h"
 #include "ir/home.h"
+#include "program/held.h"
+#include "reference/reference.h"
 #include "runtime/model.h"
 #include "runtime/validate.h"
 
@@ -219,6 +221,39 @@ static const fus_history *history_to_lower(const planning *p, const int64_t *siz
     return history;
 }
 
+static fus_ref bits_of(fus_graph *graph, fus_ref x)
+{
+    const fus_dtype dtype = fus_at(graph, x)->dtype;
+    return fus_is(dtype, FUS_FLOAT)
+               ? fus_bitcast(graph, x, fus_dtype_of(FUS_UNSIGNED, fus_dtype_size(dtype)))
+               : x;
+}
+
+/* A plan that runs only as an export is never looked up by those values, and its host may not be
+ * able to read them. So its kernels compare them. */
+static void require_pinned_values(const planning *p)
+{
+    fus_graph *graph = &p->plan->graph;
+    const void **data = FUS_NEW(graph->arena, const void *, p->program->inputs.count);
+    graph->origin = NULL;
+    for (uint32_t i = 0; i < graph->pinned_inputs.count && !fus_failed(graph); i++) {
+        const uint32_t input = graph->pinned_inputs.items[i];
+        data[input] = p->key->inputs[input].data;
+        const fus_ref found = bits_of(graph, fus_held_input(graph, input, &p->key->inputs[input]));
+        const void *values = fus_evaluate(graph, found, data);
+        if (!values)
+            continue;
+        const fus_node node = *fus_at(graph, found);
+        const fus_ref expected = fus_const(graph, node.dtype, &node.shape, values);
+        fus_require(graph, fus_binary(graph, FUS_OP_EQ, found, expected), FUS_NO_REF,
+                    fus_format(graph->arena,
+                               "input '%s' decides a shape, so it must have the values that it "
+                               "had at export",
+                               p->program->inputs.items[input].name),
+                    NULL);
+    }
+}
+
 static fus_status lower_and_compile(const planning *p, const int64_t *sizes,
                                     const fus_size_trace *trace, fus_error *error)
 {
@@ -227,6 +262,8 @@ static fus_status lower_and_compile(const planning *p, const int64_t *sizes,
     /* The graph keeps its failure. */
     (void)fus_lower_stage(p->program, inputs_to_lower(p, sizes), history_to_lower(p, sizes),
                           &plan->graph, stage);
+    if (plan->options->target->only_simulates)
+        require_pinned_values(p);
     if (trace)
         stay_near_example(p, sizes);
     if (trace && trace->is_too_large)

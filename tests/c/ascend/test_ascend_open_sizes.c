@@ -96,21 +96,32 @@ static fus_builder *start_model(int64_t columns)
     return builder;
 }
 
-static void expect_other_sizes_to_work(const char *chip, fus_builder *builder, trial t)
+static void load(const char *chip, fus_builder *builder, trial *t)
 {
     fus_error error;
     fus_options options = {0};
     expect_ok(fus_options_set(&options, "target", "ascend", &error), &error);
     expect_ok(fus_options_set(&options, "chip", chip, &error), &error);
     fus_builder_output(builder, "y");
-    expect_ok(fus_builder_finish(builder, &options, &t.model, &error), &error);
-    expect_ok(fus_context_new(t.model, &t.context, &error), &error);
-    t.cover.arena = &t.arena;
+    expect_ok(fus_builder_finish(builder, &options, &t->model, &error), &error);
+    expect_ok(fus_context_new(t->model, &t->context, &error), &error);
+    t->cover.arena = &t->arena;
+}
+
+static void unload(trial *t)
+{
+    fus_context_free(t->context);
+    fus_release_cover(&t->cover);
+    fus_arena_release(&t->arena);
+    fus_model_free(t->model);
+}
+
+static void expect_other_sizes_to_work(const char *chip, fus_builder *builder, trial t)
+{
+    fus_error error;
+    load(chip, builder, &t);
     expect_ok(fus_guarded(export_and_run, &t, &error), &error);
-    fus_context_free(t.context);
-    fus_release_cover(&t.cover);
-    fus_arena_release(&t.arena);
-    fus_model_free(t.model);
+    unload(&t);
 }
 
 static void a_product_takes_other_rows(void **state)
@@ -149,6 +160,55 @@ static void padding_and_joining_take_other_sizes(void **state)
                                (trial){{6, 9}, .rows = {1, 4}, {1, 12}, .fewest_families = 4});
 }
 
+/* The rows of x are those of an image, so the last band may or may not reach the padding. */
+static void a_convolution_takes_other_heights(void **state)
+{
+    enum { CHANNELS = 3, WIDTH = 7, OUTPUTS = 5 };
+    fus_builder *builder = start_model(WIDTH * CHANNELS);
+    const fus_tensor taps = new_matrix(0, (int64_t[]){OUTPUTS * CHANNELS, 9});
+    fus_builder_constant(builder, "w",
+                         &(fus_tensor){taps.data, FUS_F32, 4, .shape = {OUTPUTS, CHANNELS, 3, 3}});
+    fus_builder_constant(
+        builder, "to",
+        &(fus_tensor){(int64_t[]){1, -1, WIDTH, CHANNELS}, FUS_I64, 1, .shape = {4}});
+    fus_builder_node(builder, "Reshape", NAMES("x", "to"), NAMES("pixels"));
+    fus_builder_node(builder, "Transpose", NAMES("pixels"), NAMES("image"));
+    fus_builder_ints(builder, "perm", (int64_t[]){0, 3, 1, 2}, 4);
+    fus_builder_node(builder, "Conv", NAMES("image", "w"), NAMES("y"));
+    fus_builder_ints(builder, "pads", (int64_t[]){1, 1, 1, 1}, 4);
+    fus_builder_ints(builder, "strides", (int64_t[]){2, 1}, 2);
+    const int64_t columns = (int64_t)WIDTH * CHANNELS;
+    expect_other_sizes_to_work(
+        *state, builder,
+        (trial){{10, columns}, .rows = {1, 20}, {columns, columns}, .fewest_families = 2});
+}
+
+/* The kernels were made for one value of `axes`, which the host does not see. */
+static void an_input_that_decides_a_shape_must_keep_its_values(void **state)
+{
+    fus_builder *builder = start_model(4);
+    fus_builder_input(builder, &(fus_port){"axes", FUS_I64, 1, .shape = {1}});
+    fus_builder_node(builder, "ReduceSum", NAMES("x", "axes"), NAMES("y"));
+    trial t = {0};
+    load(*state, builder, &t);
+
+    int64_t axis = 1;
+    float sums[4];
+    const fus_tensor given[] = {new_matrix(0, (int64_t[]){4, 4}),
+                                {&axis, FUS_I64, 1, .shape = {1}}};
+    const void *inputs[] = {given[0].data, &axis};
+    void *outputs[] = {sums};
+    fus_plan *plan;
+    fus_error error;
+    expect_ok(fus_context_plan(t.context, given, &plan, &error), &error);
+    expect_ok(ascend_run(plan->executable, plan->sizes, inputs, outputs, &t.arena, &error), &error);
+    axis = 0;
+    assert_int_equal(ascend_run(plan->executable, plan->sizes, inputs, outputs, &t.arena, &error),
+                     FUS_INVALID);
+    assert_non_null(strstr(error.message, "input 'axes' decides a shape"));
+    unload(&t);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -157,6 +217,8 @@ int main(void)
         cmocka_unit_test_prestate(a_reduction_takes_other_rows_and_lengths, "910b"),
         cmocka_unit_test_prestate(a_reduction_takes_other_rows_and_lengths, "950"),
         cmocka_unit_test_prestate(padding_and_joining_take_other_sizes, "910b"),
+        cmocka_unit_test_prestate(a_convolution_takes_other_heights, "910b"),
+        cmocka_unit_test_prestate(an_input_that_decides_a_shape_must_keep_its_values, "910b"),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
