@@ -50,6 +50,15 @@ def test_a_search_finds_every_place_in_rows_of_any_length():
     check_exactly(program, torch.arange(18.0) // 2, values)
 
 
+def test_a_search_among_nans_ends_where_eagers_does():
+    def program(rows, values):
+        return [torch.searchsorted(rows, values, right=side) for side in (False, True)]
+
+    entries = torch.arange(11.0).expand(12, 11)
+    rows = entries.where(entries < torch.arange(12)[:, None], math.nan)
+    check_exactly(program, rows, torch.tensor([math.nan, *torch.arange(-1, 12, 0.5)]).repeat(12, 1))
+
+
 def test_a_histogram_skips_what_is_outside_and_refuses_an_endless_range():
     x = torch.tensor([math.nan, math.inf, -1, 0, 0.3, 0.5, 1, 1.5])
     check_exactly(lambda x: [x.histc(4, 0, 1), x[2:].histc(5), x[3:4].histc(3)], x)

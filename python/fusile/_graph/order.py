@@ -5,14 +5,22 @@ import numpy as np
 from fusile._graph.value import Value
 
 
-def search_sorted(rows: Value, values: Value, *, right: bool = False) -> Value:
+def search_sorted(
+    rows: Value, values: Value, *, right: bool = False, passes_nans: bool = False
+) -> Value:
     """For each value, how many entries of its rising row are below it, or with `right` not above.
 
-    One row serves values of any shape. Several rows have the values' leading axes.
+    One row serves values of any shape. Several rows have the values' leading axes. With
+    `passes_nans`, a value goes behind any NaN that the bisection meets.
     """
     listed = values.reshape(values.count) if rows.rank == 1 else values
     places = rows.widened().apply(
-        "aten.searchsorted", listed.widened(), shape=listed.shape, dtype=np.int64, right=right
+        "aten.searchsorted",
+        listed.widened(),
+        shape=listed.shape,
+        dtype=np.int64,
+        right=right,
+        passes_nans=passes_nans,
     )
     return places.reshape(*values.shape)
 

@@ -1,6 +1,6 @@
 /* Finding things by their order, without sorting. NaN is larger than any number.
  *
- * A bisection here has no branches: each step settles one bit of every answer, so it is ordinary
+ * A bisection here has no branches: each step halves the range of every answer, so it is ordinary
  * work on whole vectors. */
 #include "ops/shared/composite.h"
 #include "program/lowering.h"
@@ -20,20 +20,27 @@ static int bits_to_hold(int64_t size)
 }
 
 /* Whether `value` belongs behind `entry`. */
-static fus_ref goes_behind(fus_graph *graph, fus_ref value, fus_ref entry, bool passes_equals)
+static fus_ref goes_behind(fus_graph *graph, fus_ref value, fus_ref entry, bool passes_equals,
+                           bool passes_nans)
 {
-    fus_ref first = passes_equals ? entry : value, second = passes_equals ? value : entry;
-    fus_ref rises = fus_binary(graph, FUS_OP_LE, first, second);
-    if (fus_is(fus_type_of(graph, value), FUS_FLOAT))
-        rises = fus_or(graph, rises, fus_is_nan(graph, second));
-    return passes_equals ? rises : fus_not(graph, rises);
+    fus_ref stops = fus_binary(graph, passes_equals ? FUS_OP_LT : FUS_OP_LE, value, entry);
+    if (!passes_nans && fus_is(fus_type_of(graph, value), FUS_FLOAT)) {
+        fus_ref at_nan = fus_is_nan(graph, entry);
+        if (passes_equals)
+            at_nan = fus_and(graph, at_nan, fus_equal(graph, value, value));
+        stops = fus_or(graph, stops, at_nan);
+    }
+    return fus_not(graph, stops);
 }
 
-/* For each value, its place in a rising row. A probe beyond the row finds its last entry again. */
+/* For each value, its place in a rising row. With `passes_nans` a value goes behind any NaN that it
+ * meets, as in PyTorch. The answer then depends on the probes, so they are PyTorch's too: the
+ * middle of the entries that are left. Once none are, `end` stays, whatever a probe finds. */
 static fus_ref lower_search_sorted(fus_graph *graph, fus_lowering *node)
 {
     fus_ref rows = fus_wide_operand(node, 0), values = fus_wide_operand(node, 1);
     const bool passes_equals = fus_flag(node, "right", false);
+    const bool passes_nans = fus_flag(node, "passes_nans", false);
     const int rank = fus_rank_of(graph, rows);
     if (!fus_expect_rank(node, 0, 1, FUS_MAX_RANK) || !fus_expect_rank(node, 1, rank, rank))
         return FUS_NO_REF;
@@ -44,13 +51,16 @@ static fus_ref lower_search_sorted(fus_graph *graph, fus_lowering *node)
         return FUS_NO_REF;
 
     fus_ref place = fus_filled(graph, FUS_I64, &shape, 0);
-    for (int64_t step = (INT64_C(1) << bits_to_hold(length)) / 2; step > 0; step /= 2) {
-        fus_ref probe = fus_with_int(graph, place, FUS_OP_ADD, step - 1);
+    fus_ref end = fus_with_int(graph, place, FUS_OP_ADD, length);
+    for (int steps = bits_to_hold(length); steps > 0; steps--) {
+        fus_ref probe =
+            fus_with_int(graph, fus_binary(graph, FUS_OP_ADD, place, end), FUS_OP_SHR, 1);
         fus_ref entry = fus_gather(graph, rows, probe, rank - 1);
-        place = fus_select(graph, goes_behind(graph, values, entry, passes_equals),
-                           fus_with_int(graph, place, FUS_OP_ADD, step), place);
+        fus_ref is_behind = goes_behind(graph, values, entry, passes_equals, passes_nans);
+        place = fus_select(graph, is_behind, fus_with_int(graph, probe, FUS_OP_ADD, 1), place);
+        end = fus_select(graph, is_behind, end, probe);
     }
-    return fus_with_int(graph, place, FUS_OP_MIN, length);
+    return end;
 }
 
 /* The element that an integer key stands for. Floats rise with their sign and magnitude. */
@@ -120,8 +130,8 @@ const fus_operator fus_search_operators[] = {
     {"cummin", 1, FUS_NUMBERS, fus_slots_x, .required = "axis", .lower = lower_running_extreme,
      .primitive = FUS_OP_MIN, .domain = "aten"},
     {"searchsorted", 1, FUS_NUMBERS, FUS_SLOTS({"sorted", FUS_T}, {"values", FUS_T}),
-     FUS_SLOTS({"places", FUS_ONLY(I64)}), .attributes = "right", .lower = lower_search_sorted,
-     .domain = "aten"},
+     FUS_SLOTS({"places", FUS_ONLY(I64)}), .attributes = "right passes_nans",
+     .lower = lower_search_sorted, .domain = "aten"},
     {"position_of_rank", 1, FUS_NUMBERS, FUS_SLOTS({"X", FUS_T}, {"rank", FUS_ONLY(I64)}),
      FUS_SLOTS({"position", FUS_ONLY(I64)}), .required = "axis", .lower = lower_position_of_rank,
      .domain = "aten"},

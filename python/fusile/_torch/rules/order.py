@@ -26,7 +26,7 @@ def searchsorted(
 ) -> Value:
     rows = rows.to(common_dtype(rows, values))
     rows = gather(rows, rows, -1, sorter) if sorter and rows.count else rows
-    return search_sorted(rows, rows.like(values), right=right or side == "right")
+    return search_sorted(rows, rows.like(values), right=right or side == "right", passes_nans=True)
 
 
 rule("bucketize.Tensor", "bucketize.Scalar")(
