@@ -116,6 +116,22 @@ def test_an_input_that_shares_memory_unseen_is_not_written_early():
     assert memory.tolist() == [0, 10, 21, 32, 43, 54]
 
 
+@torch.no_grad()
+def test_an_update_waits_for_the_work_before_it():
+    def program(a, b, table, x):
+        y = table[torch.special.i1(x * 2).long()] * b
+        a.add_(1)
+        return y
+
+    ours, table, a = compiled(program), torch.full([3], 5.0), torch.ones(4)
+    with pytest.raises(IndexError):
+        ours(a, torch.ones(4), table, torch.full([4], 9.0))
+    assert a.tolist() == [1] * 4
+    # Dynamo does not notice that two inputs have come to share memory.
+    assert ours(a, a[:], table, torch.zeros(4)).tolist() == [5] * 4
+    assert a.tolist() == [2] * 4
+
+
 def saved_by(function, x):
     saved = []
     with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x):
@@ -144,6 +160,27 @@ def test_nothing_is_computed_again_from_an_input_that_has_been_updated():
     x = torch.randn(30, 30, requires_grad=True)
     (gradient,) = torch.autograd.grad(compiled(program)(x, torch.ones(30, 30)).sum(), x)
     assert gradient.equal(torch.full((30, 30), 60.0))
+
+
+def test_what_eager_does_not_save_may_change_before_the_backward_pass():
+    def program(x, weight):
+        y = (x * 2) @ weight
+        return y, (y * 2) @ weight, (y + 1) @ weight
+
+    def gradient(function):
+        torch.manual_seed(0)
+        x, weight = torch.rand(30, 30), nn.Parameter(torch.rand(30, 30))
+        y, *others = function(x, weight)
+        x.zero_()
+        return torch.autograd.grad(sum(others, y.mul_(3)).sum(), weight)
+
+    torch.testing.assert_close(gradient(compiled(program)), gradient(program))
+
+
+def test_a_parameter_is_saved_in_place_of_what_it_is_added_to():
+    bias, x = nn.Parameter(torch.randn(16)), torch.randn(100, 16, requires_grad=True)
+    saved, _ = saved_by(compiled(lambda x: x * (x + bias).relu()), x)
+    assert sorted(y.data_ptr() for y in saved) == sorted([x.data_ptr(), bias.data_ptr()])
 
 
 def test_a_checkpoint_is_followed():

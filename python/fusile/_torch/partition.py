@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from torch._functorch import config
-from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
+from torch._functorch._aot_autograd.descriptors import GradAOTOutput, InputMutationAOTOutput
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import Graph, GraphModule, Node
 
@@ -114,13 +114,21 @@ def _overwritten_inputs(joint: Graph) -> list[Node]:
     return [x for x in joint.find_nodes(op="placeholder") if _whole(x.meta["desc"]) in updated]
 
 
+def _trained_parameters(joint: Graph, static: Iterable[int]) -> list[Node]:
+    outputs = map(_whole, joint.output_node().meta["desc"])
+    trained = [_whole(y.grad_of) for y in outputs if isinstance(y, GradAOTOutput)]
+    inputs = joint.find_nodes(op="placeholder")
+    return [inputs[i] for i in static if _whole(inputs[i].meta["desc"]) in trained]
+
+
 def partition(
     joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **options: Any
 ) -> tuple[GraphModule, GraphModule]:
     if _is_ours_to_cut(joint.graph):
         apply_masks(joint.graph)
         joint.graph.eliminate_dead_code()
-        mark_recomputation(joint.graph, num_fwd_outputs, _overwritten_inputs(joint.graph))
+        trained = _trained_parameters(joint.graph, options["static_lifetime_input_indices"] or ())
+        mark_recomputation(joint.graph, num_fwd_outputs, _overwritten_inputs(joint.graph), trained)
     forward, backward = min_cut_rematerialization_partition(
         joint, inputs, num_fwd_outputs=num_fwd_outputs, **options
     )

@@ -19,7 +19,7 @@ from torch.fx import Graph, Node
 from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import CheckpointPolicy
 
-from fusile._torch.layout import is_view
+from fusile._torch.layout import is_view, storage_owner
 from fusile._torch.rules.table import aten, operator_named
 from fusile._torch.sizes import SYMBOLIC
 
@@ -87,11 +87,28 @@ def _tensors_behind(results: Collection[Node]) -> set[Node]:
     return found
 
 
-def mark_recomputation(joint: Graph, result_count: int, overwritten: Collection[Node]) -> None:
+def _is_read_by_backward(node: Node, forward: Collection[Node]) -> bool:
+    return any(
+        x not in forward and x.op != "output" and not isinstance(x.meta.get("val"), SYMBOLIC)
+        for x in node.users
+    )
+
+
+def mark_recomputation(
+    joint: Graph, result_count: int, overwritten: Collection[Node], trained: Collection[Node]
+) -> None:
     """Marks nodes as a checkpoint would. The first results are those of the forward pass, after
-    which the `overwritten` inputs have new values."""
+    which the `overwritten` inputs have new values.
+
+    The caller may write to any input or result that eager would not have saved, so those are not
+    saved here either. Only the `trained` parameters are sure to wait for their gradients.
+    """
     results = tree_leaves(joint.output_node().args[0])[:result_count]
-    forward = _tensors_behind([x for x in results if isinstance(x, Node)])
+    results = [x for x in results if isinstance(x, Node)]
+    forward = _tensors_behind(results)
+    needed = {x for x in forward if _is_read_by_backward(x, forward)}
+    exposed = {*joint.find_nodes(op="placeholder"), *map(storage_owner, results)}
+    unsteady = exposed.difference(trained, map(storage_owner, needed)).union(overwritten)
     network = networkx.DiGraph()
     network.add_nodes_from(("source", "sink"))
 
@@ -100,12 +117,11 @@ def mark_recomputation(joint: Graph, result_count: int, overwritten: Collection[
 
     for node in filter(forward.__contains__, joint.nodes):
         link("source", (node, "made"), _price_of_recomputing(node))
-        link((node, "made"), node, math.inf if node in overwritten else _price_of_saving(node))
-        for user in node.users:
-            if user in forward:
-                link(node, (user, "made"))
-            elif user.op != "output" and not isinstance(user.meta.get("val"), SYMBOLIC):
-                link(node, "sink")
+        link((node, "made"), node, math.inf if node in unsteady else _price_of_saving(node))
+        for user in filter(forward.__contains__, node.users):
+            link(node, (user, "made"))
+        if node in needed:
+            link(node, "sink")
 
     price, (_, backward) = networkx.minimum_cut(network, "source", "sink")
     for node in forward if price < _IMPOSSIBLE else ():

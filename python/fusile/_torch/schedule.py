@@ -53,6 +53,16 @@ def _assign_stages(graph: Graph, translation: Translation) -> dict[Node, int]:
     return stages
 
 
+def _overtaking(stages: Mapping[Node, int], translation: Translation) -> set[Node]:
+    """The nodes that run ahead of some work that comes before them in the program."""
+    found, latest = set(), _BEFORE_ANY_MODEL
+    for node, stage in stages.items():
+        if stage < latest:
+            found.add(node)
+        latest = max(latest, stage + (node in translation.declined))
+    return found
+
+
 def _views_behind(nodes: Iterable[Node], translation: Translation) -> list[Node]:
     """The views among the nodes' operands, and theirs in turn, each after its own operand."""
     views: dict[Node, None] = {}
@@ -102,8 +112,11 @@ class Scheduler:
         find_model: ModelSource,
     ) -> None:
         self._graph, self._translation = graph, translation
-        self._constants, self._homes, self._find_model = constants, homes, find_model
+        self._constants, self._find_model = constants, find_model
         self._stages = _assign_stages(graph, translation)
+        # That work may fail, or read the same memory through another tensor.
+        early = _overtaking(self._stages, translation)
+        self._homes = {node: home for node, home in homes.items() if node not in early}
         results = graph.output_node().args[0]
         self._owners = Counter(storage_owner(x) for x in results if isinstance(x, Node))
         self._steps: list[tuple[Step, Sequence[Node]]] = []
