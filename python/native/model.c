@@ -1,6 +1,8 @@
 #include "model.h"
 
+#include "base/pool.h"
 #include "node.h"
+#include "openmp.h"
 #include "program/snapshot.h"
 #include "runner.h"
 #include "runtime/context.h"
@@ -72,6 +74,15 @@ static PyObject *run_into(PyObject *object, PyObject *const *arguments, Py_ssize
     if (PyErr_Occurred())
         return NULL;
     return run_on_arrays((model_object *)object, arguments[0], count > 1 ? &stream : NULL, false);
+}
+
+static PyObject *run_on_openmp(PyObject *object, PyObject *arrays)
+{
+    const bool has_borrowed = borrow_openmp();
+    PyObject *result = run_on_arrays((model_object *)object, arrays, NULL, false);
+    if (has_borrowed)
+        fus_end_loan();
+    return result;
 }
 
 /* If it fails on bad data, it has updated no input. Where it cannot promise that, it refuses. */
@@ -383,6 +394,7 @@ bool add_model_type(PyObject *module)
          "Runs the model on {name: array}, and returns {name: ndarray} in the model's order."},
         {"_use_tool", use_tool, METH_VARARGS, NULL},
         {"_run_into", (PyCFunction)(void (*)(void))run_into, METH_FASTCALL, NULL},
+        {"_run_on_openmp", run_on_openmp, METH_O, NULL},
         {"_run_sparing", run_sparing, METH_O, NULL},
         {"_synchronize", synchronize, METH_O, NULL},
         {"_metadata", metadata, METH_NOARGS, NULL},

@@ -5,6 +5,7 @@
 #include "base/stats.h"
 #include "model.h"
 #include "node.h"
+#include "openmp.h"
 #include "program/operator.h"
 #include "state.h"
 
@@ -64,6 +65,7 @@ PyMODINIT_FUNC PyInit__native(void)
 {
     static PyMethodDef functions[] = {{"stats", stats, METH_NOARGS, NULL},
                                       {"set_package_folders", set_package_folders, METH_O, NULL},
+                                      {"find_openmp", find_openmp, METH_O, NULL},
                                       {"enums", enums, METH_NOARGS, NULL},
                                       {"enum_value", enum_value, METH_VARARGS, NULL},
                                       {0}};

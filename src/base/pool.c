@@ -6,15 +6,20 @@
  *     OFFERED -> WORKING            the worker
  *     WORKING -> AWAITED            the caller, after spinning in vain
  *     WORKING or AWAITED -> IDLE    the worker, who has run out of tasks
+ *     IDLE or ASLEEP -> DISMISSED   the caller, who has only borrowed this worker
  *
  * So a worker that is slow to wake, or has lost its core, costs the caller nothing.
+ *
+ * Borrowed workers are the threads of one OpenMP region, which lasts from the borrower's first job
+ * until it gives them back. They have mailboxes like any others, so only its end is a barrier.
+ * On a busy machine that can take milliseconds, and then nothing is borrowed for a good while.
  */
 #include "base/pool.h"
 
 #include "base/clock.h"
 #include "base/integer.h"
+#include "base/rounding.h"
 
-#include <fenv.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
@@ -24,12 +29,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { IDLE, ASLEEP, OFFERED, WORKING, AWAITED };
+enum { IDLE, ASLEEP, OFFERED, WORKING, AWAITED, DISMISSED };
 
 enum {
     LINE_BYTES = 128, /* Cores fetch cache lines in pairs. */
     SPIN_NANOSECONDS = 500 * 1000,
     PAUSES_PER_YIELD = 512,
+    SLOW_BARRIER_NANOSECONDS = 500 * 1000,
+    RESPITE_PER_DELAY = 100, /* So slow barriers take a hundredth of the time at most. */
 };
 
 typedef struct {
@@ -58,11 +65,19 @@ struct fus_claims {
 
 static _Thread_local fus_stretch_of_memory wanted[2];
 
+static _Thread_local struct {
+    const fus_openmp *lender;
+    int threads;   /* Of its region, once that has begun. */
+    int64_t delay; /* At its barriers. */
+    int64_t respite_end;
+} loan;
+
 /* The caller is worker 0, and needs no mailbox. */
 static struct {
-    atomic_bool is_taken;
+    atomic_bool is_taken, has_borrowed;
+    bool is_in_child; /* OpenMP would wait for threads that only the parent has. */
     int started;
-    mailbox mailboxes[FUS_MAX_THREADS];
+    mailbox mailboxes[FUS_MAX_THREADS], borrowed[FUS_MAX_THREADS];
     share shares[FUS_MAX_THREADS];
 } pool;
 
@@ -70,6 +85,8 @@ static void forget_workers(void)
 {
     pool.started = 0;
     pool.is_taken = false;
+    pool.is_in_child = true;
+    loan.threads = 0;
 }
 
 __attribute__((constructor)) static void watch_forks(void)
@@ -152,19 +169,25 @@ static void run_tasks(offer work, int worker)
     work.run(work.job, &(fus_claims){pool.shares, work.threads, worker, work.threads}, worker);
 }
 
-static void *serve(void *argument)
+static void serve(mailbox *box, int worker)
 {
-    mailbox *box = argument;
-    pthread_setname_np(pthread_self(), "fusile");
-    fesetmode(FE_DFL_MODE);
-    for (;;) {
+    const femode_t lenders_mode = fus_enter_default_rounding();
+    while (box->state != DISMISSED) {
         atomic_store_explicit(&box->core, sched_getcpu(), memory_order_relaxed);
         await_change(&box->state, IDLE, ASLEEP);
         if (change(&box->state, OFFERED, WORKING)) {
-            run_tasks(box->offer, (int)(box - pool.mailboxes));
+            run_tasks(box->offer, worker);
             announce(&box->state, IDLE, AWAITED);
         }
     }
+    fesetmode(&lenders_mode);
+}
+
+static void *serve_for_good(void *argument)
+{
+    mailbox *box = argument;
+    pthread_setname_np(pthread_self(), "fusile");
+    serve(box, (int)(box - pool.mailboxes));
     return NULL;
 }
 
@@ -183,7 +206,7 @@ bool fus_start_thread(pthread_t *thread, void *(*run)(void *argument), void *arg
 static bool start_worker(mailbox *box)
 {
     *box = (mailbox){.state = IDLE, .core = -1, .shunned_core = -1};
-    return fus_start_thread(&box->thread, serve, box);
+    return fus_start_thread(&box->thread, serve_for_good, box);
 }
 
 /* Linux likes to wake a thread on its waker's core, and may leave the two there for milliseconds
@@ -212,24 +235,82 @@ static void deal_shares(int64_t count, int threads)
     }
 }
 
+static void serve_on_loan(void *lender)
+{
+    const int worker = ((const fus_openmp *)lender)->thread_number();
+    serve(&pool.borrowed[worker], worker);
+}
+
+/* The region takes all of the lender's threads, since a smaller one would end the others. */
+static bool borrow_workers(int threads)
+{
+    if (loan.lender && loan.threads == 0 && !pool.is_in_child) {
+        const int team = loan.lender->max_threads();
+        const int64_t start = fus_nanoseconds();
+        if (start < loan.respite_end || team < threads || team > FUS_MAX_THREADS ||
+            atomic_exchange(&pool.has_borrowed, true))
+            return false;
+        for (int i = 1; i < team; i++)
+            pool.borrowed[i].state = IDLE;
+        loan.threads = team;
+        loan.lender->start_region(serve_on_loan, (void *)loan.lender, (unsigned)team);
+        loan.delay = fus_nanoseconds() - start;
+    }
+    return threads <= loan.threads;
+}
+
+bool fus_begin_loan(const fus_openmp *lender)
+{
+    if (loan.lender)
+        return false;
+    loan.lender = lender;
+    return true;
+}
+
+void fus_end_loan(void)
+{
+    if (loan.threads > 0) {
+        const int64_t start = fus_nanoseconds();
+        for (int i = 1; i < loan.threads; i++)
+            announce(&pool.borrowed[i].state, DISMISSED, ASLEEP);
+        loan.lender->end_region();
+        pool.has_borrowed = false;
+        const int64_t end = fus_nanoseconds();
+        loan.delay += end - start;
+        if (loan.delay > SLOW_BARRIER_NANOSECONDS)
+            loan.respite_end = end + RESPITE_PER_DELAY * loan.delay;
+    }
+    loan.lender = NULL;
+    loan.threads = 0;
+}
+
+/* Says how many of these threads there are, with the caller. */
+static int ready_own_workers(int threads)
+{
+    while (pool.started + 1 < threads && start_worker(&pool.mailboxes[pool.started + 1]))
+        pool.started++;
+    threads = (int)fus_min(threads, pool.started + 1);
+    for (int i = 1, core = sched_getcpu(); i < threads; i++)
+        keep_away(&pool.mailboxes[i], core);
+    return threads;
+}
+
 static void run_on_pool(offer work, int64_t count)
 {
-    while (pool.started + 1 < work.threads && start_worker(&pool.mailboxes[pool.started + 1]))
-        pool.started++;
-    work.threads = (int)fus_min(work.threads, pool.started + 1);
+    mailbox *boxes = pool.borrowed;
+    if (!borrow_workers(work.threads)) {
+        boxes = pool.mailboxes;
+        work.threads = ready_own_workers(work.threads);
+    }
     deal_shares(count, work.threads);
-
-    int core = sched_getcpu();
     for (int i = 1; i < work.threads; i++) {
-        mailbox *box = &pool.mailboxes[i];
-        keep_away(box, core);
-        box->offer = work;
-        announce(&box->state, OFFERED, ASLEEP);
+        boxes[i].offer = work;
+        announce(&boxes[i].state, OFFERED, ASLEEP);
     }
     run_tasks(work, 0);
     for (int i = 1; i < work.threads; i++)
-        if (!change(&pool.mailboxes[i].state, OFFERED, IDLE))
-            await_change(&pool.mailboxes[i].state, WORKING, AWAITED);
+        if (!change(&boxes[i].state, OFFERED, IDLE))
+            await_change(&boxes[i].state, WORKING, AWAITED);
 }
 
 void fus_share_out(fus_shift *run, void *job, int64_t count, int threads)

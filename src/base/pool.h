@@ -38,5 +38,20 @@ typedef struct {
 /* While this thread next waits for another, it prefetches these. They need not exist by then. */
 void fus_fetch_when_idle(fus_stretch_of_memory sooner, fus_stretch_of_memory later);
 
+/* An OpenMP runtime that the program uses too. Its idle threads spin for milliseconds, and would
+ * keep cores from ours. */
+typedef struct {
+    int (*max_threads)(void);
+    int (*thread_number)(void);
+    void (*start_region)(void (*run)(void *argument), void *argument, unsigned threads);
+    void (*end_region)(void);
+} fus_openmp;
+
+/* Between these, this thread's jobs go to the lender's threads, if it has enough and the process
+ * has not forked. If the first returns false, a loan is under way already, and is not to be ended.
+ */
+bool fus_begin_loan(const fus_openmp *lender);
+void fus_end_loan(void);
+
 /* A detached thread with every signal blocked, so that the program's handlers run on its own. */
 bool fus_start_thread(pthread_t *thread, void *(*run)(void *argument), void *argument);

@@ -103,23 +103,23 @@ def expect_fallbacks(count):
 @contextmanager
 def models_run():
     """Yields a list that gets the model of each run."""
-    runs, run_into = [], fusile.Model._run_into
+    runs, run = [], fusile.Model._run_on_openmp
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fusile.Model, "_run_into", lambda m, a: runs.append(m) or run_into(m, a))
+        patch.setattr(fusile.Model, "_run_on_openmp", lambda m, a: runs.append(m) or run(m, a))
         yield runs
 
 
 @contextmanager
 def explained():
     """Yields a list that gets the kernels of each run, as `explain` describes them."""
-    reports, run_into = [], fusile.Model._run_into
+    reports, run = [], fusile.Model._run_on_openmp
 
     def explain_and_run(model, arrays):
         reports.append(model.explain({x.name: arrays[i] for i, x in enumerate(model.inputs)}))
-        run_into(model, arrays)
+        run(model, arrays)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fusile.Model, "_run_into", explain_and_run)
+        patch.setattr(fusile.Model, "_run_on_openmp", explain_and_run)
         yield reports
 
 

@@ -24,6 +24,7 @@ from fusile._torch.decompositions import decompositions
 from fusile._torch.graph import CompiledGraph
 from fusile._torch.partition import partition
 from fusile._torch.program import numpy_dtype
+from fusile._torch.threads import share_threads
 
 _OPTIONS = ("fast", "freeze", "precision", "strict", "target", "threads")
 
@@ -107,6 +108,7 @@ def compile_module(
     """`torch.compile` passes on its `mode` and `name`, which mean nothing here."""
     given = {key: value for key, value in (options or {}).items() if value is not None}
     settings = _library_options(given)
+    share_threads()
     # Dynamo guards both modes, so they hold for every call.
     is_plain_mode = not (torch.is_grad_enabled() or torch._C._is_any_autocast_enabled())
     bare: CompiledGraph | None = None

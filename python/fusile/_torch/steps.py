@@ -94,7 +94,7 @@ class ModelStep:
         self._refusals: dict[Symbols, str] = {}
         device = self.outputs[0][0].meta["val"].device
         self._allocate = _empty_strided_cpu
-        self._run_into: Callable[[tuple[object, ...]], None] = self.model._run_into
+        self._run_into: Callable[[tuple[object, ...]], None] = self.model._run_on_openmp
         self._is_on_host = device.type != "cuda"
         if device.type == "cuda":
             self._allocate = partial(allocate, device)
