@@ -199,6 +199,31 @@ def test_a_checkpoint_is_followed():
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
 
 
+def test_a_graph_can_be_retained_after_one_that_was_not():
+    network, x = nn.Sequential(nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 8)), torch.randn(4, 8)
+
+    def gradients(function):
+        first = torch.autograd.grad(function(x).sum(), network[0].bias)
+        y = function(x).sum()
+        return first, [torch.autograd.grad(y, network[0].bias, retain_graph=True) for _ in range(2)]
+
+    torch.testing.assert_close(gradients(compiled(network)), gradients(network))
+
+
+@pytest.mark.parametrize("trains", [False, True])
+def test_a_draw_that_nothing_reads_still_takes_its_numbers(trains):
+    def program(x):
+        functional.dropout(x, 0.5), torch.rand(3)
+        return functional.dropout(x, 0.5) * x
+
+    def results(function):
+        torch.manual_seed(1)
+        y = function(x := torch.ones(40, requires_grad=trains))
+        return y, trains and torch.autograd.grad(y.sum(), x), torch.rand(1)
+
+    torch.testing.assert_close(results(compiled(program)), results(program))
+
+
 class Noisy(nn.Linear):
     def forward(self, x):
         x = functional.dropout(super().forward(x).transpose(1, 3), 0.3)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
+import torch._inductor.config
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.source import is_from_unspecialized_param_buffer_source
@@ -122,10 +123,19 @@ def compile_module(
             bare = compiled
         return compiled
 
-    wrapped: Callable[..., Any] = aot_autograd(
-        fw_compiler=lambda graph, _: CompiledGraph(graph, settings),
+    def compile_pass(graph: GraphModule, _: Sequence[Any]) -> CompiledGraph:
+        # No saved tensor is overwritten. If one might be, AOTAutograd refuses `retain_graph`.
+        if (context := TracingContext.try_get()) and context.fw_metadata:
+            context.fw_metadata.bw_donated_idxs = []
+        return CompiledGraph(graph, settings)
+
+    backend = aot_autograd(
+        fw_compiler=compile_pass,
         inference_compiler=compile_inference,
         partition_fn=partition,
         decompositions=decompositions(),
-    )(module, inputs)
+    )
+    # Or a draw that nothing reads is dropped, which shifts the numbers of all later ones.
+    with torch._inductor.config.patch(fallback_random=True):
+        wrapped: Callable[..., Any] = backend(module, inputs)
     return (lambda *arguments: bare([*arguments])) if bare else wrapped
