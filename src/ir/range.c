@@ -145,6 +145,47 @@ fus_magnitudes fus_magnitudes_of(const fus_graph *graph, fus_ref x)
     return magnitudes;
 }
 
+/* The magnitude of a constant that repeats one element, or else 0. */
+static double scalar_magnitude(const fus_graph *graph, fus_ref x)
+{
+    const fus_node *node = fus_at(graph, x);
+    const bool is_scalar =
+        fus_elements(node->op == FUS_OP_VIEW ? &node->view->source : &node->shape) == 1;
+    const double magnitude = is_scalar ? fus_magnitudes_of(graph, x).greatest : 0;
+    return isfinite(magnitude) ? magnitude : 0;
+}
+
+/* No magnitude is greater, but for rounding. It is infinite unless that is far from overflowing. */
+static double bound_on(const fus_graph *graph, fus_ref x, int *looks_left)
+{
+    const fus_node *node = fus_at(graph, x);
+    const fus_op op = node->op;
+    if (fus_is(node->dtype, FUS_INTEGER))
+        return ldexp(1, 8 * (int)fus_dtype_size(node->dtype));
+    const bool selects = op == FUS_OP_VIEW || op == FUS_OP_CONCAT || op == FUS_OP_CAST ||
+                         op == FUS_OP_MAX || op == FUS_OP_MIN;
+    if ((node->dtype != FUS_F32 && node->dtype != FUS_F64) || --*looks_left < 0)
+        return INFINITY;
+    double bound = op == FUS_OP_MUL;
+    if (op == FUS_OP_DIV)
+        bound = bound_on(graph, node->args[0], looks_left) / scalar_magnitude(graph, node->args[1]);
+    else if (!selects && op != FUS_OP_ADD && op != FUS_OP_SUB && op != FUS_OP_MUL)
+        bound = fus_magnitudes_of(graph, x).greatest;
+    else
+        for (uint32_t a = 0; a < node->arg_count && isfinite(bound); a++) {
+            const double part = bound_on(graph, node->args[a], looks_left);
+            bound = selects ? fmax(bound, part) : op == FUS_OP_MUL ? bound * part : bound + part;
+        }
+    /* Rounding may double a tiny value, so none counts as less than the least normal one. */
+    return bound <= FLT_MAX / 2 ? fmax(bound, FLT_MIN) : INFINITY;
+}
+
+bool fus_is_finite(const fus_graph *graph, fus_ref x)
+{
+    enum { MOST_LOOKS = 256 };
+    return isfinite(bound_on(graph, x, &(int){MOST_LOOKS}));
+}
+
 bool fus_has_normal_products(const fus_graph *graph, fus_ref a, fus_ref b)
 {
     const fus_magnitudes left = fus_magnitudes_of(graph, a), right = fus_magnitudes_of(graph, b);

@@ -9,7 +9,7 @@ import torch
 from onnx import helper
 
 import fusile
-from onnx_models import assert_agrees_with_runtime, model_of, run_node, single_node
+from onnx_models import assert_agrees_with_runtime, convolve, model_of, run_node, single_node
 
 F32, I8, U8 = np.float32, np.int8, np.uint8
 
@@ -188,6 +188,40 @@ def test_quantisation_rounds_to_even_before_it_adds_the_zero_point():
     x = F32([0.25, 0.75, 1.25, -0.25, -0.75, 100, -100, np.inf, np.nan])
     found = run_node("QuantizeLinear", x, F32(0.5), I8(3))
     assert found.tolist() == [3, 5, 5, 3, 1, 127, -128, 127, 3]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [(1, 1, [7, 8, 207]), (np.inf, 1, [7, 255, 255]), (1, 0, [7, 255, 255]), (np.nan, 1, [7] * 3),
+     (3e38, np.inf, [7] * 3)],
+)  # fmt: skip
+def test_a_nan_between_two_grids_becomes_the_zero_point(before, after, expected):
+    nodes = [
+        helper.make_node("DequantizeLinear", "xa", "t"),
+        helper.make_node("QuantizeLinear", "tbz", "y"),
+    ]
+    inputs = {"x": U8([0, 1, 200])}
+    scales = {"a": np.array(before, F32), "b": np.array(after, F32), "z": np.array(7, U8)}
+    model = fusile.load(model_of(nodes, inputs, scales).SerializeToString())
+    assert model.run(inputs)["y"].tolist() == expected
+
+
+@pytest.mark.parametrize("dtype", [U8, I8])
+@pytest.mark.parametrize("channels", [16, 18, 44])
+def test_bytes_that_a_convolution_made_are_read_as_words(channels, dtype, isa):
+    rng = np.random.default_rng(channels)
+    inputs = {"x": whole_numbers(rng, 2, 3, 6, 7)}
+    weights = {"v": whole_numbers(rng, channels, 3, 1, 1), "s": np.array(1, F32)}
+    weights |= {"z": np.array(9, dtype), "w": rng.integers(-64, 64, (5, channels, 3, 3), I8)}
+    nodes = [
+        helper.make_node("Conv", "xv", "t"),
+        helper.make_node("QuantizeLinear", "tsz", "q"),
+        helper.make_node("ConvInteger", "qwz", "y", pads=[1] * 4),
+    ]
+    found = fusile.load(model_of(nodes, inputs, weights).SerializeToString(), isa=isa).run(inputs)
+    grid = np.iinfo(dtype)
+    steps = np.clip(convolve(inputs["x"], weights["v"]) + 9, grid.min, grid.max) - 9
+    np.testing.assert_array_equal(found["y"], convolve(np.int32(steps), np.int32(weights["w"]), 1))
 
 
 def test_zeros_are_quantised_without_a_division_by_zero():

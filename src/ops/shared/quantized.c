@@ -1,5 +1,7 @@
 #include "ops/shared/quantized.h"
 
+#include "ir/range.h"
+
 fus_ref fus_parameter_along(fus_lowering *node, uint32_t slot, fus_ref x, int axis)
 {
     fus_graph *graph = node->graph;
@@ -60,11 +62,17 @@ void fus_expect_zero_point(fus_lowering *node, uint32_t zero_slot, uint32_t slot
                    slots[slot].name);
 }
 
+/* After a ReLU, and for most weights, a zero point is 0. */
+static bool shifts(const fus_graph *graph, fus_ref zero)
+{
+    return zero.index && !fus_is_inside(fus_range_of(graph, zero), 0, 0);
+}
+
 fus_ref fus_centered(fus_graph *graph, fus_ref x, fus_ref zero)
 {
     fus_dtype dtype = fus_is(fus_type_of(graph, x), FUS_FLOAT) ? FUS_F32 : FUS_I32;
     x = fus_cast(graph, x, dtype);
-    return zero.index ? fus_sub(graph, x, fus_cast(graph, zero, dtype)) : x;
+    return shifts(graph, zero) ? fus_sub(graph, x, fus_cast(graph, zero, dtype)) : x;
 }
 
 /* Near `anchor`, floats are one apart. So adding it rounds, and leaves the integer in the low bits,
@@ -81,8 +89,11 @@ fus_ref fus_round_to_grid_of(fus_graph *graph, fus_ref steps, fus_ref zero, fus_
     const int64_t anchor_bits = is_double ? 0x4338000000000000 : 0x4b400000;
 
     fus_ref sum = fus_add(graph, steps, anchor);
-    sum = fus_select(graph, fus_equal(graph, sum, sum), sum, anchor);
-    fus_ref bits = fus_add(graph, fus_bitcast(graph, sum, word), fus_cast(graph, zero, word));
+    if (!fus_is_finite(graph, steps))
+        sum = fus_select(graph, fus_equal(graph, sum, sum), sum, anchor);
+    fus_ref bits = fus_bitcast(graph, sum, word);
+    if (shifts(graph, zero))
+        bits = fus_add(graph, bits, fus_cast(graph, zero, word));
     bits = fus_binary(graph, FUS_OP_MAX, bits, fus_int(graph, word, anchor_bits + lowest));
     bits = fus_binary(graph, FUS_OP_MIN, bits,
                       fus_int(graph, word, anchor_bits + lowest + levels - 1));
