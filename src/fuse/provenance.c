@@ -35,6 +35,8 @@ static effort effort_of(const fus_graph *graph, const fus_node *node, const effo
     const effort too_much = {.ops = TRIVIAL_OPS + 1};
     if (fus_is_in_memory(node))
         return (effort){.tensors = fus_elements(&node->shape) > 1};
+    if (node->op == FUS_OP_CONCAT && node->arg_count == 1 && fus_elements(&node->shape) == 1)
+        return (effort){0}; /* A scalar in storage of its own. */
     bool is_free = fus_is_free(graph, node);
     if (!is_free && !fus_is_cheap(node))
         return too_much;

@@ -141,3 +141,18 @@ def test_explain_names_a_rewrite_and_the_way_out(cli, tmp_path):
     (tmp_path / "m.onnx").write_bytes(dequantized("Conv")[0].SerializeToString())
     report = cli("explain", tmp_path / "m.onnx").stdout
     assert f"rewrite    {INTEGERS}; strict turns it off" in report
+
+
+def test_a_dynamically_quantised_layer_is_six_kernels_at_most():
+    nodes = [
+        make_node("DynamicQuantizeLinear", ["x"], ["bytes", "scale", "zero"]),
+        make_node("MatMulInteger", ["bytes", "w", "zero"], ["sums"]),
+        make_node("Cast", ["sums"], ["floats"], to=1),
+        make_node("Mul", ["scale", "scales"], ["unit"]),
+        make_node("Mul", ["floats", "unit"], ["y"]),
+    ]
+    inputs = {"x": noise(40, 128)}
+    model = model_of(
+        nodes, inputs, {"w": integers((128, 64), np.int8, -60, 60), "scales": noise(64)}
+    )
+    assert kernel_count(fusile.load(model.SerializeToString()), inputs) <= 6

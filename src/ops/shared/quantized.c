@@ -105,14 +105,18 @@ fus_ref fus_round_to_grid(fus_graph *graph, fus_ref steps, fus_ref zero)
     return fus_round_to_grid_of(graph, steps, zero, fus_type_of(graph, zero));
 }
 
-/* Row by row first, which threads can share, and which fuses with what makes the rows. The result
- * is stored, or its readers would join the last step, on one thread. */
+/* Row by row first, which threads can share, and which fuses with what makes the rows. */
 static fus_ref extreme_of(fus_graph *graph, fus_op extreme, fus_ref x)
 {
     const int rank = fus_rank_of(graph, x);
     if (rank > 1)
         x = fus_reduce(graph, extreme, x, fus_bit(rank - 1));
-    x = fus_reduce(graph, extreme, fus_join_axes(graph, x, 0, rank), fus_bit(0));
+    return fus_reduce(graph, extreme, fus_join_axes(graph, x, 0, rank), fus_bit(0));
+}
+
+/* Else its readers would join the last step of the reductions, on one thread. */
+static fus_ref stored_scalar(fus_graph *graph, fus_ref x)
+{
     return fus_squeeze(graph, fus_stored_copy(graph, x), fus_bit(0));
 }
 
@@ -124,9 +128,10 @@ fus_ref fus_quantize_to_fit(fus_graph *graph, fus_ref x, fus_ref *scale, fus_ref
     fus_ref is_point = fus_with(graph, range, FUS_OP_EQ, 0);
     range = fus_select(graph, is_point, fus_like(graph, x, UINT8_MAX), range);
 
-    *scale = fus_with(graph, range, FUS_OP_DIV, UINT8_MAX);
-    fus_ref below = fus_unary(graph, FUS_OP_NEG, fus_div(graph, lowest, *scale));
-    *zero = fus_round_to_grid(graph, below, fus_int(graph, FUS_U8, 0));
+    const fus_ref step = fus_with(graph, range, FUS_OP_DIV, UINT8_MAX);
+    fus_ref below = fus_unary(graph, FUS_OP_NEG, fus_div(graph, lowest, step));
+    *scale = stored_scalar(graph, step);
+    *zero = stored_scalar(graph, fus_round_to_grid(graph, below, fus_int(graph, FUS_U8, 0)));
     return fus_round_to_grid(graph, fus_div(graph, x, *scale), *zero);
 }
 
