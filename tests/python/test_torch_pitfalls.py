@@ -166,3 +166,26 @@ def test_a_scalar_is_rounded_to_16_bits_unless_it_multiplies_or_divides():
         return x + 0.1, 0.1 - x, x.fmod(0.1), x % 0.1, x.add(x, alpha=0.1), x * 0.1, x / 0.1
 
     check(program, torch.linspace(-1, 1, 256).bfloat16(), **EXACT)
+
+
+@pytest.mark.parametrize("amounts", [(5, 2, 0, 4), (-1, 2, 1, 0)])
+def test_circular_padding_has_the_values_layout_and_gradient_of_eager(amounts):
+    def program(x):
+        return functional.pad(x, amounts, mode="circular")
+
+    quick = compiled(program)
+    for width in (5, 8):  # The second is an open size.
+        x = torch.arange(24.0 * width).view(2, 4, width, 3).permute(0, 3, 1, 2).requires_grad_()
+        found, expected = quick(x), program(x)
+        torch.testing.assert_close(found, expected, check_stride=True, **EXACT)
+        gradients = (torch.autograd.grad(y, x, expected.detach()) for y in (found, expected))
+        torch.testing.assert_close(*gradients, **EXACT)
+
+
+def test_circular_padding_keeps_its_dtype_under_autocast():
+    def program(x):
+        with torch.autocast("cpu", torch.bfloat16):
+            return functional.pad(x, (1, 2), "circular")
+
+    x = torch.arange(6).view(2, 3).half()
+    torch.testing.assert_close(compiled(program)(x), program(x), **EXACT)

@@ -21,6 +21,7 @@ from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from fusile._errors import Error
 from fusile._graph.builder import Call, declare
 from fusile._model import Model, encode_options
+from fusile._torch.composites import replace_composites
 from fusile._torch.decompositions import decompositions
 from fusile._torch.graph import CompiledGraph
 from fusile._torch.partition import partition
@@ -109,6 +110,7 @@ def compile_module(
     """`torch.compile` passes on its `mode` and `name`, which mean nothing here."""
     given = {key: value for key, value in (options or {}).items() if value is not None}
     settings = _library_options(given)
+    replace_composites(module)
     share_threads()
     # Dynamo guards both modes, so they hold for every call.
     is_plain_mode = not (torch.is_grad_enabled() or torch._C._is_any_autocast_enabled())
