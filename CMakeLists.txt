@@ -39,7 +39,7 @@ include(cmake/Dependencies.cmake)
 # All of the compiler and runtime. The library, the command and the Python module each link it.
 add_library(fusile_core STATIC)
 target_include_directories(fusile_core PUBLIC include src)
-target_link_libraries(fusile_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_libraries(fusile_core PUBLIC Threads::Threads ${Z_LIBRARY} ${CMAKE_DL_LIBS} m)
 target_include_directories(fusile_core SYSTEM PRIVATE ${XXHASH_INCLUDE})
 add_subdirectory(src)
 

@@ -14,11 +14,9 @@ function(read_files variable)
   set(${variable} "${joined}" PARENT_SCOPE)
 endfunction()
 
-# Writes a text as a list of bytes, for the library to #include in an array.
+include(${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
 function(embed_text name text)
-  string(HEX "${text}" digits)
-  string(REGEX REPLACE ".." "0x\\0," bytes ${digits})
-  file(CONFIGURE OUTPUT ${name} CONTENT "${bytes}\n")
+  write_embedded(${CMAKE_CURRENT_BINARY_DIR}/${name} "${text}")
   target_include_directories(fusile_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 endfunction()
 
@@ -33,5 +31,9 @@ if(NOT FUSILE_SANITIZE)
   list(FILTER cold INCLUDE REGEX "/src/(frontend|ops|tools|target/(ascend|cuda|cpu/export))/")
   list(FILTER cold EXCLUDE REGEX "/(literal|npy|scanner|tensor|weights)\\.c$")
   set_property(SOURCE ${cold} TARGET_DIRECTORY fusile_core APPEND
-               PROPERTY COMPILE_OPTIONS -Os -fno-asynchronous-unwind-tables)
+               PROPERTY COMPILE_OPTIONS -Os)
+  get_target_property(passes fusile_core SOURCES)
+  list(FILTER passes INCLUDE REGEX "/src/(frontend|fuse|ir|ops|program|reference|target|tools)/")
+  set_property(SOURCE ${passes} TARGET_DIRECTORY fusile_core APPEND
+               PROPERTY COMPILE_OPTIONS -fno-asynchronous-unwind-tables)
 endif()

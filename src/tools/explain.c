@@ -1,4 +1,5 @@
 #include "tools/explain.h"
+#include "base/embedded.h"
 
 #include "base/stack.h"
 #include "runtime/context.h"
@@ -85,10 +86,8 @@ static fus_status report_stages(void *job, fus_error *error)
 /* The page draws itself from the JSON report, so nothing from the model is ever markup. */
 static void write_page(const fus_report *report, fus_writer *writer)
 {
-    static const unsigned char page[] = {
 #include "page.inc"
-        0};
-    fus_write(writer, "%s", (const char *)page);
+    fus_write(writer, "%s", fus_embedded_text(embedded));
     fus_line(writer, "<script id=\"report\" type=\"application/json\">");
     fus_report_as_json(report, writer);
     fus_line(writer, "</script>");

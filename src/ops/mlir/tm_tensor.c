@@ -68,7 +68,7 @@ static fus_ref lower_first_in_order(fus_graph *graph, fus_lowering *node)
 /* ONNX's, with all leading axes as its heads. */
 static fus_ref lower_attention(fus_graph *graph, fus_lowering *node)
 {
-    fus_ref operands[4];
+    fus_ref operands[4] = {0};
     fus_shape shape = fus_shape_of(graph, fus_operand(node, 0));
     for (uint32_t slot = 0; slot < node->call->inputs.count; slot++)
         operands[slot] = fus_align(

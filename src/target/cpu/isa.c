@@ -1,5 +1,6 @@
 #include "target/cpu/isa.h"
 
+#include "base/embedded.h"
 #include "base/integer.h"
 #include "target/cpu/host.h"
 
@@ -94,8 +95,6 @@ fus_multiplier fus_multiplier_of(const fus_isa *isa)
 
 const char *fus_kernel_prelude(void)
 {
-    static const unsigned char text[] = {
 #include "prelude.inc"
-        0};
-    return (const char *)text;
+    return fus_embedded_text(embedded);
 }

@@ -1,5 +1,6 @@
 #include "target/cuda/program.h"
 
+#include "base/embedded.h"
 #include "base/text.h"
 #include "ir/build.h"
 #include "program/sizes.h"
@@ -23,10 +24,8 @@ typedef struct {
 
 const char *fus_cuda_prelude(void)
 {
-    static const unsigned char text[] = {
 #include "cuda_prelude.inc"
-        0};
-    return (const char *)text;
+    return fus_embedded_text(embedded);
 }
 
 void fus_write_cuda_kernel(fus_writer *writer, const char *name, const char *source)

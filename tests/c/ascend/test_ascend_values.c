@@ -146,7 +146,7 @@ static float sample(int64_t index, int64_t count)
 static float partner(fus_op op, float x, int64_t index, int64_t count)
 {
     if (op == FUS_OP_POW && index % 3)
-        return (float)(128 * sin((double)index) / log2(fabs(x)));
+        return (float)(128 * sin((double)index) / log2((double)fabsf(x)));
     return op == FUS_OP_LDEXP ? (float)(200 * sin((double)index))
                               : sample(index * 7919 % count, count);
 }

@@ -9,7 +9,6 @@ add_custom_command(
   VERBATIM)
 add_custom_target(shipped_sources DEPENDS shipped.inc)
 add_dependencies(fusile_core shipped_sources)
-target_link_libraries(fusile_core PUBLIC ${Z_LIBRARY})
 target_include_directories(fusile_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 if(FUSILE_TESTS)

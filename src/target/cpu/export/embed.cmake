@@ -2,8 +2,8 @@
 #
 # Joins the files that an export ships, for sources.c: the skeleton, the launcher with its routines,
 # and every header that they include. Each is a form feed, its name on a line, and its text.
-# The whole is compressed.
 cmake_minimum_required(VERSION 3.22)
+include(${ROOT}/cmake/Embed.cmake)
 
 set(skeleton ${ROOT}/src/target/cpu/export/skeleton)
 file(GLOB own RELATIVE ${skeleton} ${skeleton}/*)
@@ -46,11 +46,5 @@ while(pending)
   endforeach()
 endwhile()
 
-file(WRITE shipped.txt "${joined}")
-file(ARCHIVE_CREATE OUTPUT shipped.gz PATHS shipped.txt FORMAT raw COMPRESSION GZip
-     COMPRESSION_LEVEL 9)
-file(READ shipped.gz digits HEX OFFSET 10)
-string(PREPEND digits 1f8b0800000000000003) # A header with no date, so that builds are alike.
-string(REGEX REPLACE ".." "0x\\0," bytes ${digits})
-string(LENGTH "${joined}" length)
-file(WRITE ${OUTPUT} "enum { SHIPPED_BYTES = ${length} };\nstatic const Bytef shipped[] = {${bytes}};\n")
+write_embedded(${CMAKE_CURRENT_BINARY_DIR}/${OUTPUT} "${joined}")
+file(TOUCH ${OUTPUT})
