@@ -1,3 +1,4 @@
+#include "base/embedded.h"
 #include "target/ascend/host.h"
 #include "target/ascend/print.h"
 #include "target/ascend/report.h"
@@ -183,9 +184,7 @@ static const char *number_text(const exporter *x, int64_t number)
 /* `sources` are the files that hold kernels. */
 static void add_skeleton(const exporter *x, const char *sources, bool has_mixed, fus_folder *export)
 {
-    static const unsigned char skeleton[] = {
 #include "ascend_skeleton.inc"
-        0};
     const ascend_host host = ascend_print_host(x->coverage, x->prefix, x->arena);
     const ascend_chip *chip = ascend_module_of(x->coverage, 0)->settings->chip;
     const fus_program *program = x->coverage->families.items[0].plan->program;
@@ -212,7 +211,7 @@ static void add_skeleton(const exporter *x, const char *sources, bool has_mixed,
         {"checks", host.checks},
         {"launches", launches_text(x)},
     };
-    fus_add_skeleton(export, (const char *)skeleton, blanks);
+    fus_add_skeleton(export, fus_embedded_text(embedded), blanks);
 }
 
 fus_status ascend_export(const fus_coverage *coverage, const char *prefix, fus_folder *export,
