@@ -17,7 +17,7 @@ BUILT_PROGRAMS = Path(fusile.__file__).parents[2] / "bin"
 
 EXPECTED_SKIPS = re.compile(
     "no CUDA device|has a CUDA driver|instruction set|processor's extensions|HFusion corpus"
-    "|FUSILE_TEST_ALL|scripts/test packages"
+    "|FUSILE_TEST_ALL|scripts/test packages|corpus/triton|FUSILE_PTO|scripts/gpu-bundle"
 )
 
 

@@ -91,7 +91,7 @@ def every_kind_of_step():
         "codes": (noise(128, 2, 16) * 30).astype(np.int8).view(np.uint8),
         "steps": noise(128, 2),
         "lowest": np.int8(-128),
-        "k": np.int64([5]),
+        "k": np.int64([12]),
         "table": noise(1, 6),
         "updates": noise(1, 3),
     }
