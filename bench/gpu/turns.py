@@ -37,6 +37,8 @@ def in_turns(preparations: Sequence[Callable[[], Measurement[Result]]]) -> Itera
                 readiness.result()
             for process in processes:
                 yield process.submit(_measure).result()
+            for process in processes:  # Each takes seconds to end.
+                process.shutdown(wait=False)
 
 
 def start_beside_others() -> Any:

@@ -1,5 +1,6 @@
 """The vector workloads. Each runner is captured in a CUDA graph and timed by events, so no Python
-is timed. The limit is a copy on the device that moves as many bytes."""
+is timed. The limit is a copy on the device that moves as many bytes, by a kernel or by the
+driver, whichever is quicker."""
 
 import argparse
 import os
@@ -83,7 +84,8 @@ def prepare_steady(rows: int, rounds: int, dtype: str, name: str) -> Measurement
     source = torch.rand(moved // 8, device="cuda")
     timers = {
         "eager": device_timer(partial(module, *inputs)),
-        "copy": device_timer(partial(torch.empty_like(source).copy_, source)),
+        "memcpy": device_timer(partial(torch.empty_like(source).copy_, source)),
+        "copy": device_timer(partial(torch.neg, source, out=torch.empty_like(source))),
     }
     for compiler in COMPILERS:
         runner = partial(compile_with(compiler, module), *inputs)
@@ -95,7 +97,9 @@ def prepare_steady(rows: int, rounds: int, dtype: str, name: str) -> Measurement
 
     def measure() -> Result:
         samples = [{who: timer() for who, timer in timers.items()} for _ in range(rounds)]
-        return Result(name, dtype, {who: median(s[who] for s in samples) for who in timers})
+        seconds = {who: median(sample[who] for sample in samples) for who in timers}
+        seconds["copy"] = min(seconds["copy"], seconds.pop("memcpy"))
+        return Result(name, dtype, seconds)
 
     return measure
 

@@ -10,7 +10,7 @@ from bench.machine import in_fresh_process
 from bench.report import Table, duration
 from bench.runners import SESSIONS
 from bench.timing import QUICK
-from bench.traffic.serve import Service, serve_cold, serve_repeatedly
+from bench.traffic.serve import Sample, Service, serve_cold, serve_repeatedly
 from bench.traffic.streams import STREAMS, Stream
 
 ROUNDS = 3
@@ -63,9 +63,18 @@ def serve_in_turns(stream: Stream, threads: int, rounds: int) -> dict[str, list[
 def check(stream: Stream, services: dict[str, list[Service]]) -> None:
     expected = services["ort"][0].samples
     if stream.exact_file:
-        oracle = in_fresh_process(serve_cold, "ort", stream, stream.exact_file(), 1, "never")
+        oracle, exact = (
+            in_fresh_process(serve_cold, runner, stream, stream.exact_file(), 1, "never")
+            for runner in ("ort", "fusile")
+        )
         expected = oracle.samples
-        services = {name: services[name] for name in ("fusile", NO_COMPILER)}
+        errors = {
+            name: mean(map(Sample.error_beside, rounds[0].samples, expected))
+            for name, rounds in services.items()
+        }
+        if not errors["fusile"] <= errors["ort"]:
+            raise Mismatch(f"on {stream.name}, the mean errors are {errors}")
+        services = {"fusile, on the exact file": [exact]}
     for name, rounds in services.items():
         for service in rounds:
             for sizes, ours, theirs in zip(

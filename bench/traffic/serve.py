@@ -36,6 +36,11 @@ class Sample:
             [output.flat[:: output.size // SAMPLED_VALUES | 1] for output in outputs],
         )
 
+    def error_beside(self, expected: "Sample") -> float:
+        """Of the output that is furthest off, as a share of its norm."""
+        pairs = zip(self.values, expected.values, strict=True)
+        return max(float(np.linalg.norm(a - b) / np.linalg.norm(b)) for a, b in pairs)
+
     def check(self, who: str, expected: "Sample", most_error: float) -> None:
         if self.types != expected.types:
             raise Mismatch(f"{who} gives {self.types}; expected {expected.types}")

@@ -40,7 +40,8 @@ class Stream:
     refused_by: tuple[str, ...] = ()
     """The peers that cannot load it."""
     exact_file: Callable[[], Path] | None = None
-    """If the peers' results are too rough, Fusile's are checked by ONNX Runtime's on this file."""
+    """For a file that lets runners round too roughly to agree. They must agree on this form of it,
+    and on the file itself Fusile must stay as near to that as ONNX Runtime does."""
     summarize: Callable[[Array], Array] = np.asarray
     """What is compared of each output."""
 

@@ -15,6 +15,7 @@ import pytest
 
 import fusile
 import small_models as models
+import triton_kernels
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -98,7 +99,9 @@ def test_examples(page, cli_path, request, tmp_path, monkeypatch):
         models.model(softmax, [models.port("x", "float32", [rows, 3])], ["y"])
     )
     Path("model.mlir").write_text(MLIR)
-    np.save("x.npy", X)
+    Path("add.mlir").write_text(triton_kernels.vector_add(64))
+    for name, array in {"x": X, "a": X.ravel(), "n": np.int32(X.size)}.items():
+        np.save(f"{name}.npy", array)
     Path("examples").symlink_to(ROOT / "examples")
     path = os.pathsep.join(
         [str(cli_path.parent), str(Path(sys.executable).parent), os.environ["PATH"]]
