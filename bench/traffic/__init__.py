@@ -8,7 +8,7 @@ from typing import Any
 
 from bench.machine import in_fresh_process
 from bench.report import Table, duration
-from bench.runners import SESSIONS
+from bench.runners import SESSIONS, Mismatch
 from bench.timing import QUICK
 from bench.traffic.serve import Sample, Service, serve_cold, serve_repeatedly
 from bench.traffic.streams import STREAMS, Stream
