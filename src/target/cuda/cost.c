@@ -1,7 +1,7 @@
 /* The cost model. A kernel takes as long as the busiest of four resources: memory, the sectors that
  * pass through L2, issue slots, and the latency that its resident blocks cannot hide.
  *
- * The machine is one fixed description, in round figures near those of an H200, so that a kernel's
+ * The machine is one fixed description, in round figures near those of an A100, so that a kernel's
  * source is the same with or without a device. It has not been calibrated. */
 #include "base/integer.h"
 #include "target/cuda/schedule.h"
@@ -17,19 +17,19 @@ static const struct {
     double multiply_adds, tensor_multiply_adds;      /* Likewise, in a library. */
     double sector_bytes;
     double latency, launch; /* Nanoseconds. */
-} machine = {.multiprocessors = 132,
+} machine = {.multiprocessors = 108,
              .threads = 2048,
              .registers = 65536,
-             .shared_bytes = 228e3,
+             .shared_bytes = 160e3,
              .blocks = 32,
-             .instructions = 220,
-             .memory_bytes = 4200,
-             .cache_bytes = 7000,
-             .multiply_adds = 24e3,
-             .tensor_multiply_adds = 390e3,
+             .instructions = 128,
+             .memory_bytes = 1500,
+             .cache_bytes = 4000,
+             .multiply_adds = 8e3,
+             .tensor_multiply_adds = 120e3,
              .sector_bytes = 32,
              .latency = 600,
-             .launch = 1500};
+             .launch = 3000};
 
 enum { START_INSTRUCTIONS = 20, AXIS_INSTRUCTIONS = 4, ACCESS_INSTRUCTIONS = 4 };
 /* Resources overlap imperfectly, which also settles ties. */

@@ -11,7 +11,7 @@ enum {
     ROW_POINTS = 16,              /* Terms that a thread folds as a tree, in a row, */
     COLUMN_POINTS = 8,            /* and in a column. */
     RUN = 4,                      /* 128 bits of f32. */
-    BUSY_THREADS = 1 << 17,
+    BUSY_THREADS = 1 << 16,
 };
 
 typedef struct {
