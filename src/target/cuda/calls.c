@@ -143,16 +143,17 @@ static fus_op narrow_term(const placer *p, const fus_node *contract)
     return dtype == FUS_BF16 ? FUS_OP_MUL_BF16 : dtype == FUS_F16 ? FUS_OP_MUL_F16 : FUS_OP_NONE;
 }
 
-static void place_matmul(placer *p, fus_ref ref, fus_cuda_call call)
+static void place_matmul(placer *p, fus_ref ref, fus_cuda_call call, bool has_windows)
 {
     const fus_graph *graph = p->graph;
     fus_node *contract = &p->graph->nodes.items[ref.index];
     const int64_t *extents = contract->shape.dims;
-    const fus_dot_row *narrow = fus_dot_info(contract->combiner = narrow_term(p, contract));
-    const int64_t fewest = fus_has_windows(graph, contract) ? FEWEST_IN_WINDOWS
-                           : narrow                         ? FEWEST_ON_TENSOR_CORES
-                           : contract->dtype == FUS_F32     ? FEWEST_IN_F32
-                                                            : FEWEST_IN_F64;
+    contract->combiner = narrow_term(p, contract);
+    const fus_dot_row *narrow = fus_dot_info(contract->combiner);
+    const int64_t fewest = has_windows                  ? FEWEST_IN_WINDOWS
+                           : narrow                     ? FEWEST_ON_TENSOR_CORES
+                           : contract->dtype == FUS_F32 ? FEWEST_IN_F32
+                                                        : FEWEST_IN_F64;
     call.library = FUS_CUBLASLT;
     call.allows_tf32 &= !narrow;
     call.matmul =
@@ -189,8 +190,9 @@ static void place_call(placer *p, fus_ref ref)
                                      (double)fus_estimate(results) * (double)fus_estimate(depth)};
     if (!fus_is(contract->dtype, FUS_FLOAT))
         return;
-    const bool may_convolve = fus_has_windows(p->graph, contract) &&
-                              is_large(p, contract, FEWEST_IN_WINDOWS) && may_use(p, FUS_CUDNN);
+    const bool has_windows = fus_has_windows(p->graph, contract);
+    const bool may_convolve =
+        has_windows && is_large(p, contract, FEWEST_IN_WINDOWS) && may_use(p, FUS_CUDNN);
     fus_cuda_call call = plain;
     call.library = FUS_CUDNN;
     fus_ref operands[2];
@@ -199,7 +201,7 @@ static void place_call(placer *p, fus_ref ref)
     else if (may_convolve && fus_trace_convolution(p->graph, contract, &call, operands))
         replace(p, ref, &call, operands, 2);
     else
-        place_matmul(p, ref, plain);
+        place_matmul(p, ref, plain, has_windows);
 }
 
 const fus_cuda_call *const *fus_place_cuda_calls(fus_graph *graph, const fus_cuda_options *options)
